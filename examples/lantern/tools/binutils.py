@@ -6,6 +6,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+EBP_EXPRESSION = re.compile(
+    r"(?:def_cfa_expression|_expression: r\d \((\w+)\)) \(DW_OP_breg5 \(ebp\): (-?\d+)[;)]"
+)
+
 
 class Instruction(NamedTuple):
     va: int
@@ -21,7 +25,7 @@ class Unwind:
     end: int
     # From each address on: the rule for "CFA", for "ra", and for each saved register.
     rows: list[tuple[int, dict[str, str]]] = field(default_factory=list)
-    # Where a rule is "exp", which GCC uses when it realigns the stack: the offset from EBP of the saved value.
+    # For each "exp" rule, which GCC uses when it realigns the stack: the saved value's offset from EBP.
     ebp_offsets: dict[str, int] = field(default_factory=dict)
 
 
@@ -67,9 +71,7 @@ def unwind_table(path: Path) -> list[Unwind]:
         entry = Unwind(start, end, [(start, {"CFA": "esp+4", "ra": "c-4"})])
         cells = [line.split() for line in rows.splitlines()]
         entry.rows += [(int(row[0], 16), dict(zip(cells[0][1:], row[1:]))) for row in cells[1:]]
-        for offset in re.findall(r"def_cfa_expression \(DW_OP_breg5 \(ebp\): (-?\d+); DW_OP_deref\)", program):
-            entry.ebp_offsets["CFA"] = int(offset)
-        for name, offset in re.findall(r"_expression: r\d \((\w+)\) \(DW_OP_breg5 \(ebp\): (-?\d+)\)", program):
-            entry.ebp_offsets[name] = int(offset)
+        for name, offset in EBP_EXPRESSION.findall(program):
+            entry.ebp_offsets[name or "CFA"] = int(offset)
         table.append(entry)
     return sorted(table, key=lambda entry: entry.start)
