@@ -1,0 +1,23 @@
+// Every limit on input, each well above real use. profstream(7) lists them for users.
+#ifndef PROFSTREAM_LIMITS_H
+#define PROFSTREAM_LIMITS_H
+
+enum {
+    PS_MAX_LINE_BYTES = 16 << 20,
+    PS_MAX_WORDS = 65535, // of one sample
+    PS_MAX_THREADS = 65536,
+    PS_MAX_MODULES = 4096, // loaded at one time
+    PS_MAX_CODE_RANGES = 4096,
+    PS_MAX_FUNCTIONS = 2000000,
+    PS_MAX_NAME_BYTES = 65536,
+
+    // The M2SAMPLE format's own bounds.
+    PS_MAX_CAPTURE_THREADS = 4096,
+    PS_MAX_CAPTURE_CODE_RANGES = 96,
+
+    PS_MAX_SECTIONS = 4096,
+    PS_MAX_IMAGE_BYTES = 512 << 20, // of code and data, loaded from one image
+    PS_MAX_CATALOGUE_ROWS = 100000,
+};
+
+#endif

@@ -1,0 +1,52 @@
+// The single allocator.
+#include "profstream/alloc.h"
+
+#include "profstream/buffer.h"
+
+#include <stdio.h>
+
+void *ps_must_exist(void *memory)
+{
+    if (!memory) {
+        fputs("profstream: out of memory\n", stderr);
+        _Exit(1);
+    }
+    return memory;
+}
+
+void *ps_alloc(size_t count, size_t item_size)
+{
+    return ps_must_exist(calloc(count ? count : 1, item_size ? item_size : 1));
+}
+
+void *ps_resize(void *items, size_t count, size_t item_size)
+{
+    size_t size;
+    const bool overflows = __builtin_mul_overflow(count, item_size, &size);
+    return ps_must_exist(overflows ? NULL : realloc(items, size ? size : 1));
+}
+
+void *ps_grow(void *items, size_t *capacity, size_t needed, size_t item_size)
+{
+    if (items && needed <= *capacity)
+        return items;
+    *capacity = PS_MAX(needed, *capacity + *capacity / 2 + 16);
+    return ps_resize(items, *capacity, item_size);
+}
+
+char *ps_format(const char *format, ...)
+{
+    struct ps_buffer buffer = {0};
+    va_list arguments;
+    va_start(arguments, format);
+    ps_buffer_vformat(&buffer, format, arguments);
+    va_end(arguments);
+    ps_buffer_string(&buffer);
+    return buffer.bytes;
+}
+
+void ps_sort(void *items, size_t count, size_t item_size, int (*compare)(const void *, const void *))
+{
+    if (count > 1)
+        qsort(items, count, item_size, compare);
+}

@@ -1,0 +1,74 @@
+// A growing run of bytes.
+#include "profstream/buffer.h"
+
+#include "profstream/alloc.h"
+#include "profstream/digits.h"
+
+#include <stdio.h>
+
+void ps_buffer_free(struct ps_buffer *buffer)
+{
+    free(buffer->bytes);
+    *buffer = (struct ps_buffer){0};
+}
+
+void ps_buffer_grow(struct ps_buffer *buffer, size_t room)
+{
+    buffer->bytes = ps_grow(buffer->bytes, &buffer->capacity, buffer->length + room + 1, 1);
+}
+
+const char *ps_buffer_string(struct ps_buffer *buffer)
+{
+    *ps_buffer_reserve(buffer, 0) = '\0';
+    return buffer->bytes;
+}
+
+void ps_buffer_add_decimal(struct ps_buffer *buffer, uint64_t value)
+{
+    ps_buffer_commit(buffer, ps_put_decimal(ps_buffer_reserve(buffer, PS_DIGITS_ROOM), value));
+}
+
+void ps_buffer_vformat(struct ps_buffer *buffer, const char *format, va_list arguments)
+{
+    va_list again;
+    va_copy(again, arguments);
+    char *end = ps_buffer_reserve(buffer, 64);
+    const size_t room = buffer->capacity - buffer->length;
+    const int printed = vsnprintf(end, room, format, arguments);
+    const size_t length = printed > 0 ? (size_t)printed : 0;
+    if (length >= room)
+        vsnprintf(ps_buffer_reserve(buffer, length), length + 1, format, again);
+    buffer->length += length;
+    va_end(again);
+}
+
+void ps_buffer_format(struct ps_buffer *buffer, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    ps_buffer_vformat(buffer, format, arguments);
+    va_end(arguments);
+}
+
+void ps_buffer_add_printable(struct ps_buffer *buffer, struct ps_text text)
+{
+    char *out = ps_buffer_reserve(buffer, text.length);
+    for (size_t i = 0; i < text.length; i++) {
+        const uint8_t byte = (uint8_t)text.bytes[i];
+        // Terminals also obey U+0080 to U+009F.
+        const bool c1 = byte == 0xc2 && i + 1 < text.length && ((uint8_t)text.bytes[i + 1] & 0xe0) == 0x80;
+        *out++ = (char)(byte < 0x20 || byte == 0x7f || c1 ? '?' : byte);
+        i += c1;
+    }
+    ps_buffer_commit(buffer, out);
+}
+
+void ps_buffer_add_utf8(struct ps_buffer *buffer, struct ps_text text)
+{
+    for (size_t at = 0; at < text.length;) {
+        const size_t length = ps_text_utf8_length((struct ps_text){text.bytes + at, text.length - at});
+        ps_buffer_add(buffer,
+                      length ? (struct ps_text){text.bytes + at, length} : ps_text_of("\xef\xbf\xbd"));
+        at += length ? length : 1;
+    }
+}

@@ -1,0 +1,158 @@
+// Buffered writing, and files that appear whole or not at all.
+#define _GNU_SOURCE // F_SETPIPE_SZ
+#include "profstream/output.h"
+
+#include "profstream/alloc.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+struct ps_replacement {
+    char *path;
+    char *temporary_path; // set while that file exists
+    mode_t mode;
+    sigset_t signals_before;
+};
+
+void ps_output_open(struct ps_output *output, int descriptor, const char *name)
+{
+    *output = (struct ps_output){.name = name, .descriptor = descriptor};
+#ifdef F_SETPIPE_SZ
+    // A deep pipe lets neighbours run side by side. Anything but a pipe refuses, which does no harm.
+    fcntl(descriptor, F_SETPIPE_SZ, 1 << 20);
+#endif
+}
+
+static void create_temporary(struct ps_output *output)
+{
+    struct ps_replacement *replacement = output->replacement;
+    static const int fatal[] = {SIGHUP, SIGINT, SIGPIPE, SIGQUIT, SIGTERM};
+    sigset_t held;
+    sigemptyset(&held);
+    for (size_t i = 0; i < PS_COUNT(fatal); i++)
+        sigaddset(&held, fatal[i]);
+    sigprocmask(SIG_BLOCK, &held, &replacement->signals_before);
+
+    const char *slash = strrchr(replacement->path, '/');
+    const int folder_length = slash ? (int)(slash + 1 - replacement->path) : 0;
+    replacement->temporary_path = ps_format("%.*s.profstream-XXXXXX", folder_length, replacement->path);
+    output->descriptor = mkstemp(replacement->temporary_path);
+    if (output->descriptor < 0 || fchmod(output->descriptor, replacement->mode) != 0)
+        output->failure = errno;
+}
+
+// Closes the descriptor, and removes the temporary file if it is still there.
+static void let_go(struct ps_output *output)
+{
+    struct ps_replacement *replacement = output->replacement;
+    if (output->descriptor >= 0)
+        close(output->descriptor);
+    output->descriptor = -1;
+    if (!replacement || !replacement->temporary_path)
+        return;
+    unlink(replacement->temporary_path);
+    free(replacement->temporary_path);
+    replacement->temporary_path = NULL;
+    sigprocmask(SIG_SETMASK, &replacement->signals_before, NULL);
+}
+
+static mode_t new_file_mode(void)
+{
+    const mode_t mask = umask(0);
+    umask(mask);
+    return 0666 & ~mask;
+}
+
+static bool is_standard_output(const struct stat *status)
+{
+    struct stat out;
+    return fstat(STDOUT_FILENO, &out) == 0 && out.st_dev == status->st_dev && out.st_ino == status->st_ino;
+}
+
+bool ps_output_open_file(struct ps_output *output, const char *path, struct ps_error *error)
+{
+    struct stat status;
+    const bool exists = stat(path, &status) == 0;
+    const bool to_stdout = strcmp(path, "-") == 0 || (exists && is_standard_output(&status));
+    if (to_stdout || (exists && !S_ISREG(status.st_mode))) {
+        const int descriptor = to_stdout ? dup(STDOUT_FILENO) : open(path, O_WRONLY | O_CLOEXEC);
+        if (descriptor < 0)
+            return ps_fail_errno(error, path);
+        ps_output_open(output, descriptor, path);
+        return true;
+    }
+    ps_output_open(output, -1, path);
+    output->replacement = ps_alloc(1, sizeof *output->replacement);
+    // Replacing the target of a symbolic link keeps the link.
+    char *target = exists ? realpath(path, NULL) : NULL;
+    output->replacement->path = target ? target : ps_text_copy(ps_text_of(path));
+    output->replacement->mode = exists ? status.st_mode & 0777 : new_file_mode();
+
+    // A trial run reports a bad folder now, before the work.
+    create_temporary(output);
+    let_go(output);
+    if (!output->failure)
+        return true;
+    errno = output->failure;
+    ps_fail_errno(error, path);
+    ps_output_abandon(output);
+    return false;
+}
+
+static void write_all(struct ps_output *output)
+{
+    for (size_t done = 0; done < output->buffer.length && !output->failure;) {
+        const ssize_t count =
+            write(output->descriptor, output->buffer.bytes + done, output->buffer.length - done);
+        if (count >= 0)
+            done += (size_t)count;
+        else if (errno == EAGAIN)
+            poll(&(struct pollfd){.fd = output->descriptor, .events = POLLOUT}, 1, -1);
+        else if (errno != EINTR)
+            output->failure = errno;
+    }
+    output->buffer.length = 0;
+}
+
+static bool check(const struct ps_output *output, struct ps_error *error)
+{
+    return !output->failure ||
+           ps_fail_placed(error, "%s: cannot write: %s", output->name, strerror(output->failure));
+}
+
+bool ps_output_flush(struct ps_output *output, struct ps_error *error)
+{
+    if (output->replacement && !output->replacement->temporary_path)
+        create_temporary(output);
+    write_all(output);
+    return check(output, error);
+}
+
+bool ps_output_close(struct ps_output *output, struct ps_error *error)
+{
+    const struct ps_replacement *replacement = output->replacement;
+    if (ps_output_flush(output, error)) {
+        // Some file systems report a full disk only here.
+        const int closed = close(output->descriptor);
+        output->descriptor = -1;
+        if (closed != 0 || (replacement && rename(replacement->temporary_path, replacement->path) != 0))
+            output->failure = errno;
+    }
+    ps_output_abandon(output);
+    return check(output, error);
+}
+
+void ps_output_abandon(struct ps_output *output)
+{
+    let_go(output);
+    if (output->replacement)
+        free(output->replacement->path);
+    free(output->replacement);
+    output->replacement = NULL;
+    ps_buffer_free(&output->buffer);
+}
