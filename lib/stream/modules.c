@@ -1,0 +1,181 @@
+// The modules loaded in a process, by address.
+#include "profstream/modules.h"
+
+#include "profstream/alloc.h"
+#include "profstream/limits.h"
+
+// Addresses that one module holds. Ranges are sorted and never overlap.
+struct range {
+    uint64_t start, end;
+    const struct ps_module *module;
+};
+
+struct ps_modules {
+    struct ps_module **list;
+    size_t count, capacity;
+    struct range *ranges;
+    size_t range_count, range_capacity;
+};
+
+struct ps_modules *ps_modules_create(void)
+{
+    return ps_alloc(1, sizeof(struct ps_modules));
+}
+
+void ps_modules_clear(struct ps_modules *modules)
+{
+    for (size_t i = 0; i < modules->count; i++)
+        free(modules->list[i]);
+    modules->count = modules->range_count = 0;
+}
+
+void ps_modules_destroy(struct ps_modules *modules)
+{
+    if (!modules)
+        return;
+    ps_modules_clear(modules);
+    free(modules->list);
+    free(modules->ranges);
+    free(modules);
+}
+
+static uint64_t end_of(const struct ps_module *module)
+{
+    return module->base + PS_MIN(module->size, UINT64_MAX - module->base);
+}
+
+static bool overlap(const struct ps_module *a, const struct ps_module *b)
+{
+    return a->base < end_of(b) && b->base < end_of(a);
+}
+
+static void remove_overlapping(struct ps_modules *modules, const struct ps_module *module)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < modules->range_count; i++)
+        if (!overlap(modules->ranges[i].module, module))
+            modules->ranges[kept++] = modules->ranges[i];
+    modules->range_count = kept;
+    kept = 0;
+    for (size_t i = 0; i < modules->count; i++) {
+        if (overlap(modules->list[i], module))
+            free(modules->list[i]);
+        else
+            modules->list[kept++] = modules->list[i];
+    }
+    modules->count = kept;
+}
+
+// Returns the index of the first range that ends after `address`.
+static size_t first_ending_after(const struct ps_modules *modules, uint64_t address)
+{
+    size_t low = 0, high = modules->range_count;
+    while (low < high) {
+        const size_t middle = (low + high) / 2;
+        if (modules->ranges[middle].end <= address)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+static void insert_range(struct ps_modules *modules, size_t index, struct range range)
+{
+    modules->ranges =
+        ps_grow(modules->ranges, &modules->range_capacity, modules->range_count + 1, sizeof range);
+    memmove(modules->ranges + index + 1, modules->ranges + index,
+            (modules->range_count++ - index) * sizeof range);
+    modules->ranges[index] = range;
+}
+
+static void claim_free_addresses(struct ps_modules *modules, const struct ps_module *module)
+{
+    const uint64_t end = end_of(module);
+    uint64_t at = module->base;
+    for (size_t i = first_ending_after(modules, at); at < end; i++) {
+        const uint64_t next = i < modules->range_count ? PS_MIN(modules->ranges[i].start, end) : end;
+        if (at < next)
+            insert_range(modules, i, (struct range){at, next, module});
+        at = modules->ranges[i].end;
+    }
+}
+
+// The copy and its strings are one allocation.
+static struct ps_module *copy_module(const struct ps_module *module)
+{
+    struct ps_buffer strings = {0};
+    ps_buffer_format(&strings, "%s%c%s%c", module->name, 0, module->path ? module->path : "", 0);
+    const size_t encoded_at = strings.length;
+    ps_percent_encode(&strings, ps_text_of(module->name));
+
+    struct ps_module *copy = ps_alloc(1, sizeof *copy + strings.length);
+    const char *bytes = memcpy(copy + 1, strings.bytes, strings.length);
+    *copy =
+        (struct ps_module){module->base, module->size, bytes, module->path ? bytes + strlen(bytes) + 1 : NULL,
+                           ps_text_between(bytes + encoded_at, bytes + strings.length)};
+    ps_buffer_free(&strings);
+    return copy;
+}
+
+bool ps_modules_add(struct ps_modules *modules, const struct ps_module *module, bool replace,
+                    struct ps_error *error)
+{
+    if (replace)
+        remove_overlapping(modules, module);
+    if (modules->count == PS_MAX_MODULES)
+        return ps_fail(error, "more modules than the limit of %d", PS_MAX_MODULES);
+    if (strlen(module->name) > PS_MAX_NAME_BYTES || ps_text_of(module->path).length > PS_MAX_NAME_BYTES)
+        return ps_fail(error, "a module's name or path passes the limit of %d bytes", PS_MAX_NAME_BYTES);
+    modules->list =
+        ps_grow(modules->list, &modules->capacity, modules->count + 1, sizeof(struct ps_module *));
+    modules->list[modules->count] = copy_module(module);
+    claim_free_addresses(modules, modules->list[modules->count++]);
+    return true;
+}
+
+bool ps_modules_add_note(struct ps_modules *modules, const struct ps_note *note, bool replace,
+                         struct ps_error *error)
+{
+    char *name = ps_note_string(note, "name"), *path = ps_note_string(note, "path");
+    struct ps_module module = {.name = name, .path = path};
+    const bool whole =
+        name && ps_note_number(note, "base", &module.base) && ps_note_number(note, "size", &module.size);
+    const bool ok = !whole || ps_modules_add(modules, &module, replace, error);
+    free(name);
+    free(path);
+    return ok;
+}
+
+const struct ps_module *ps_modules_at(const struct ps_modules *modules, uint64_t address)
+{
+    const size_t i = first_ending_after(modules, address);
+    return i < modules->range_count && modules->ranges[i].start <= address ? modules->ranges[i].module : NULL;
+}
+
+const struct ps_module *ps_modules_get(const struct ps_modules *modules, size_t index)
+{
+    return modules->list[index];
+}
+
+size_t ps_modules_count(const struct ps_modules *modules)
+{
+    return modules->count;
+}
+
+void ps_modules_locate(const struct ps_modules *modules, struct ps_sample *sample)
+{
+    const struct ps_module *module = ps_modules_at(modules, sample->ip);
+    sample->module = module ? module->encoded_name : (struct ps_text){0};
+    sample->module_offset = module ? sample->ip - module->base : 0;
+}
+
+bool ps_module_send(const struct ps_module *module, const struct ps_sink *sink, struct ps_error *error)
+{
+    struct ps_note_draft note = ps_note_start(PS_NOTE_MODULE);
+    ps_note_add_hex(&note, "base", module->base);
+    ps_note_add_hex(&note, "size", module->size);
+    ps_note_add_text(&note, "name", ps_text_of(module->name));
+    ps_note_add_text(&note, "path", ps_text_of(module->path));
+    return ps_sink_send(sink, &note, error);
+}

@@ -1,0 +1,96 @@
+// Spelling a sample as a line.
+#include "profstream/sample.h"
+
+#include "profstream/digits.h"
+
+enum { FIXED_FIELDS_ROOM = 256, WORD_ROOM = 16 + 1 + 8 + 1 };
+
+static char *put_text(char *out, struct ps_text text)
+{
+    if (text.length > 0)
+        memcpy(out, text.bytes, text.length);
+    return out + text.length;
+}
+
+static char *put_none(char *out)
+{
+    *out = '-';
+    return out + 1;
+}
+
+static char *put_flags(char *out, uint64_t flags)
+{
+    if (!flags)
+        return put_none(out);
+    static const char known[] = "mlwob";
+    for (size_t i = 0; i < sizeof known - 1; i++) {
+        *out = known[i];
+        out += (flags & PS_FLAG(known[i])) != 0;
+        flags &= ~PS_FLAG(known[i]);
+    }
+    for (; flags; flags &= flags - 1) {
+        const int bit = __builtin_ctzll(flags);
+        *out++ = (char)(bit < 26 ? 'a' + bit : 'A' + bit - 26);
+    }
+    return out;
+}
+
+static char *put_module(char *out, const struct ps_sample *sample)
+{
+    if (!sample->module.bytes)
+        return put_none(out);
+    out = put_text(out, sample->module);
+    return ps_put_hex(put_text(out, ps_text_of("+0x")), sample->module_offset);
+}
+
+static char *put_words(char *out, const struct ps_sample *sample)
+{
+    const uint64_t *words = sample->words;
+    const uint32_t *offsets = sample->offsets;
+    const size_t count = sample->word_count;
+    for (size_t i = 0; i < count; i++) {
+        out = ps_put_hex(out, words[i]);
+        if (offsets && offsets[i] != PS_NO_OFFSET) {
+            *out++ = '@';
+            out = ps_put_hex(out, offsets[i]);
+        }
+        *out++ = ',';
+    }
+    return count ? out - 1 : put_none(out);
+}
+
+static char *put_fields(char *out, const struct ps_sample *sample)
+{
+    out = ps_put_decimal(out, sample->tick);
+    *out++ = '\t';
+    out = ps_put_decimal(out, sample->time_us);
+    *out++ = '\t';
+    out = sample->frame == PS_NO_FRAME ? put_none(out) : ps_put_decimal(out, sample->frame);
+    *out++ = '\t';
+    out = ps_put_decimal(out, sample->tid);
+    *out++ = '\t';
+    out = put_flags(out, sample->flags);
+    *out++ = '\t';
+    out = ps_put_address(out, sample->ip);
+    *out++ = '\t';
+    out = put_module(out, sample);
+    *out++ = '\t';
+    out = put_words(out, sample);
+    *out++ = '\t';
+    out = sample->stack.length ? ps_put_decimal(out, sample->dropped) : put_none(out);
+    *out++ = '\t';
+    out = sample->stack.length ? put_text(out, sample->stack) : put_none(out);
+    return put_text(out, sample->extra);
+}
+
+void ps_sample_format(const struct ps_sample *sample, struct ps_buffer *buffer)
+{
+    if (sample->line.length) {
+        ps_buffer_add(buffer, sample->line);
+    } else {
+        const size_t room = FIXED_FIELDS_ROOM + sample->module.length + sample->word_count * WORD_ROOM +
+                            sample->stack.length + sample->extra.length;
+        ps_buffer_commit(buffer, put_fields(ps_buffer_reserve(buffer, room), sample));
+    }
+    ps_buffer_add_byte(buffer, '\n');
+}
