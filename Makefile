@@ -13,7 +13,10 @@ PROGRAMS := $(TOOLS:%=$(BUILD)/bin/%)
 LIB_OBJECTS := $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard lib/*/*.c))
 CLI_OBJECTS := $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard cmd/cli*.c))
 
-.PHONY: all clean
+SUPPORT := $(patsubst tests/%.c,$(BUILD)/%,$(wildcard tests/support/*.c))
+UNITS := $(patsubst tests/%.c,$(BUILD)/%,$(wildcard tests/unit/*.c))
+
+.PHONY: all test-programs clean
 .SECONDARY:
 .DELETE_ON_ERROR:
 
@@ -30,6 +33,13 @@ $(BUILD)/%.a:
 	$(AR) qcs $@ $^
 
 $(BUILD)/bin/%: $(BUILD)/obj/cmd/%.o $(BUILD)/libcli.a $(BUILD)/libprofstream.a
+	@mkdir -p $(@D)
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(PS_LDLIBS) $(LDLIBS)
+
+test-programs: $(PROGRAMS) $(SUPPORT) $(UNITS)
+
+$(UNITS): PS_LDLIBS += -lcmocka
+$(SUPPORT) $(UNITS): $(BUILD)/%: $(BUILD)/obj/tests/%.o $(BUILD)/libprofstream.a
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(PS_LDLIBS) $(LDLIBS)
 

@@ -1,0 +1,29 @@
+# Set-up that every bats file shares: `load common`.
+# A file that defines its own setup() calls common_setup first.
+
+bats_require_minimum_version 1.5.0
+
+ROOT=$(cd "${BASH_SOURCE[0]%/*}/.." && pwd)
+BUILD=${BUILD:-build}
+[[ $BUILD == /* ]] || BUILD=$ROOT/$BUILD
+SHARED=${SHARED:-${ROOT%/*}/shared}
+EXAMPLE=$ROOT/examples/lantern
+PATH=$BUILD/bin:$BUILD/support:$PATH
+export ROOT BUILD SHARED EXAMPLE PATH
+unset "${!PS_@}"
+
+common_setup() {
+	cd "$BATS_TEST_TMPDIR" || return
+}
+
+setup() {
+	common_setup
+}
+
+need_shared() {
+	[[ -d $SHARED/corpus ]] || skip "no corpus in $SHARED"
+}
+
+need_command() {
+	command -v "$1" >/dev/null || skip "$1 is not installed"
+}
