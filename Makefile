@@ -1,49 +1,87 @@
 # profstream. README.md lists the targets.
 VERSION := 0.1.0
 BUILD ?= build
+PREFIX ?= /usr/local
+BINDIR ?= $(PREFIX)/bin
+MANDIR ?= $(PREFIX)/share/man
+COMPLETIONDIR ?= $(PREFIX)/share/bash-completion/completions
+TARBALL ?= profstream-$(VERSION).tar.gz
 
 CFLAGS ?= -O2 -g
 PS_CPPFLAGS := -Iinclude -D_XOPEN_SOURCE=700 -D_FILE_OFFSET_BITS=64 -DPS_VERSION='"$(VERSION)"'
 PS_CFLAGS := -std=c11 -Wall -Wextra
 # With --as-needed and archives, each tool links only the libraries that it uses.
 PS_LDLIBS := -Wl,--as-needed -lcjson -lcrypto -lZydis -lelf -lz -lm -pthread
+COMPILE = $(CC) $(PS_CPPFLAGS) $(CPPFLAGS) $(PS_CFLAGS) $(CFLAGS)
+LINK = $(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(PS_LDLIBS) $(LDLIBS)
 
-TOOLS := $(notdir $(basename $(wildcard cmd/ps-*.c)))
+TOOLS := $(sort $(notdir $(basename $(wildcard cmd/ps-*.c))))
 PROGRAMS := $(TOOLS:%=$(BUILD)/bin/%)
-LIB_OBJECTS := $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard lib/*/*.c))
-CLI_OBJECTS := $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard cmd/cli*.c))
+LIB_OBJECTS := $(patsubst %.c,$(BUILD)/obj/%.o,$(sort $(wildcard lib/*/*.c)))
+CLI_OBJECTS := $(patsubst %.c,$(BUILD)/obj/%.o,$(sort $(wildcard cmd/cli*.c)))
+# Each page as it lies under MANDIR, such as man1/ps-decode.1.
+PAGES := $(foreach page,$(notdir $(wildcard man/*.[1-9])),man$(subst .,,$(suffix $(page)))/$(page))
 
-SUPPORT := $(patsubst tests/%.c,$(BUILD)/%,$(wildcard tests/support/*.c))
-UNITS := $(patsubst tests/%.c,$(BUILD)/%,$(wildcard tests/unit/*.c))
+# Named beside other goals, deps comes first, even with -j.
+AFTER_DEPS := $(filter deps,$(MAKECMDGOALS))
+WITH_TOOLS = BUILD='$(abspath $(BUILD))' PATH='$(abspath $(BUILD))/bin:$(abspath $(BUILD))/support':"$$PATH"
 
-.PHONY: all test-programs clean
+.PHONY: all deps demo install uninstall dist clean FORCE
 .SECONDARY:
 .DELETE_ON_ERROR:
 
-all: $(PROGRAMS)
+all: $(PROGRAMS) $(BUILD)/completion.bash
 
-$(BUILD)/obj/%.o: %.c
+deps:
+	@tests/deps
+
+# A stamp is rewritten only when its text changes, so that what depends on that text is built again.
+$(BUILD)/flags.stamp: STAMP := $(COMPILE) $(LDFLAGS) $(PS_LDLIBS) $(LDLIBS)
+$(BUILD)/parts.stamp: STAMP := $(TOOLS) $(LIB_OBJECTS:$(BUILD)/%=%) $(CLI_OBJECTS:$(BUILD)/%=%)
+$(BUILD)/flags.stamp $(BUILD)/parts.stamp: FORCE | $(AFTER_DEPS)
 	@mkdir -p $(@D)
-	$(CC) $(PS_CPPFLAGS) $(CPPFLAGS) $(PS_CFLAGS) $(CFLAGS) -MMD -MP -c -o $@ $<
+	@text='$(subst ','\'',$(STAMP))'; [ "$$text" = "$$(cat $@ 2>/dev/null)" ] || printf '%s\n' "$$text" >$@
+
+$(BUILD)/obj/%.o: %.c $(BUILD)/flags.stamp
+	@mkdir -p $(@D)
+	$(COMPILE) -MMD -MP -c -o $@ $<
 
 $(BUILD)/libprofstream.a: $(LIB_OBJECTS)
 $(BUILD)/libcli.a: $(CLI_OBJECTS)
-$(BUILD)/%.a:
+$(BUILD)/%.a: $(BUILD)/parts.stamp
 	@rm -f $@
-	$(AR) qcs $@ $^
+	$(AR) qcs $@ $(filter %.o,$^)
 
-$(BUILD)/bin/%: $(BUILD)/obj/cmd/%.o $(BUILD)/libcli.a $(BUILD)/libprofstream.a
+$(PROGRAMS): $(BUILD)/bin/%: $(BUILD)/obj/cmd/%.o $(BUILD)/libcli.a $(BUILD)/libprofstream.a
 	@mkdir -p $(@D)
-	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(PS_LDLIBS) $(LDLIBS)
+	$(LINK)
 
-test-programs: $(PROGRAMS) $(SUPPORT) $(UNITS)
+$(BUILD)/completion.bash: cmd/completion.bash $(BUILD)/parts.stamp
+	{ cat $<; echo 'complete -o filenames -F _profstream $(TOOLS)'; } >$@
 
-$(UNITS): PS_LDLIBS += -lcmocka
-$(SUPPORT) $(UNITS): $(BUILD)/%: $(BUILD)/obj/tests/%.o $(BUILD)/libprofstream.a
-	@mkdir -p $(@D)
-	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(PS_LDLIBS) $(LDLIBS)
+demo: all
+	@cd examples/lantern && export $(WITH_TOOLS) && set -x && \
+		ps-report lantern.samples --image lantern.exe --exports exports --top 5
+
+install: all
+	install -d '$(DESTDIR)$(BINDIR)' '$(DESTDIR)$(COMPLETIONDIR)'
+	install -m 755 $(PROGRAMS) '$(DESTDIR)$(BINDIR)'
+	install -m 644 $(BUILD)/completion.bash '$(DESTDIR)$(COMPLETIONDIR)/profstream'
+	for tool in $(TOOLS); do ln -sf profstream '$(DESTDIR)$(COMPLETIONDIR)'/$$tool || exit; done
+	for page in $(PAGES); do install -D -m 644 man/$${page#*/} '$(DESTDIR)$(MANDIR)'/$$page || exit; done
+
+uninstall:
+	rm -f $(foreach tool,$(TOOLS),'$(DESTDIR)$(BINDIR)/$(tool)')
+	rm -f $(foreach name,profstream $(TOOLS),'$(DESTDIR)$(COMPLETIONDIR)/$(name)')
+	rm -f $(foreach page,$(PAGES),'$(DESTDIR)$(MANDIR)/$(page)')
+
+dist:
+	tar -czf '$(TARBALL)' --sort=name --owner=0 --group=0 --numeric-owner --exclude=__pycache__ \
+		--transform='s,^,profstream-$(VERSION)/,S' \
+		$(wildcard README.md .clang-*) Makefile cmd lib include tests examples man
 
 clean:
 	rm -rf $(BUILD)
 
+include tests/tests.mk
 -include $(wildcard $(BUILD)/obj/*/*.d $(BUILD)/obj/*/*/*.d)

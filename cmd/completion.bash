@@ -1,0 +1,29 @@
+# Bash completion for every profstream tool. Options and their values come from the tool's own --help.
+# The Makefile adds the `complete` line that names the tools.
+
+_profstream() {
+    local tool=$1 word=$2 previous=$3 line options=() kind=FILE
+    local pattern='^  ((-.), )?(--[a-z0-9-]+)( ([^ ]+))?  '
+    # Bash parts --option=value into three words.
+    if [[ $previous == = ]]; then
+        previous=${COMP_WORDS[COMP_CWORD - 2]}
+    elif [[ $word == = ]]; then
+        word=
+    fi
+    while IFS= read -r line; do
+        [[ $line =~ $pattern ]] || continue
+        options+=("${BASH_REMATCH[3]}")
+        if [[ $previous == "${BASH_REMATCH[3]}" || $previous == "${BASH_REMATCH[2]}" ]]; then
+            kind=${BASH_REMATCH[5]:-FILE}
+        fi
+    done < <("${tool/#\~\//$HOME/}" --help 2>/dev/null)
+
+    mapfile -t COMPREPLY < <(
+        case $kind:$word in
+        FILE:-*) compgen -W "${options[*]}" -- "$word" ;;
+        FILE:*) compgen -f -- "$word" ;;
+        DIR:*) compgen -d -- "$word" ;;
+        *'|'*:*) compgen -W "${kind//|/ }" -- "$word" ;;
+        esac
+    )
+}

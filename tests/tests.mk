@@ -1,0 +1,32 @@
+# The targets that check and measure. The top Makefile includes this.
+SUPPORT := $(patsubst tests/%.c,$(BUILD)/%,$(wildcard tests/support/*.c))
+UNITS := $(patsubst tests/%.c,$(BUILD)/%,$(wildcard tests/unit/*.c))
+# `make check TESTS=tests/cli.bats` runs only those named.
+TESTS = $(sort $(wildcard tests/*.bats tests/*/*.bats)) $(UNITS)
+
+.PHONY: test-programs check accuracy bench lint format
+
+test-programs: all $(SUPPORT) $(UNITS)
+
+$(UNITS): PS_LDLIBS += -lcmocka
+$(SUPPORT) $(UNITS): $(BUILD)/%: $(BUILD)/obj/tests/%.o $(BUILD)/libprofstream.a
+	@mkdir -p $(@D)
+	$(LINK)
+
+check: test-programs
+	@$(WITH_TOOLS) tests/run $(TESTS)
+
+accuracy: all
+	@$(WITH_TOOLS) tests/accuracy/run
+
+# `make bench ONLY=stages` runs one section; BASELINE names the original analyser.
+bench: all $(SUPPORT)
+	@set -e; set -- $(sort $(wildcard tests/bench/[0-9][0-9]-$(or $(ONLY),*))); \
+		[ $$# -gt 0 ] || { echo 'no section $(ONLY) in tests/bench' >&2; exit 2; }; \
+		for section; do $(WITH_TOOLS) $$section; done
+
+lint: | $(AFTER_DEPS)
+	@tests/lint check $(PS_CPPFLAGS) $(CPPFLAGS) $(PS_CFLAGS)
+
+format:
+	@tests/lint format
