@@ -6,7 +6,8 @@ enum {
     PS_MAX_LINE_BYTES = 16 << 20,
     PS_MAX_WORDS = 65535, // of one sample
     PS_MAX_THREADS = 65536,
-    PS_MAX_MODULES = 4096, // loaded at one time
+    PS_MAX_CAPTURES = 100000, // joined in one stream
+    PS_MAX_MODULES = 4096,    // loaded at one time
     PS_MAX_CODE_RANGES = 4096,
     PS_MAX_FUNCTIONS = 2000000,
     PS_MAX_NAME_BYTES = 65536,

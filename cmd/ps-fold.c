@@ -1,0 +1,32 @@
+// ps-fold: write folded stacks for flame graph tools.
+#include "cli_table.h"
+
+#include "profstream/fold.h"
+
+enum { MERGE_THREADS = 1 };
+
+static const struct cli_option own_options[] = {
+    {MERGE_THREADS, "merge-threads", NULL, "sum all threads, and leave out the `thread TID` frame", 0},
+    {0},
+};
+
+static const struct cli_about about = {
+    .name = "ps-fold",
+    .operands = "[STREAM]...",
+    .summary = "Write each distinct stack with its count, as flame graph tools read them.",
+    .example = "ps-fold game.resolved | flamegraph.pl > game.svg",
+    .options = {own_options},
+};
+
+int main(int argc, char **argv)
+{
+    struct cli cli = cli_start(&about, argc, argv);
+    struct ps_fold_options options = {0};
+    while (cli_next_option(&cli) == MERGE_THREADS)
+        options.merge_threads = true;
+
+    struct ps_fold *fold = ps_fold_create(&options);
+    const bool ok = cli_read_samples(&cli, ps_fold_sink(fold)) && ps_fold_write(fold, cli.out, &cli.error);
+    ps_fold_destroy(fold);
+    return cli_finish(&cli, ok);
+}

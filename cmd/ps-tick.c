@@ -1,0 +1,64 @@
+// ps-tick: show what the other threads did at the same tick.
+#include "cli_table.h"
+
+#include "profstream/alloc.h"
+#include "profstream/tick.h"
+
+enum { PAIR = 1, MAIN, SELECT };
+
+static const struct cli_option own_options[] = {
+    {PAIR, "pair", "FUNCTION", "also show the ticks with this name or 0xADDRESS on the stack; repeatable", 0},
+    {MAIN, "main", "TID", "take this thread in place of the main one", 0},
+    {SELECT, "select", NULL, "print no tables: pass on the whole ticks of --pair as a stream", 0},
+    {0},
+};
+
+static const struct cli_about about = {
+    .name = "ps-tick",
+    .operands = "[STREAM]...",
+    .summary = "Show what the other threads did while the main thread waited, or was in a function.",
+    .example = "ps-tick --pair Render_BindTextures game.resolved",
+    .options = {own_options, cli_table_options},
+};
+
+static bool write_views(struct cli *cli, const struct ps_tick_options *options)
+{
+    struct ps_tick *tick = ps_tick_create(options);
+    const bool ok = cli_read_samples(cli, ps_tick_sink(tick)) && ps_tick_write(tick, cli->out, &cli->error);
+    ps_tick_destroy(tick);
+    return ok;
+}
+
+static bool select_ticks(struct cli *cli, const struct ps_tick_options *options)
+{
+    if (options->pair_count == 0)
+        cli_misuse(cli, "--select needs --pair FUNCTION, to know which ticks to pass on");
+    if (options->style.format != PS_TABLE_TEXT || options->style.has_top)
+        cli_misuse(cli, "--select writes a stream; give --format and --top to the tool that reads it");
+    struct ps_tick_selection *selection = ps_tick_selection_create(options, cli->out);
+    const bool ok = cli_read_samples(cli, ps_tick_selection_sink(selection)) &&
+                    ps_tick_selection_finish(selection, &cli->error);
+    ps_tick_selection_destroy(selection);
+    return ok;
+}
+
+int main(int argc, char **argv)
+{
+    struct cli cli = cli_start(&about, argc, argv);
+    const char **pairs = ps_alloc((size_t)argc, sizeof *pairs);
+    struct ps_tick_options options = {.style = cli_table_style(), .pairs = pairs};
+    bool selects = false;
+    for (int option; (option = cli_next_option(&cli)) != -1;) {
+        if (option == PAIR)
+            pairs[options.pair_count++] = cli.value;
+        else if (option == MAIN)
+            options.subject = (struct ps_subject_thread){true, (uint32_t)cli_number(&cli, 0, UINT32_MAX)};
+        else if (option == SELECT)
+            selects = true;
+        else
+            cli_table_option(&cli, option, &options.style);
+    }
+    const bool ok = (selects ? select_ticks : write_views)(&cli, &options);
+    free(pairs);
+    return cli_finish(&cli, ok);
+}

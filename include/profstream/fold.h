@@ -1,0 +1,23 @@
+// Folded stacks, as flame graph tools read them: `thread TID;STACK COUNT`.
+#ifndef PROFSTREAM_FOLD_H
+#define PROFSTREAM_FOLD_H
+
+#include "profstream/output.h"
+#include "profstream/sink.h"
+
+struct ps_fold_options {
+    bool merge_threads; // leaves out `thread TID;`
+};
+
+struct ps_fold;
+
+struct ps_fold *ps_fold_create(const struct ps_fold_options *options);
+void ps_fold_destroy(struct ps_fold *fold);
+
+// Takes resolved samples. Memory follows the distinct stacks, at four bytes a frame.
+struct ps_sink ps_fold_sink(struct ps_fold *fold);
+
+// Ends the input, and writes the threads in report order, each with its stacks in byte order.
+bool ps_fold_write(struct ps_fold *fold, struct ps_output *output, struct ps_error *error);
+
+#endif

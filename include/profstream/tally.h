@@ -1,0 +1,24 @@
+// Where each thread's time went: the overview, and the self, inclusive, called-out and module tables.
+#ifndef PROFSTREAM_TALLY_H
+#define PROFSTREAM_TALLY_H
+
+#include "profstream/sink.h"
+#include "profstream/table.h"
+
+struct ps_tally_options {
+    struct ps_table_style style;
+    bool merge_threads;
+};
+
+struct ps_tally;
+
+struct ps_tally *ps_tally_create(const struct ps_tally_options *options);
+void ps_tally_destroy(struct ps_tally *tally);
+
+// Takes resolved samples. Memory follows the threads and their functions, not the samples or the stacks.
+struct ps_sink ps_tally_sink(struct ps_tally *tally);
+
+// Ends the input, and writes the report.
+bool ps_tally_write(struct ps_tally *tally, struct ps_output *output, struct ps_error *error);
+
+#endif

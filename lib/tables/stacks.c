@@ -1,0 +1,138 @@
+// Interning labels, and counting samples by stack.
+#include "profstream/stacks.h"
+
+#include "profstream/alloc.h"
+#include "profstream/label.h"
+
+enum { CACHE_BYTES = 8 << 20 };
+
+struct ps_labels {
+    struct ps_map *map; // to the id of the label's module plus one, once asked for
+    struct ps_buffer scratch;
+};
+
+// A cache key is this, and then the stack's text.
+struct key_head {
+    uint32_t thread, outside;
+};
+
+struct ps_stack_cache {
+    struct ps_labels *labels;
+    ps_stack_visitor *visit;
+    void *context;
+    struct ps_map *counts;
+    struct ps_buffer key;
+    uint32_t *ids;
+    size_t id_capacity;
+};
+
+struct ps_text ps_stack_pop(struct ps_text *stack)
+{
+    const struct ps_text whole = *stack;
+    size_t start = whole.length;
+    while (start > 0 && whole.bytes[start - 1] != ';')
+        start--;
+    *stack = start ? (struct ps_text){whole.bytes, start - 1} : (struct ps_text){0};
+    return start ? (struct ps_text){whole.bytes + start, whole.length - start} : whole;
+}
+
+struct ps_labels *ps_labels_create(void)
+{
+    struct ps_labels *labels = ps_alloc(1, sizeof *labels);
+    labels->map = ps_map_create(sizeof(uint32_t));
+    return labels;
+}
+
+void ps_labels_destroy(struct ps_labels *labels)
+{
+    if (!labels)
+        return;
+    ps_map_destroy(labels->map);
+    ps_buffer_free(&labels->scratch);
+    free(labels);
+}
+
+uint32_t ps_labels_add(struct ps_labels *labels, struct ps_text text)
+{
+    // Only clean labels are kept, so one that is found needs no cleaning.
+    const uint32_t id = ps_map_find(labels->map, text);
+    if (id != PS_NO_ID)
+        return id;
+    labels->scratch.length = 0;
+    ps_buffer_add_printable(&labels->scratch, text);
+    return ps_map_add(labels->map, ps_buffer_text(&labels->scratch), NULL);
+}
+
+uint32_t ps_labels_add_module(struct ps_labels *labels, uint32_t leaf)
+{
+    const uint32_t known = *(const uint32_t *)ps_map_value(labels->map, leaf);
+    if (known)
+        return known - 1;
+    const struct ps_label parts = ps_label_parse(ps_labels_text(labels, leaf));
+    labels->scratch.length = 0;
+    ps_label_format(&(struct ps_label){.outside = true, .module = parts.module}, &labels->scratch);
+    const uint32_t module = ps_map_add(labels->map, ps_buffer_text(&labels->scratch), NULL);
+    *(uint32_t *)ps_map_value(labels->map, leaf) = module + 1;
+    return module;
+}
+
+struct ps_text ps_labels_text(const struct ps_labels *labels, uint32_t id)
+{
+    return ps_map_key(labels->map, id);
+}
+
+uint32_t ps_labels_count(const struct ps_labels *labels)
+{
+    return ps_map_count(labels->map);
+}
+
+struct ps_stack_cache *ps_stack_cache_create(struct ps_labels *labels, ps_stack_visitor *visit, void *context)
+{
+    struct ps_stack_cache *cache = ps_alloc(1, sizeof *cache);
+    *cache = (struct ps_stack_cache){.labels = labels, .visit = visit, .context = context};
+    cache->counts = ps_map_create(sizeof(uint64_t));
+    return cache;
+}
+
+void ps_stack_cache_destroy(struct ps_stack_cache *cache)
+{
+    if (!cache)
+        return;
+    ps_map_destroy(cache->counts);
+    ps_buffer_free(&cache->key);
+    free(cache->ids);
+    free(cache);
+}
+
+void ps_stack_cache_add(struct ps_stack_cache *cache, uint32_t thread, const struct ps_sample *sample)
+{
+    const struct key_head head = {thread, (sample->flags & PS_FLAG_OUTSIDE) != 0};
+    cache->key.length = 0;
+    ps_buffer_add(&cache->key, PS_KEY(head));
+    ps_buffer_add(&cache->key, sample->stack);
+    uint64_t *samples = ps_map_at(cache->counts, ps_buffer_text(&cache->key));
+    if (++*samples == 1 && ps_map_bytes(cache->counts) > CACHE_BYTES)
+        ps_stack_cache_flush(cache);
+}
+
+static void deliver(struct ps_stack_cache *cache, struct ps_text key, uint64_t samples)
+{
+    struct key_head head;
+    memcpy(&head, key.bytes, sizeof head);
+    struct ps_text rest = {key.bytes + sizeof head, key.length - sizeof head};
+    size_t depth = 0;
+    for (struct ps_text label; ps_text_split(&rest, ';', &label); depth++) {
+        if (depth == cache->id_capacity)
+            cache->ids = ps_grow(cache->ids, &cache->id_capacity, depth + 1, sizeof *cache->ids);
+        cache->ids[depth] = ps_labels_add(cache->labels, label);
+    }
+    cache->visit(cache->context,
+                 &(struct ps_stack_count){head.thread, head.outside, cache->ids, depth, samples});
+}
+
+void ps_stack_cache_flush(struct ps_stack_cache *cache)
+{
+    for (uint32_t id = 0; id < ps_map_count(cache->counts); id++)
+        deliver(cache, ps_map_key(cache->counts, id), *(const uint64_t *)ps_map_value(cache->counts, id));
+    ps_map_clear(cache->counts);
+}
