@@ -49,7 +49,8 @@ static bool overlap(const struct ps_module *a, const struct ps_module *b)
     return a->base < end_of(b) && b->base < end_of(a);
 }
 
-static void remove_overlapping(struct ps_modules *modules, const struct ps_module *module)
+// Says whether any went.
+static bool remove_overlapping(struct ps_modules *modules, const struct ps_module *module)
 {
     size_t kept = 0;
     for (size_t i = 0; i < modules->range_count; i++)
@@ -63,7 +64,9 @@ static void remove_overlapping(struct ps_modules *modules, const struct ps_modul
         else
             modules->list[kept++] = modules->list[i];
     }
+    const bool removed = kept < modules->count;
     modules->count = kept;
+    return removed;
 }
 
 // Returns the index of the first range that ends after `address`.
@@ -121,8 +124,10 @@ static struct ps_module *copy_module(const struct ps_module *module)
 bool ps_modules_add(struct ps_modules *modules, const struct ps_module *module, bool replace,
                     struct ps_error *error)
 {
-    if (replace)
-        remove_overlapping(modules, module);
+    // Those that stay take back the addresses that a removed one kept from them.
+    if (replace && remove_overlapping(modules, module))
+        for (size_t i = 0; i < modules->count; i++)
+            claim_free_addresses(modules, modules->list[i]);
     if (modules->count == PS_MAX_MODULES)
         return ps_fail(error, "more modules than the limit of %d", PS_MAX_MODULES);
     if (strlen(module->name) > PS_MAX_NAME_BYTES || ps_text_of(module->path).length > PS_MAX_NAME_BYTES)
