@@ -120,8 +120,10 @@ static _Noreturn void answer(const struct cli *cli, int id)
 
 static const struct cli_option *option_of(const struct cli_parser *parser, int code)
 {
+    if (code >= FIRST_LONG_CODE)
+        return parser->options[code - FIRST_LONG_CODE];
     for (size_t i = 0; code && i < parser->count; i++)
-        if (code == FIRST_LONG_CODE + (int)i || code == parser->options[i]->letter)
+        if (code == parser->options[i]->letter)
             return parser->options[i];
     return NULL;
 }
