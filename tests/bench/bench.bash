@@ -1,0 +1,71 @@
+# What the sections of `make bench` share. A section is an executable tests/bench/NN-name that sources this,
+# and then runs in a folder of its own, which is removed at its end. RUNS, SAMPLES and BASELINE tune a run.
+set -euo pipefail
+export LC_ALL=C
+
+ROOT=$(cd "${BASH_SOURCE[0]%/*}/../.." && pwd)
+SHARED=$(realpath -m "${SHARED:-$ROOT/../shared}")
+[[ ${BASELINE:-} != */* ]] || BASELINE=$(realpath "$BASELINE")
+unset "${!PS_@}"
+
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+cd "$scratch"
+
+# heading TITLE: start a table.
+heading() {
+    reference_us='' floor_us=''
+    printf '\n%s\n%9s %9s %11s %9s  %s\n' "$1" seconds 'peak MB' 'x original' 'x floor' what
+}
+
+# measure [--original | --floor] TITLE COMMAND: print a row for the fastest of RUNS runs of a shell command.
+# The memory is that of its largest process. Later rows say how many times as fast they are as the row marked
+# --original, and how many times as long they take as the one marked --floor.
+measure() {
+    local role='' best_us='' peak_kb=0 run start us kb
+    [[ $1 != --* ]] || { role=$1 && shift; }
+    for ((run = 0; run < ${RUNS:-3}; run++)); do
+        start=${EPOCHREALTIME/./}
+        command time -f %M -o peak bash -o pipefail -c "$2" >/dev/null 2>messages || {
+            cat messages >&2
+            return 1
+        }
+        us=$((${EPOCHREALTIME/./} - start)) kb=$(<peak)
+        best_us=$((run == 0 || us < best_us ? us : best_us)) peak_kb=$((kb > peak_kb ? kb : peak_kb))
+    done
+    [[ $role != --original ]] || reference_us=$best_us
+    [[ $role != --floor ]] || floor_us=$best_us
+    printf '%9.3f %9.1f %11s %9s  %s\n' "${best_us}e-6" "$((peak_kb * 1024))e-6" \
+        "$(ratio "$reference_us" "$best_us")" "$(ratio "$best_us" "$floor_us")" "$1"
+}
+
+ratio() {
+    if [[ $1 && $2 ]]; then printf '%.1f' "$((1000 * $1 / $2))e-3"; else echo -; fi
+}
+
+# each_capture FUNCTION: call it under a heading for each long capture: the corpus's, or else the example's.
+# It finds the files long.samples, raw and resolved, and the program as game.exe and exports/.
+each_capture() {
+    if [[ -d $SHARED/corpus ]]; then
+        with_capture "$SHARED/corpus/arena" "${SAMPLES:-2000000}" "$1"
+        with_capture "$SHARED/corpus/ledger" "${SAMPLES:-1000000}" "$1"
+    else
+        with_capture "$ROOT/examples/lantern" "${SAMPLES:-2000000}" "$1"
+    fi
+}
+
+with_capture() {
+    local name=${1##*/}
+    ln -sfn "$1/$name.exe" game.exe
+    ln -sfn "$1/exports" exports
+    stretch "$1/$name.samples" "$2" >long.samples
+    ps-decode long.samples >raw
+    ps-resolve --image game.exe --exports exports raw >resolved
+    heading "${0##*/[0-9][0-9]-}: $name, $2 samples ($(megabytes long.samples), $(megabytes raw) as raw lines, \
+$(megabytes resolved) resolved)"
+    "$3"
+}
+
+megabytes() {
+    echo "$(($(wc -c <"$1") / 1000000)) MB"
+}
