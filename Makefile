@@ -78,7 +78,7 @@ uninstall:
 dist:
 	tar -czf '$(TARBALL)' --sort=name --owner=0 --group=0 --numeric-owner --exclude=__pycache__ \
 		--transform='s,^,profstream-$(VERSION)/,S' \
-		$(wildcard README.md .clang-*) Makefile cmd lib include tests examples man
+		$(wildcard README.md .clang-* .shellcheckrc) Makefile cmd lib include tests examples man
 
 clean:
 	rm -rf $(BUILD)

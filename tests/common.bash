@@ -13,17 +13,27 @@ export ROOT BUILD SHARED EXAMPLE PATH
 unset "${!PS_@}"
 
 common_setup() {
-	cd "$BATS_TEST_TMPDIR" || return
+    cd "$BATS_TEST_TMPDIR" || return
 }
 
 setup() {
-	common_setup
+    common_setup
 }
 
 need_shared() {
-	[[ -d $SHARED/corpus ]] || skip "no corpus in $SHARED"
+    [[ -d $SHARED/corpus ]] || skip "no corpus in $SHARED"
 }
 
 need_command() {
-	command -v "$1" >/dev/null || skip "$1 is not installed"
+    command -v "$1" >/dev/null || skip "$1 is not installed"
+}
+
+# fails_with TEXT COMMAND...: the command exits 1, with the text in its message.
+fails_with() {
+    run -1 --separate-stderr "${@:2}"
+    # shellcheck disable=SC2154 # run sets it
+    [[ $stderr == *"$1"* ]] || {
+        printf 'wanted: %s\n   got: %s\n' "$1" "$stderr"
+        return 1
+    }
 }
