@@ -95,6 +95,12 @@ END
     fails_with "OFS='\\t'" restream <(sample | awk '{ $1 += 1; print }')
 }
 
+@test "other separators and line ends are named" {
+    fails_with "',' stands where tabs must" restream <(sample | tr '\t' ,)
+    fails_with "';' stands where tabs must" restream <(sample | tr '\t' ';')
+    fails_with 'lines end in CR alone' restream <(tr '\n' '\r' <"$RAW")
+}
+
 @test "UTF-16, gzip, a capture and other binary data are each named" {
     for encoding in UTF-16 UTF-16LE UTF-16BE; do
         fails_with 'UTF-16 text; convert it with: iconv' restream <(iconv -f UTF-8 -t "$encoding" "$RAW")

@@ -116,6 +116,10 @@ static bool check_is_text(const struct ps_input *input, struct ps_error *error)
     if (ps_text_starts(head, "\x1f\x8b"))
         return ps_fail_placed(error, "%s:1: this is gzip data; unpack it first, with zcat or gunzip",
                               input->name);
+    const bool has_inner_cr = head.length > 0 && memchr(head.bytes, '\r', head.length - 1);
+    if (input->line_is_open && has_inner_cr && !memchr(head.bytes, '\0', head.length))
+        return ps_fail_placed(error, "%s:1: lines end in CR alone; convert them with: tr '\\r' '\\n'",
+                              input->name);
     return true;
 }
 

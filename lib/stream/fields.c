@@ -160,6 +160,9 @@ static bool explain_shape(struct ps_text line, size_t field_count, struct ps_err
         return ps_fail(error, "this is binary data, not a stream of samples");
     if (field_count == 1 && starts_like_sample && count_parts(line, ' ') >= FIELD_COUNT)
         return ps_fail(error, "spaces stand where tabs must part the fields; give awk -F'\\t' -v OFS='\\t'");
+    for (const char *other = ";,"; field_count == 1 && starts_like_sample && *other; other++)
+        if (count_parts(line, *other) >= FIELD_COUNT)
+            return ps_fail(error, "'%c' stands where tabs must part the fields; save it with tabs", *other);
     return ps_fail(error, "a sample has ten tab-separated fields, and this line has %zu: %.*s", field_count,
                    PS_QUOTE(line));
 }
