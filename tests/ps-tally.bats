@@ -95,7 +95,7 @@ setup() {
 	# 26 samples of 4 ms and 2 of 12 ms, over 50 frames.
 	has_line '36|called-out|28|15.73|128.00|2.56|Render (0x402000)'
 	run -0 ps-tally game.resolved game.resolved
-	has_line 'Capture 2 of 2'
+	has_line '== Capture 2 of 2'
 	has_line 'Frames   50, 16.16 ms each'
 }
 
@@ -166,13 +166,16 @@ setup() {
 	warned 'damaged:217:'
 }
 
-@test "raw lines, too many threads, a bad option and a full disk each get a message" {
+@test "raw lines, too many threads or captures, a bad option and a full disk each get a message" {
 	ps-decode "$EXAMPLE/lantern.samples" >raw
 	run -1 --separate-stderr ps-tally raw
 	warned 'ps-resolve'
 	seq 0 65536 | sed 's/^/#thread tid=/' >crowd
 	run -1 --separate-stderr ps-tally crowd
 	warned 'more threads than the limit of 65536'
+	yes '#capture' | head -n 100001 >crowd
+	run -1 --separate-stderr ps-tally crowd
+	warned 'more captures than the limit of 100000'
 	run -2 --separate-stderr ps-tally --format xml game.resolved
 	warned 'text|tsv|json'
 	run -1 --separate-stderr bash -c 'ps-tally game.resolved >/dev/full'

@@ -29,7 +29,7 @@ pairs() {
 
 @test "text gives shares, names a thread never seen, and counts what --top left out" {
 	run -0 ps-tick game.resolved
-	has_line '26 ticks (25.7%): the main thread called out from Render (0x402000)'
+	has_line '== 26 ticks (25.7%): the main thread called out from Render (0x402000)'
 	has_line '     13    50.00  Compress (0x406000)'
 	[[ $output == *'thread 44, started at kernel32.dll+0x1234: never seen'* ]]
 	run -0 ps-tick --top 1 game.resolved
@@ -138,6 +138,12 @@ pairs() {
 @test "a filter that keeps whole ticks is not warned of" {
 	awk -F'\t' '/^#/ || $1 % 3 == 0' game.resolved >thinned
 	run -0 --separate-stderr ps-tick thinned
+	was_quiet
+}
+
+@test "a thread id that comes back after an exit is no sign of a filter" {
+	{ cat game.resolved && sample 100 44 - FUN_00407000; } >reused
+	run -0 --separate-stderr ps-tick reused
 	was_quiet
 }
 

@@ -8,7 +8,7 @@
 
 struct ps_query;
 
-// `text` must outlive the query.
+// `text` is not empty, and must outlive the query.
 struct ps_query *ps_query_create(const char *text);
 void ps_query_destroy(struct ps_query *query);
 

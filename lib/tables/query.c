@@ -1,4 +1,5 @@
 // Matching a FUNCTION against the labels of a stream.
+#define _GNU_SOURCE // memmem
 #include "profstream/query.h"
 
 #include "profstream/alloc.h"
@@ -110,9 +111,10 @@ void ps_query_note(struct ps_query *query, const struct ps_note *note)
 
 bool ps_query_search(struct ps_query *query, struct ps_text stack)
 {
-    const char *needle = ps_buffer_string(&query->needle), *end = stack.bytes + stack.length;
+    const struct ps_text needle = ps_buffer_text(&query->needle);
+    const char *end = stack.bytes + stack.length;
     bool found = false;
-    for (const char *hit; (hit = ps_text_find(stack, needle));) {
+    for (const char *hit; (hit = memmem(stack.bytes, stack.length, needle.bytes, needle.length));) {
         const char *separator = memchr(hit, ';', (size_t)(end - hit));
         struct ps_text through_hit = ps_text_between(stack.bytes, separator ? separator : end);
         const struct ps_text label = ps_stack_pop(&through_hit);

@@ -1,4 +1,5 @@
 // Interning labels, and counting samples by stack.
+#define _GNU_SOURCE // memrchr
 #include "profstream/stacks.h"
 
 #include "profstream/alloc.h"
@@ -29,11 +30,9 @@ struct ps_stack_cache {
 struct ps_text ps_stack_pop(struct ps_text *stack)
 {
     const struct ps_text whole = *stack;
-    size_t start = whole.length;
-    while (start > 0 && whole.bytes[start - 1] != ';')
-        start--;
-    *stack = start ? (struct ps_text){whole.bytes, start - 1} : (struct ps_text){0};
-    return start ? (struct ps_text){whole.bytes + start, whole.length - start} : whole;
+    const char *separator = whole.length ? memrchr(whole.bytes, ';', whole.length) : NULL;
+    *stack = separator ? ps_text_between(whole.bytes, separator) : (struct ps_text){0};
+    return separator ? ps_text_between(separator + 1, whole.bytes + whole.length) : whole;
 }
 
 struct ps_labels *ps_labels_create(void)

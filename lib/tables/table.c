@@ -148,17 +148,19 @@ void ps_table_gap(struct ps_table *table)
     table->page->wants_gap = true;
 }
 
-__attribute__((format(printf, 3, 0))) static void write_line(struct ps_table *table, bool bold,
+__attribute__((format(printf, 3, 0))) static void write_line(struct ps_table *table, bool is_title,
                                                              const char *format, va_list arguments)
 {
     if (!is_text(table))
         return;
     struct ps_buffer *line = &table->page->scratch;
     line->length = 0;
+    // A title must stand out in a file or a pager too.
+    ps_buffer_add_string(line, is_title ? "== " : "");
     ps_buffer_vformat(line, format, arguments);
-    start_line(table, bold);
+    start_line(table, is_title);
     ps_buffer_add_printable(table->out, ps_buffer_text(line));
-    end_line(table, bold);
+    end_line(table, is_title);
 }
 
 void ps_table_line(struct ps_table *table, const char *format, ...)

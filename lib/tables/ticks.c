@@ -89,7 +89,8 @@ bool ps_ticks_sample(struct ps_ticks *ticks, const struct ps_sample *sample, str
     if (!ticks->is_open || sample->tick != ticks->tick || presence->last_tick == ticks->number ||
         (is_subject && ticks->has_subject))
         start_tick(ticks, sample->tick);
-    if (!is_subject && presence->last_tick > ticks->capture_start)
+    // The id of a thread that has exited may come back as another's.
+    if (!is_subject && !thread->has_exited && presence->last_tick > ticks->capture_start)
         ticks->absences += ticks->number - presence->last_tick - 1;
     presence->last_tick = ticks->number;
     presence->was_subject |= is_subject;
