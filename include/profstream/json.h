@@ -11,6 +11,9 @@ struct ps_json;
 struct ps_json *ps_json_parse(struct ps_text text, struct ps_error *error);
 void ps_json_destroy(struct ps_json *record);
 
+// Says whether an object has the member, and it is not null.
+bool ps_json_has(const struct ps_json *object, const char *key);
+
 // Each reads a member of an object. One that is missing or of another type gives NULL or false.
 // Results live as long as the record.
 const char *ps_json_string(const struct ps_json *object, const char *key);

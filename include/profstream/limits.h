@@ -16,8 +16,11 @@ enum {
     PS_MAX_CAPTURE_THREADS = 4096,
     PS_MAX_CAPTURE_CODE_RANGES = 96,
 
+    PS_MAX_IMAGES = 64, // given to one resolver
+    PS_MAX_IMPORTS = 262144,
+    PS_MAX_FOLDER_FILES = 1000000,
     PS_MAX_SECTIONS = 4096,
-    PS_MAX_IMAGE_BYTES = 512 << 20, // of code and data, loaded from one image
+    PS_MAX_CODE_BYTES = 512 << 20, // of code in one image
     PS_MAX_CATALOGUE_ROWS = 100000,
 };
 

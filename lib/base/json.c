@@ -31,6 +31,12 @@ void ps_json_destroy(struct ps_json *record)
     cJSON_Delete((cJSON *)record);
 }
 
+bool ps_json_has(const struct ps_json *object, const char *key)
+{
+    const cJSON *node = member(object, key);
+    return node && !cJSON_IsNull(node);
+}
+
 const char *ps_json_string(const struct ps_json *object, const char *key)
 {
     return cJSON_GetStringValue(member(object, key));

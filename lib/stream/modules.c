@@ -3,6 +3,7 @@
 
 #include "profstream/alloc.h"
 #include "profstream/limits.h"
+#include "profstream/rank.h"
 
 // Addresses that one module holds. Ranges are sorted and never overlap.
 struct range {
@@ -72,15 +73,7 @@ static bool remove_overlapping(struct ps_modules *modules, const struct ps_modul
 // Returns the index of the first range that ends after `address`.
 static size_t first_ending_after(const struct ps_modules *modules, uint64_t address)
 {
-    size_t low = 0, high = modules->range_count;
-    while (low < high) {
-        const size_t middle = (low + high) / 2;
-        if (modules->ranges[middle].end <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return PS_RANK(modules->ranges, modules->range_count, end, address);
 }
 
 static void insert_range(struct ps_modules *modules, size_t index, struct range range)
