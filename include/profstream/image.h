@@ -1,0 +1,68 @@
+// An executable file or a memory dump of one. Every address here is at the image's preferred base.
+#ifndef PROFSTREAM_IMAGE_H
+#define PROFSTREAM_IMAGE_H
+
+#include "profstream/buffer.h"
+#include "profstream/cursor.h"
+#include "profstream/error.h"
+
+enum ps_image_format { PS_IMAGE_PE, PS_IMAGE_ELF };
+
+struct ps_section {
+    char name[32];
+    uint64_t va;
+    uint64_t memory_size;
+    uint64_t size; // of the bytes that the file has for it, at most memory_size
+    uint64_t file_offset;
+    bool is_code;       // the file says that it holds code
+    bool is_executable; // true of all code, and in a dump often of data too
+};
+
+// A pointer that the loader fills with a function of another module.
+struct ps_import {
+    uint64_t slot;
+    char *module; // NULL where the format does not say
+    char *name;   // NULL for an ordinal, or where a dump lost it
+};
+
+// Each array is sorted by address. Sections do not overlap, and the image spans less than 4 GiB.
+struct ps_image {
+    char *path;
+    enum ps_image_format format;
+    uint32_t bits;
+    bool is_library;
+    uint64_t base, size; // as a loader maps it
+    uint64_t entry;      // or 0
+    struct ps_section *sections;
+    size_t section_count;
+    struct ps_import *imports;
+    size_t import_count;
+
+    struct ps_image_file *file;
+};
+
+// Reads the headers and the imports. The file stays open, and its bytes are read when they are asked for.
+struct ps_image *ps_image_open(const char *path, struct ps_error *error);
+void ps_image_destroy(struct ps_image *image);
+
+// Returns the section that has a byte for `va`, or NULL.
+const struct ps_section *ps_image_section_at(const struct ps_image *image, uint64_t va);
+
+// Says whether `va` has a byte in an executable section.
+bool ps_image_is_code(const struct ps_image *image, uint64_t va);
+
+// Says whether a loaded module of `size` bytes can be this image. Loaders round up to whole pages.
+bool ps_image_has_size(const struct ps_image *image, uint64_t size);
+
+// Returns the import whose pointer is at `slot`, or NULL.
+const struct ps_import *ps_image_import_at(const struct ps_image *image, uint64_t slot);
+
+// Reads up to `size` bytes at `va` into `scratch`, stopping at the end of their section, and returns a cursor
+// over them. A failed read gives no bytes, and is remembered for ps_image_check.
+struct ps_cursor ps_image_read(const struct ps_image *image, uint64_t va, size_t size,
+                               struct ps_buffer *scratch);
+
+// Fails if any read has failed, as when the file shrank.
+bool ps_image_check(const struct ps_image *image, struct ps_error *error);
+
+#endif

@@ -1,0 +1,205 @@
+// An image's file, sections and imports, whatever its format.
+#include "format.h"
+
+#include "profstream/alloc.h"
+#include "profstream/limits.h"
+#include "profstream/rank.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+struct ps_cursor ps_image_read_file(const struct ps_image *image, uint64_t offset, size_t size,
+                                    struct ps_buffer *scratch)
+{
+    struct ps_image_file *file = image->file;
+    size = offset < file->size ? (size_t)PS_MIN(size, file->size - offset) : 0;
+    scratch->length = 0;
+    char *bytes = ps_buffer_reserve(scratch, size);
+    for (size_t done = 0; done < size && !file->failed;) {
+        const ssize_t count = pread(file->descriptor, bytes + done, size - done, (off_t)(offset + done));
+        file->failed = count <= 0;
+        if (count < 0)
+            ps_fail_errno(&file->failure, image->path);
+        else if (count == 0)
+            ps_fail_placed(&file->failure, "%s: byte %" PRIu64 ": the file shrank while it was read",
+                           image->path, offset + done);
+        else
+            done += (size_t)count;
+    }
+    return ps_cursor_of(bytes, file->failed ? 0 : size);
+}
+
+struct ps_cursor ps_image_read(const struct ps_image *image, uint64_t va, size_t size,
+                               struct ps_buffer *scratch)
+{
+    const struct ps_section *section = ps_image_section_at(image, va);
+    if (!section)
+        return ps_cursor_of(NULL, 0);
+    const uint64_t offset = va - section->va;
+    return ps_image_read_file(image, section->file_offset + offset,
+                              (size_t)PS_MIN(size, section->size - offset), scratch);
+}
+
+char *ps_image_read_name(const struct ps_image *image, uint64_t va)
+{
+    enum { LONGEST = 4096 }; // what Microsoft's compiler allows a decorated name
+    struct ps_buffer scratch = {0};
+    struct ps_cursor cursor = ps_image_read(image, va, LONGEST + 1, &scratch);
+    const struct ps_text name = ps_cursor_string(&cursor, LONGEST);
+    char *copy = name.length > 0 ? ps_text_copy(name) : NULL;
+    ps_buffer_free(&scratch);
+    return copy;
+}
+
+bool ps_image_check(const struct ps_image *image, struct ps_error *error)
+{
+    return !image->file->failed || ps_fail_placed(error, "%s", image->file->failure.message);
+}
+
+bool ps_image_add_section(struct ps_image *image, const struct ps_section *section, struct ps_error *error)
+{
+    struct ps_image_file *file = image->file;
+    const uint64_t rva = section->va - image->base;
+    if (image->section_count == PS_MAX_SECTIONS)
+        return ps_fail(error, "more sections than the limit of %d", PS_MAX_SECTIONS);
+    if (section->va < image->base || rva >= UINT32_MAX || section->memory_size >= UINT32_MAX - rva ||
+        section->va + section->memory_size < section->va)
+        return ps_fail(error, "section %s lies past the limit of 4 GiB from the image's base", section->name);
+    if (section->size > 0 &&
+        (section->file_offset > file->size || section->size > file->size - section->file_offset))
+        return ps_fail(error, "byte %" PRIu64 ": the file ends before its section %s does; it is cut short",
+                       file->size, section->name);
+    image->sections =
+        ps_grow(image->sections, &file->section_capacity, image->section_count + 1, sizeof *section);
+    image->sections[image->section_count++] = *section;
+    return true;
+}
+
+static int compare_sections(const void *left, const void *right)
+{
+    const struct ps_section *a = left, *b = right;
+    return a->va != b->va ? PS_COMPARE(a->va, b->va) : PS_COMPARE(a->size, b->size);
+}
+
+bool ps_image_seal_sections(struct ps_image *image, struct ps_error *error)
+{
+    ps_sort(image->sections, image->section_count, sizeof *image->sections, compare_sections);
+    uint64_t code_bytes = 0, file_bytes = 0;
+    for (size_t i = 0; i < image->section_count; i++) {
+        struct ps_section *section = &image->sections[i];
+        if (i + 1 < image->section_count)
+            section->memory_size = PS_MIN(section->memory_size, section[1].va - section->va);
+        section->size = PS_MIN(section->size, section->memory_size);
+        code_bytes += section->is_executable ? section->size : 0;
+        file_bytes += section->size;
+        image->size = PS_MAX(image->size, section->va + section->memory_size - image->base);
+    }
+    // Otherwise a small file could ask for gigabytes of work.
+    if (file_bytes > 2 * image->file->size)
+        return ps_fail(error, "its sections claim the same bytes of the file many times; it is damaged");
+    return code_bytes <= PS_MAX_CODE_BYTES ||
+           ps_fail(error, "more code than the limit of %d MiB", PS_MAX_CODE_BYTES >> 20);
+}
+
+bool ps_image_add_import(struct ps_image *image, uint64_t slot, const char *module, const char *name)
+{
+    if (image->import_count == PS_MAX_IMPORTS)
+        return false;
+    image->imports = ps_grow(image->imports, &image->file->import_capacity, image->import_count + 1,
+                             sizeof *image->imports);
+    image->imports[image->import_count++] = (struct ps_import){
+        slot, module ? ps_text_copy(ps_text_of(module)) : NULL, name ? ps_text_copy(ps_text_of(name)) : NULL};
+    return true;
+}
+
+static int compare_imports(const void *a, const void *b)
+{
+    return PS_COMPARE(((const struct ps_import *)a)->slot, ((const struct ps_import *)b)->slot);
+}
+
+const struct ps_import *ps_image_import_at(const struct ps_image *image, uint64_t slot)
+{
+    const struct ps_import key = {.slot = slot};
+    return image->import_count
+               ? bsearch(&key, image->imports, image->import_count, sizeof key, compare_imports)
+               : NULL;
+}
+
+const struct ps_section *ps_image_section_at(const struct ps_image *image, uint64_t va)
+{
+    const size_t rank = PS_RANK(image->sections, image->section_count, va, va);
+    const struct ps_section *section = rank ? &image->sections[rank - 1] : NULL;
+    return section && va - section->va < section->size ? section : NULL;
+}
+
+bool ps_image_is_code(const struct ps_image *image, uint64_t va)
+{
+    const struct ps_section *section = ps_image_section_at(image, va);
+    return section && section->is_executable;
+}
+
+bool ps_image_has_size(const struct ps_image *image, uint64_t size)
+{
+    enum { PAGE_BYTES = 4096 };
+    return (image->size + PAGE_BYTES - 1) / PAGE_BYTES == (size + PAGE_BYTES - 1) / PAGE_BYTES;
+}
+
+static bool open_file(struct ps_image *image, struct ps_error *error)
+{
+    // Without O_NONBLOCK, opening a FIFO would wait for a writer.
+    struct stat status;
+    image->file->descriptor = open(image->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (image->file->descriptor < 0 || fstat(image->file->descriptor, &status) != 0)
+        return ps_fail_errno(error, image->path);
+    image->file->size = (uint64_t)status.st_size;
+    return S_ISREG(status.st_mode) || ps_fail(error, "is %s, and an image must be a regular file",
+                                              S_ISDIR(status.st_mode) ? "a folder" : "a pipe or a device");
+}
+
+static bool read_format(struct ps_image *image, struct ps_error *error)
+{
+    struct ps_buffer scratch = {0};
+    const struct ps_cursor cursor = ps_image_read_file(image, 0, 8, &scratch);
+    const struct ps_text magic = {(const char *)cursor.bytes, cursor.size};
+    bool ok = false;
+    if (ps_text_starts(magic, "MZ"))
+        ok = ps_pe_read(image, error);
+    else
+        ps_fail(error, "not a program's image: %s",
+                magic.length ? "it does not start with MZ" : "it is empty");
+    ps_buffer_free(&scratch);
+    return ps_image_check(image, error) && ok;
+}
+
+struct ps_image *ps_image_open(const char *path, struct ps_error *error)
+{
+    struct ps_image *image = ps_alloc(1, sizeof *image);
+    image->path = ps_text_copy(ps_text_of(path));
+    image->file = ps_alloc(1, sizeof *image->file);
+    if (!open_file(image, error) || !read_format(image, error)) {
+        ps_error_place(error, "%s", path);
+        ps_image_destroy(image);
+        return NULL;
+    }
+    ps_sort(image->imports, image->import_count, sizeof *image->imports, compare_imports);
+    return image;
+}
+
+void ps_image_destroy(struct ps_image *image)
+{
+    if (!image)
+        return;
+    if (image->file->descriptor >= 0)
+        close(image->file->descriptor);
+    for (size_t i = 0; i < image->import_count; i++) {
+        free(image->imports[i].module);
+        free(image->imports[i].name);
+    }
+    free(image->imports);
+    free(image->sections);
+    free(image->file);
+    free(image->path);
+    free(image);
+}
