@@ -1,0 +1,64 @@
+// A program: one image whose code the resolver reads, with its functions and where it is loaded.
+#ifndef PROFSTREAM_RESOLVE_PROGRAM_H
+#define PROFSTREAM_RESOLVE_PROGRAM_H
+
+#include "profstream/digest.h"
+#include "profstream/functions.h"
+#include "profstream/image.h"
+#include "profstream/resolver.h"
+
+// What the resolver keeps for each function. A routine's address is its identity across programs.
+struct ps_routine {
+    const struct ps_function *function;
+    struct ps_program *program;
+    struct ps_text label;  // once it was announced
+    uint32_t announced_in; // the placement in which its `#function` note went out
+
+    // A method's working state for one sample. It is stale unless `stamp` is that sample's.
+    uint32_t place;
+    uint64_t stamp;
+};
+
+struct ps_program {
+    struct ps_image *image;
+    char *real_path; // absolute, with no link in it
+    struct ps_sha256 sha256;
+    const struct ps_image_choice *choice;
+    bool is_first; // its labels carry no module
+
+    char *export_id; // or NULL
+    struct ps_functions functions;
+    struct ps_routine *routines; // one a function; NULL until the program is first needed
+
+    bool is_loaded, is_exe;
+    bool is_base_assumed;
+    uint64_t load_base;
+    char *module;       // its name in the process
+    uint32_t placement; // counts the times that it was loaded
+};
+
+// A word that could be a return address, with what a method needs to know of the call before it.
+struct ps_return {
+    uint64_t va;
+    struct ps_routine *routine; // that holds it
+    struct ps_routine *callee;  // of a direct call, if known
+    const struct ps_section *target_section;
+    bool is_direct;
+};
+
+// Opens and hashes the image.
+struct ps_program *ps_program_open(const char *path, const struct ps_image_choice *choice,
+                                   struct ps_error *error);
+void ps_program_destroy(struct ps_program *program);
+
+// Reads its functions, once. `export_id` is the catalogue's name for the image, or NULL.
+bool ps_program_prepare(struct ps_program *program, const struct ps_resolve_options *options,
+                        const char *export_id, struct ps_error *error);
+
+// Returns the routine that holds `va`, or NULL.
+struct ps_routine *ps_program_routine_at(const struct ps_program *program, uint64_t va);
+
+// Makes the routine's label, if it has none yet, and returns it.
+struct ps_text ps_routine_label(struct ps_routine *routine, const char *also_id);
+
+#endif

@@ -1,0 +1,195 @@
+// The resolver's sink: notes in, notes out, and each sample given its stack.
+#include "profstream/resolver.h"
+
+#include "classic.h"
+#include "profstream/alloc.h"
+#include "verdicts.h"
+
+// Past this, notes stop waiting for a first sample.
+enum { MAX_WAITING_BYTES = 8 << 20 };
+
+struct ps_resolver {
+    const struct ps_resolve_options *options;
+    struct ps_sink next;
+    struct ps_layout layout;
+    struct ps_verdicts *verdicts;
+    struct ps_buffer waiting; // notes, a line each
+    bool has_settled;         // for any capture
+
+    struct ps_walk walk;
+    uint64_t words[PS_MAX_WORDS];
+    struct ps_buffer stack;
+};
+
+static bool send_or_hold(void *context, const struct ps_note *note, struct ps_error *error)
+{
+    struct ps_resolver *resolver = context;
+    if (resolver->layout.is_settled)
+        return ps_sink_note(&resolver->next, note, error);
+    ps_buffer_add(&resolver->waiting, note->line);
+    ps_buffer_add_byte(&resolver->waiting, '\n');
+    return true;
+}
+
+struct ps_resolver *ps_resolver_create(const struct ps_resolve_options *options, struct ps_sink next,
+                                       struct ps_error *error)
+{
+    struct ps_resolver *resolver = ps_alloc(1, sizeof *resolver);
+    resolver->options = options;
+    resolver->next = next;
+    resolver->verdicts = ps_verdicts_create(&resolver->layout);
+    if (ps_layout_open(&resolver->layout, options, (struct ps_sink){resolver, .note = send_or_hold}, error))
+        return resolver;
+    ps_resolver_destroy(resolver);
+    return NULL;
+}
+
+void ps_resolver_destroy(struct ps_resolver *resolver)
+{
+    if (!resolver)
+        return;
+    ps_verdicts_destroy(resolver->verdicts);
+    ps_layout_close(&resolver->layout);
+    ps_buffer_free(&resolver->waiting);
+    ps_buffer_free(&resolver->stack);
+    free(resolver);
+}
+
+static bool pass_thread(struct ps_resolver *resolver, const struct ps_note *note, struct ps_error *error)
+{
+    uint64_t start = 0, va = 0;
+    const struct ps_program *program =
+        ps_note_number(note, "start", &start) ? ps_layout_locate(&resolver->layout, start, &va) : NULL;
+    struct ps_routine *routine = program ? ps_program_routine_at(program, va) : NULL;
+    if (!routine)
+        return ps_sink_note(&resolver->next, note, error);
+    struct ps_note_draft labelled = ps_note_start_from(note);
+    ps_note_add_label(&labelled, ps_routine_label(routine, resolver->options->also_id));
+    return ps_sink_send(&resolver->next, &labelled, error);
+}
+
+static bool pass_note(struct ps_resolver *resolver, const struct ps_note *note, struct ps_error *error)
+{
+    return note->kind == PS_NOTE_THREAD ? pass_thread(resolver, note, error)
+                                        : ps_sink_note(&resolver->next, note, error);
+}
+
+static bool release_notes(struct ps_resolver *resolver, struct ps_error *error)
+{
+    bool ok = true;
+    struct ps_text rest = ps_buffer_text(&resolver->waiting), line;
+    for (struct ps_note note; ok && ps_text_split(&rest, '\n', &line) && line.length > 0;)
+        ok = ps_note_parse(line, &note, error) && pass_note(resolver, &note, error);
+    resolver->waiting.length = 0;
+    return ok;
+}
+
+static bool settle(struct ps_resolver *resolver, struct ps_error *error)
+{
+    if (!ps_layout_settle(&resolver->layout, error)) {
+        // The capture is refused whole, so that the next one starts clean.
+        resolver->waiting.length = 0;
+        resolver->layout.has_capture = false;
+        return false;
+    }
+    resolver->has_settled = true;
+    return release_notes(resolver, error);
+}
+
+// A capture without samples still has its image checked and its threads labelled.
+static bool end_capture(struct ps_resolver *resolver, struct ps_error *error)
+{
+    const bool is_unsettled = resolver->layout.has_capture && !resolver->layout.is_settled;
+    return is_unsettled ? settle(resolver, error) : release_notes(resolver, error);
+}
+
+static bool take_note(void *context, const struct ps_note *note, struct ps_error *error)
+{
+    struct ps_resolver *resolver = context;
+    if (note->kind == PS_NOTE_START && !end_capture(resolver, error))
+        return false;
+    if (note->kind != PS_NOTE_START && resolver->layout.is_settled)
+        return pass_note(resolver, note, error) && ps_layout_note(&resolver->layout, note, error);
+    return ps_layout_note(&resolver->layout, note, error) && send_or_hold(resolver, note, error) &&
+           (resolver->waiting.length < MAX_WAITING_BYTES || settle(resolver, error));
+}
+
+static bool announce(struct ps_resolver *resolver, struct ps_routine *routine, struct ps_error *error)
+{
+    const struct ps_function *function = routine->function;
+    struct ps_note_draft note = ps_note_start(PS_NOTE_FUNCTION);
+    ps_note_add_text(&note, "module", ps_text_of(routine->program->module));
+    ps_note_add_hex(&note, "start", function->start);
+    ps_note_add_hex(&note, "end", ps_functions_end(&routine->program->functions, function));
+    ps_note_add_text(&note, "symbol", ps_text_of(function->symbol ? function->symbol : function->name));
+    ps_note_add_label(&note, ps_routine_label(routine, resolver->options->also_id));
+    routine->announced_in = routine->program->placement;
+    return ps_sink_send(&resolver->next, &note, error);
+}
+
+static bool add_label(struct ps_resolver *resolver, struct ps_routine *routine, struct ps_error *error)
+{
+    if (routine->announced_in != routine->program->placement && !announce(resolver, routine, error))
+        return false;
+    ps_buffer_add(&resolver->stack, routine->label);
+    // With the other fields, the line must stay one that can be read again.
+    return resolver->stack.length < PS_MAX_LINE_BYTES - (2 << 20) ||
+           ps_fail(error, "the sample's stack would pass the limit of %d MiB a line",
+                   PS_MAX_LINE_BYTES >> 20);
+}
+
+static bool spell_stack(struct ps_resolver *resolver, const struct ps_leaf *leaf, struct ps_error *error)
+{
+    const struct ps_walk *walk = &resolver->walk;
+    resolver->stack.length = 0;
+    for (uint32_t i = walk->caller_count; i-- > 0;) {
+        const struct ps_return *caller = &walk->returns[walk->callers[i]];
+        resolver->words[i] = caller->va;
+        if (!add_label(resolver, caller->routine, error))
+            return false;
+        ps_buffer_add_byte(&resolver->stack, ';');
+    }
+    if (leaf->routine)
+        return add_label(resolver, leaf->routine, error);
+    ps_buffer_add(&resolver->stack, leaf->outside.label);
+    return true;
+}
+
+static bool take_sample(void *context, const struct ps_sample *raw, struct ps_error *error)
+{
+    struct ps_resolver *resolver = context;
+    struct ps_walk *walk = &resolver->walk;
+    if (!resolver->layout.is_settled && !settle(resolver, error))
+        return false;
+    const struct ps_leaf *leaf = ps_verdicts_apply(resolver->verdicts, raw, walk, error);
+    if (!leaf)
+        return false;
+    ps_classic_choose(walk, resolver->options->keeps_recursion);
+    if (!spell_stack(resolver, leaf, error))
+        return false;
+
+    struct ps_sample sample = *raw;
+    sample.flags = (raw->flags & ~(PS_FLAG_OUTSIDE | PS_FLAG_BROKEN)) | (leaf->routine ? 0 : PS_FLAG_OUTSIDE);
+    sample.ip = leaf->va;
+    sample.word_count = walk->caller_count;
+    sample.words = resolver->words;
+    sample.offsets = NULL;
+    sample.dropped = walk->dropped;
+    sample.stack = ps_buffer_text(&resolver->stack);
+    sample.line = (struct ps_text){0};
+    return ps_sink_sample(&resolver->next, &sample, error);
+}
+
+struct ps_sink ps_resolver_sink(struct ps_resolver *resolver)
+{
+    return (struct ps_sink){.context = resolver, .note = take_note, .sample = take_sample};
+}
+
+bool ps_resolver_finish(struct ps_resolver *resolver, struct ps_error *error)
+{
+    if (!end_capture(resolver, error))
+        return false;
+    if (resolver->has_settled)
+        ps_layout_warn_unused(&resolver->layout, error);
+    return true;
+}
