@@ -15,6 +15,7 @@ struct ps_section {
     uint64_t size; // of the bytes that the file has for it, at most memory_size
     uint64_t file_offset;
     bool is_code;       // the file says that it holds code
+    bool is_metadata;   // for the loader or a debugger: the program keeps no pointers there
     bool is_executable; // true of all code, and in a dump often of data too
 };
 
@@ -25,18 +26,33 @@ struct ps_import {
     char *name;   // NULL for an ordinal, or where a dump lost it
 };
 
-// Each array is sorted by address. Sections do not overlap, and the image spans less than 4 GiB.
+// A function that the image itself tells of: by an export, a symbol or an unwind record.
+struct ps_symbol {
+    uint64_t va;
+    uint64_t size; // or 0
+    char *name;    // or NULL
+    bool is_exported;
+};
+
+// Sections and imports are sorted by address; of several symbols at one address, the best name comes first.
+// Sections do not overlap, and the image spans less than 4 GiB.
 struct ps_image {
     char *path;
     enum ps_image_format format;
     uint32_t bits;
     bool is_library;
-    uint64_t base, size; // as a loader maps it
-    uint64_t entry;      // or 0
+    bool is_position_independent; // its code holds no absolute address, and `pointers` is complete
+    uint64_t base, size;          // as a loader maps it
+    uint64_t entry;               // or 0
     struct ps_section *sections;
     size_t section_count;
     struct ps_import *imports;
     size_t import_count;
+    struct ps_symbol *symbols;
+    size_t symbol_count;
+    uint64_t *pointers; // the addresses that its relocations produce
+    size_t pointer_count;
+    uint64_t got; // the address that position-independent 32-bit code works from, or 0
 
     struct ps_image_file *file;
 };

@@ -16,6 +16,7 @@ enum {
     MAGIC_PE32_PLUS = 0x20b,
     FILE_IS_DLL = 0x2000,
     SECTION_HAS_CODE = 0x20,
+    SECTION_IS_DISCARDABLE = 0x2000000,
     SECTION_EXECUTES = 0x20000000,
     DIRECTORY_IMPORT = 1,
     DIRECTORY_DELAY_IMPORT = 13,
@@ -103,6 +104,7 @@ static struct ps_section parse_section(const struct ps_image *image, struct ps_c
         section.memory_size = raw_size;
     section.size = section.file_offset ? PS_MIN(section.memory_size, raw_size) : 0;
     section.is_code = flags & SECTION_HAS_CODE;
+    section.is_metadata = flags & SECTION_IS_DISCARDABLE || strcmp(section.name, ".rsrc") == 0;
     section.is_executable = flags & (SECTION_HAS_CODE | SECTION_EXECUTES);
     return section;
 }

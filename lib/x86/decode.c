@@ -1,0 +1,219 @@
+// Decoding instructions with Zydis. Only its minimal mode is used, which is several times as fast as decoding
+// operands; the few operands that matter are read from the raw ModRM and SIB fields.
+#include "profstream/x86.h"
+
+#include "profstream/alloc.h"
+
+#include <Zydis/Zydis.h>
+
+struct ps_decoder {
+    ZydisDecoder zydis;
+    bool is_64;
+};
+
+// One instruction on its way from Zydis's form to ours.
+struct reading {
+    const ZydisDecodedInstruction *raw;
+    bool is_64;
+    uint64_t next_va;
+};
+
+struct ps_decoder *ps_decoder_create(uint32_t bits)
+{
+    struct ps_decoder *decoder = ps_alloc(1, sizeof *decoder);
+    decoder->is_64 = bits == 64;
+    ZydisDecoderInit(&decoder->zydis,
+                     decoder->is_64 ? ZYDIS_MACHINE_MODE_LONG_64 : ZYDIS_MACHINE_MODE_LEGACY_32,
+                     decoder->is_64 ? ZYDIS_STACK_WIDTH_64 : ZYDIS_STACK_WIDTH_32);
+    ZydisDecoderEnableMode(&decoder->zydis, ZYDIS_DECODER_MODE_MINIMAL, ZYAN_TRUE);
+    return decoder;
+}
+
+void ps_decoder_destroy(struct ps_decoder *decoder)
+{
+    free(decoder);
+}
+
+static uint64_t as_address(const struct reading *reading, uint64_t value)
+{
+    return reading->is_64 ? value : (uint32_t)value;
+}
+
+static uint8_t reg_field(const struct reading *reading)
+{
+    return (uint8_t)(reading->raw->raw.modrm.reg | reading->raw->raw.rex.R << 3);
+}
+
+static uint8_t opcode_register(const struct reading *reading)
+{
+    return (uint8_t)((reading->raw->opcode & 7) | reading->raw->raw.rex.B << 3);
+}
+
+static struct ps_operand operand(enum ps_operand_kind kind, uint8_t base, uint64_t value)
+{
+    return (struct ps_operand){kind, base, PS_X86_NO_REGISTER, 1, value};
+}
+
+static struct ps_operand immediate(const struct reading *reading)
+{
+    const uint64_t value = reading->raw->raw.imm[0].value.u;
+    const bool is_relative = reading->raw->raw.imm[0].is_relative;
+    return operand(PS_OPERAND_IMMEDIATE, PS_X86_NO_REGISTER,
+                   is_relative ? as_address(reading, reading->next_va + value) : value);
+}
+
+static struct ps_operand rm_field(const struct reading *reading)
+{
+    const ZydisDecodedInstructionRaw *raw = &reading->raw->raw;
+    const bool has_sib = raw->modrm.mod != 3 && raw->modrm.rm == 4;
+    const uint8_t low = has_sib ? raw->sib.base : raw->modrm.rm;
+    struct ps_operand result = operand(raw->modrm.mod == 3 ? PS_OPERAND_REGISTER : PS_OPERAND_MEMORY,
+                                       (uint8_t)(low | raw->rex.B << 3), (uint64_t)raw->disp.value);
+    if (has_sib && (raw->sib.index != 4 || raw->rex.X)) {
+        result.index = (uint8_t)(raw->sib.index | raw->rex.X << 3);
+        result.scale = (uint8_t)(1 << raw->sib.scale);
+    }
+    if (raw->modrm.mod == 0 && low == 5) {
+        result.base = PS_X86_NO_REGISTER;
+        result.value =
+            as_address(reading, result.value + (reading->is_64 && !has_sib ? reading->next_va : 0));
+    }
+    return result;
+}
+
+static uint8_t rm_register(const struct reading *reading)
+{
+    return reading->raw->raw.modrm.mod == 3 ? rm_field(reading).base : (uint8_t)PS_X86_NO_REGISTER;
+}
+
+static void set(struct ps_instruction *instruction, enum ps_operation operation, uint8_t destination,
+                struct ps_operand source)
+{
+    instruction->operation = operation;
+    instruction->destination = destination;
+    instruction->source = source;
+}
+
+static void read_transfer(const struct reading *reading, enum ps_operation operation,
+                          struct ps_instruction *instruction)
+{
+    // A far pointer in the instruction leads nowhere that we can follow.
+    instruction->operation = operation;
+    if (reading->raw->opcode == 0xff)
+        instruction->source = rm_field(reading);
+    else if (reading->raw->raw.imm[0].is_relative)
+        instruction->source = immediate(reading);
+}
+
+static void read_move(const struct reading *reading, struct ps_instruction *instruction)
+{
+    const uint8_t opcode = reading->raw->opcode;
+    if (reading->raw->opcode_map != ZYDIS_OPCODE_MAP_DEFAULT)
+        return;
+    if (opcode == 0x8b || opcode == 0x63)
+        set(instruction, PS_OP_MOVE, reg_field(reading), rm_field(reading));
+    else if (opcode == 0x8a)
+        set(instruction, PS_OP_MOVE_BYTE, PS_X86_NO_REGISTER, rm_field(reading));
+    else if (opcode == 0x89)
+        set(instruction, PS_OP_MOVE, rm_register(reading),
+            operand(PS_OPERAND_REGISTER, reg_field(reading), 0));
+    else if (opcode == 0xa1)
+        set(instruction, PS_OP_MOVE, 0,
+            operand(PS_OPERAND_MEMORY, PS_X86_NO_REGISTER,
+                    as_address(reading, (uint64_t)reading->raw->raw.disp.value)));
+    else if (opcode == 0xc7 || (opcode & 0xf8) == 0xb8)
+        set(instruction, PS_OP_MOVE, opcode == 0xc7 ? rm_register(reading) : opcode_register(reading),
+            immediate(reading));
+}
+
+static void read_sum(const struct reading *reading, bool subtracts, struct ps_instruction *instruction)
+{
+    const uint8_t opcode = reading->raw->opcode;
+    if (opcode == 0x81 || opcode == 0x83 || opcode == 0x05) {
+        set(instruction, PS_OP_ADD, opcode == 0x05 ? 0 : rm_register(reading), immediate(reading));
+        instruction->source.value = subtracts ? -instruction->source.value : instruction->source.value;
+    } else if (opcode == 0x03) {
+        set(instruction, PS_OP_ADD, reg_field(reading), rm_field(reading));
+    } else if (opcode == 0x01) {
+        set(instruction, PS_OP_ADD, rm_register(reading),
+            operand(PS_OPERAND_REGISTER, reg_field(reading), 0));
+    }
+}
+
+static bool is_branch(const ZydisDecodedInstruction *raw)
+{
+    return raw->raw.imm[0].is_relative;
+}
+
+static void read_operation(const struct reading *reading, struct ps_instruction *instruction)
+{
+    const ZydisDecodedInstruction *raw = reading->raw;
+    switch (raw->mnemonic) {
+    case ZYDIS_MNEMONIC_CALL:
+        read_transfer(reading, PS_OP_CALL, instruction);
+        break;
+    case ZYDIS_MNEMONIC_JMP:
+        read_transfer(reading, PS_OP_JUMP, instruction);
+        break;
+    case ZYDIS_MNEMONIC_MOV:
+    case ZYDIS_MNEMONIC_MOVSXD:
+        read_move(reading, instruction);
+        break;
+    case ZYDIS_MNEMONIC_MOVZX:
+        set(instruction, PS_OP_MOVE_BYTE, reg_field(reading), rm_field(reading));
+        break;
+    case ZYDIS_MNEMONIC_LEA:
+        set(instruction, PS_OP_LOAD_ADDRESS, reg_field(reading), rm_field(reading));
+        break;
+    case ZYDIS_MNEMONIC_ADD:
+    case ZYDIS_MNEMONIC_SUB:
+        read_sum(reading, raw->mnemonic == ZYDIS_MNEMONIC_SUB, instruction);
+        break;
+    case ZYDIS_MNEMONIC_CMP:
+        if (raw->raw.imm[0].size)
+            set(instruction, PS_OP_COMPARE, PS_X86_NO_REGISTER, immediate(reading));
+        break;
+    case ZYDIS_MNEMONIC_PUSH:
+        instruction->operation = PS_OP_PUSH;
+        break;
+    case ZYDIS_MNEMONIC_POP:
+        instruction->operation = PS_OP_POP;
+        break;
+    case ZYDIS_MNEMONIC_LEAVE:
+        instruction->operation = PS_OP_LEAVE;
+        break;
+    case ZYDIS_MNEMONIC_RET:
+        instruction->operation = PS_OP_RETURN;
+        break;
+    case ZYDIS_MNEMONIC_NOP:
+        instruction->operation = PS_OP_NOP;
+        break;
+    case ZYDIS_MNEMONIC_INT3:
+        instruction->operation = PS_OP_BREAKPOINT;
+        break;
+    case ZYDIS_MNEMONIC_HLT:
+    case ZYDIS_MNEMONIC_UD2:
+        instruction->operation = PS_OP_HALT;
+        break;
+    default:
+        if (is_branch(raw))
+            set(instruction, PS_OP_BRANCH, PS_X86_NO_REGISTER, immediate(reading));
+    }
+}
+
+bool ps_decode(const struct ps_decoder *decoder, const uint8_t *bytes, size_t size, uint64_t va,
+               struct ps_instruction *instruction)
+{
+    ZydisDecodedInstruction raw;
+    if (!ZYAN_SUCCESS(ZydisDecoderDecodeInstruction(&decoder->zydis, NULL, bytes, size, &raw)))
+        return false;
+    const struct reading reading = {&raw, decoder->is_64, va + raw.length};
+    const bool is_wide = raw.raw.imm[0].size >= 32 && !raw.raw.imm[0].is_relative;
+    *instruction = (struct ps_instruction){
+        .length = raw.length,
+        .destination = PS_X86_NO_REGISTER,
+        .constant = is_wide ? as_address(&reading, raw.raw.imm[0].value.u) : 0,
+    };
+    read_operation(&reading, instruction);
+    return true;
+}
