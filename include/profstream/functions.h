@@ -11,6 +11,8 @@ struct ps_function {
     char *name;    // or NULL
     char *symbol;  // the name before demangling, or NULL if that changed nothing
     bool is_thunk;
+    bool is_discovered; // no list or symbol told of it
+    uint64_t owner;     // the start of the listed function that this is a distant piece of, or 0
     bool has_translation;
     uint64_t translation; // its start in the build that --also names
 };
@@ -34,6 +36,10 @@ bool ps_function_rename(struct ps_function *function, struct ps_text name, struc
 // Sorts by start, as the look-ups need, and merges the functions of one start: the first name and the first
 // size that were added hold.
 void ps_functions_sort(struct ps_functions *table);
+
+// Moves the functions of `more` into `table`, whose own names and sizes hold, and sorts it. Fails past the
+// limit.
+bool ps_functions_absorb(struct ps_functions *table, struct ps_functions *more, struct ps_error *error);
 
 // Returns the last function that starts at or before `va`, if it reaches that far, or NULL. One of unknown
 // size holds only its start.

@@ -29,12 +29,17 @@ bool ps_function_rename(struct ps_function *function, struct ps_text name, struc
     return true;
 }
 
+static bool fail_too_many(struct ps_error *error)
+{
+    return ps_fail(error, "more functions than the limit of %d", PS_MAX_FUNCTIONS);
+}
+
 struct ps_function *ps_functions_add(struct ps_functions *table, uint64_t start, uint64_t size,
                                      struct ps_text name, struct ps_error *error)
 {
     struct ps_function function = {.start = start, .size = PS_MIN(size, UINT64_MAX - start)};
     if (table->count == PS_MAX_FUNCTIONS) {
-        ps_fail(error, "more functions than the limit of %d", PS_MAX_FUNCTIONS);
+        fail_too_many(error);
         return NULL;
     }
     if (!ps_function_rename(&function, name, error))
@@ -82,6 +87,17 @@ void ps_functions_sort(struct ps_functions *table)
     free(order);
     free(table->items);
     *table = (struct ps_functions){sorted, count, count};
+}
+
+bool ps_functions_absorb(struct ps_functions *table, struct ps_functions *more, struct ps_error *error)
+{
+    table->items = ps_grow(table->items, &table->capacity, table->count + more->count, sizeof *table->items);
+    for (size_t i = 0; i < more->count; i++)
+        table->items[table->count++] = more->items[i];
+    more->count = 0;
+    ps_functions_free(more);
+    ps_functions_sort(table);
+    return table->count <= PS_MAX_FUNCTIONS || fail_too_many(error);
 }
 
 size_t ps_functions_rank(const struct ps_functions *table, uint64_t va)
