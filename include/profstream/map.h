@@ -10,6 +10,9 @@
 // A variable's bytes as a key. Its type must have no padding.
 #define PS_KEY(variable) ((struct ps_text){(const char *)&(variable), sizeof(variable)})
 
+// The hash that the table uses.
+uint64_t ps_hash(struct ps_text key);
+
 struct ps_map;
 
 // Each key gets `value_size` zeroed bytes; 0 makes a plain set. Destroying NULL does nothing, here and in

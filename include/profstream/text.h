@@ -37,6 +37,11 @@ static inline bool ps_text_is(struct ps_text text, const char *string)
     return ps_text_equal(text, ps_text_of(string));
 }
 
+static inline char ps_ascii_lower(char byte)
+{
+    return (char)(byte >= 'A' && byte <= 'Z' ? byte - 'A' + 'a' : byte);
+}
+
 // Byte order, as strcmp.
 int ps_text_compare(struct ps_text a, struct ps_text b);
 

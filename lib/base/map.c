@@ -76,9 +76,9 @@ size_t ps_map_bytes(const struct ps_map *map)
     return map->keys.length + map->count * (map->value_size + sizeof(size_t) + 3 * sizeof(struct slot));
 }
 
-static uint32_t hash_of(struct ps_text key)
+uint64_t ps_hash(struct ps_text key)
 {
-    return (uint32_t)XXH3_64bits(key.bytes, key.length);
+    return XXH3_64bits(key.bytes, key.length);
 }
 
 // Returns the slot that holds `key`, or the free one where it belongs.
@@ -125,7 +125,7 @@ static uint32_t append(struct ps_map *map, struct ps_text key)
 
 uint32_t ps_map_add(struct ps_map *map, struct ps_text key, bool *added)
 {
-    const uint32_t hash = hash_of(key);
+    const uint32_t hash = (uint32_t)ps_hash(key);
     struct slot *slot = probe(map, key, hash);
     if (added)
         *added = !slot->id_plus_one;
@@ -140,7 +140,7 @@ uint32_t ps_map_add(struct ps_map *map, struct ps_text key, bool *added)
 
 uint32_t ps_map_find(const struct ps_map *map, struct ps_text key)
 {
-    return probe(map, key, hash_of(key))->id_plus_one - 1;
+    return probe(map, key, (uint32_t)ps_hash(key))->id_plus_one - 1;
 }
 
 void *ps_map_at(struct ps_map *map, struct ps_text key)

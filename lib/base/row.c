@@ -50,7 +50,7 @@ bool ps_row_split_header(struct ps_row *row, struct ps_text line, const char *na
 
 static int fold(char byte)
 {
-    return byte == ' ' ? '_' : byte >= 'A' && byte <= 'Z' ? byte - 'A' + 'a' : byte;
+    return byte == ' ' ? '_' : ps_ascii_lower(byte);
 }
 
 size_t ps_row_column(const struct ps_row *row, const char *name)

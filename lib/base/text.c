@@ -9,11 +9,6 @@ static bool is_blank(char byte)
     return byte == ' ' || byte == '\t';
 }
 
-static int lower(char byte)
-{
-    return byte >= 'A' && byte <= 'Z' ? byte - 'A' + 'a' : byte;
-}
-
 static void drop(struct ps_text *text, size_t count)
 {
     text->bytes += count;
@@ -32,7 +27,7 @@ bool ps_text_equal_nocase(struct ps_text a, struct ps_text b)
     if (a.length != b.length)
         return false;
     for (size_t i = 0; i < a.length; i++)
-        if (lower(a.bytes[i]) != lower(b.bytes[i]))
+        if (ps_ascii_lower(a.bytes[i]) != ps_ascii_lower(b.bytes[i]))
             return false;
     return true;
 }

@@ -217,6 +217,22 @@ struct ps_program *ps_layout_locate(const struct ps_layout *layout, uint64_t add
     return NULL;
 }
 
+struct ps_routine *ps_layout_find_export(const struct ps_layout *layout, const struct ps_import *import,
+                                         bool *is_unnamed)
+{
+    for (size_t i = 0; i < layout->shelf.count; i++) {
+        const struct ps_program *program = layout->shelf.programs[i];
+        if (!program->is_loaded ||
+            (import->module && !ps_text_is_nocase(ps_text_of(program->module), import->module)))
+            continue;
+        const uint32_t id = ps_map_find(program->exports, ps_text_of(import->name));
+        if (id != PS_NO_ID)
+            return ps_program_routine_at(program, *(const uint64_t *)ps_map_value(program->exports, id));
+        *is_unnamed |= import->module != NULL;
+    }
+    return NULL;
+}
+
 bool ps_layout_is_code(const struct ps_layout *layout, const struct ps_program *program, uint64_t va)
 {
     const struct ps_image *image = program->image;

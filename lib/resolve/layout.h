@@ -37,6 +37,11 @@ bool ps_layout_settle(struct ps_layout *layout, struct ps_error *error);
 // preferred base, or leaves it as it was.
 struct ps_program *ps_layout_locate(const struct ps_layout *layout, uint64_t address, uint64_t *va);
 
+// Returns the function of a loaded program that `import` names, or NULL. Sets `*is_unnamed` if the import is
+// of such a program, but by ordinal.
+struct ps_routine *ps_layout_find_export(const struct ps_layout *layout, const struct ps_import *import,
+                                         bool *is_unnamed);
+
 // Says whether `va` lies in a `#code` range, or without any, in a code section of the program.
 bool ps_layout_is_code(const struct ps_layout *layout, const struct ps_program *program, uint64_t va);
 

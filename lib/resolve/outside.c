@@ -51,9 +51,10 @@ struct ps_outside_leaf ps_outside_leaf(struct ps_outside *outside, const struct 
     struct ps_outside_leaf leaf = {0};
     struct ps_buffer text = {0};
     ps_percent_decode(&text, sample->module);
-    leaf.module = ps_outside_keep(outside, ps_buffer_text(&text));
+    const struct ps_text module = ps_outside_keep(outside, ps_buffer_text(&text));
+    leaf.foreign = ps_foreign_of(module, (struct ps_text){0});
     text.length = 0;
-    ps_label_format(&(struct ps_label){.outside = true, .module = leaf.module}, &text);
+    ps_label_format(&(struct ps_label){.outside = true, .module = module}, &text);
     leaf.label = ps_outside_keep(outside, ps_buffer_text(&text));
     ps_buffer_free(&text);
     return leaf;

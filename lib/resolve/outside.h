@@ -6,7 +6,7 @@
 
 struct ps_outside_leaf {
     struct ps_text label;
-    struct ps_text module; // decoded; empty if no module holds the IP
+    struct ps_foreign foreign;
 };
 
 struct ps_outside;

@@ -2,6 +2,7 @@
 #include "program.h"
 
 #include "profstream/alloc.h"
+#include "profstream/discover.h"
 #include "profstream/exports.h"
 #include "profstream/label.h"
 
@@ -26,6 +27,10 @@ void ps_program_destroy(struct ps_program *program)
     for (size_t i = 0; program->routines && i < program->functions.count; i++)
         free((char *)program->routines[i].label.bytes);
     free(program->routines);
+    ps_map_destroy(program->exports);
+    free(program->imports);
+    ps_graph_destroy(program->graph);
+    ps_code_destroy(program->code);
     ps_functions_free(&program->functions);
     ps_image_destroy(program->image);
     free(program->export_id);
@@ -109,22 +114,61 @@ static bool read_exports(struct ps_program *program, const struct ps_resolve_opt
     return ok;
 }
 
+static bool analyse(struct ps_program *program, struct ps_error *error)
+{
+    const struct ps_image *image = program->image;
+    ps_code_destroy(program->code);
+    program->code = ps_discover_scan(image, &program->functions, error);
+    if (!program->code || !ps_discover_functions(program->code, &program->functions, error))
+        return false;
+    program->graph = ps_graph_create(program->code, &program->functions);
+    program->imports = ps_alloc(image->import_count, sizeof *program->imports);
+    for (size_t i = 0; i < image->import_count; i++)
+        program->imports[i] =
+            ps_foreign_of(ps_text_of(image->imports[i].module), ps_text_of(image->imports[i].name));
+    program->exports = ps_map_create(sizeof(uint64_t));
+    for (const struct ps_symbol *symbol = image->symbols; symbol < image->symbols + image->symbol_count;
+         symbol++)
+        if (symbol->is_exported && symbol->name)
+            *(uint64_t *)ps_map_at(program->exports, ps_text_of(symbol->name)) = symbol->va;
+    return true;
+}
+
+static void make_routines(struct ps_program *program)
+{
+    program->routines = ps_alloc(program->functions.count, sizeof *program->routines);
+    for (uint32_t i = 0; i < program->functions.count; i++) {
+        const struct ps_function *function = &program->functions.items[i];
+        program->routines[i] = (struct ps_routine){
+            .function = function,
+            .program = program,
+            .whole =
+                function->owner ? ps_program_routine_at(program, function->owner) : &program->routines[i],
+            .is_taken = program->graph && ps_graph_is_taken(program->graph, i),
+        };
+    }
+}
+
 bool ps_program_prepare(struct ps_program *program, const struct ps_resolve_options *options,
                         const char *export_id, struct ps_error *error)
 {
     if (program->routines)
         return true;
+    const bool is_chain = options->method == PS_METHOD_CHAIN;
     ps_functions_free(&program->functions);
-    if (!options->exports_folder)
-        return ps_fail_placed(error, "%s: its functions are unknown; give --exports DIR",
+    if (!options->exports_folder && !is_chain)
+        return ps_fail_placed(error, "%s: the classic method needs its functions; give --exports DIR",
                               program->image->path);
-    if (!read_exports(program, options, export_id, error))
+    if ((options->exports_folder && !read_exports(program, options, export_id, error)) ||
+        (is_chain && !analyse(program, error)))
         return false;
-    program->routines = ps_alloc(program->functions.count, sizeof *program->routines);
-    for (size_t i = 0; i < program->functions.count; i++)
-        program->routines[i] =
-            (struct ps_routine){.function = &program->functions.items[i], .program = program};
+    make_routines(program);
     return true;
+}
+
+const struct ps_reach *ps_routine_reach(const struct ps_routine *routine)
+{
+    return ps_graph_reach(routine->program->graph, (uint32_t)(routine - routine->program->routines));
 }
 
 struct ps_routine *ps_program_routine_at(const struct ps_program *program, uint64_t va)
@@ -137,7 +181,7 @@ struct ps_text ps_routine_label(struct ps_routine *routine, const char *also_id)
 {
     if (routine->label.bytes)
         return routine->label;
-    const struct ps_function *function = routine->function;
+    const struct ps_function *function = routine->whole->function;
     const struct ps_label label = {
         .module = ps_text_of(routine->program->is_first ? NULL : routine->program->module),
         .name = ps_text_of(function->name),

@@ -2,20 +2,27 @@
 #ifndef PROFSTREAM_RESOLVE_PROGRAM_H
 #define PROFSTREAM_RESOLVE_PROGRAM_H
 
+#include "imports.h"
 #include "profstream/digest.h"
 #include "profstream/functions.h"
+#include "profstream/graph.h"
 #include "profstream/image.h"
+#include "profstream/map.h"
 #include "profstream/resolver.h"
 
 // What the resolver keeps for each function. A routine's address is its identity across programs.
 struct ps_routine {
     const struct ps_function *function;
     struct ps_program *program;
-    struct ps_text label;  // once it was announced
-    uint32_t announced_in; // the placement in which its `#function` note went out
+    struct ps_routine *whole; // itself, or the function that it is a distant piece of
+    struct ps_text label;     // once it was announced
+    uint32_t announced_in;    // the placement in which its `#function` note went out
+
+    bool is_taken; // a call through a pointer can lead to it
 
     // A method's working state for one sample. It is stale unless `stamp` is that sample's.
     uint32_t place;
+    int32_t score;
     uint64_t stamp;
 };
 
@@ -30,20 +37,17 @@ struct ps_program {
     struct ps_functions functions;
     struct ps_routine *routines; // one a function; NULL until the program is first needed
 
+    // For the chain method.
+    struct ps_code *code;
+    struct ps_graph *graph;
+    struct ps_foreign *imports; // beside the image's
+    struct ps_map *exports;     // by name; each value is an address
+
     bool is_loaded, is_exe;
     bool is_base_assumed;
     uint64_t load_base;
     char *module;       // its name in the process
     uint32_t placement; // counts the times that it was loaded
-};
-
-// A word that could be a return address, with what a method needs to know of the call before it.
-struct ps_return {
-    uint64_t va;
-    struct ps_routine *routine; // that holds it
-    struct ps_routine *callee;  // of a direct call, if known
-    const struct ps_section *target_section;
-    bool is_direct;
 };
 
 // Opens and hashes the image.
@@ -57,6 +61,9 @@ bool ps_program_prepare(struct ps_program *program, const struct ps_resolve_opti
 
 // Returns the routine that holds `va`, or NULL.
 struct ps_routine *ps_program_routine_at(const struct ps_program *program, uint64_t va);
+
+// Returns all that can be running just inside a call to the routine. Only for the chain method.
+const struct ps_reach *ps_routine_reach(const struct ps_routine *routine);
 
 // Makes the routine's label, if it has none yet, and returns it.
 struct ps_text ps_routine_label(struct ps_routine *routine, const char *also_id);

@@ -1,6 +1,7 @@
 // The resolver's sink: notes in, notes out, and each sample given its stack.
 #include "profstream/resolver.h"
 
+#include "chain.h"
 #include "classic.h"
 #include "profstream/alloc.h"
 #include "verdicts.h"
@@ -15,6 +16,8 @@ struct ps_resolver {
     struct ps_verdicts *verdicts;
     struct ps_buffer waiting; // notes, a line each
     bool has_settled;         // for any capture
+
+    struct ps_map *roots; // by thread id; each value points to its start function
 
     struct ps_walk walk;
     uint64_t words[PS_MAX_WORDS];
@@ -37,6 +40,7 @@ struct ps_resolver *ps_resolver_create(const struct ps_resolve_options *options,
     struct ps_resolver *resolver = ps_alloc(1, sizeof *resolver);
     resolver->options = options;
     resolver->next = next;
+    resolver->roots = ps_map_create(sizeof(struct ps_routine *));
     resolver->verdicts = ps_verdicts_create(&resolver->layout);
     if (ps_layout_open(&resolver->layout, options, (struct ps_sink){resolver, .note = send_or_hold}, error))
         return resolver;
@@ -49,10 +53,28 @@ void ps_resolver_destroy(struct ps_resolver *resolver)
     if (!resolver)
         return;
     ps_verdicts_destroy(resolver->verdicts);
+    ps_map_destroy(resolver->roots);
     ps_layout_close(&resolver->layout);
     ps_buffer_free(&resolver->waiting);
     ps_buffer_free(&resolver->stack);
     free(resolver);
+}
+
+// A later thread may reuse an id, with another start or none.
+static bool set_root(struct ps_resolver *resolver, const struct ps_note *note, struct ps_routine *root,
+                     struct ps_error *error)
+{
+    uint64_t tid = 0;
+    if (ps_note_number(note, "tid", &tid) && (root || ps_map_find(resolver->roots, PS_KEY(tid)) != PS_NO_ID))
+        *(struct ps_routine **)ps_map_at(resolver->roots, PS_KEY(tid)) = root;
+    return ps_map_count(resolver->roots) <= PS_MAX_THREADS ||
+           ps_fail(error, "more threads than the limit of %d", PS_MAX_THREADS);
+}
+
+static const struct ps_routine *root_of(const struct ps_resolver *resolver, uint64_t tid)
+{
+    const uint32_t id = ps_map_find(resolver->roots, PS_KEY(tid));
+    return id == PS_NO_ID ? NULL : *(struct ps_routine **)ps_map_value(resolver->roots, id);
 }
 
 static bool pass_thread(struct ps_resolver *resolver, const struct ps_note *note, struct ps_error *error)
@@ -61,6 +83,8 @@ static bool pass_thread(struct ps_resolver *resolver, const struct ps_note *note
     const struct ps_program *program =
         ps_note_number(note, "start", &start) ? ps_layout_locate(&resolver->layout, start, &va) : NULL;
     struct ps_routine *routine = program ? ps_program_routine_at(program, va) : NULL;
+    if (!set_root(resolver, note, routine, error))
+        return false;
     if (!routine)
         return ps_sink_note(&resolver->next, note, error);
     struct ps_note_draft labelled = ps_note_start_from(note);
@@ -93,6 +117,7 @@ static bool settle(struct ps_resolver *resolver, struct ps_error *error)
         return false;
     }
     resolver->has_settled = true;
+    ps_map_clear(resolver->roots);
     return release_notes(resolver, error);
 }
 
@@ -116,12 +141,12 @@ static bool take_note(void *context, const struct ps_note *note, struct ps_error
 
 static bool announce(struct ps_resolver *resolver, struct ps_routine *routine, struct ps_error *error)
 {
-    const struct ps_function *function = routine->function;
+    const struct ps_function *function = routine->function, *whole = routine->whole->function;
     struct ps_note_draft note = ps_note_start(PS_NOTE_FUNCTION);
     ps_note_add_text(&note, "module", ps_text_of(routine->program->module));
     ps_note_add_hex(&note, "start", function->start);
     ps_note_add_hex(&note, "end", ps_functions_end(&routine->program->functions, function));
-    ps_note_add_text(&note, "symbol", ps_text_of(function->symbol ? function->symbol : function->name));
+    ps_note_add_text(&note, "symbol", ps_text_of(whole->symbol ? whole->symbol : whole->name));
     ps_note_add_label(&note, ps_routine_label(routine, resolver->options->also_id));
     routine->announced_in = routine->program->placement;
     return ps_sink_send(&resolver->next, &note, error);
@@ -164,12 +189,15 @@ static bool take_sample(void *context, const struct ps_sample *raw, struct ps_er
     const struct ps_leaf *leaf = ps_verdicts_apply(resolver->verdicts, raw, walk, error);
     if (!leaf)
         return false;
-    ps_classic_choose(walk, resolver->options->keeps_recursion);
+    walk->root = root_of(resolver, raw->tid);
+    (resolver->options->method == PS_METHOD_CHAIN ? ps_chain_choose : ps_classic_choose)(
+        walk, resolver->options->keeps_recursion);
     if (!spell_stack(resolver, leaf, error))
         return false;
 
     struct ps_sample sample = *raw;
-    sample.flags = (raw->flags & ~(PS_FLAG_OUTSIDE | PS_FLAG_BROKEN)) | (leaf->routine ? 0 : PS_FLAG_OUTSIDE);
+    sample.flags = (raw->flags & ~(PS_FLAG_OUTSIDE | PS_FLAG_BROKEN)) |
+                   (leaf->routine ? 0 : PS_FLAG_OUTSIDE) | (walk->is_broken ? PS_FLAG_BROKEN : 0);
     sample.ip = leaf->va;
     sample.word_count = walk->caller_count;
     sample.words = resolver->words;

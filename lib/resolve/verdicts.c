@@ -2,6 +2,7 @@
 // again.
 #include "verdicts.h"
 
+#include "chain.h"
 #include "classic.h"
 #include "profstream/alloc.h"
 
@@ -79,10 +80,12 @@ static bool judge_word(const struct ps_verdicts *verdicts, uint64_t word, struct
                        struct ps_error *error)
 {
     uint64_t va = 0;
-    const struct ps_program *program = ps_layout_locate(verdicts->layout, word, &va);
+    struct ps_program *program = ps_layout_locate(verdicts->layout, word, &va);
     slot->word = word;
     slot->age = verdicts->age;
-    slot->is_return = program && ps_classic_judge(verdicts->layout, program, va, &slot->verdict);
+    slot->is_return =
+        program && (program->graph ? ps_chain_judge(verdicts->layout, program, va, &slot->verdict)
+                                   : ps_classic_judge(verdicts->layout, program, va, &slot->verdict));
     return !program || ps_image_check(program->image, error);
 }
 
@@ -110,6 +113,8 @@ const struct ps_leaf *ps_verdicts_apply(struct ps_verdicts *verdicts, const stru
     }
     walk->stamp++;
     walk->leaf = leaf->verdict.routine;
+    walk->foreign_leaf = &leaf->verdict.outside.foreign;
+    walk->is_cut_short = sample->flags & PS_FLAG_SCAN_LIMIT;
     walk->return_count = count;
     return &leaf->verdict;
 }
