@@ -22,6 +22,7 @@ struct ps_resolve_options {
     const char *also_id;
     enum ps_method method;
     bool keeps_recursion;
+    bool keeps_mangling;
     bool force; // go on when hashes disagree
 };
 
