@@ -39,6 +39,9 @@ static inline bool ps_output_drain(struct ps_output *output, struct ps_error *er
 // Flushes and closes, and puts a file in place. The output is released even on failure.
 bool ps_output_close(struct ps_output *output, struct ps_error *error);
 
+// Closes the output if `ok`, and abandons it otherwise. Returns whether all went well.
+bool ps_output_finish(struct ps_output *output, bool ok, struct ps_error *error);
+
 // Releases the output without writing more. A file that it was to replace stays as it was.
 void ps_output_abandon(struct ps_output *output);
 

@@ -39,4 +39,8 @@ struct ps_sink ps_resolver_sink(struct ps_resolver *resolver);
 // Passes on the notes that still wait. Call it at the end of the input.
 bool ps_resolver_finish(struct ps_resolver *resolver, struct ps_error *error);
 
+// If `function` is `0x` and an address, sends the `#function` note of the one that holds it, sampled or not,
+// and fails if none does.
+bool ps_resolver_announce(struct ps_resolver *resolver, const char *function, struct ps_error *error);
+
 #endif

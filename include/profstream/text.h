@@ -76,6 +76,9 @@ struct ps_text ps_text_basename(struct ps_text path);
 bool ps_text_decimal(struct ps_text text, uint64_t *value);
 bool ps_text_hex(struct ps_text text, uint64_t *value); // with or without 0x, in either case
 
+// The same, where the 0x must be there.
+bool ps_text_address(struct ps_text text, uint64_t *value);
+
 // Returns a NUL-terminated copy, which the caller frees.
 char *ps_text_copy(struct ps_text text);
 

@@ -147,6 +147,13 @@ bool ps_output_close(struct ps_output *output, struct ps_error *error)
     return check(output, error);
 }
 
+bool ps_output_finish(struct ps_output *output, bool ok, struct ps_error *error)
+{
+    if (!ok)
+        ps_output_abandon(output);
+    return ok && ps_output_close(output, error);
+}
+
 void ps_output_abandon(struct ps_output *output)
 {
     let_go(output);

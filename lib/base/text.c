@@ -134,11 +134,14 @@ bool ps_text_decimal(struct ps_text text, uint64_t *value)
     return read_number(text, 10, value);
 }
 
+bool ps_text_address(struct ps_text text, uint64_t *value)
+{
+    return (ps_text_skip(&text, "0x") || ps_text_skip(&text, "0X")) && read_number(text, 16, value);
+}
+
 bool ps_text_hex(struct ps_text text, uint64_t *value)
 {
-    if (!ps_text_skip(&text, "0x"))
-        ps_text_skip(&text, "0X");
-    return read_number(text, 16, value);
+    return ps_text_address(text, value) || read_number(text, 16, value);
 }
 
 char *ps_text_copy(struct ps_text text)

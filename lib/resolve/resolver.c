@@ -221,3 +221,19 @@ bool ps_resolver_finish(struct ps_resolver *resolver, struct ps_error *error)
         ps_layout_warn_unused(&resolver->layout, error);
     return true;
 }
+
+bool ps_resolver_announce(struct ps_resolver *resolver, const char *function, struct ps_error *error)
+{
+    const struct ps_shelf *shelf = &resolver->layout.shelf;
+    uint64_t va = 0;
+    if (!ps_text_address(ps_text_of(function), &va))
+        return true;
+    for (size_t i = 0; i < shelf->count; i++) {
+        struct ps_routine *routine =
+            shelf->programs[i]->placement ? ps_program_routine_at(shelf->programs[i], va) : NULL;
+        if (routine)
+            return announce(resolver, routine, error);
+    }
+    return ps_fail(error, "%s is in no function of the program; give an address as a disassembler shows it",
+                   function);
+}

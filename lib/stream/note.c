@@ -26,8 +26,7 @@ static const struct {
 
 static bool read_number(struct ps_text text, uint64_t *value)
 {
-    const bool hex = ps_text_starts(text, "0x") || ps_text_starts(text, "0X");
-    return hex ? ps_text_hex(text, value) : ps_text_decimal(text, value);
+    return ps_text_address(text, value) || ps_text_decimal(text, value);
 }
 
 static struct ps_text find_value(struct ps_text line, struct ps_text key)

@@ -33,8 +33,7 @@ struct ps_query *ps_query_create(const char *text)
     struct ps_query *query = ps_alloc(1, sizeof *query);
     const struct ps_text whole = ps_text_of(text);
     query->text = text;
-    query->is_address =
-        (ps_text_starts(whole, "0x") || ps_text_starts(whole, "0X")) && ps_text_hex(whole, &query->address);
+    query->is_address = ps_text_address(whole, &query->address);
     query->is_label = ps_label_parse(whole).has_start;
     query->matches = ps_labels_create();
     if (query->is_address)
