@@ -25,6 +25,8 @@ enum ps_operation {
     PS_OP_MOVE_BYTE,    // destination = the byte at source
     PS_OP_LOAD_ADDRESS, // destination = the address of source
     PS_OP_ADD,          // destination += source; a subtracted immediate comes negated
+    PS_OP_ALIGN,        // destination &= the immediate
+    PS_OP_OVERWRITE,    // destination = something that is not followed
     PS_OP_COMPARE,      // with the immediate
 };
 

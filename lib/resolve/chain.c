@@ -38,6 +38,7 @@ bool ps_chain_judge(const struct ps_layout *layout, struct ps_program *program, 
     *found = (struct ps_return){.va = va, .routine = ps_program_routine_at(program, va - 1)};
     if (!found->routine || !ps_graph_call_before(program->graph, va, &found->call))
         return false;
+    found->frame = ps_routine_frame(found->routine, va - 1);
     follow_import(layout, program, found);
     return true;
 }

@@ -16,13 +16,15 @@ struct ps_return {
         };
         struct ps_call call; // chain
     };
+    struct ps_stack_frame frame; // chain: of `routine`, during the call
     bool enters_program; // chain: it calls an import of another program, though which function is unknown
 };
 
 struct ps_walk {
-    uint64_t stamp;                         // differs for every sample, and is never 0
-    struct ps_routine *leaf;                // NULL outside the program
-    const struct ps_foreign *foreign_leaf;  // otherwise
+    uint64_t stamp;                        // differs for every sample, and is never 0
+    struct ps_routine *leaf;               // NULL outside the program
+    const struct ps_foreign *foreign_leaf; // otherwise
+    struct ps_stack_frame leaf_frame;
     const struct ps_routine *root;          // the thread's start function, or NULL
     bool is_cut_short;                      // the scan stopped at its limit
     struct ps_return returns[PS_MAX_WORDS]; // innermost first

@@ -29,6 +29,7 @@ void ps_program_destroy(struct ps_program *program)
     free(program->routines);
     ps_map_destroy(program->exports);
     free(program->imports);
+    ps_stack_frames_destroy(program->frames);
     ps_graph_destroy(program->graph);
     ps_code_destroy(program->code);
     ps_functions_free(&program->functions);
@@ -122,6 +123,7 @@ static bool analyse(struct ps_program *program, struct ps_error *error)
     if (!program->code || !ps_discover_functions(program->code, &program->functions, error))
         return false;
     program->graph = ps_graph_create(program->code, &program->functions);
+    program->frames = ps_stack_frames_create(program->code, &program->functions);
     program->imports = ps_alloc(image->import_count, sizeof *program->imports);
     for (size_t i = 0; i < image->import_count; i++)
         program->imports[i] =
@@ -169,6 +171,11 @@ bool ps_program_prepare(struct ps_program *program, const struct ps_resolve_opti
 const struct ps_reach *ps_routine_reach(const struct ps_routine *routine)
 {
     return ps_graph_reach(routine->program->graph, (uint32_t)(routine - routine->program->routines));
+}
+
+struct ps_stack_frame ps_routine_frame(const struct ps_routine *routine, uint64_t va)
+{
+    return ps_stack_frame_at(routine->program->frames, (uint32_t)(routine - routine->program->routines), va);
 }
 
 struct ps_routine *ps_program_routine_at(const struct ps_program *program, uint64_t va)

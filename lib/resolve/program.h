@@ -9,6 +9,7 @@
 #include "profstream/image.h"
 #include "profstream/map.h"
 #include "profstream/resolver.h"
+#include "profstream/stack_frame.h"
 
 // What the resolver keeps for each function. A routine's address is its identity across programs.
 struct ps_routine {
@@ -40,6 +41,7 @@ struct ps_program {
     // For the chain method.
     struct ps_code *code;
     struct ps_graph *graph;
+    struct ps_stack_frames *frames;
     struct ps_foreign *imports; // beside the image's
     struct ps_map *exports;     // by name; each value is an address
 
@@ -64,6 +66,9 @@ struct ps_routine *ps_program_routine_at(const struct ps_program *program, uint6
 
 // Returns all that can be running just inside a call to the routine. Only for the chain method.
 const struct ps_reach *ps_routine_reach(const struct ps_routine *routine);
+
+// Returns its stack frame at `va`. Only for the chain method.
+struct ps_stack_frame ps_routine_frame(const struct ps_routine *routine, uint64_t va);
 
 // Makes the routine's label, if it has none yet, and returns it.
 struct ps_text ps_routine_label(struct ps_routine *routine, const char *also_id);

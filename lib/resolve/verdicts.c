@@ -71,6 +71,8 @@ static bool judge_leaf(struct ps_verdicts *verdicts, const struct ps_sample *sam
                                .module = ps_outside_keep(verdicts->outside, sample->module)};
     const struct ps_program *program = ps_layout_locate(verdicts->layout, sample->ip, &slot->verdict.va);
     slot->verdict.routine = program ? ps_program_routine_at(program, slot->verdict.va) : NULL;
+    if (slot->verdict.routine && program->frames)
+        slot->verdict.frame = ps_routine_frame(slot->verdict.routine, slot->verdict.va);
     if (!slot->verdict.routine)
         slot->verdict.outside = ps_outside_leaf(verdicts->outside, sample);
     return true;
@@ -113,6 +115,7 @@ const struct ps_leaf *ps_verdicts_apply(struct ps_verdicts *verdicts, const stru
     }
     walk->stamp++;
     walk->leaf = leaf->verdict.routine;
+    walk->leaf_frame = leaf->verdict.frame;
     walk->foreign_leaf = &leaf->verdict.outside.foreign;
     walk->is_cut_short = sample->flags & PS_FLAG_SCAN_LIMIT;
     walk->return_count = count;

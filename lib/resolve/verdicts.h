@@ -8,6 +8,7 @@
 struct ps_leaf {
     uint64_t va;                    // the IP as a resolved line has it
     struct ps_routine *routine;     // NULL outside the program
+    struct ps_stack_frame frame;    // of that routine, for the chain method
     struct ps_outside_leaf outside; // otherwise
 };
 

@@ -132,6 +132,9 @@ static void read_sum(const struct reading *reading, bool subtracts, struct ps_in
     if (opcode == 0x81 || opcode == 0x83 || opcode == 0x05) {
         set(instruction, PS_OP_ADD, opcode == 0x05 ? 0 : rm_register(reading), immediate(reading));
         instruction->source.value = subtracts ? -instruction->source.value : instruction->source.value;
+    } else if (opcode == 0x2b || opcode == 0x29) {
+        set(instruction, PS_OP_OVERWRITE, opcode == 0x2b ? reg_field(reading) : rm_register(reading),
+            rm_field(reading));
     } else if (opcode == 0x03) {
         set(instruction, PS_OP_ADD, reg_field(reading), rm_field(reading));
     } else if (opcode == 0x01) {
@@ -168,6 +171,18 @@ static void read_operation(const struct reading *reading, struct ps_instruction 
     case ZYDIS_MNEMONIC_ADD:
     case ZYDIS_MNEMONIC_SUB:
         read_sum(reading, raw->mnemonic == ZYDIS_MNEMONIC_SUB, instruction);
+        break;
+    case ZYDIS_MNEMONIC_AND:
+        if (raw->opcode == 0x81 || raw->opcode == 0x83)
+            set(instruction, PS_OP_ALIGN, rm_register(reading), immediate(reading));
+        break;
+    case ZYDIS_MNEMONIC_XCHG:
+    case ZYDIS_MNEMONIC_ENTER:
+    case ZYDIS_MNEMONIC_PUSHAD:
+    case ZYDIS_MNEMONIC_PUSHFD:
+    case ZYDIS_MNEMONIC_PUSHFQ:
+        if (raw->mnemonic != ZYDIS_MNEMONIC_XCHG || raw->opcode == 0x94)
+            set(instruction, PS_OP_OVERWRITE, PS_X86_STACK_POINTER, (struct ps_operand){0});
         break;
     case ZYDIS_MNEMONIC_CMP:
         if (raw->raw.imm[0].size)
