@@ -7,7 +7,7 @@
 #include <stdint.h>
 
 enum { PS_X86_LONGEST = 15, PS_X86_REGISTERS = 16, PS_X86_STACK_POINTER = 4, PS_X86_FRAME_POINTER = 5 };
-enum { PS_X86_NO_REGISTER = PS_X86_REGISTERS };
+enum { PS_X86_NO_REGISTER = PS_X86_REGISTERS, PS_X86_LONG_JUMP = 5 };
 
 enum ps_operation {
     PS_OP_OTHER,

@@ -4,6 +4,8 @@
 #include "bounds.h"
 #include "profstream/alloc.h"
 
+enum { ENTERED = PS_TRAIT_CALLED | PS_TRAIT_POINTED };
+
 struct regions {
     struct ps_region *items;
     size_t count, capacity;
@@ -56,6 +58,25 @@ static void open_region(struct regions *regions, struct ps_region region)
     regions->items[regions->count++] = region;
 }
 
+// Returns the mark that stops control just before `rva`, or NULL.
+static const struct ps_mark *stop_before(const struct ps_code *code, uint32_t rva)
+{
+    const size_t next = ps_code_first_mark(code, rva);
+    const struct ps_mark *mark = next ? &code->marks[next - 1] : NULL;
+    return mark && ps_mark_stops(mark) && ps_mark_end(mark) == rva ? mark : NULL;
+}
+
+// Ghidra's size counts a function's distant pieces too. It then ends at no particular place, and may cover
+// the start of the next function. Any other call's target within it is a block of its own, such as a
+// __finally.
+static bool is_past_function(const struct ps_code *code, uint32_t rva, uint32_t listed_end)
+{
+    const struct ps_mark *stop = rva < listed_end ? stop_before(code, rva) : NULL;
+    return rva >= listed_end ||
+           (stop && (stop->kind == PS_MARK_PADDING ||
+                     (rva % PS_FUNCTION_ALIGNMENT == 0 && !stop_before(code, listed_end))));
+}
+
 // A region runs from one certain start to the next: a known function, or a call's target outside any.
 static void find_regions(const struct ps_code *code, const struct ps_functions *table,
                          const struct ps_code_section *section, struct regions *regions)
@@ -71,8 +92,11 @@ static void find_regions(const struct ps_code *code, const struct ps_functions *
         const struct ps_function *known = ps_functions_starting(table, code->image->base + rva);
         if (known)
             listed_end = known->size ? rva + (uint32_t)PS_MIN(known->size, end - rva) : 0;
-        if (known || ((traits & called) == called && rva >= listed_end))
-            open_region(regions, (struct ps_region){rva, end, known ? listed_end : 0, true});
+        else if ((traits & called) == called && is_past_function(code, rva, listed_end))
+            listed_end = 0;
+        else
+            continue;
+        open_region(regions, (struct ps_region){rva, end, listed_end, true});
     }
 }
 
@@ -123,7 +147,12 @@ static bool name_stub(const struct ps_code *code, struct ps_function *function, 
     return !import || ps_function_rename(function, ps_text_of(import->name), error);
 }
 
-// Returns the listed function that `jump` shows `*piece` to be a distant piece of, if it does. No compiler
+static bool has_traits(const struct ps_code *code, const struct ps_function *function, uint8_t traits)
+{
+    return ps_code_traits(code, function->start - code->image->base) & traits;
+}
+
+// Returns the function that `jump` shows `*piece` to be a distant piece of, if it does. No compiler
 // enters another function by a conditional jump, or other than at its start.
 static const struct ps_function *owner_shown_by(const struct ps_code *code, const struct ps_functions *table,
                                                 const struct ps_mark *jump, const struct ps_function **piece)
@@ -131,13 +160,18 @@ static const struct ps_function *owner_shown_by(const struct ps_code *code, cons
     const uint64_t base = code->image->base;
     const struct ps_function *from = ps_functions_at(table, base + jump->rva);
     const struct ps_function *to = ps_functions_at(table, base + jump->target);
-    if (!from || !to || from->is_discovered == to->is_discovered)
+    if (!from || !to || (!from->is_discovered && !to->is_discovered))
         return NULL;
-    *piece = to->is_discovered ? to : from;
-    const bool is_entered =
-        ps_code_traits(code, (*piece)->start - base) & (PS_TRAIT_CALLED | PS_TRAIT_POINTED);
-    const bool belongs = to->is_discovered ? jump->kind == PS_MARK_BRANCH : base + jump->target != to->start;
-    return is_entered || !belongs ? NULL : to->is_discovered ? from : to;
+    // With no list to say which is a function, the piece must be both branched to and jump back.
+    const bool is_listed = from->is_discovered != to->is_discovered;
+    const bool goes_out = is_listed && to->is_discovered;
+    *piece = goes_out ? to : from;
+    if (has_traits(code, *piece, ENTERED) ||
+        !(is_listed || (has_traits(code, from, PS_TRAIT_BRANCHED) && has_traits(code, to, ENTERED))))
+        return NULL;
+    if (goes_out)
+        return jump->kind == PS_MARK_BRANCH ? from : NULL;
+    return base + jump->target != to->start ? to : NULL;
 }
 
 static void find_owners(const struct ps_code *code, const struct ps_bounds *bounds,

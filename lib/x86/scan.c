@@ -3,11 +3,14 @@
 // It sweeps in address order, which is fast and misses nothing, and stays in step through data by way of
 // anchors: known function starts, and the targets of the calls and jumps seen so far. Code that is not yet
 // known to be reached gives way to any anchor inside its instruction; code that is, only to a known start.
+// An anchor that turns up after the sweep has misread or skipped its bytes gets a short second reading.
+#include "patches.h"
 #include "tables.h"
 
 #include "profstream/alloc.h"
 
-enum { WINDOW_BYTES = 256 << 10, LOOKAHEAD_BYTES = 64, BOUND_REACH_BYTES = 48, FUNCTION_ALIGNMENT = 16 };
+enum { WINDOW_BYTES = 256 << 10, LOOKAHEAD_BYTES = 64, BOUND_REACH_BYTES = 48 };
+enum { PATCH_WINDOW_BYTES = 512 };
 enum { ENTRIES = PS_TRAIT_START | PS_TRAIT_CALLED, ANCHORS = ENTRIES | PS_TRAIT_JUMPED | PS_TRAIT_BRANCHED };
 
 struct scan {
@@ -16,7 +19,7 @@ struct scan {
     struct ps_decoder *decoder;
     struct ps_code_section *section;
     struct ps_buffer window;
-    uint32_t window_start, window_end;
+    uint32_t window_start, window_end, window_bytes;
 
     uint32_t at;     // the RVA of the next instruction
     bool is_reached; // control is known to get there
@@ -29,6 +32,7 @@ struct scan {
     uint64_t compared; // with, last
     uint32_t bound, bound_rva;
     uint64_t pushed; // by the instruction before, if it pushed a constant
+    uint32_t recent_slots[1024];
 };
 
 static uint8_t *traits_here(const struct scan *scan)
@@ -47,7 +51,7 @@ static const uint8_t *bytes_here(struct scan *scan)
     if (scan->at >= scan->window_end ||
         (scan->window_end - scan->at < LOOKAHEAD_BYTES && scan->window_end < section_end(scan))) {
         const struct ps_cursor read =
-            ps_image_read(scan->image, scan->image->base + scan->at, WINDOW_BYTES, &scan->window);
+            ps_image_read(scan->image, scan->image->base + scan->at, scan->window_bytes, &scan->window);
         scan->window_start = scan->at;
         scan->window_end = scan->at + (uint32_t)read.size;
     }
@@ -67,6 +71,7 @@ static struct ps_mark *add_mark(struct scan *scan, enum ps_mark_kind kind, uint8
     if (code->mark_count == code->mark_capacity)
         code->marks = ps_grow(code->marks, &code->mark_capacity, code->mark_count + 1, sizeof *code->marks);
     struct ps_mark *mark = &code->marks[code->mark_count++];
+    scan->flags |= scan->is_reached ? PS_MARK_IS_REACHED : 0;
     *mark =
         (struct ps_mark){scan->at, (uint32_t)PS_MIN(target, UINT32_MAX), length, (uint8_t)kind, scan->flags};
     scan->flags = 0;
@@ -109,8 +114,9 @@ static bool is_filler(const struct scan *scan, const struct ps_instruction *inst
         return false;
     // A function that can be patched while it runs starts with `mov edi, edi`.
     if (instruction->operation == PS_OP_MOVE)
-        return is_same && source->kind == PS_OPERAND_REGISTER && scan->at % FUNCTION_ALIGNMENT != 0 &&
-               (instruction->destination != 7 || scan->at % FUNCTION_ALIGNMENT == FUNCTION_ALIGNMENT - 2);
+        return is_same && source->kind == PS_OPERAND_REGISTER && scan->at % PS_FUNCTION_ALIGNMENT != 0 &&
+               (instruction->destination != 7 ||
+                scan->at % PS_FUNCTION_ALIGNMENT == PS_FUNCTION_ALIGNMENT - 2);
     return instruction->operation == PS_OP_LOAD_ADDRESS ? is_same : bytes[0] == 0x05;
 }
 
@@ -270,14 +276,78 @@ static void step(struct scan *scan, const uint8_t *bytes)
         take(scan, &instruction);
 }
 
-static void scan_section(struct scan *scan, struct ps_code_section *section)
+static void move_to(struct scan *scan, uint32_t rva, bool is_reached, uint32_t window_bytes)
 {
-    scan->section = section;
-    scan->at = scan->window_start = scan->window_end = section->rva;
-    scan->is_reached = scan->is_flowing = false;
-    scan->is_between = true;
+    scan->section = ps_code_section_at(scan->code, rva);
+    scan->at = scan->window_start = scan->window_end = rva;
+    scan->window_bytes = window_bytes;
+    scan->is_reached = is_reached;
+    scan->is_between = !is_reached;
+    scan->is_flowing = false;
+    scan->flags = 0;
+    scan->furthest_branch = 0;
+    scan->pushed = 0;
+}
+
+static void scan_section(struct scan *scan, const struct ps_code_section *section)
+{
+    move_to(scan, section->rva, false, WINDOW_BYTES);
     for (const uint8_t *bytes; scan->at < section_end(scan) && (bytes = bytes_here(scan));)
         step(scan, bytes);
+}
+
+// Reads from `rva` until control stops, or runs into code that was read in step.
+static void patch(struct scan *scan, struct ps_patches *patches, uint64_t rva, bool is_entry)
+{
+    const uint8_t settled = PS_TRAIT_INSTRUCTION | PS_TRAIT_DATA;
+    const struct ps_code_section *section = ps_code_section_at(scan->code, rva);
+    if (!section || (section->traits[rva - section->rva] & settled) ||
+        ps_patches_hold(patches, (uint32_t)rva))
+        return;
+    // What was misread as the instruction around an entry is data, and does not run on into it.
+    if (is_entry && ps_patches_cut_instruction(patches, (uint32_t)rva)) {
+        move_to(scan, (uint32_t)rva - 1, false, PATCH_WINDOW_BYTES);
+        add_mark(scan, PS_MARK_DATA, 0, rva);
+    }
+    move_to(scan, (uint32_t)rva, true, PATCH_WINDOW_BYTES);
+    for (const uint8_t *bytes; scan->is_reached && scan->at < section_end(scan) &&
+                               !(*traits_here(scan) & settled) && !ps_patches_hold(patches, scan->at) &&
+                               (bytes = bytes_here(scan));) {
+        const uint32_t start = scan->at;
+        step(scan, bytes);
+        ps_patches_add(patches, start, scan->at);
+    }
+}
+
+// A word that a call or a jump goes through is surely a pointer, which few of those that look like one are.
+static void patch_behind_slot(struct scan *scan, struct ps_patches *patches, uint32_t slot)
+{
+    const struct ps_image *image = scan->image;
+    uint32_t *recent = &scan->recent_slots[slot / 4 % PS_COUNT(scan->recent_slots)];
+    if (*recent == slot || ps_image_import_at(image, image->base + slot))
+        return;
+    *recent = slot;
+    struct ps_cursor cursor = ps_image_read(image, image->base + slot, 8, &scan->window);
+    const uint64_t target = ps_cursor_word(&cursor, image->bits) - image->base;
+    ps_code_add_traits(scan->code, target, PS_TRAIT_POINTED);
+    patch(scan, patches, target, true);
+}
+
+static void patch_missed_targets(struct scan *scan)
+{
+    struct ps_code *code = scan->code;
+    struct ps_patches patches = ps_patches_start(code);
+    for (size_t i = 0; i < code->mark_count; i++) {
+        const struct ps_mark mark = code->marks[i];
+        // Any data reads as short jumps to somewhere near, but seldom as long ones that land in the code.
+        const bool is_short = mark.length > 1 && mark.length < PS_X86_LONG_JUMP;
+        if (mark.kind == PS_MARK_CALL_SLOT || mark.kind == PS_MARK_JUMP_SLOT)
+            patch_behind_slot(scan, &patches, mark.target);
+        else if ((mark.kind == PS_MARK_CALL || mark.kind == PS_MARK_JUMP || mark.kind == PS_MARK_BRANCH) &&
+                 (!is_short || (mark.flags & PS_MARK_IS_REACHED)))
+            patch(scan, &patches, mark.target, mark.kind != PS_MARK_BRANCH);
+    }
+    ps_patches_finish(&patches);
 }
 
 bool ps_code_scan(struct ps_code *code, struct ps_error *error)
@@ -289,6 +359,8 @@ bool ps_code_scan(struct ps_code *code, struct ps_error *error)
     ps_tables_find_pointers(code);
     for (size_t i = 0; i < code->section_count; i++)
         scan_section(&scan, &code->sections[i]);
+    patch_missed_targets(&scan);
+    ps_tables_find_thunks(code);
     ps_tables_finish(code);
     ps_buffer_free(&scan.window);
     ps_decoder_destroy(scan.decoder);

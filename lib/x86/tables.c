@@ -5,6 +5,7 @@
 #include "profstream/rank.h"
 
 enum { MAX_CASES = 4096, MAX_UNBOUNDED_CASES = 512, CHUNK_BYTES = 256 << 10 };
+enum { FEWEST_THUNKS = 4, FEWEST_POINTERS = 3 };
 
 void ps_tables_add_data(struct ps_code *code, uint64_t rva, uint32_t size)
 {
@@ -28,6 +29,11 @@ bool ps_tables_add_switch(struct ps_code *code, uint32_t rva, struct ps_value en
 {
     const uint32_t width = entry.kind == PS_VALUE_SUM ? 4 : code->image->bits / 8;
     const uint32_t most = bound ? PS_MIN(bound, MAX_CASES) : MAX_UNBOUNDED_CASES;
+    // Assembly leaves out the entry of an index that cannot occur, so that the table seems to start in code.
+    if (!bound && (entry.address - code->image->base) - rva < PS_X86_LONGEST &&
+        !(ps_code_traits(code, entry.address - code->image->base) & PS_TRAIT_DATA) &&
+        (ps_code_traits(code, entry.address - code->image->base + width) & PS_TRAIT_DATA))
+        entry.address += width;
     const uint64_t table_rva = entry.address - code->image->base;
     // Tables that overlap could otherwise make more cases than the image has bytes.
     if (code->case_count > code->image->size / 4 + MAX_CASES)
@@ -78,16 +84,21 @@ void ps_tables_finish(struct ps_code *code)
     free(sorted);
 }
 
-static void find_pointers_in(struct ps_code *code, struct ps_cursor words)
+// Several pointers in a row are a table, even among the code: instructions never read so.
+static void find_pointers_in(struct ps_code *code, uint64_t rva, struct ps_cursor words)
 {
     const struct ps_code_section *last = &code->sections[code->section_count - 1];
     const uint64_t base = code->image->base, low = base + code->sections[0].rva;
     const uint64_t span = base + last->rva + last->size - low;
-    const uint32_t bits = code->image->bits;
-    for (uint64_t word; word = ps_cursor_word(&words, bits), !words.failed;) {
+    const uint32_t bits = code->image->bits, width = bits / 8;
+    uint32_t run = 0;
+    for (uint64_t word; word = ps_cursor_word(&words, bits), !words.failed; rva += width) {
         struct ps_code_section *section = word - low < span ? ps_code_section_at(code, word - base) : NULL;
+        run = section ? run + 1 : 0;
         if (section && section->is_surely_code)
             section->traits[word - base - section->rva] |= PS_TRAIT_POINTED;
+        if (run >= FEWEST_POINTERS)
+            ps_tables_add_data(code, rva - (uint64_t)(FEWEST_POINTERS - 1) * width, FEWEST_POINTERS * width);
     }
 }
 
@@ -104,7 +115,26 @@ void ps_tables_find_pointers(struct ps_code *code)
         // Code is searched too: Delphi, and linkers that merge sections, keep virtual tables there.
         const struct ps_section *section = &image->sections[i];
         for (uint64_t at = 0; !section->is_metadata && at < section->size; at += CHUNK_BYTES)
-            find_pointers_in(code, ps_image_read(image, section->va + at, CHUNK_BYTES, &scratch));
+            find_pointers_in(code, section->va + at - image->base,
+                             ps_image_read(image, section->va + at, CHUNK_BYTES, &scratch));
     }
     ps_buffer_free(&scratch);
+}
+
+void ps_tables_find_thunks(struct ps_code *code)
+{
+    if (code->mark_count == 0)
+        return;
+    const struct ps_mark *mark = code->marks, *end = code->marks + code->mark_count;
+    uint32_t next = code->sections[0].rva;
+    if (mark->kind == PS_MARK_PADDING && mark->rva == next)
+        next = mark++->target;
+    const struct ps_mark *first = mark;
+    for (; mark < end && mark->kind == PS_MARK_JUMP && mark->rva == next && mark->length == PS_X86_LONG_JUMP;
+         mark++)
+        next += PS_X86_LONG_JUMP;
+    for (const struct ps_mark *thunk = first; mark - first >= FEWEST_THUNKS && thunk < mark; thunk++) {
+        ps_code_add_traits(code, thunk->rva, PS_TRAIT_CALLED);
+        ps_code_add_traits(code, thunk->target, PS_TRAIT_CALLED);
+    }
 }

@@ -19,4 +19,8 @@ void ps_tables_add_data(struct ps_code *code, uint64_t rva, uint32_t size);
 // Marks the code that the image's data points to.
 void ps_tables_find_pointers(struct ps_code *code);
 
+// An incremental link begins the code with a jump to each function, and all calls go to those jumps. This
+// marks both as called. Call it after the scan.
+void ps_tables_find_thunks(struct ps_code *code);
+
 #endif

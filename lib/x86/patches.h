@@ -1,0 +1,29 @@
+// The stretches of code that were read a second time, and the merging of their marks with the sweep's.
+#ifndef PROFSTREAM_X86_PATCHES_H
+#define PROFSTREAM_X86_PATCHES_H
+
+#include "profstream/code.h"
+
+struct ps_patches {
+    struct ps_code *code;
+    size_t first_mark; // those from here on are of the second reading, in any order
+    uint8_t *bits;     // one for each RVA
+};
+
+struct ps_patches ps_patches_start(struct ps_code *code);
+
+// Notes that the bytes from `start` up to `end`, all in one section, were read again as one piece.
+void ps_patches_add(struct ps_patches *patches, uint32_t start, uint32_t end);
+
+static inline bool ps_patches_hold(const struct ps_patches *patches, uint32_t rva)
+{
+    return patches->bits[rva / 8] >> rva % 8 & 1;
+}
+
+// If the sweep read an instruction across `rva`, takes the byte before `rva` as patched and returns true.
+bool ps_patches_cut_instruction(struct ps_patches *patches, uint32_t rva);
+
+// Drops what the sweep made of those bytes, puts the marks in order, and frees the patches.
+void ps_patches_finish(struct ps_patches *patches);
+
+#endif
