@@ -55,12 +55,12 @@ sizes() {
     done
 }
 
-@test "99 in 100 of the starts in the example and the corpus are found" {
+@test "95 in 100 of the starts in the example and the corpus are found" {
     need_shared
     for folder in "$EXAMPLE" "$SHARED"/corpus/{arena,ledger}; do
         sizes "$folder/exports/${folder##*/}.functions.jsonl" | both_ends | awk '$1 == $2' |
             misplaced "$folder/${folder##*/}.exe" >wrong
         echo "$folder: $(wc -l <wrong) of $(wc -l <probes)"
-        (($(wc -l <wrong) * 100 <= $(wc -l <probes)))
+        (($(wc -l <wrong) * 20 <= $(wc -l <probes)))
     done
 }

@@ -54,7 +54,7 @@ struct ps_decoder *ps_decoder_create(uint32_t bits);
 void ps_decoder_destroy(struct ps_decoder *decoder);
 
 // Decodes the instruction in `bytes`, which lies at `va`. Returns false if it is invalid or passes `size`.
-bool ps_decode(const struct ps_decoder *decoder, const uint8_t *bytes, size_t size, uint64_t va,
+bool ps_decode(struct ps_decoder *decoder, const uint8_t *bytes, size_t size, uint64_t va,
                struct ps_instruction *instruction);
 
 #endif

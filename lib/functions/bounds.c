@@ -95,6 +95,9 @@ static void find_seams(struct ps_bounds *bounds, const struct ps_region *region,
         is_open = mark->kind != PS_MARK_BRANCH;
         seam = (struct ps_seam){ps_mark_end(mark), ps_mark_is_gap(mark) ? mark->rva : ps_mark_end(mark),
                                 .follows_call = !ps_mark_stops(mark)};
+        // Junk ends in no return, but a jump past it shows that code begins anew.
+        seam.follows_trap =
+            mark->kind == PS_MARK_DATA && (ps_code_traits(bounds->code, seam.rva) & PS_TRAIT_JUMPED);
     }
     bounds->last_end = is_open && seam.rva >= region->end ? PS_MIN(seam.last_end, region->end) : region->end;
 }

@@ -3,12 +3,23 @@
 #include "profstream/x86.h"
 
 #include "profstream/alloc.h"
+#include "profstream/cursor.h"
 
 #include <Zydis/Zydis.h>
+
+enum { MEMO_BITS = 13, MEMO_LONGEST = 7 };
+
+// Most instructions recur, so those that mean the same at any address are remembered.
+struct memo {
+    uint64_t key; // the bytes, with their count above them
+    struct ps_instruction instruction;
+};
 
 struct ps_decoder {
     ZydisDecoder zydis;
     bool is_64;
+    uint8_t likely_length[UINT16_MAX + 1]; // by the first two bytes; a wrong one only misses the memo
+    struct memo memos[1 << MEMO_BITS];
 };
 
 // One instruction on its way from Zydis's form to ours.
@@ -216,9 +227,45 @@ static void read_operation(const struct reading *reading, struct ps_instruction 
     }
 }
 
-bool ps_decode(const struct ps_decoder *decoder, const uint8_t *bytes, size_t size, uint64_t va,
+static uint64_t memo_key(const uint8_t *bytes, uint8_t length)
+{
+    const uint64_t word = ps_cursor_u64(&(struct ps_cursor){.bytes = bytes, .size = sizeof word});
+    return (word & ((UINT64_C(1) << 8 * length) - 1)) | (uint64_t)length << 8 * MEMO_LONGEST;
+}
+
+static struct memo *memo_of(struct ps_decoder *decoder, uint64_t key)
+{
+    return &decoder->memos[key * UINT64_C(0x9e3779b97f4a7c15) >> (64 - MEMO_BITS)];
+}
+
+static bool recall(struct ps_decoder *decoder, const uint8_t *bytes, struct ps_instruction *instruction)
+{
+    const uint8_t length = decoder->likely_length[bytes[0] | bytes[1] << 8];
+    const uint64_t key = memo_key(bytes, length);
+    const struct memo *memo = memo_of(decoder, key);
+    if (length == 0 || memo->key != key)
+        return false;
+    *instruction = memo->instruction;
+    return true;
+}
+
+static void remember(struct ps_decoder *decoder, const uint8_t *bytes, const ZydisDecodedInstruction *raw,
+                     const struct ps_instruction *instruction)
+{
+    const bool is_ip_relative = decoder->is_64 && raw->raw.modrm.mod == 0 && raw->raw.modrm.rm == 5;
+    if (raw->length > MEMO_LONGEST || is_branch(raw) || is_ip_relative)
+        return;
+    const uint64_t key = memo_key(bytes, raw->length);
+    decoder->likely_length[bytes[0] | bytes[1] << 8] = raw->length;
+    *memo_of(decoder, key) = (struct memo){key, *instruction};
+}
+
+bool ps_decode(struct ps_decoder *decoder, const uint8_t *bytes, size_t size, uint64_t va,
                struct ps_instruction *instruction)
 {
+    const bool has_key = size > MEMO_LONGEST;
+    if (has_key && recall(decoder, bytes, instruction))
+        return true;
     ZydisDecodedInstruction raw;
     if (!ZYAN_SUCCESS(ZydisDecoderDecodeInstruction(&decoder->zydis, NULL, bytes, size, &raw)))
         return false;
@@ -230,5 +277,7 @@ bool ps_decode(const struct ps_decoder *decoder, const uint8_t *bytes, size_t si
         .constant = is_wide ? as_address(&reading, raw.raw.imm[0].value.u) : 0,
     };
     read_operation(&reading, instruction);
+    if (has_key)
+        remember(decoder, bytes, &raw, instruction);
     return true;
 }
