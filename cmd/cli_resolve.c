@@ -3,10 +3,23 @@
 
 #include <stdlib.h>
 
-enum { IMAGE = CLI_SHARED_IDS + 50, IMAGES, CATALOGUE, EXPORTS, ALSO, METHOD, RECURSION, BASE, FORCE };
+enum {
+    IMAGE = CLI_SHARED_IDS + 50,
+    IMAGES,
+    CATALOGUE,
+    EXPORTS,
+    ALSO,
+    METHOD,
+    RECURSION,
+    BASE,
+    FORCE,
+    FUNCTIONS,
+    NO_DEMANGLE
+};
 
 const struct cli_option cli_resolve_options[] = {
     {IMAGE, "image", "FILE", "the exe, a dump of it, or a DLL; may repeat", 0},
+    {FUNCTIONS, "functions", "FILE", "a list of names for the --image before it", 0},
     {EXPORTS, "exports", "DIR", "names from Ghidra's JSON exports ($PS_EXPORTS)", 0},
     {IMAGES, "images", "DIR", "look for images under DIR ($PS_IMAGES)", 0},
     {CATALOGUE, "catalogue", "DIR", "says which dump to read ($PS_CATALOGUE)", 0},
@@ -14,7 +27,8 @@ const struct cli_option cli_resolve_options[] = {
     {METHOD, "method", "chain|classic", "how callers are found (default: chain)", 0},
     {RECURSION, "recursion", NULL, "keep every level of a recursive run", 0},
     {BASE, "base", "ADDRESS", "where the image loaded, if # lines are lost", 0},
-    {FORCE, "force", NULL, "go on although a hash does not match", 0},
+    {NO_DEMANGLE, "no-demangle", NULL, "leave C++ names as they are", 0},
+    {FORCE, "force", NULL, "go on although a hash or a list does not fit", 0},
     {0},
 };
 
@@ -48,6 +62,14 @@ void cli_set_resolve_option(struct cli *cli, int option, struct ps_resolve_optio
     switch (option) {
     case IMAGE:
         add_image(cli, options);
+        break;
+    case FUNCTIONS:
+        if (image->functions)
+            cli_misuse(cli, "two --functions for one image; each belongs to the --image before it");
+        image->functions = cli->value;
+        break;
+    case NO_DEMANGLE:
+        options->keeps_mangling = true;
         break;
     case IMAGES:
         options->images_folder = cli->value;

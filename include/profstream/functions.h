@@ -37,6 +37,10 @@ bool ps_function_rename(struct ps_function *function, struct ps_text name, struc
 // size that were added hold.
 void ps_functions_sort(struct ps_functions *table);
 
+// Drops the functions that `keeps` says no to.
+void ps_functions_keep(struct ps_functions *table, bool (*keeps)(const struct ps_function *, const void *),
+                       const void *context);
+
 // Moves the functions of `more` into `table`, whose own names and sizes hold, and sorts it. Fails past the
 // limit.
 bool ps_functions_absorb(struct ps_functions *table, struct ps_functions *more, struct ps_error *error);

@@ -9,6 +9,7 @@ enum { PS_ROW_CELLS = 256, PS_NO_COLUMN = PS_ROW_CELLS };
 // Zeroed, it is ready. Cells past the last that fits are left out.
 struct ps_row {
     char separator;
+    bool has_escapes; // a backslash may stand before a comma or a quote, as Ghidra writes them
     size_t count;
     struct ps_text cells[PS_ROW_CELLS];
     struct ps_buffer bytes;

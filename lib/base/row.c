@@ -6,12 +6,30 @@ void ps_row_free(struct ps_row *row)
     ps_buffer_free(&row->bytes);
 }
 
+static bool ends_cell(const struct ps_row *row, const char *at, const char *end)
+{
+    return at == end || *at == row->separator;
+}
+
+// Returns the byte that the one at `at` stands for: the last of an escape, or itself.
+static const char *unescape(const struct ps_row *row, const char *at, const char *end)
+{
+    if (!row->has_escapes || *at != '\\' || at + 1 == end)
+        return at;
+    // A backslash is not itself escaped, so it may be the last of its cell.
+    if (at[1] != '"' || ends_cell(row, at + 2, end))
+        return at[1] == ',' ? at + 1 : at;
+    // A spreadsheet keeps the backslash, and doubles the quote.
+    return at[2] == '"' && !ends_cell(row, at + 3, end) ? at + 2 : at + 1;
+}
+
 // Copies the quoted part that starts at `at`, and returns its end, or NULL if it has none.
 static const char *copy_quoted(struct ps_row *row, const char *at, const char *end)
 {
     for (at++; at < end; at++) {
         if (*at == '"' && (++at == end || *at != '"'))
             return at;
+        at = unescape(row, at, end);
         ps_buffer_add_byte(&row->bytes, *at);
     }
     return NULL;
@@ -29,8 +47,10 @@ bool ps_row_split(struct ps_row *row, struct ps_text line)
             at++;
         if (at < end && *at == '"' && !(at = copy_quoted(row, at, end)))
             return false;
-        for (; at < end && *at != row->separator; at++)
+        for (; at < end && *at != row->separator; at++) {
+            at = unescape(row, at, end);
             ps_buffer_add_byte(&row->bytes, *at);
+        }
         row->cells[row->count++] = ps_text_trim(ps_text_between(start, row->bytes.bytes + row->bytes.length));
         if (at++ == end)
             break;

@@ -89,6 +89,19 @@ void ps_functions_sort(struct ps_functions *table)
     *table = (struct ps_functions){sorted, count, count};
 }
 
+void ps_functions_keep(struct ps_functions *table, bool (*keeps)(const struct ps_function *, const void *),
+                       const void *context)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < table->count; i++) {
+        if (keeps(&table->items[i], context))
+            table->items[count++] = table->items[i];
+        else
+            free_names(&table->items[i]);
+    }
+    table->count = count;
+}
+
 bool ps_functions_absorb(struct ps_functions *table, struct ps_functions *more, struct ps_error *error)
 {
     table->items = ps_grow(table->items, &table->capacity, table->count + more->count, sizeof *table->items);

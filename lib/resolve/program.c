@@ -2,8 +2,7 @@
 #include "program.h"
 
 #include "profstream/alloc.h"
-#include "profstream/discover.h"
-#include "profstream/exports.h"
+#include "profstream/inventory.h"
 #include "profstream/label.h"
 
 struct ps_program *ps_program_open(const char *path, const struct ps_image_choice *choice,
@@ -40,88 +39,50 @@ void ps_program_destroy(struct ps_program *program)
     free(program);
 }
 
-// Returns the export of the program's image, else the one most likely meant for it, else NULL.
-static const struct ps_export *choose_export(const struct ps_program *program,
-                                             const struct ps_exports *exports, const char *id)
+static bool gather(struct ps_program *program, const struct ps_sources *sources, struct ps_error *error)
 {
-    const struct ps_text file = ps_text_basename(ps_text_of(program->image->path));
-    const char *dot = ps_text_find_last(file, ".");
-    const struct ps_text name = id ? ps_text_of(id) : dot ? ps_text_between(file.bytes, dot) : file;
-    const struct ps_export *named = NULL, *matching = NULL;
-    for (size_t i = exports->count; i-- > 0;) {
-        if (ps_text_is_nocase(name, exports->items[i].id))
-            named = &exports->items[i];
-        if (ps_sha256_equal(&exports->items[i].sha256, &program->sha256))
-            matching = &exports->items[i];
-    }
-    if (named && (!matching || ps_sha256_equal(&named->sha256, &program->sha256)))
-        return named;
-    return matching ? matching : exports->count == 1 && program->is_exe ? exports->items : NULL;
-}
-
-static bool check_export(const struct ps_program *program, const struct ps_export *export, bool force,
-                         struct ps_error *error)
-{
-    if (ps_sha256_equal(&export->sha256, &program->sha256))
-        return true;
-    ps_fail_placed(error, "%s: describes another image: its program_sha256 is %s, and %s has %s; %s",
-                   export->path, export->sha256.hex, program->image->path, program->sha256.hex,
-                   force ? "going on, as --force says"
-                         : "give that image's exports, or --force to use these");
-    if (force)
-        ps_warn(error, "%s", error->message);
-    return force;
-}
-
-static bool read_export(struct ps_program *program, const struct ps_export *export, const char *also_id,
-                        struct ps_error *error)
-{
-    struct ps_input input;
-    struct ps_sha256 sha256;
-    const bool ok = ps_input_open(&input, export->path, error) &&
-                    ps_exports_read_functions(&input, &program->functions, &sha256, error) &&
-                    ps_exports_annotate(export->path, also_id, &program->functions, error);
-    ps_input_close(&input);
+    struct ps_inventory inventory;
+    const bool ok = ps_inventory_take(&inventory, sources, error);
+    ps_functions_free(&program->functions);
+    ps_code_destroy(program->code);
     free(program->export_id);
-    program->export_id = ps_text_copy(ps_text_of(export->id));
+    program->functions = inventory.functions;
+    program->code = inventory.code;
+    program->export_id = inventory.export_id;
     return ok;
 }
 
-static bool fail_no_export(const struct ps_program *program, const struct ps_exports *exports,
-                           const char *folder, struct ps_error *error)
+static bool find_functions(struct ps_program *program, const struct ps_resolve_options *options,
+                           const char *export_id, struct ps_error *error)
 {
-    return ps_fail_placed(error,
-                          "%s: no export is of %s, whose SHA-256 is %s (%s is of %s); leave only the one "
-                          "you mean in the folder, and give --force to use it",
-                          folder, program->image->path, program->sha256.hex, exports->items[0].id,
-                          exports->items[0].sha256.hex);
-}
-
-static bool read_exports(struct ps_program *program, const struct ps_resolve_options *options, const char *id,
-                         struct ps_error *error)
-{
-    struct ps_exports exports;
-    bool ok = ps_exports_list(&exports, options->exports_folder, error);
-    const struct ps_export *export = ok ? choose_export(program, &exports, id) : NULL;
-    const bool matches = export && ps_sha256_equal(&export->sha256, &program->sha256);
-    if (ok && !matches && program->is_exe && exports.damage.message[0])
-        ok = ps_fail_placed(error, "%s", exports.damage.message);
-    else if (export)
-        ok = check_export(program, export, options->force, error) &&
-             read_export(program, export, options->also_id, error);
-    else if (ok && program->is_exe)
-        ok = fail_no_export(program, &exports, options->exports_folder, error);
-    ps_exports_free(&exports);
+    const struct ps_image_choice choice = program->choice ? *program->choice : (struct ps_image_choice){0};
+    struct ps_input list;
+    const struct ps_sources sources = {
+        .origin = {program->image, choice.has_base, choice.base},
+        .sha256 = &program->sha256,
+        .list = choice.functions ? &list : NULL,
+        .exports_folder = options->exports_folder,
+        .export_id = export_id,
+        .also_id = options->also_id,
+        .needs_export = program->is_exe,
+        .discovers = options->method == PS_METHOD_CHAIN,
+        .keeps_mangling = options->keeps_mangling,
+        .force = options->force,
+    };
+    if (!sources.list && !sources.exports_folder && !sources.discovers)
+        return ps_fail_placed(
+            error, "%s: the classic method needs its functions; give --exports DIR or --functions FILE",
+            program->image->path);
+    if (!sources.list)
+        return gather(program, &sources, error);
+    const bool ok = ps_input_open(&list, choice.functions, error) && gather(program, &sources, error);
+    ps_input_close(&list);
     return ok;
 }
 
-static bool analyse(struct ps_program *program, struct ps_error *error)
+static void link_calls(struct ps_program *program)
 {
     const struct ps_image *image = program->image;
-    ps_code_destroy(program->code);
-    program->code = ps_discover_scan(image, &program->functions, error);
-    if (!program->code || !ps_discover_functions(program->code, &program->functions, error))
-        return false;
     program->graph = ps_graph_create(program->code, &program->functions);
     program->frames = ps_stack_frames_create(program->code, &program->functions);
     program->imports = ps_alloc(image->import_count, sizeof *program->imports);
@@ -133,7 +94,6 @@ static bool analyse(struct ps_program *program, struct ps_error *error)
          symbol++)
         if (symbol->is_exported && symbol->name)
             *(uint64_t *)ps_map_at(program->exports, ps_text_of(symbol->name)) = symbol->va;
-    return true;
 }
 
 static void make_routines(struct ps_program *program)
@@ -156,14 +116,10 @@ bool ps_program_prepare(struct ps_program *program, const struct ps_resolve_opti
 {
     if (program->routines)
         return true;
-    const bool is_chain = options->method == PS_METHOD_CHAIN;
-    ps_functions_free(&program->functions);
-    if (!options->exports_folder && !is_chain)
-        return ps_fail_placed(error, "%s: the classic method needs its functions; give --exports DIR",
-                              program->image->path);
-    if ((options->exports_folder && !read_exports(program, options, export_id, error)) ||
-        (is_chain && !analyse(program, error)))
+    if (!find_functions(program, options, export_id, error))
         return false;
+    if (program->code)
+        link_calls(program);
     make_routines(program);
     return true;
 }

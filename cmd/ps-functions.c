@@ -1,0 +1,79 @@
+// ps-functions: print the functions of a list, of an image, or of both together.
+#include "cli.h"
+
+#include "profstream/inventory.h"
+
+enum { IMAGE = 1, BASE, NO_DEMANGLE, FORCE };
+
+static const struct cli_option own_options[] = {
+    {IMAGE, "image", "FILE", "find the functions in this exe or library", 0},
+    {BASE, "base", "ADDRESS", "add to offsets; with --image, the list's base", 0},
+    {NO_DEMANGLE, "no-demangle", NULL, "leave C++ names as they are", 0},
+    {FORCE, "force", NULL, "go on although the list does not fit the image", 0},
+    {0},
+};
+
+static const struct cli_about about = {
+    .name = "ps-functions",
+    .operands = "[LIST]",
+    .summary = "Print the functions that ps-resolve would use, as START SIZE name in hex.",
+    .example = "ps-functions game.map --image game.exe > game.functions",
+    .options = {own_options},
+};
+
+// Returns the image's path, or NULL.
+static const char *read_options(struct cli *cli, struct ps_sources *sources)
+{
+    const char *image_path = NULL;
+    for (int option; (option = cli_next_option(cli)) != -1;) {
+        if (option == IMAGE && image_path)
+            cli_misuse(cli, "give one --image");
+        if (option == IMAGE)
+            image_path = cli->value;
+        if (option == BASE)
+            sources->origin = (struct ps_list_origin){.has_base = true, .base = cli_address(cli)};
+        sources->keeps_mangling |= option == NO_DEMANGLE;
+        sources->force |= option == FORCE;
+    }
+    if (cli->operand_count > 1)
+        cli_misuse(cli,
+                   "give one list; join several with: { ps-functions A; ps-functions B; } | ps-functions");
+    return image_path;
+}
+
+static bool print(struct cli *cli, const struct ps_sources *sources)
+{
+    struct ps_inventory inventory;
+    const bool ok = ps_inventory_take(&inventory, sources, &cli->error);
+    const bool is_written =
+        (ok || !sources->origin.image) && ps_list_write(&inventory.functions, cli->out, &cli->error);
+    ps_code_destroy(inventory.code);
+    ps_functions_free(&inventory.functions);
+    return ok && is_written;
+}
+
+static bool print_with_list(struct cli *cli, const char *path, struct ps_sources sources)
+{
+    struct ps_input input;
+    sources.list = &input;
+    const bool ok = cli_open_input(cli, path, &input) && print(cli, &sources);
+    cli_close_input(&input);
+    return ok;
+}
+
+int main(int argc, char **argv)
+{
+    struct cli cli = cli_start(&about, argc, argv);
+    struct ps_sha256 sha256;
+    struct ps_sources sources = {.sha256 = &sha256};
+    const char *image_path = read_options(&cli, &sources);
+    const char *list_path = cli.operand_count ? cli.operands[0] : image_path ? NULL : "-";
+
+    struct ps_image *image = image_path ? ps_image_open(image_path, &cli.error) : NULL;
+    sources.origin.image = image;
+    sources.discovers = image != NULL;
+    const bool ok = (!image_path || (image && ps_sha256_of_file(image_path, &sha256, &cli.error))) &&
+                    (list_path ? print_with_list(&cli, list_path, sources) : print(&cli, &sources));
+    ps_image_destroy(image);
+    return cli_finish(&cli, ok);
+}
