@@ -24,6 +24,7 @@ produce() {
     local program=(--image "$EXAMPLE/lantern.exe" --exports "$EXAMPLE/exports")
     case $tool in
     ps-decode) "$tool" "$EXAMPLE/lantern.samples" ;;
+    ps-functions) "$tool" --image "$EXAMPLE/lantern.exe" ;;
     ps-resolve) "$tool" "${program[@]}" "$BATS_FILE_TMPDIR/raw" ;;
     ps-report) "$tool" "${program[@]}" "$EXAMPLE/lantern.samples" ;;
     *) "$tool" "$BATS_FILE_TMPDIR/resolved" ;;

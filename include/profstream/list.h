@@ -35,7 +35,7 @@ bool ps_list_read(struct ps_list *list, struct ps_input *input, const struct ps_
 bool ps_list_fit(struct ps_list *list, const struct ps_list_origin *origin, bool force,
                  struct ps_error *error);
 
-// Moves the functions, and the labels that lie in none of them, into `table`, which is empty.
+// Moves the functions and the labels into `table`, which is empty.
 bool ps_list_take(struct ps_list *list, struct ps_functions *table, struct ps_error *error);
 
 // Writes a sorted table as a list of `START SIZE name` lines.

@@ -181,6 +181,12 @@ static bool may_be_function(const struct ps_function *label, const void *map)
     return !traits || (!(traits & (PS_TRAIT_BRANCHED | PS_TRAIT_DATA)) && follows_stop(code, rva));
 }
 
+static bool is_apart(const struct ps_function *label, const void *functions)
+{
+    const struct ps_function *holder = ps_functions_at(functions, label->start);
+    return !holder || holder->start == label->start || label->size > 0;
+}
+
 bool ps_list_fit(struct ps_list *list, const struct ps_list_origin *origin, bool force,
                  struct ps_error *error)
 {
@@ -196,6 +202,7 @@ bool ps_list_fit(struct ps_list *list, const struct ps_list_origin *origin, bool
     move(&list->labels, origin->image->base - fit.base);
     ps_functions_keep(&list->functions, starts_in_code, code);
     ps_functions_keep(&list->labels, may_be_function, code);
+    ps_functions_keep(&list->labels, is_apart, &list->functions);
     ps_code_destroy(code);
     return ok;
 }

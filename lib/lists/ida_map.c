@@ -23,14 +23,14 @@ static bool holds_address(struct ps_text name, const char *prefix, uint64_t *va)
 
 static bool is_made_up_label(struct ps_text name)
 {
-    static const char *const prefixes[] = {"loc",  "locret", "def",   "jpt",   "jmp",     "off", "unk",
-                                           "byte", "word",   "dword", "qword", "xmmword", "flt", "dbl",
-                                           "asc",  "stru",   "tbyte", "algn",  "funcs"};
+    static const char *const prefixes[] = {"loc",  "locret", "def",   "jpt",   "off",     "unk",
+                                           "byte", "word",   "dword", "qword", "xmmword", "flt",
+                                           "dbl",  "asc",    "stru",  "tbyte", "algn",    "funcs"};
     uint64_t va = 0;
     for (size_t i = 0; i < PS_COUNT(prefixes); i++)
         if (holds_address(name, prefixes[i], &va))
             return true;
-    return false;
+    return ps_text_starts(name, "jmp_"); // as people name the targets of jumps
 }
 
 static bool read_symbol(struct ps_reader *reader, struct ps_text place, struct ps_text name)

@@ -156,15 +156,8 @@ static void release_orphans(struct ps_functions *table)
     }
 }
 
-static bool is_apart(const struct ps_function *label, const void *functions)
-{
-    const struct ps_function *holder = ps_functions_at(functions, label->start);
-    return !holder || holder->start == label->start || label->size > 0;
-}
-
 bool ps_list_take(struct ps_list *list, struct ps_functions *table, struct ps_error *error)
 {
-    ps_functions_keep(&list->labels, is_apart, &list->functions);
     *table = list->functions;
     list->functions = (struct ps_functions){0};
     const bool ok = ps_functions_absorb(table, &list->labels, error);

@@ -40,7 +40,7 @@ static enum ps_vote vote(struct ps_row *row, struct ps_text line)
     (void)row;
     struct symbol symbol;
     uint64_t value = 0;
-    if (!parse(line, &symbol) || !ps_text_hex(symbol.address, &value) ||
+    if (!parse(line, &symbol) || symbol.name.length == 0 || !ps_text_hex(symbol.address, &value) ||
         (symbol.size.length > 0 && !ps_text_hex(symbol.size, &value)))
         return PS_VOTE_NONE;
     const bool is_sure = symbol.size.length > 0 || !ps_text_hex((struct ps_text){&symbol.type, 1}, &value);
