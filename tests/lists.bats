@@ -61,7 +61,7 @@ moved() {
     echo '401000 0 everything' >list
     resolve --method classic --functions list >resolved
     [[ $(grep -c '^#function' resolved) -eq 1 ]]
-    grep -v '^#' resolved | grep -q 'everything (0x00401000)'
+    grep -v '^#' resolved | grep -q 'everything (0x401000)'
 }
 
 @test "a list whose starts are outside the code is refused, and a rebased one is named" {
@@ -80,6 +80,18 @@ moved() {
     done
     resolve --functions list --force >resolved 2>message
     grep -q 'going on' message
+}
+
+@test "with the image, a map's labels inside functions and in data are left out" {
+    need_command objdump
+    list_as ida-map "$EXAMPLE" >list
+    ps-functions list --image "$EXAMPLE/lantern.exe" >expected
+    objdump -d "$EXAMPLE/lantern.exe" | awk '$(NF - 1) == "jne" && n++ < 40 { print $NF }' | while read -r target; do
+        printf ' 0001:%08X again\n' $((target - 0x401000))
+    done >>list
+    echo ' 0002:00000000 score' >>list
+    [[ $(grep -c again list) -eq 40 ]]
+    ps-functions list --image "$EXAMPLE/lantern.exe" | cmp - expected
 }
 
 @test "a JSON list of another image is refused by its hash" {

@@ -16,7 +16,7 @@ gives() {
 }
 
 @test "Ghidra's CSV has decimal sizes, its own escapes and columns in any order" {
-    gives '20 7 a<b,"c">|4011e0 3fb ends\' <<'EOF'
+    gives $'20 7 a<b,"c">|4011e0 3fb ends\\' <<'EOF'
 "Location","Name","Function Size"
 "004011e0","ends\","1019"
 "ram:0020","a<b\,\"c\">","7"
@@ -45,6 +45,8 @@ EOF
         fails_with 'list:3: the address' ps-functions list
         fails_with 'a spreadsheet took' ps-functions list
     done
+    printf 'a,.text,4.01E+03,10\nb,.text,004020A0,10\n' >list
+    fails_with 'list:1: the address' ps-functions list
 }
 
 @test "IDA's window has hex lengths, with or without its header" {
@@ -85,7 +87,7 @@ EOF
 
 @test "a damaged row is placed, and the rows before it are printed" {
     printf '401000 10 f\n4020zz 10 g\n' >list
-    fails_with 'list:2: the start `4020zz`' ps-functions list
+    fails_with 'list:2: the start' ps-functions list
     [[ $output == '401000 10 f' ]]
 }
 

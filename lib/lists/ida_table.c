@@ -8,13 +8,20 @@ static bool split_header(struct ps_row *row, struct ps_text line)
     return ps_row_split_header(row, line, "Function name") && ps_row_column(row, "Start") != PS_NO_COLUMN;
 }
 
+// A damaged address counts too, or a first row that has one would pass for a title.
+static bool is_like_address(struct ps_text cell)
+{
+    uint64_t value = 0;
+    return ps_text_hex(cell, &value) || ps_text_starts(cell, "00") || ps_text_find(cell, "E+");
+}
+
 static bool split_bare_row(struct ps_row *row, struct ps_text line)
 {
     for (const char *separator = "\t,;|"; *separator; separator++) {
         uint64_t value = 0;
         row->separator = *separator;
         if (ps_row_split(row, line) && row->count > START && row->cells[START].length >= 4 &&
-            ps_text_hex(row->cells[START], &value) && row->cells[SEGMENT].length > 1 &&
+            is_like_address(row->cells[START]) && row->cells[SEGMENT].length > 1 &&
             !ps_text_hex(row->cells[SEGMENT], &value) && !ps_text_find(row->cells[SEGMENT], " "))
             return true;
     }

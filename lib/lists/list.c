@@ -45,12 +45,11 @@ static bool fail_unknown(const struct ps_input *input, struct ps_error *error)
         return ps_fail_placed(error, "%s: is a workbook or a zip file; save the list as CSV", input->name);
     if (head.length == 0)
         return ps_fail_placed(error, "%s: is empty, where a list of functions is needed", input->name);
-    return ps_fail_placed(
-        error,
-        "%s:1: not a known list of functions; give `START SIZE name` lines in hex, Ghidra's "
-        "CSV with its header (Name, Location), an IDA or MSVC map, IDA's function table, "
-        "nm's output, a Breakpad file or a JSON export",
-        input->name);
+    return ps_fail_placed(error,
+                          "%s:1: not a known list of functions. A table needs a header with Name and "
+                          "Location, or with Function name and Start; else give `START SIZE name` lines in "
+                          "hex, an IDA or MSVC map, nm's output, a Breakpad file or JSON Lines",
+                          input->name);
 }
 
 // Looks at the head of the input, and consumes none. `*format` stays NULL for a JSON export.

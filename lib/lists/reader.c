@@ -27,7 +27,8 @@ bool ps_reader_hex(struct ps_reader *reader, struct ps_text cell, const char *wh
             "the %s `%.*s` is lost: a spreadsheet took hex for a decimal number; " AVOID_SPREADSHEET, what,
             PS_QUOTE(cell));
     if (cell.length == 0)
-        return ps_fail(reader->error, "the %s is missing; is the row cut short?", what);
+        return ps_fail(reader->error, "the row has no %s: it is cut short, or is a total or a note to remove",
+                       what);
     return ps_fail(reader->error, "the %s `%.*s` is not a hex number of up to 64 bits", what, PS_QUOTE(cell));
 }
 
