@@ -86,7 +86,7 @@ moved() {
     need_command objdump
     list_as ida-map "$EXAMPLE" >list
     ps-functions list --image "$EXAMPLE/lantern.exe" >expected
-    objdump -d "$EXAMPLE/lantern.exe" | awk '$(NF - 1) == "jne" && n++ < 40 { print $NF }' | while read -r target; do
+    objdump -d "$EXAMPLE/lantern.exe" | awk 'NF > 2 && $(NF - 1) == "jne" && n++ < 40 { print $NF }' | while read -r target; do
         printf ' 0001:%08X again\n' $((target - 0x401000))
     done >>list
     echo ' 0002:00000000 score' >>list
