@@ -34,8 +34,8 @@ struct ps_symbol {
     bool is_exported;
 };
 
-// Sections and imports are sorted by address; of several symbols at one address, the best name comes first.
-// Sections do not overlap, and the image spans less than 4 GiB.
+// Sections, imports and symbols are sorted by address; of several symbols at one address, the best name comes
+// first. Sections do not overlap, and the image spans less than 4 GiB.
 struct ps_image {
     char *path;
     enum ps_image_format format;
@@ -44,15 +44,17 @@ struct ps_image {
     bool is_position_independent; // its code holds no absolute address, and `pointers` is complete
     uint64_t base, size;          // as a loader maps it
     uint64_t entry;               // or 0
+    uint64_t got;                 // the address that position-independent 32-bit code works from, or 0
     struct ps_section *sections;
     size_t section_count;
     struct ps_import *imports;
     size_t import_count;
+
+    // The rest is empty until ps_image_read_tables.
     struct ps_symbol *symbols;
     size_t symbol_count;
-    uint64_t *pointers; // the addresses that its relocations produce
+    uint64_t *pointers; // the addresses in its code that its relocations produce
     size_t pointer_count;
-    uint64_t got; // the address that position-independent 32-bit code works from, or 0
 
     struct ps_image_file *file;
 };
@@ -60,6 +62,9 @@ struct ps_image {
 // Reads the headers and the imports. The file stays open, and its bytes are read when they are asked for.
 struct ps_image *ps_image_open(const char *path, struct ps_error *error);
 void ps_image_destroy(struct ps_image *image);
+
+// Reads the symbols and the pointers, the first time that it is called. What is damaged there is passed over.
+void ps_image_read_tables(const struct ps_image *image);
 
 // Returns the section that has a byte for `va`, or NULL.
 const struct ps_section *ps_image_section_at(const struct ps_image *image, uint64_t va);

@@ -30,6 +30,7 @@ static bool add_symbols(const struct ps_image *image, struct ps_functions *table
 struct ps_code *ps_discover_scan(const struct ps_image *image, struct ps_functions *table,
                                  struct ps_error *error)
 {
+    ps_image_read_tables(image);
     if (!add_symbols(image, table, error)) {
         ps_error_place(error, "%s", image->path);
         return NULL;

@@ -4,12 +4,34 @@
 
 #include "profstream/image.h"
 
+enum {
+    PS_PAGE_BYTES = 4096,
+    PS_PE_DIRECTORY_COUNT = 16,
+    PS_PE_SECTION_BYTES = 40,
+    PS_COFF_SYMBOL_BYTES = 18
+};
+
 struct ps_image_file {
     int descriptor;
     uint64_t size;
     bool failed;
     struct ps_error failure; // of the first read that failed
-    size_t section_capacity, import_capacity;
+    size_t section_capacity, import_capacity, symbol_capacity, pointer_capacity;
+    uint64_t name_bytes; // looked at so far
+
+    struct ps_image *owner;
+    bool has_tables;
+    struct ps_buffer window; // the bytes at `window_va`, for reading words that lie close together
+    uint64_t window_va;
+
+    struct ps_pe_tables {
+        struct ps_pe_directory {
+            uint32_t rva, size;
+        } directories[PS_PE_DIRECTORY_COUNT];
+        uint32_t symbols_offset, symbol_count;
+        uint64_t sections_offset;
+        uint16_t section_count;
+    } pe;
 };
 
 // Like ps_image_read, at an offset in the file.
@@ -28,7 +50,30 @@ bool ps_image_seal_sections(struct ps_image *image, struct ps_error *error);
 // Copies the names in. Returns false, and adds nothing, at the limit.
 bool ps_image_add_import(struct ps_image *image, uint64_t slot, const char *module, const char *name);
 
-// Fills `image` from its file, which starts with `MZ`.
+// Counts `length` bytes of names, and says whether the file can honestly hold that many. Entries that all
+// share one long name would otherwise take gigabytes.
+bool ps_image_afford_name(struct ps_image *image, size_t length);
+
+// Returns the NUL-terminated name at `offset` in a table of strings, or the empty text.
+struct ps_text ps_image_name_in(struct ps_image *image, struct ps_cursor strings, uint64_t offset);
+
+// These pass over an address that is not in the code, and anything past the limits. The name may be empty.
+void ps_image_add_symbol(struct ps_image *image, uint64_t va, uint64_t size, struct ps_text name,
+                         bool is_exported);
+void ps_image_add_pointer(struct ps_image *image, uint64_t target);
+
+// Adds the pointer that is stored at `va`. Returns false if there is no word there, or it is 0.
+bool ps_image_add_pointer_at(struct ps_image *image, uint64_t va);
+
+// Adds an unnamed symbol for each function that the .eh_frame at `va`, or the one that the .eh_frame_hdr
+// there points to, describes.
+void ps_frames_read(struct ps_image *image, uint64_t va);
+void ps_frames_read_by_header(struct ps_image *image, uint64_t va);
+
+// Each format fills `image` in two steps: what ps_image_open promises, and what ps_image_read_tables does.
 bool ps_pe_read(struct ps_image *image, struct ps_error *error);
+void ps_pe_read_tables(struct ps_image *image);
+bool ps_elf_read(struct ps_image *image, struct ps_error *error);
+void ps_elf_read_tables(struct ps_image *image);
 
 #endif

@@ -105,7 +105,8 @@ bool ps_image_seal_sections(struct ps_image *image, struct ps_error *error)
 
 bool ps_image_add_import(struct ps_image *image, uint64_t slot, const char *module, const char *name)
 {
-    if (image->import_count == PS_MAX_IMPORTS)
+    if (image->import_count == PS_MAX_IMPORTS ||
+        !ps_image_afford_name(image, ps_text_of(module).length + ps_text_of(name).length))
         return false;
     image->imports = ps_grow(image->imports, &image->file->import_capacity, image->import_count + 1,
                              sizeof *image->imports);
@@ -142,8 +143,7 @@ bool ps_image_is_code(const struct ps_image *image, uint64_t va)
 
 bool ps_image_has_size(const struct ps_image *image, uint64_t size)
 {
-    enum { PAGE_BYTES = 4096 };
-    return (image->size + PAGE_BYTES - 1) / PAGE_BYTES == (size + PAGE_BYTES - 1) / PAGE_BYTES;
+    return (image->size + PS_PAGE_BYTES - 1) / PS_PAGE_BYTES == (size + PS_PAGE_BYTES - 1) / PS_PAGE_BYTES;
 }
 
 static bool open_file(struct ps_image *image, struct ps_error *error)
@@ -166,9 +166,11 @@ static bool read_format(struct ps_image *image, struct ps_error *error)
     bool ok = false;
     if (ps_text_starts(magic, "MZ"))
         ok = ps_pe_read(image, error);
+    else if (ps_text_starts(magic, "\177ELF"))
+        ok = ps_elf_read(image, error);
     else
         ps_fail(error, "not a program's image: %s",
-                magic.length ? "it does not start with MZ" : "it is empty");
+                magic.length ? "it starts as neither a PE nor an ELF file does" : "it is empty");
     ps_buffer_free(&scratch);
     return ps_image_check(image, error) && ok;
 }
@@ -178,6 +180,7 @@ struct ps_image *ps_image_open(const char *path, struct ps_error *error)
     struct ps_image *image = ps_alloc(1, sizeof *image);
     image->path = ps_text_copy(ps_text_of(path));
     image->file = ps_alloc(1, sizeof *image->file);
+    image->file->owner = image;
     if (!open_file(image, error) || !read_format(image, error)) {
         ps_error_place(error, "%s", path);
         ps_image_destroy(image);
@@ -197,6 +200,10 @@ void ps_image_destroy(struct ps_image *image)
         free(image->imports[i].module);
         free(image->imports[i].name);
     }
+    for (size_t i = 0; i < image->symbol_count; i++)
+        free(image->symbols[i].name);
+    free(image->symbols);
+    free(image->pointers);
     free(image->imports);
     free(image->sections);
     free(image->file);

@@ -9,7 +9,6 @@ enum {
     NEW_HEADER_POINTER = 0x3c,
     SIGNATURE = 0x4550, // "PE\0\0"
     FILE_HEADER_BYTES = 24,
-    SECTION_HEADER_BYTES = 40,
     MACHINE_I386 = 0x14c,
     MACHINE_AMD64 = 0x8664,
     MAGIC_PE32 = 0x10b,
@@ -20,7 +19,6 @@ enum {
     SECTION_EXECUTES = 0x20000000,
     DIRECTORY_IMPORT = 1,
     DIRECTORY_DELAY_IMPORT = 13,
-    DIRECTORY_COUNT = 16,
     MAX_IMPORTED_MODULES = 4096,
 };
 
@@ -28,10 +26,8 @@ struct pe {
     struct ps_image *image;
     struct ps_buffer scratch;
     uint64_t optional_offset;
-    uint16_t optional_size, section_count;
-    struct {
-        uint32_t rva, size;
-    } directories[DIRECTORY_COUNT];
+    uint16_t optional_size;
+    struct ps_pe_tables *tables;
 };
 
 static bool fail_cut_short(const struct pe *pe, struct ps_error *error)
@@ -48,8 +44,10 @@ static bool read_file_header(struct pe *pe, struct ps_error *error)
         cursor = ps_image_read_file(pe->image, offset, FILE_HEADER_BYTES, &pe->scratch);
     const uint32_t signature = ps_cursor_u32(&cursor);
     const uint16_t machine = ps_cursor_u16(&cursor);
-    pe->section_count = ps_cursor_u16(&cursor);
-    ps_cursor_seek(&cursor, 20);
+    pe->tables->section_count = ps_cursor_u16(&cursor);
+    ps_cursor_seek(&cursor, 12);
+    pe->tables->symbols_offset = ps_cursor_u32(&cursor);
+    pe->tables->symbol_count = ps_cursor_u32(&cursor);
     pe->optional_offset = (uint64_t)offset + FILE_HEADER_BYTES;
     pe->optional_size = ps_cursor_u16(&cursor);
     pe->image->is_library = ps_cursor_u16(&cursor) & FILE_IS_DLL;
@@ -79,13 +77,30 @@ static bool read_optional_header(struct pe *pe, struct ps_error *error)
     const uint32_t directory_count = ps_cursor_u32(&cursor);
     if (cursor.failed)
         return fail_cut_short(pe, error);
-    for (uint32_t i = 0; i < PS_MIN(directory_count, DIRECTORY_COUNT); i++) {
-        pe->directories[i].rva = ps_cursor_u32(&cursor);
-        pe->directories[i].size = ps_cursor_u32(&cursor);
+    for (uint32_t i = 0; i < PS_MIN(directory_count, PS_PE_DIRECTORY_COUNT); i++) {
+        pe->tables->directories[i].rva = ps_cursor_u32(&cursor);
+        pe->tables->directories[i].size = ps_cursor_u32(&cursor);
     }
     return magic == MAGIC_PE32 || magic == MAGIC_PE32_PLUS ||
            ps_fail(error, "byte %" PRIu64 ": the magic 0x%x is neither PE32 nor PE32+", pe->optional_offset,
                    magic);
+}
+
+// A name of more than eight bytes is `/` and its offset among the strings that follow the COFF symbols.
+static void expand_name(const struct ps_image *image, struct ps_section *section)
+{
+    const struct ps_pe_tables *tables = &image->file->pe;
+    struct ps_text digits = ps_text_of(section->name);
+    uint64_t offset = 0;
+    if (!tables->symbols_offset || !ps_text_skip(&digits, "/") || !ps_text_decimal(digits, &offset))
+        return;
+    offset += tables->symbols_offset + (uint64_t)tables->symbol_count * PS_COFF_SYMBOL_BYTES;
+    struct ps_buffer scratch = {0};
+    struct ps_cursor cursor = ps_image_read_file(image, offset, sizeof section->name, &scratch);
+    const struct ps_text name = ps_cursor_string(&cursor, sizeof section->name - 1);
+    if (name.length > 0)
+        memcpy(section->name, name.bytes, name.length + 1);
+    ps_buffer_free(&scratch);
 }
 
 static struct ps_section parse_section(const struct ps_image *image, struct ps_cursor *cursor)
@@ -93,6 +108,7 @@ static struct ps_section parse_section(const struct ps_image *image, struct ps_c
     struct ps_section section = {0};
     for (size_t i = 0; i < 8; i++)
         section.name[i] = (char)ps_cursor_u8(cursor);
+    expand_name(image, &section);
     section.memory_size = ps_cursor_u32(cursor);
     section.va = image->base + ps_cursor_u32(cursor);
     const uint32_t raw_size = ps_cursor_u32(cursor);
@@ -104,17 +120,19 @@ static struct ps_section parse_section(const struct ps_image *image, struct ps_c
         section.memory_size = raw_size;
     section.size = section.file_offset ? PS_MIN(section.memory_size, raw_size) : 0;
     section.is_code = flags & SECTION_HAS_CODE;
-    section.is_metadata = flags & SECTION_IS_DISCARDABLE || strcmp(section.name, ".rsrc") == 0;
+    section.is_metadata = flags & SECTION_IS_DISCARDABLE || strcmp(section.name, ".rsrc") == 0 ||
+                          strcmp(section.name, ".pdata") == 0 || strcmp(section.name, ".edata") == 0;
     section.is_executable = flags & (SECTION_HAS_CODE | SECTION_EXECUTES);
     return section;
 }
 
 static bool read_sections(struct pe *pe, struct ps_error *error)
 {
+    pe->tables->sections_offset = pe->optional_offset + pe->optional_size;
     struct ps_cursor cursor =
-        ps_image_read_file(pe->image, pe->optional_offset + pe->optional_size,
-                           (size_t)pe->section_count * SECTION_HEADER_BYTES, &pe->scratch);
-    for (uint32_t i = 0; i < pe->section_count; i++) {
+        ps_image_read_file(pe->image, pe->tables->sections_offset,
+                           (size_t)pe->tables->section_count * PS_PE_SECTION_BYTES, &pe->scratch);
+    for (uint32_t i = 0; i < pe->tables->section_count; i++) {
         const struct ps_section section = parse_section(pe->image, &cursor);
         if (cursor.failed)
             return fail_cut_short(pe, error);
@@ -146,12 +164,12 @@ static void read_module_imports(struct pe *pe, uint64_t module_name, uint64_t na
 // Reads a descriptor of `count` words from a directory. Returns false at the one that ends the table.
 static bool read_descriptor(struct pe *pe, size_t directory, uint32_t index, uint32_t *words, size_t count)
 {
-    const uint64_t va = pe->image->base + pe->directories[directory].rva + index * count * 4;
+    const uint64_t va = pe->image->base + pe->tables->directories[directory].rva + index * count * 4;
     struct ps_cursor cursor = ps_image_read(pe->image, va, count * 4, &pe->scratch);
     uint32_t any = 0;
     for (size_t i = 0; i < count; i++)
         any |= words[i] = ps_cursor_u32(&cursor);
-    return any && !cursor.failed && pe->directories[directory].rva && index < MAX_IMPORTED_MODULES;
+    return any && !cursor.failed && pe->tables->directories[directory].rva && index < MAX_IMPORTED_MODULES;
 }
 
 // Dumps and packers wreck these tables, so what cannot be read is passed over.
@@ -171,7 +189,7 @@ static void read_imports(struct pe *pe)
 
 bool ps_pe_read(struct ps_image *image, struct ps_error *error)
 {
-    struct pe pe = {.image = image};
+    struct pe pe = {.image = image, .tables = &image->file->pe};
     image->format = PS_IMAGE_PE;
     const bool ok =
         read_file_header(&pe, error) && read_optional_header(&pe, error) && read_sections(&pe, error);

@@ -1,0 +1,190 @@
+// Reading what a PE image says of its functions: exports, COFF symbols, unwind records and relocations.
+#include "format.h"
+
+#include "profstream/alloc.h"
+
+enum {
+    DIRECTORY_EXPORT = 0,
+    DIRECTORY_EXCEPTION = 3,
+    DIRECTORY_RELOCATION = 5,
+    DIRECTORY_TLS = 9,
+    MAX_EXPORTS = 65536, // an ordinal has 16 bits
+    MAX_TLS_CALLBACKS = 256,
+    TYPE_MASK = 0x30,
+    TYPE_FUNCTION = 0x20,
+    CLASS_EXTERNAL = 2,
+    CLASS_STATIC = 3,
+    UNWIND_IS_CHAINED = 4 << 3,
+    RELOCATION_32 = 3,
+    RELOCATION_64 = 10,
+};
+
+static struct ps_cursor read_directory(const struct ps_image *image, size_t index, size_t limit,
+                                       struct ps_buffer *scratch)
+{
+    const struct ps_pe_directory *directory = &image->file->pe.directories[index];
+    return ps_image_read(image, image->base + directory->rva,
+                         directory->rva ? PS_MIN(directory->size, limit) : 0, scratch);
+}
+
+static void add_export(struct ps_image *image, struct ps_cursor addresses, uint32_t index, const char *name)
+{
+    const struct ps_pe_directory *directory = &image->file->pe.directories[DIRECTORY_EXPORT];
+    ps_cursor_seek(&addresses, (uint64_t)index * 4);
+    const uint32_t rva = ps_cursor_u32(&addresses);
+    // One that points into the directory is a forwarder's text.
+    if (rva && rva - directory->rva >= directory->size)
+        ps_image_add_symbol(image, image->base + rva, 0, ps_text_of(name), true);
+}
+
+// Reads the array whose RVA is next in `header`.
+static struct ps_cursor read_export_array(const struct ps_image *image, struct ps_cursor *header,
+                                          uint32_t count, size_t width, struct ps_buffer *scratch)
+{
+    return ps_image_read(image, image->base + ps_cursor_u32(header), PS_MIN(count, MAX_EXPORTS) * width,
+                         scratch);
+}
+
+static void read_exports(struct ps_image *image)
+{
+    struct ps_buffer scratch[4] = {0};
+    struct ps_cursor header = read_directory(image, DIRECTORY_EXPORT, 40, &scratch[0]);
+    ps_cursor_seek(&header, 20);
+    const uint32_t count = ps_cursor_u32(&header), name_count = ps_cursor_u32(&header);
+    const struct ps_cursor addresses = read_export_array(image, &header, count, 4, &scratch[1]);
+    struct ps_cursor names = read_export_array(image, &header, name_count, 4, &scratch[2]);
+    struct ps_cursor ordinals = read_export_array(image, &header, name_count, 2, &scratch[3]);
+    for (uint32_t i = 0; i < addresses.size / 4; i++)
+        add_export(image, addresses, i, NULL);
+    while (ps_cursor_left(&names) >= 4 && ps_cursor_left(&ordinals) >= 2) {
+        char *name = ps_image_read_name(image, image->base + ps_cursor_u32(&names));
+        add_export(image, addresses, ps_cursor_u16(&ordinals), name);
+        free(name);
+    }
+    for (size_t i = 0; i < PS_COUNT(scratch); i++)
+        ps_buffer_free(&scratch[i]);
+}
+
+struct coff {
+    struct ps_cursor symbols, strings, sections;
+};
+
+static struct ps_text coff_name(struct ps_image *image, const struct coff *coff, struct ps_cursor field)
+{
+    struct ps_text name = {(const char *)field.bytes, strnlen((const char *)field.bytes, field.size)};
+    if (ps_cursor_u32(&field) == 0)
+        name = ps_image_name_in(image, coff->strings, ps_cursor_u32(&field));
+    if (image->bits == 32)
+        ps_text_skip(&name, "_");
+    return name;
+}
+
+static void read_coff_symbol(struct ps_image *image, struct coff *coff)
+{
+    struct ps_cursor *cursor = &coff->symbols, section = coff->sections;
+    const struct ps_cursor name = ps_cursor_of(ps_cursor_take(cursor, 8), 8);
+    const uint32_t offset = ps_cursor_u32(cursor);
+    const uint16_t number = ps_cursor_u16(cursor), type = ps_cursor_u16(cursor);
+    const uint8_t storage = ps_cursor_u8(cursor);
+    ps_cursor_take(cursor, (uint64_t)ps_cursor_u8(cursor) * PS_COFF_SYMBOL_BYTES);
+    // Sections count from 1, and their header has the RVA at 12.
+    ps_cursor_seek(&section, (uint64_t)(uint16_t)(number - 1) * PS_PE_SECTION_BYTES + 12);
+    const uint64_t va = image->base + ps_cursor_u32(&section) + offset;
+    if (name.bytes && !section.failed && (type & TYPE_MASK) == TYPE_FUNCTION &&
+        (storage == CLASS_EXTERNAL || storage == CLASS_STATIC))
+        ps_image_add_symbol(image, va, 0, coff_name(image, coff, name), false);
+}
+
+static void read_coff_symbols(struct ps_image *image)
+{
+    const struct ps_pe_tables *tables = &image->file->pe;
+    const uint64_t size = (uint64_t)tables->symbol_count * PS_COFF_SYMBOL_BYTES;
+    const uint64_t strings_offset = tables->symbols_offset + size;
+    struct ps_buffer scratch[3] = {0};
+    struct ps_cursor length = ps_image_read_file(image, strings_offset, 4, &scratch[0]);
+    const uint32_t strings_size = ps_cursor_u32(&length);
+    // A dump keeps the header's pointer, but not the table.
+    if (tables->symbols_offset && strings_size >= 4 && strings_offset + strings_size <= image->file->size) {
+        struct coff coff = {ps_image_read_file(image, tables->symbols_offset, (size_t)size, &scratch[0]),
+                            ps_image_read_file(image, strings_offset, strings_size, &scratch[1]),
+                            ps_image_read_file(image, tables->sections_offset,
+                                               (size_t)tables->section_count * PS_PE_SECTION_BYTES,
+                                               &scratch[2])};
+        while (ps_cursor_left(&coff.symbols) >= PS_COFF_SYMBOL_BYTES)
+            read_coff_symbol(image, &coff);
+    }
+    for (size_t i = 0; i < PS_COUNT(scratch); i++)
+        ps_buffer_free(&scratch[i]);
+}
+
+// A chained entry describes a further part of a function, and so starts none.
+static bool is_chained(const struct ps_image *image, uint32_t unwind_rva, struct ps_buffer *scratch)
+{
+    struct ps_cursor unwind = ps_image_read(image, image->base + unwind_rva, 1, scratch);
+    return unwind_rva & 1 || ps_cursor_u8(&unwind) & UNWIND_IS_CHAINED;
+}
+
+static void read_pdata(struct ps_image *image)
+{
+    struct ps_buffer table = {0}, scratch = {0};
+    struct ps_cursor cursor = read_directory(image, DIRECTORY_EXCEPTION, UINT32_MAX, &table);
+    for (uint32_t start = 0, end = 0; !cursor.failed;) {
+        const uint32_t next_start = ps_cursor_u32(&cursor), next_end = ps_cursor_u32(&cursor);
+        const uint32_t unwind_rva = ps_cursor_u32(&cursor);
+        if (!cursor.failed && is_chained(image, unwind_rva, &scratch)) {
+            end = next_start == end ? next_end : end;
+            continue;
+        }
+        if (end > start)
+            ps_image_add_symbol(image, image->base + start, end - start, (struct ps_text){0}, false);
+        start = next_start;
+        end = next_end;
+    }
+    ps_buffer_free(&table);
+    ps_buffer_free(&scratch);
+}
+
+static void read_relocations(struct ps_image *image)
+{
+    struct ps_buffer scratch = {0};
+    struct ps_cursor cursor = read_directory(image, DIRECTORY_RELOCATION, UINT32_MAX, &scratch);
+    while (ps_cursor_left(&cursor) > 0) {
+        const uint64_t page = image->base + ps_cursor_u32(&cursor);
+        const uint32_t size = ps_cursor_u32(&cursor) - 8;
+        const uint8_t *entries = ps_cursor_take(&cursor, size);
+        for (struct ps_cursor block = ps_cursor_of(entries, size); entries && ps_cursor_left(&block) >= 2;) {
+            const uint16_t entry = ps_cursor_u16(&block);
+            if (entry >> 12 == (image->bits == 64 ? RELOCATION_64 : RELOCATION_32))
+                ps_image_add_pointer_at(image, page + (entry & 0xfff));
+        }
+    }
+    ps_buffer_free(&scratch);
+}
+
+static void read_tls_callbacks(struct ps_image *image)
+{
+    const uint64_t width = image->bits / 8;
+    struct ps_buffer scratch = {0};
+    struct ps_cursor cursor = read_directory(image, DIRECTORY_TLS, 32, &scratch);
+    ps_cursor_seek(&cursor, 3 * width);
+    const uint64_t callbacks = ps_cursor_word(&cursor, image->bits);
+    for (uint64_t i = 0; i < MAX_TLS_CALLBACKS; i++)
+        if (!ps_image_add_pointer_at(image, callbacks + i * width))
+            break;
+    ps_buffer_free(&scratch);
+}
+
+void ps_pe_read_tables(struct ps_image *image)
+{
+    read_exports(image);
+    read_coff_symbols(image);
+    if (image->bits == 64)
+        read_pdata(image);
+    // Stripping cuts the section's name to eight bytes.
+    for (size_t i = 0; i < image->section_count; i++)
+        if (strcmp(image->sections[i].name, ".eh_frame") == 0 ||
+            strcmp(image->sections[i].name, ".eh_fram") == 0)
+            ps_frames_read(image, image->sections[i].va);
+    read_relocations(image);
+    read_tls_callbacks(image);
+}
