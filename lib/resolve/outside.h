@@ -7,15 +7,18 @@
 struct ps_outside_leaf {
     struct ps_text label;
     struct ps_foreign foreign;
+    bool is_wait; // the thread is known to be blocked there
 };
 
 struct ps_outside;
 
-struct ps_outside *ps_outside_create(void);
+// `layout` must outlive it.
+struct ps_outside *ps_outside_create(const struct ps_layout *layout);
 void ps_outside_destroy(struct ps_outside *outside);
 
 // Describes the sample's leaf. The result is valid until `outside` is cleared.
-struct ps_outside_leaf ps_outside_leaf(struct ps_outside *outside, const struct ps_sample *sample);
+struct ps_outside_leaf ps_outside_leaf(struct ps_outside *outside, const struct ps_sample *sample,
+                                       const struct ps_error *error);
 
 // Returns a copy of `text` that lasts as long.
 struct ps_text ps_outside_keep(struct ps_outside *outside, struct ps_text text);

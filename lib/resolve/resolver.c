@@ -198,6 +198,7 @@ static bool take_sample(void *context, const struct ps_sample *raw, struct ps_er
     struct ps_sample sample = *raw;
     sample.flags = (raw->flags & ~(PS_FLAG_OUTSIDE | PS_FLAG_BROKEN)) |
                    (leaf->routine ? 0 : PS_FLAG_OUTSIDE) | (walk->is_broken ? PS_FLAG_BROKEN : 0);
+    sample.flags |= leaf->outside.is_wait ? PS_FLAG_WAITING : 0;
     sample.ip = leaf->va;
     sample.word_count = walk->caller_count;
     sample.words = resolver->words;

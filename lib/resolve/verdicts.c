@@ -36,7 +36,7 @@ struct ps_verdicts *ps_verdicts_create(const struct ps_layout *layout)
     struct ps_verdicts *verdicts = ps_alloc(1, sizeof *verdicts);
     verdicts->layout = layout;
     verdicts->age = 1;
-    verdicts->outside = ps_outside_create();
+    verdicts->outside = ps_outside_create(layout);
     return verdicts;
 }
 
@@ -74,7 +74,7 @@ static bool judge_leaf(struct ps_verdicts *verdicts, const struct ps_sample *sam
     if (slot->verdict.routine && program->frames)
         slot->verdict.frame = ps_routine_frame(slot->verdict.routine, slot->verdict.va);
     if (!slot->verdict.routine)
-        slot->verdict.outside = ps_outside_leaf(verdicts->outside, sample);
+        slot->verdict.outside = ps_outside_leaf(verdicts->outside, sample, error);
     return true;
 }
 
