@@ -3,10 +3,11 @@
 
 #include "profstream/tally.h"
 
-enum { MERGE_THREADS = 1 };
+enum { MERGE_THREADS = 1, RUNNING };
 
 static const struct cli_option own_options[] = {
     {MERGE_THREADS, "merge-threads", NULL, "sum all threads into one set of tables", 0},
+    {RUNNING, "running", NULL, "leave out the samples of waiting threads", 0},
     {0},
 };
 
@@ -22,9 +23,11 @@ int main(int argc, char **argv)
 {
     struct cli cli = cli_start(&about, argc, argv);
     struct ps_tally_options options = {.style = cli_table_style()};
-    for (int option; (option = cli_next_option(&cli)) != -1;)
-        if (!cli_table_option(&cli, option, &options.style))
-            options.merge_threads = true;
+    for (int option; (option = cli_next_option(&cli)) != -1;) {
+        cli_table_option(&cli, option, &options.style);
+        options.merge_threads |= option == MERGE_THREADS;
+        options.running |= option == RUNNING;
+    }
 
     struct ps_tally *tally = ps_tally_create(&options);
     const bool ok =

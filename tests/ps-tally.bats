@@ -181,3 +181,36 @@ setup() {
 	run -1 --separate-stderr bash -c 'ps-tally game.resolved >/dev/full'
 	warned 'stdout'
 }
+
+# The game, with each sample outside the program marked as waiting.
+waits() {
+	awk -F'\t' -v OFS='\t' '$5 ~ /o/ { $5 = $5 "w" } 1' game.resolved
+}
+
+@test "--running leaves out waiting samples, and each that remains stands for as much time as before" {
+	waits >waits.resolved
+	run -0 --separate-stderr rows ps-tally --running waits.resolved
+	was_quiet
+	has_line '36|summary|50|100.00|200.00|8.00|samples'
+	has_line '36|inclusive|25|50.00|100.00|4.00|Solve (0x404000)'
+	has_line '40|self|13|100.00|52.00|2.08|Compress (0x406000)'
+	[[ $output != *ntdll* ]]
+	run -0 ps-tally --running waits.resolved
+	has_line '88 waiting samples left out, 87.1% of all'
+	has_line '      40      101      87.13      0.00      87.13  Stream (0x405000)'
+	ps-tally --format json waits.resolved | jq -e '[.overview.threads[].waiting] == [51, 88, 0]'
+}
+
+@test "--running shows a thread that always waits, with no tables" {
+	{ sample 0 1 mw a && sample 1 1 mw a; } >asleep
+	run -0 ps-tally --running asleep
+	[ "${lines[-1]}" = '2 waiting samples left out, 100.0% of all' ]
+	run -0 rows ps-tally --running --merge-threads asleep
+	has_line '-|summary|0|0.00|0.00|-|samples'
+}
+
+@test "--running says when the stream marks no sample as waiting" {
+	run -0 --separate-stderr ps-tally --running game.resolved
+	warned 'marks no sample as waiting'
+	ps-tally game.resolved | output_is
+}

@@ -13,7 +13,7 @@ struct ps_thread {
     uint64_t exit_tick;
     char *name;
     char *start; // a label, else `module+0xOFFSET`, else an address
-    uint64_t samples, outside, broken, dropped;
+    uint64_t samples, outside, broken, waiting, dropped;
 };
 
 struct ps_span {
@@ -35,6 +35,7 @@ const struct ps_thread *ps_overview_sample(struct ps_overview *overview, const s
                                            struct ps_error *error); // NULL on failure
 
 uint64_t ps_overview_sample_count(const struct ps_overview *overview);
+bool ps_overview_marks_waiting(const struct ps_overview *overview); // some sample has the flag
 uint32_t ps_overview_thread_count(const struct ps_overview *overview);
 
 // The span of the capture being read, so far.

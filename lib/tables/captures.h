@@ -14,8 +14,9 @@ struct ps_extent {
 };
 
 struct ps_capture_facts {
-    char *header;  // the `#capture` line, or NULL
-    char **images; // the `#image` lines
+    char *header;   // the `#capture` line, or NULL
+    char *recorded; // the `#recorded` line, or NULL
+    char **images;  // the `#image` lines
     size_t image_count, image_capacity;
     struct ps_extent extent;
     struct ps_span span;

@@ -39,6 +39,7 @@ struct ps_overview {
     size_t capture_count, capture_capacity;
     struct ps_span span;
     uint64_t sample_count;
+    bool marks_waiting;
 
     struct ps_map *threads; // by tid, to a pointer
     struct thread *recent[RECENT_THREADS];
@@ -64,6 +65,7 @@ static void free_facts(struct ps_capture_facts *facts)
         free(facts->images[i]);
     free(facts->images);
     free(facts->header);
+    free(facts->recorded);
 }
 
 void ps_overview_destroy(struct ps_overview *overview)
@@ -289,6 +291,10 @@ bool ps_overview_note(struct ps_overview *overview, const struct ps_note *note, 
     case PS_NOTE_SPAN:
         replace(&reading->span_line, ps_text_copy(note->line));
         return true;
+    case PS_NOTE_RECORDED:
+        reading->has_begun = true;
+        replace(&reading->facts.recorded, ps_text_copy(note->line));
+        return true;
     default:
         return true;
     }
@@ -302,6 +308,7 @@ static void count_sample(struct thread *thread, size_t capture, const struct ps_
     thread->shown.samples++;
     thread->shown.outside += (sample->flags & PS_FLAG_OUTSIDE) != 0;
     thread->shown.broken += (sample->flags & PS_FLAG_BROKEN) != 0;
+    thread->shown.waiting += (sample->flags & PS_FLAG_WAITING) != 0;
     thread->shown.dropped += sample->dropped;
 }
 
@@ -313,6 +320,7 @@ const struct ps_thread *ps_overview_sample(struct ps_overview *overview, const s
         return NULL;
     count_sample(thread, overview->capture_count, sample);
     overview->sample_count++;
+    overview->marks_waiting |= thread->shown.waiting > 0;
     struct reading *reading = &overview->reading;
     extend(sample->flags & PS_FLAG_MAIN ? &reading->main : &reading->others, sample);
     reading->has_begun = true;
@@ -368,6 +376,11 @@ struct ps_span ps_overview_span(const struct ps_overview *overview)
 uint64_t ps_overview_sample_count(const struct ps_overview *overview)
 {
     return overview->sample_count;
+}
+
+bool ps_overview_marks_waiting(const struct ps_overview *overview)
+{
+    return overview->marks_waiting;
 }
 
 uint32_t ps_overview_thread_count(const struct ps_overview *overview)

@@ -145,6 +145,7 @@ static void show_thread(struct ps_table *table, const struct ps_thread *thread,
         ps_cell_count(thread->samples),
         ps_cell_if(thread->samples > 0, ps_cell_real(ps_percent(thread->outside, thread->samples))),
         ps_cell_if(thread->samples > 0, ps_cell_real(ps_percent(thread->broken, thread->samples))),
+        ps_cell_if(thread->samples > 0, ps_cell_real(ps_percent(thread->waiting, thread->samples))),
         ps_cell_text(ps_text_trim(ps_buffer_text(&about))),
     };
     show(table, cells);
@@ -153,8 +154,10 @@ static void show_thread(struct ps_table *table, const struct ps_thread *thread,
 
 static void write_threads(const struct ps_overview *overview, struct ps_table *table)
 {
-    static const struct ps_column columns[] = {
-        {NULL, "thread"}, {NULL, "samples"}, {NULL, "% outside"}, {NULL, "% broken"}, {NULL, ""},
+    const char *waiting = ps_overview_marks_waiting(overview) ? "% waiting" : NULL;
+    const struct ps_column columns[] = {
+        {NULL, "thread"},   {NULL, "samples"}, {NULL, "% outside"},
+        {NULL, "% broken"}, {NULL, waiting},   {NULL, ""},
     };
     struct ps_table *aside = ps_table_aside(table, columns, PS_COUNT(columns));
     for (uint32_t rank = 0; rank < ps_overview_thread_count(overview); rank++)
@@ -227,6 +230,7 @@ static void put_thread(struct ps_table *table, const struct ps_thread *thread)
     ps_table_member(table, "samples", ps_cell_count(thread->samples));
     ps_table_member(table, "outside", ps_cell_count(thread->outside));
     ps_table_member(table, "broken", ps_cell_count(thread->broken));
+    ps_table_member(table, "waiting", ps_cell_count(thread->waiting));
     ps_table_member(table, "exit_tick", ps_cell_if(thread->has_exited, ps_cell_count(thread->exit_tick)));
     ps_table_member(table, "name", ps_cell_text(ps_text_of(thread->name)));
     ps_table_member(table, "start", ps_cell_text(ps_text_of(thread->start)));

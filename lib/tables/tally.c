@@ -34,7 +34,7 @@ static const struct ps_column columns[] = {
 // A group is a thread by its index, or 0 for all when they are merged.
 struct summary {
     struct ps_cost totals[TOTAL_COUNT];
-    uint64_t dropped;
+    uint64_t dropped, left_out;
 };
 
 struct row_key {
@@ -109,6 +109,10 @@ static bool take_sample(void *context, const struct ps_sample *sample, struct ps
         return false;
     const uint32_t group = tally->options.merge_threads ? 0 : thread->index;
     struct summary *summary = summary_of(tally, group);
+    if (tally->options.running && (sample->flags & PS_FLAG_WAITING)) {
+        summary->left_out++;
+        return true;
+    }
     summary->dropped += sample->dropped;
     if (sample->flags & PS_FLAG_BROKEN)
         ps_cost_add(&summary->totals[BROKEN], tally->overview, 1);
@@ -197,6 +201,12 @@ static void write_summary_text(const struct section *section, const struct summa
 {
     const struct ps_cost *totals = summary->totals;
     const uint64_t samples = totals[SAMPLES].samples;
+    if (summary->left_out)
+        ps_table_line(section->table, "%" PRIu64 " waiting sample%s left out, %.1f%% of all",
+                      summary->left_out, ps_plural(summary->left_out),
+                      ps_percent(summary->left_out, summary->left_out + samples));
+    if (samples == 0)
+        return;
     ps_table_line(
         section->table,
         "%" PRIu64 " sample%s: %.1f%% outside the program, %.1f%% with a caller, %.1f%% with a broken chain",
@@ -261,6 +271,8 @@ bool ps_tally_write(struct ps_tally *tally, struct ps_output *output, struct ps_
 {
     ps_stack_cache_flush(tally->cache);
     ps_overview_finish(tally->overview);
+    if (tally->options.running && tally->summary_count > 0 && !ps_overview_marks_waiting(tally->overview))
+        ps_warn(error, "the stream marks no sample as waiting, so --running left nothing out");
     struct ps_ranking ranking = rank_rows(tally);
     struct ps_table *table = ps_table_start(output, &tally->options.style, columns, PS_COUNT(columns));
     ps_overview_write(tally->overview, PS_OVERVIEW_FULL, table, error);
