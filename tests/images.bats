@@ -1,0 +1,70 @@
+#!/usr/bin/env bats
+# Every image format gives true stacks, with and without its symbols.
+
+load common
+load images
+
+# check COMPILER FLAG...: a stale return into `other` lies among the true ones.
+check() {
+    build "$1" p.exe "${@:2}" <<'C'
+#include <stdio.h>
+volatile int n;
+int leaf(void) { return n * 3; }
+int spare(void) { return n * 5; }
+int other(void) { return spare() + 1; }
+int middle(void) { return leaf() + 2; }
+int talker(void) { return puts("a") + 3; }
+int (*volatile hook)(void) = middle;
+int main(void) { return other() + talker() + hook() + 4; }
+C
+    local main middle leaf talker
+    main=$(start_of p.exe main) middle=$(start_of p.exe middle) leaf=$(start_of p.exe leaf)
+    talker=$(start_of p.exe talker)
+    sample "$leaf" "$(return_in p.exe other)" "$(return_in p.exe middle)" "$(return_in p.exe main)" >raw
+    sample 7f000000 "$(return_in p.exe other)" "$(return_in p.exe talker)" >>raw
+    [ "$(stack --image p.exe <raw)" = "main (0x$main);middle (0x$middle);leaf (0x$leaf)
+talker (0x$talker);[outside game code]" ]
+    printf 'FUN_%08x;FUN_%08x;FUN_%08x\nFUN_%08x;[outside game code]\n' "0x$main" "0x$middle" "0x$leaf" \
+        "0x$talker" >bare
+    strip p.exe
+    stack --image p.exe <raw | diff bare -
+}
+
+@test "ELF64: fixed, PIE, without a PLT, and with CET's" {
+    check gcc -no-pie -fno-pie
+    check gcc -pie -fpie
+    check gcc -fno-plt
+    check gcc -fcf-protection -Wl,-z,ibtplt
+    check gcc -fno-asynchronous-unwind-tables -Wl,-z,pack-relative-relocs
+}
+
+@test "ELF32: fixed, and PIE" {
+    gcc -m32 -x c -o probe - <<<'int main(void) {}' || skip "gcc cannot link 32-bit programs"
+    check gcc -m32 -no-pie -fno-pie
+    check gcc -m32 -pie -fpie
+    check gcc -m32 -fno-plt
+}
+
+@test "ELF without section headers" {
+    check gcc -pie -fpie
+    pack 8:0 | dd of=p.exe bs=1 seek=40 conv=notrunc status=none
+    pack 4:0 | dd of=p.exe bs=1 seek=60 conv=notrunc status=none
+    stack --image p.exe <raw | diff bare -
+}
+
+@test "PE32" {
+    check i686-w64-mingw32-gcc
+}
+
+@test "PE32+" {
+    check x86_64-w64-mingw32-gcc
+}
+
+@test "what is no whole image is refused" {
+    head -c 40 "$BUILD/bin/ps-fold" >elf
+    head -c 2000 "$EXAMPLE/lantern.exe" >pe
+    echo words >text
+    fails_with 'cut short' ps-resolve --image elf /dev/null
+    fails_with 'cut short' ps-resolve --image pe /dev/null
+    fails_with 'neither a PE nor an ELF' ps-resolve --image text /dev/null
+}
