@@ -63,10 +63,12 @@ static void consider_reach(const struct ps_walk *walk, struct chain *best, const
 static int32_t weight_to_taken(const struct ps_return *site)
 {
     const struct ps_call *call = &site->call;
-    if (call->is_guess || site->enters_program || (call->reach->has_pointer && !call->is_direct))
+    if (site->enters_program || (call->reach->has_pointer && !call->is_direct))
         return PS_WEIGHT_POINTER;
     if (call->reach->has_pointer)
         return PS_WEIGHT_TAIL_POINTER;
+    if (call->is_guess)
+        return PS_WEIGHT_MISREAD;
     return call->reach->import_count ? PS_WEIGHT_CALLBACK : NO_CHAIN;
 }
 
@@ -77,7 +79,7 @@ static int32_t weight_to_outside(const struct ps_walk *walk, const struct ps_ret
     int32_t best = NO_CHAIN;
     if (reach->has_slot)
         best = PS_WEIGHT_SLOT;
-    else if (reach->has_pointer || call->is_guess)
+    else if (reach->has_pointer)
         best = call->is_direct ? PS_WEIGHT_TAIL_POINTER_OUTSIDE : PS_WEIGHT_POINTER_OUTSIDE;
     for (uint32_t i = 0; i < reach->import_count; i++) {
         const int32_t weight =

@@ -12,6 +12,7 @@ enum ps_weight {
     PS_WEIGHT_POINTER = 10, // an indirect call, and its address is taken: possible, but so are many others
     PS_WEIGHT_TAIL_POINTER = -150, // the callee ends in an indirect jump: two guesses in one link
     PS_WEIGHT_UNKNOWN = -300,  // the call leads into code that we cannot follow, so anything may be inside
+    PS_WEIGHT_MISREAD = -390,  // the register called was loaded with an import, but perhaps on another path
     PS_WEIGHT_CALLBACK = -400, // an import called back, which few do; stale import calls lie everywhere
     PS_WEIGHT_BROKEN = -2500,  // nothing explains the link; taken only to reach the thread's start
 
