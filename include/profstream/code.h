@@ -10,7 +10,8 @@ enum { PS_FUNCTION_ALIGNMENT = 16 }; // that compilers give most
 enum ps_mark_kind {
     PS_MARK_CALL,          // to `target`
     PS_MARK_CALL_SLOT,     // through the pointer at `target`
-    PS_MARK_CALL_INDIRECT, // through any other pointer
+    PS_MARK_CALL_INDIRECT, // through any other pointer; if `target` is not 0, entry `target - 1` of some
+                           // table
     PS_MARK_BRANCH,        // to `target`, or on
 
     // Control does not go on past the rest.
@@ -77,6 +78,8 @@ struct ps_code {
     size_t switch_count, switch_capacity;
     uint32_t *cases;
     size_t case_count, case_capacity;
+    uint32_t *mentions; // aligned addresses in the image that instructions hold as constants, in no order
+    size_t mention_count, mention_capacity;
 };
 
 // Makes an empty map. `image` must outlive it.

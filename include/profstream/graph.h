@@ -13,8 +13,10 @@ struct ps_reach {
     const uint32_t *imports; // indexes into the image's
     uint32_t import_count;
     bool has_pointer; // also whatever some pointer leads to
-    bool has_slot;    // that pointer has a fixed place, and may be an import that the image has lost
-    bool is_unknown;  // also code that we cannot follow
+    uint64_t
+        entries; // of tables, that such pointers are read from, as in dispatch.h; 0 if one is read otherwise
+    bool has_slot;   // that pointer has a fixed place, and may be an import that the image has lost
+    bool is_unknown; // also code that we cannot follow
 };
 
 struct ps_call {
@@ -37,5 +39,8 @@ const struct ps_reach *ps_graph_reach(struct ps_graph *graph, uint32_t function)
 
 // Says whether a call through a pointer can lead to the function.
 bool ps_graph_is_taken(const struct ps_graph *graph, uint32_t function);
+
+// Returns the entries of tables that lead to the function, as in dispatch.h.
+uint64_t ps_graph_entries(const struct ps_graph *graph, uint32_t function);
 
 #endif

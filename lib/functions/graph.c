@@ -2,15 +2,19 @@
 #include "profstream/graph.h"
 
 #include "profstream/alloc.h"
+#include "profstream/dispatch.h"
 #include "profstream/map.h"
 
 // A reach that would pass these is marked unknown, which keeps the search linear.
-enum { MAX_REACH_FUNCTIONS = 128, MAX_REACH_IMPORTS = 16 };
+enum { MAX_REACH_FUNCTIONS = 128, MAX_REACH_IMPORTS = 16, MAX_THUNK_DEPTH = 8 };
 
 struct ps_graph {
     const struct ps_code *code;
     const struct ps_functions *table;
     bool *is_taken;
+    uint64_t *entries;
+    struct ps_reach
+        of_entry[65]; // for an indirect call through each entry of a table, after one for any other
     struct ps_reach **of_function;
     struct ps_map *of_slot; // by RVA; each value points to a reach
     struct ps_buffer scratch;
@@ -26,7 +30,7 @@ struct closure {
     struct ps_reach reach;
 };
 
-static const struct ps_reach any_pointer = {.has_pointer = true}, unknown = {.is_unknown = true};
+static const struct ps_reach unknown = {.is_unknown = true};
 
 static bool contains(const uint32_t *items, uint32_t count, uint32_t item)
 {
@@ -60,6 +64,14 @@ static void add_address(struct closure *closure, uint64_t rva)
         closure->reach.is_unknown = true;
 }
 
+// `entry` is as in the mark of an indirect call.
+static void add_pointer(struct ps_reach *reach, uint32_t entry)
+{
+    const bool are_all_entries = entry && (reach->entries || !reach->has_pointer);
+    reach->entries = are_all_entries ? reach->entries | ps_entry_bit(entry - 1) : 0;
+    reach->has_pointer = true;
+}
+
 static void add_slot(struct closure *closure, uint32_t rva)
 {
     const struct ps_image *image = closure->graph->code->image;
@@ -74,7 +86,7 @@ static void add_slot(struct closure *closure, uint32_t rva)
     // A variable's first value is a likely target, though not the only one.
     struct ps_cursor cursor = ps_image_read(image, image->base + rva, 8, &closure->graph->scratch);
     const uint64_t value = ps_cursor_word(&cursor, image->bits);
-    reach->has_pointer = true;
+    add_pointer(reach, 0);
     if (!import && ps_image_is_code(image, value))
         add_address(closure, value - image->base);
     else
@@ -96,8 +108,8 @@ static void add_exits(struct closure *closure, const struct ps_function *functio
                 add_address(closure, targets[j]);
         if (mark->kind == PS_MARK_JUMP_SLOT)
             add_slot(closure, mark->target);
-        closure->reach.has_pointer |=
-            mark->kind == PS_MARK_JUMP_INDIRECT || (mark->flags & PS_MARK_IS_GUESS && !ps_mark_is_call(mark));
+        if (mark->kind == PS_MARK_JUMP_INDIRECT)
+            add_pointer(&closure->reach, mark->target);
         // A call at a function's very end is one that never returns.
         runs_on = ps_mark_end(mark) < end || mark->kind == PS_MARK_BRANCH;
     }
@@ -129,12 +141,32 @@ static void find_taken(struct ps_graph *graph)
     free(closure.functions);
 }
 
+// A table often holds a stub or a thunk, and what that jumps to counts as the same entry.
+static void find_entries(struct ps_graph *graph)
+{
+    uint64_t *own = ps_dispatch_entries(graph->code, graph->table);
+    graph->entries = ps_alloc(graph->table->count, sizeof *graph->entries);
+    for (uint32_t i = 0; i < graph->table->count; i++) {
+        uint32_t functions[MAX_THUNK_DEPTH];
+        struct closure closure = {graph, functions, .room = MAX_THUNK_DEPTH};
+        if (own[i])
+            add_function(&closure, i);
+        close_over_exits(&closure);
+        for (uint32_t j = 0; j < closure.reach.function_count; j++)
+            graph->entries[functions[j]] |= own[i];
+    }
+    free(own);
+    for (uint32_t entry = 0; entry < PS_COUNT(graph->of_entry); entry++)
+        add_pointer(&graph->of_entry[entry], entry);
+}
+
 struct ps_graph *ps_graph_create(const struct ps_code *code, const struct ps_functions *table)
 {
     struct ps_graph *graph = ps_alloc(1, sizeof *graph);
-    *graph = (struct ps_graph){code, table, ps_alloc(table->count, sizeof(bool)),
-                               ps_alloc(table->count, sizeof(struct ps_reach *)),
+    *graph = (struct ps_graph){code, table, .is_taken = ps_alloc(table->count, sizeof(bool)),
+                               .of_function = ps_alloc(table->count, sizeof(struct ps_reach *)),
                                .of_slot = ps_map_create(sizeof(struct ps_reach *))};
+    find_entries(graph);
     find_taken(graph);
     return graph;
 }
@@ -151,6 +183,7 @@ void ps_graph_destroy(struct ps_graph *graph)
     ps_buffer_free(&graph->scratch);
     free(graph->of_function);
     free(graph->is_taken);
+    free(graph->entries);
     free(graph);
 }
 
@@ -181,7 +214,7 @@ const struct ps_reach *ps_graph_reach(struct ps_graph *graph, uint32_t function)
 static const struct ps_reach *reach_of_call(struct ps_graph *graph, const struct ps_mark *mark)
 {
     if (mark->kind == PS_MARK_CALL_INDIRECT)
-        return &any_pointer;
+        return &graph->of_entry[mark->target ? (mark->target - 1) % 64 + 1 : 0];
     if (mark->kind == PS_MARK_CALL) {
         const struct ps_function *callee =
             ps_functions_at(graph->table, graph->code->image->base + mark->target);
@@ -208,4 +241,9 @@ bool ps_graph_call_before(struct ps_graph *graph, uint64_t va, struct ps_call *c
 bool ps_graph_is_taken(const struct ps_graph *graph, uint32_t function)
 {
     return graph->is_taken[function];
+}
+
+uint64_t ps_graph_entries(const struct ps_graph *graph, uint32_t function)
+{
+    return graph->entries[function];
 }

@@ -106,6 +106,7 @@ static void make_routines(struct ps_program *program)
             .program = program,
             .whole =
                 function->owner ? ps_program_routine_at(program, function->owner) : &program->routines[i],
+            .entries = program->graph ? ps_graph_entries(program->graph, i) : 0,
             .is_taken = program->graph && ps_graph_is_taken(program->graph, i),
         };
     }

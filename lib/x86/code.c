@@ -31,6 +31,7 @@ void ps_code_destroy(struct ps_code *code)
     free(code->marks);
     free(code->switches);
     free(code->cases);
+    free(code->mentions);
     free(code);
 }
 

@@ -171,7 +171,8 @@ static void mark_indirect(struct scan *scan, const struct ps_instruction *instru
                ps_tables_add_switch(scan->code, scan->at, value, present_bound(scan))) {
         add_mark(scan, PS_MARK_SWITCH, instruction->length, scan->code->switch_count - 1);
     } else {
-        add_mark(scan, is_call ? PS_MARK_CALL_INDIRECT : PS_MARK_JUMP_INDIRECT, instruction->length, 0);
+        add_mark(scan, is_call ? PS_MARK_CALL_INDIRECT : PS_MARK_JUMP_INDIRECT, instruction->length,
+                 value.kind == PS_VALUE_FIELD ? value.address / (scan->image->bits / 8) + 1 : 0);
     }
 }
 
@@ -209,8 +210,16 @@ static void note_addresses(struct scan *scan, const struct ps_instruction *instr
     uint64_t address = scan->image->is_position_independent ? 0 : instruction->constant;
     if (instruction->operation == PS_OP_LOAD_ADDRESS && source->index == PS_X86_NO_REGISTER)
         address = ps_values_address(&scan->values, source);
-    if (address)
-        ps_code_add_traits(scan->code, address - scan->image->base, PS_TRAIT_POINTED);
+    struct ps_code *code = scan->code;
+    const uint64_t rva = address - scan->image->base;
+    if (!address || rva >= scan->image->size)
+        return;
+    ps_code_add_traits(code, rva, PS_TRAIT_POINTED);
+    if (rva % 4 == 0) {
+        code->mentions =
+            ps_grow(code->mentions, &code->mention_capacity, code->mention_count + 1, sizeof(uint32_t));
+        code->mentions[code->mention_count++] = (uint32_t)rva;
+    }
 }
 
 static void follow(struct scan *scan, const struct ps_instruction *instruction)

@@ -24,12 +24,24 @@ uint64_t ps_values_address(const struct ps_values *values, const struct ps_opera
     return !base ? 0 : values->bits == 32 ? (uint32_t)(base + operand->value) : base + operand->value;
 }
 
+// Arguments and locals are no fields. Where any register may hold the GOT, a field cannot be told from its
+// slots.
+static bool is_field(const struct ps_values *values, const struct ps_operand *operand)
+{
+    const uint64_t furthest = values->got ? 0 : 4096;
+    return operand->kind == PS_OPERAND_MEMORY && operand->index == PS_X86_NO_REGISTER &&
+           operand->value <= furthest && operand->base != PS_X86_NO_REGISTER &&
+           operand->base != PS_X86_STACK_POINTER;
+}
+
 struct ps_value ps_values_read(const struct ps_values *values, const struct ps_operand *operand)
 {
     if (operand->kind == PS_OPERAND_REGISTER)
         return values->registers[operand->base];
     if (operand->kind == PS_OPERAND_IMMEDIATE)
         return (struct ps_value){PS_VALUE_CONSTANT, operand->value, 0};
+    if (is_field(values, operand))
+        return (struct ps_value){PS_VALUE_FIELD, operand->value, 0};
     const uint64_t address = operand->kind == PS_OPERAND_MEMORY ? ps_values_address(values, operand) : 0;
     const bool has_base = operand->base != PS_X86_NO_REGISTER;
     if (address && operand->index == PS_X86_NO_REGISTER)

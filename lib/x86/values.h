@@ -9,6 +9,7 @@ enum ps_value_kind {
     PS_VALUE_UNKNOWN,
     PS_VALUE_CONSTANT, // `address` itself
     PS_VALUE_SLOT,     // the pointer stored at `address`
+    PS_VALUE_FIELD,    // the pointer stored `address` bytes into some structure
     PS_VALUE_POINTER,  // an element of the table of pointers at `address`
     PS_VALUE_OFFSET,   // an element of the table of 32-bit offsets at `address`, not yet added to `origin`
     PS_VALUE_SUM,      // the same, added
