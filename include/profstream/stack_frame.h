@@ -2,15 +2,17 @@
 #ifndef PROFSTREAM_STACK_FRAME_H
 #define PROFSTREAM_STACK_FRAME_H
 
-#include "profstream/code.h"
+#include "profstream/convention.h"
 #include "profstream/functions.h"
 
-// All in bytes. A zeroed shape is unknown, as after alloca.
+// All in bytes.
 struct ps_stack_frame {
     uint32_t size;  // the most that can lie between the stack pointer and the function's return address
     uint16_t slack; // how much less it may be, where callees may have removed their arguments
     uint16_t loose; // how much of it was reserved and not pushed: only there can stale words survive
-    bool is_known;
+    struct ps_removal removes; // of its own arguments, when it returns
+    struct ps_removal expects; // of the callee, at a call
+    bool is_known;             // the first three are
 };
 
 struct ps_stack_frames;

@@ -5,7 +5,7 @@
 #include "profstream/rank.h"
 #include "profstream/x86.h"
 
-enum { MAX_FUNCTION_BYTES = 1 << 20, MAX_FRAME_BYTES = 1 << 24, MAX_ARGUMENT_BYTES = 64, PROBE_BYTES = 128 };
+enum { MAX_FUNCTION_BYTES = 1 << 20, MAX_FRAME_BYTES = 1 << 24 };
 
 // The frame from `offset` in the function up to the next change.
 struct change {
@@ -16,6 +16,7 @@ struct change {
 struct changes {
     struct change *items;
     size_t count;
+    struct ps_removal removes;
 };
 
 struct ps_stack_frames {
@@ -28,8 +29,10 @@ struct ps_stack_frames {
 struct state {
     uint32_t offset;
     int64_t size, slack, loose;
-    int64_t pushed; // since the last call: perhaps its arguments
-    bool follows_call, is_known;
+    int64_t misalignment; // the part of the slack that aligning the stack caused
+    int64_t pushed;       // the most bytes of arguments that can be on the stack
+    int64_t owed;         // what the last callee may have removed, until the stack pointer next moves
+    bool has_called, is_known;
 };
 
 struct trace {
@@ -77,84 +80,88 @@ static void add_path(struct trace *trace, struct state state, uint64_t offset, b
         trace->pending[trace->doubtful_count++] = state;
 }
 
-static struct ps_stack_frame frame_of(const struct state *state)
+static struct ps_removal expected_removal(const struct trace *trace, const struct state *state,
+                                          const struct ps_instruction *call)
 {
-    if (!state->is_known || state->size < 0 || state->size > MAX_FRAME_BYTES || state->slack > UINT16_MAX)
-        return (struct ps_stack_frame){0};
-    return (struct ps_stack_frame){(uint32_t)state->size, (uint16_t)state->slack,
-                                   (uint16_t)PS_MIN(PS_MIN(state->loose, state->size), UINT16_MAX), true};
+    const struct ps_image *image = trace->frames->code->image;
+    const uint64_t va = image->base + trace->rva + state->offset + call->length;
+    return image->bits == 64 || !state->is_known
+               ? PS_ANY_REMOVAL
+               : ps_removal_expected(image, trace->frames->decoder, va, (uint64_t)state->pushed);
 }
 
-static void note_change(struct trace *trace, const struct state *state, bool starts_path)
+static struct ps_stack_frame frame_of(const struct state *state)
+{
+    struct ps_stack_frame frame = {.expects = PS_ANY_REMOVAL};
+    frame.is_known =
+        state->is_known && state->size >= 0 && state->size <= MAX_FRAME_BYTES && state->slack <= UINT16_MAX;
+    if (frame.is_known) {
+        frame.size = (uint32_t)state->size;
+        frame.slack = (uint16_t)PS_MIN(state->slack, state->size);
+        frame.loose = (uint16_t)PS_MIN(PS_MIN(state->loose, state->size), UINT16_MAX);
+    }
+    return frame;
+}
+
+static bool are_equal(const struct ps_stack_frame *a, const struct ps_stack_frame *b)
+{
+    return a->size == b->size && a->slack == b->slack && a->loose == b->loose && a->is_known == b->is_known &&
+           a->expects.least == b->expects.least && a->expects.most == b->expects.most;
+}
+
+static void note_change(struct trace *trace, struct change change, bool starts_path)
 {
     struct changes *changes = &trace->changes;
-    const struct change change = {state->offset, frame_of(state)};
-    const struct ps_stack_frame *last = starts_path ? NULL : &changes->items[changes->count - 1].frame;
-    if (last && last->size == change.frame.size && last->slack == change.frame.slack &&
-        last->loose == change.frame.loose && last->is_known == change.frame.is_known)
+    if (!starts_path && are_equal(&change.frame, &changes->items[changes->count - 1].frame))
         return;
     changes->items = ps_grow(changes->items, &trace->change_capacity, changes->count + 1, sizeof change);
     changes->items[changes->count++] = change;
 }
 
-// Helpers such as __chkstk and __SEH_prolog build their caller's frame: they return with the stack pointer
-// moved.
-static bool moves_callers_stack(const struct ps_stack_frames *frames, uint64_t va)
+static struct ps_removal removal_at(const struct ps_stack_frames *frames, uint64_t va)
 {
-    struct ps_buffer scratch = {0};
-    const struct ps_cursor code = ps_image_read(frames->code->image, va, PROBE_BYTES, &scratch);
-    struct ps_instruction instruction;
-    bool moves = false, has_frame = false;
-    for (size_t at = 0;
-         at < code.size && ps_decode(frames->decoder, code.bytes + at, code.size - at, va + at, &instruction);
-         at += instruction.length) {
-        const enum ps_operation operation = instruction.operation;
-        if (operation == PS_OP_CALL || operation == PS_OP_RETURN || has_frame)
-            break;
-        has_frame = operation == PS_OP_MOVE && instruction.destination == PS_X86_FRAME_POINTER &&
-                    instruction.source.kind == PS_OPERAND_REGISTER &&
-                    instruction.source.base == PS_X86_STACK_POINTER;
-        moves |= instruction.destination == PS_X86_STACK_POINTER &&
-                 instruction.source.kind != PS_OPERAND_IMMEDIATE;
-    }
-    ps_buffer_free(&scratch);
-    return moves;
+    const struct ps_function *function = ps_functions_at(frames->table, va);
+    const uint64_t base = frames->code->image->base;
+    return function ? ps_removal_of_function(frames->code, va - base,
+                                             ps_functions_end(frames->table, function) - base)
+                    : PS_ANY_REMOVAL;
 }
 
 static void apply_call(const struct trace *trace, struct state *state,
                        const struct ps_instruction *instruction)
 {
-    const struct ps_image *image = trace->frames->code->image;
-    if (instruction->source.kind == PS_OPERAND_IMMEDIATE) {
-        if (instruction->source.value == image->base + trace->rva + state->offset + instruction->length)
-            state->size += image->bits / 8;
-        else if (state->loose == 0 && moves_callers_stack(trace->frames, instruction->source.value))
-            state->is_known = false;
+    const struct ps_stack_frames *frames = trace->frames;
+    const struct ps_image *image = frames->code->image;
+    const uint64_t target = instruction->source.kind == PS_OPERAND_IMMEDIATE ? instruction->source.value : 0;
+    if (target == image->base + trace->rva + state->offset + instruction->length) {
+        state->size += image->bits / 8;
+        return;
     }
-    // On 32-bit Windows a callee may remove its own arguments, and the call does not show it.
-    if (image->bits == 32 && image->format == PS_IMAGE_PE)
-        state->slack += PS_MIN(state->pushed, MAX_ARGUMENT_BYTES);
-    state->pushed = 0;
+    if (target && state->loose == 0 && ps_moves_callers_stack(image, frames->decoder, target))
+        state->is_known = false;
+    struct ps_removal removal = image->bits == 64 ? (struct ps_removal){0} : removal_at(frames, target);
+    if (removal.least != removal.most)
+        removal = expected_removal(trace, state, instruction);
+    state->size -= removal.least;
+    state->slack += removal.most - removal.least;
+    state->pushed -= PS_MIN(state->pushed, removal.least);
+    state->owed = removal.most;
 }
 
-static void apply_sum(const struct trace *trace, struct state *state, int64_t added)
+static void apply_sum(struct state *state, int64_t added)
 {
-    // GCC puts back at once what such a callee removed.
-    const struct ps_image *image = trace->frames->code->image;
-    const bool may_restore =
-        image->bits == 32 && state->follows_call && added < 0 && added >= -MAX_ARGUMENT_BYTES;
     state->is_known &= added < MAX_FRAME_BYTES && added > -MAX_FRAME_BYTES;
     if (!state->is_known)
         return;
+    // What only puts back a callee's arguments was written a moment ago.
+    const bool reserves = -added > state->owed;
     state->size -= added;
-    if (may_restore)
-        state->slack -= added;
-    else if (added > 0)
-        state->slack -= PS_MIN(state->slack, added);
-    if (added < 0 && !may_restore)
-        state->loose -= added;
-    state->loose = PS_MIN(state->loose, state->size);
-    state->pushed = 0;
+    state->loose = PS_MIN(state->loose - (reserves ? added : 0), state->size);
+    // Arguments that the caller removes, the callee did not.
+    state->pushed -= PS_MIN(state->pushed, PS_MAX(added, 0));
+    state->slack = added > 0 ? PS_MAX(state->slack - added, state->misalignment) : state->slack;
+    if (reserves && !state->has_called)
+        state->pushed = 0;
 }
 
 static void apply_stack_write(const struct trace *trace, struct state *state,
@@ -163,11 +170,12 @@ static void apply_stack_write(const struct trace *trace, struct state *state,
     const struct ps_operand *source = &instruction->source;
     const bool is_immediate = source->kind == PS_OPERAND_IMMEDIATE;
     if (instruction->operation == PS_OP_ADD && is_immediate) {
-        apply_sum(trace, state, (int64_t)source->value);
+        apply_sum(state, (int64_t)source->value);
     } else if (instruction->operation == PS_OP_ALIGN && -source->value <= UINT8_MAX + 1) {
         const int64_t most = PS_MAX((int64_t)-source->value - trace->frames->code->image->bits / 8, 0);
         state->size += most;
         state->slack += most;
+        state->misalignment += most;
         state->loose += most;
     } else {
         state->is_known = false;
@@ -180,7 +188,7 @@ static void apply(const struct trace *trace, struct state *state, const struct p
     const enum ps_operation operation = instruction->operation;
     if (operation == PS_OP_PUSH || operation == PS_OP_POP) {
         state->size += operation == PS_OP_PUSH ? word : -word;
-        state->pushed = operation == PS_OP_PUSH ? state->pushed + word : 0;
+        state->pushed = PS_MAX(state->pushed + (operation == PS_OP_PUSH ? word : -word), 0);
     } else if (operation == PS_OP_LEAVE) {
         state->is_known = false;
     } else if (operation == PS_OP_CALL) {
@@ -188,8 +196,9 @@ static void apply(const struct trace *trace, struct state *state, const struct p
     } else if (instruction->destination == PS_X86_STACK_POINTER) {
         apply_stack_write(trace, state, instruction);
     }
-    state->follows_call = operation == PS_OP_CALL || (state->follows_call && operation != PS_OP_PUSH &&
-                                                      instruction->destination != PS_X86_STACK_POINTER);
+    if (operation == PS_OP_PUSH || instruction->destination == PS_X86_STACK_POINTER)
+        state->owed = 0;
+    state->has_called |= operation == PS_OP_CALL;
 }
 
 // Queues the paths that the instruction opens, and says whether this one goes on.
@@ -222,7 +231,10 @@ static void follow_path(struct trace *trace, struct state state)
                        trace->frames->code->image->base + trace->rva + state.offset, &instruction))
             return;
         memset(trace->is_seen + state.offset, true, instruction.length);
-        note_change(trace, &state, starts);
+        struct change change = {state.offset, frame_of(&state)};
+        if (instruction.operation == PS_OP_CALL && instruction.source.kind != PS_OPERAND_IMMEDIATE)
+            change.frame.expects = expected_removal(trace, &state, &instruction);
+        note_change(trace, change, starts);
         apply(trace, &state, &instruction);
         if (!branch(trace, &state, &instruction))
             return;
@@ -254,8 +266,9 @@ static struct changes trace_function(const struct ps_stack_frames *frames, const
     // Code that no path reached, such as an exception handler, is in a frame that we do not know.
     for (uint32_t offset = 0; offset <= trace.bytes.size; offset++)
         if (!trace.is_seen[offset] && (offset == 0 || trace.is_seen[offset - 1]))
-            note_change(&trace, &(struct state){.offset = offset}, true);
+            note_change(&trace, (struct change){offset, frame_of(&(struct state){0})}, true);
     ps_sort(trace.changes.items, trace.changes.count, sizeof *trace.changes.items, compare_changes);
+    trace.changes.removes = removal_at(frames, function->start);
     free(trace.pending);
     free(trace.is_seen);
     ps_buffer_free(&scratch);
@@ -269,5 +282,8 @@ struct ps_stack_frame ps_stack_frame_at(struct ps_stack_frames *frames, uint32_t
         *changes = trace_function(frames, &frames->table->items[function]);
     const size_t rank =
         PS_RANK(changes->items, changes->count, offset, va - frames->table->items[function].start);
-    return rank ? changes->items[rank - 1].frame : (struct ps_stack_frame){0};
+    // Offset 0 always has a change.
+    struct ps_stack_frame frame = changes->items[rank - 1].frame;
+    frame.removes = changes->removes;
+    return frame;
 }
