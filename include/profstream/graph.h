@@ -40,6 +40,9 @@ const struct ps_reach *ps_graph_reach(struct ps_graph *graph, uint32_t function)
 // Says whether a call through a pointer can lead to the function.
 bool ps_graph_is_taken(const struct ps_graph *graph, uint32_t function);
 
+// Says whether the pointer can lead there directly, or through nothing but a jump stub.
+bool ps_graph_is_pointed_to(const struct ps_graph *graph, uint32_t function);
+
 // Returns the entries of tables that lead to the function, as in dispatch.h.
 uint64_t ps_graph_entries(const struct ps_graph *graph, uint32_t function);
 

@@ -11,7 +11,7 @@ enum { MAX_REACH_FUNCTIONS = 128, MAX_REACH_IMPORTS = 16, MAX_THUNK_DEPTH = 8 };
 struct ps_graph {
     const struct ps_code *code;
     const struct ps_functions *table;
-    bool *is_taken;
+    bool *is_taken, *is_pointed_to;
     uint64_t *entries;
     struct ps_reach
         of_entry[65]; // for an indirect call through each entry of a table, after one for any other
@@ -137,6 +137,15 @@ static void find_taken(struct ps_graph *graph)
             !(traits & (PS_TRAIT_CALLED | PS_TRAIT_JUMPED | PS_TRAIT_BRANCHED)))
             add_function(&closure, i);
     }
+    for (uint32_t i = 0; i < closure.reach.function_count; i++) {
+        const struct ps_function *function = &table->items[closure.functions[i]];
+        const size_t first = ps_code_first_mark(graph->code, function->start - graph->code->image->base);
+        if (first < graph->code->mark_count && graph->code->marks[first].kind == PS_MARK_JUMP &&
+            ps_functions_at(table, graph->code->image->base + graph->code->marks[first].rva) == function)
+            add_address(&closure, graph->code->marks[first].target);
+    }
+    graph->is_pointed_to =
+        memcpy(ps_alloc(table->count, sizeof(bool)), graph->is_taken, table->count * sizeof(bool));
     close_over_exits(&closure);
     free(closure.functions);
 }
@@ -183,6 +192,7 @@ void ps_graph_destroy(struct ps_graph *graph)
     ps_buffer_free(&graph->scratch);
     free(graph->of_function);
     free(graph->is_taken);
+    free(graph->is_pointed_to);
     free(graph->entries);
     free(graph);
 }
@@ -241,6 +251,11 @@ bool ps_graph_call_before(struct ps_graph *graph, uint64_t va, struct ps_call *c
 bool ps_graph_is_taken(const struct ps_graph *graph, uint32_t function)
 {
     return graph->is_taken[function];
+}
+
+bool ps_graph_is_pointed_to(const struct ps_graph *graph, uint32_t function)
+{
+    return graph->is_pointed_to[function];
 }
 
 uint64_t ps_graph_entries(const struct ps_graph *graph, uint32_t function)

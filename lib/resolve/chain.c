@@ -1,16 +1,17 @@
 // The chain search.
 //
 // Going outward, it finds for each return address the best chain that has it as its outermost frame. The
-// frame inside it must be one that its call can reach, so there is no need to try every earlier word: it is
-// enough to keep the best chain so far that ends in each function, in any function whose address is taken,
-// and in anything.
+// frame inside it must be one that its call can reach, so it need not try every earlier word: only the last
+// few, and the best, of each function that the call names, and of the functions whose address is taken. That
+// keeps it linear.
 #include "chain.h"
 
+#include "links.h"
 #include "weights.h"
 
-enum { NO_CHAIN = INT32_MIN / 2, BROKEN_BIT = 1 << 30 };
+enum { RECENT_PLACES = 8, BROKEN_BIT = 1 << 30 };
 
-// `place` is 0 for the leaf alone, else one more than the place in `returns` of the outermost frame.
+// `place` is that of the chain's outermost frame.
 struct chain {
     int32_t score;
     uint32_t place;
@@ -18,7 +19,8 @@ struct chain {
 
 struct search {
     struct ps_walk *walk;
-    struct chain any, taken;
+    struct chain any, taken; // the best so far
+    uint32_t last_taken;     // one more than its place, or 0
 };
 
 // A call to an import of another of the programs is as good as a direct one.
@@ -39,121 +41,153 @@ bool ps_chain_judge(const struct ps_layout *layout, struct ps_program *program, 
     if (!found->routine || !ps_graph_call_before(program->graph, va, &found->call))
         return false;
     found->frame = ps_routine_frame(found->routine, va - 1);
+    for (uint32_t i = 0; i < found->call.reach->import_count; i++)
+        found->calls_back |= program->imports[found->call.reach->imports[i]].calls_back;
+    const struct ps_routine *next = ps_program_routine_at(program, va);
+    found->may_be_pointer = next && next != found->routine && next->is_pointed_to;
     follow_import(layout, program, found);
     return true;
 }
 
-// Of equal chains the first stays, which is the one with the innermost words.
-static void consider(struct chain *best, struct chain inner, int32_t weight)
+// Of equal chains, the one with the innermost words wins.
+static void consider(struct chain *best, uint32_t place, int32_t score)
 {
-    if (inner.score + weight > best->score)
-        *best = (struct chain){inner.score + weight, inner.place};
+    if (score > best->score || (score == best->score && place < best->place))
+        *best = (struct chain){score, place};
 }
 
-static void consider_reach(const struct ps_walk *walk, struct chain *best, const struct ps_program *program,
-                           const struct ps_reach *reach, int32_t first_weight, int32_t other_weight)
+static void try_link(const struct ps_walk *walk, struct chain *best, uint32_t inner, uint32_t outer,
+                     int32_t weight)
 {
-    for (uint32_t i = 0; i < reach->function_count; i++) {
-        const struct ps_routine *routine = &program->routines[reach->functions[i]];
-        if (routine->stamp == walk->stamp)
-            consider(best, (struct chain){routine->score, routine->place}, i ? other_weight : first_weight);
-    }
+    consider(best, inner, walk->steps[inner].score + ps_link_proven(walk, inner, outer, weight));
 }
 
-static int32_t weight_to_taken(const struct ps_return *site)
+static void try_routine(const struct ps_walk *walk, struct chain *best, const struct ps_routine *routine,
+                        uint32_t outer, int32_t weight)
 {
-    const struct ps_call *call = &site->call;
-    if (site->enters_program || (call->reach->has_pointer && !call->is_direct))
-        return PS_WEIGHT_POINTER;
-    if (call->reach->has_pointer)
-        return PS_WEIGHT_TAIL_POINTER;
-    if (call->is_guess)
-        return PS_WEIGHT_MISREAD;
-    return call->reach->import_count ? PS_WEIGHT_CALLBACK : NO_CHAIN;
+    uint32_t after = routine->last_place + 1;
+    for (int tried = 0; after && tried < RECENT_PLACES; tried++, after = walk->steps[after - 1].same_before)
+        try_link(walk, best, after - 1, outer, weight);
+    if (routine->place < after)
+        try_link(walk, best, routine->place, outer, weight);
 }
 
-static int32_t weight_to_outside(const struct ps_walk *walk, const struct ps_return *site)
+static void try_reach(const struct ps_walk *walk, struct chain *best, const struct ps_routine *routines,
+                      const struct ps_reach *reach, uint32_t outer, int32_t first_weight)
 {
-    const struct ps_call *call = &site->call;
-    const struct ps_reach *reach = call->reach;
-    int32_t best = NO_CHAIN;
-    if (reach->has_slot)
-        best = PS_WEIGHT_SLOT;
-    else if (reach->has_pointer)
-        best = call->is_direct ? PS_WEIGHT_TAIL_POINTER_OUTSIDE : PS_WEIGHT_POINTER_OUTSIDE;
-    for (uint32_t i = 0; i < reach->import_count; i++) {
-        const int32_t weight =
-            ps_foreign_weight(&site->routine->program->imports[reach->imports[i]], walk->foreign_leaf);
-        best = weight > best ? weight : best;
-    }
-    return best;
+    for (uint32_t i = 0; i < reach->function_count; i++)
+        if (routines[reach->functions[i]].stamp == walk->stamp)
+            try_routine(walk, best, &routines[reach->functions[i]], outer, i ? PS_WEIGHT_TAIL : first_weight);
 }
 
-static struct chain best_link(const struct search *search, const struct ps_return *site)
+static void try_pointer(const struct ps_walk *walk, struct chain *best, uint32_t inner, uint32_t outer)
+{
+    consider(best, inner, walk->steps[inner].score + ps_link_by_pointer(walk, inner, outer));
+}
+
+static void try_taken(const struct search *search, struct chain *best, uint32_t outer)
 {
     const struct ps_walk *walk = search->walk;
+    uint32_t after = search->last_taken;
+    for (int tried = 0; after && tried < RECENT_PLACES; tried++, after = walk->steps[after - 1].taken_before)
+        try_pointer(walk, best, after - 1, outer);
+    if (search->taken.place < after)
+        try_pointer(walk, best, search->taken.place, outer);
+}
+
+// Returns the best chain that ends at `outer`, by the place inside it.
+static struct chain best_link(const struct search *search, uint32_t outer)
+{
+    const struct ps_walk *walk = search->walk;
+    const struct ps_return *site = walk->places[outer];
     const struct ps_reach *reach = site->call.reach;
-    struct chain best = {NO_CHAIN, 0};
-    if (!walk->leaf)
-        consider(&best, (struct chain){0, 0}, weight_to_outside(walk, site));
-    consider_reach(walk, &best, site->routine->program, reach,
-                   site->call.is_direct ? PS_WEIGHT_DIRECT : PS_WEIGHT_TAIL, PS_WEIGHT_TAIL);
+    struct chain best = {search->any.score + PS_WEIGHT_BROKEN, search->any.place | BROKEN_BIT};
+    try_reach(walk, &best, site->routine->program->routines, reach, outer,
+              site->call.is_direct ? PS_WEIGHT_DIRECT : PS_WEIGHT_TAIL);
     if (site->callee)
-        consider_reach(walk, &best, site->callee->program, ps_routine_reach(site->callee), PS_WEIGHT_DIRECT,
-                       PS_WEIGHT_TAIL);
-    consider(&best, search->taken, weight_to_taken(site));
+        try_reach(walk, &best, site->callee->program->routines, ps_routine_reach(site->callee), outer,
+                  PS_WEIGHT_DIRECT);
+    if (ps_link_goes_anywhere(site)) {
+        try_taken(search, &best, outer);
+        if (!walk->places[0]->routine)
+            consider(&best, 0, ps_link_to_outside(walk, outer));
+    }
     if (reach->is_unknown)
-        consider(&best, search->any, PS_WEIGHT_UNKNOWN);
-    consider(&best, (struct chain){search->any.score, search->any.place | BROKEN_BIT}, PS_WEIGHT_BROKEN);
+        consider(&best, search->any.place, search->any.score + PS_WEIGHT_UNKNOWN);
     return best;
 }
 
-static void record(struct search *search, struct ps_routine *routine, struct chain chain)
+static void record(struct search *search, uint32_t place)
 {
-    if (routine->stamp != search->walk->stamp || chain.score > routine->score) {
-        routine->stamp = search->walk->stamp;
-        routine->score = chain.score;
-        routine->place = chain.place;
+    struct ps_walk *walk = search->walk;
+    struct ps_step *step = &walk->steps[place];
+    struct ps_routine *routine = walk->places[place]->routine;
+    const bool is_new = routine->stamp != walk->stamp;
+    step->same_before = is_new ? 0 : routine->last_place + 1;
+    if (is_new || step->score > walk->steps[routine->place].score)
+        routine->place = place;
+    routine->stamp = walk->stamp;
+    routine->last_place = place;
+    consider(&search->any, place, step->score);
+    if (routine->is_taken) {
+        consider(&search->taken, place, step->score);
+        step->taken_before = search->last_taken;
+        search->last_taken = place + 1;
     }
-    consider(&search->any, chain, 0);
-    if (routine->is_taken)
-        consider(&search->taken, chain, 0);
 }
 
-// `last` is the best chain that ends in the last return address.
-static struct chain best_end(const struct search *search, struct chain last)
+static struct chain best_rooted(const struct ps_walk *walk, const struct ps_reach *start)
+{
+    struct chain best = {PS_NO_LINK, 0};
+    for (uint32_t i = 0; start && i < start->function_count; i++) {
+        const struct ps_routine *routine = &walk->root->program->routines[start->functions[i]];
+        if (routine->stamp == walk->stamp)
+            consider(&best, routine->place, walk->steps[routine->place].score + PS_WEIGHT_ROOT);
+    }
+    return best;
+}
+
+static struct chain best_unrooted(const struct search *search)
+{
+    const struct ps_walk *walk = search->walk;
+    const uint32_t last = walk->place_count - 1;
+    const struct ps_routine *routine = walk->places[last]->routine;
+    struct chain best = search->any;
+    // A scan that hit its limit ends anywhere, perhaps on a stale word, and yet a callback must not cut it
+    // short.
+    consider(&best, search->taken.place,
+             search->taken.score + (walk->is_cut_short ? 0 : PS_WEIGHT_LIKELY_ROOT));
+    consider(&best, last,
+             walk->steps[last].score + PS_WEIGHT_LAST_WORD +
+                 (routine && routine->is_taken && !walk->is_cut_short ? PS_WEIGHT_LIKELY_ROOT : 0));
+    return best;
+}
+
+// Returns the place of the outermost frame.
+static uint32_t choose_end(const struct search *search)
 {
     struct ps_walk *walk = search->walk;
     const struct ps_reach *start = walk->root ? ps_routine_reach(walk->root) : NULL;
-    struct chain rooted = {NO_CHAIN, 0}, best = search->any;
-    if (start)
-        consider_reach(walk, &rooted, walk->root->program, start, PS_WEIGHT_ROOT, PS_WEIGHT_ROOT);
+    const struct chain rooted = best_rooted(walk, start), unrooted = best_unrooted(search);
     // A start function that jumps on through a pointer leaves the first frame unknown.
     const bool is_known = start && !start->has_pointer && !start->is_unknown && !start->import_count;
-    if (!walk->is_cut_short) {
-        const bool last_is_taken = last.place && walk->returns[last.place - 1].routine->is_taken;
-        consider(&best, search->taken, PS_WEIGHT_LIKELY_ROOT);
-        consider(&best, last, PS_WEIGHT_LAST_WORD + (last_is_taken ? PS_WEIGHT_LIKELY_ROOT : 0));
-    } else {
-        consider(&best, last, PS_WEIGHT_LAST_WORD_CUT_SHORT);
-    }
-    walk->is_broken = is_known && rooted.score < best.score;
-    return rooted.score >= best.score ? rooted : best;
+    walk->is_broken = is_known && rooted.score < unrooted.score;
+    return rooted.score >= unrooted.score ? rooted.place : unrooted.place;
 }
 
 // Lists the chain's frames, with each run of one function cut down to its innermost unless asked otherwise.
 static void list_callers(struct ps_walk *walk, uint32_t place, bool keeps_recursion)
 {
-    uint32_t first = walk->return_count;
-    for (; place > 0; place = walk->links[place - 1] & ~(uint32_t)BROKEN_BIT) {
-        walk->is_broken |= (walk->links[place - 1] & BROKEN_BIT) != 0;
-        walk->callers[--first] = place - 1;
+    uint32_t first = walk->place_count;
+    for (; place > 0; place = walk->steps[place].link & ~(uint32_t)BROKEN_BIT) {
+        walk->is_broken |= (walk->steps[place].link & BROKEN_BIT) != 0;
+        walk->callers[--first] = place;
     }
-    walk->dropped = first;
+    walk->dropped = first - 1;
     walk->caller_count = 0;
-    const struct ps_routine *inner = walk->leaf ? walk->leaf->whole : NULL;
-    for (uint32_t i = first; i < walk->return_count; i++) {
-        const struct ps_routine *routine = walk->returns[walk->callers[i]].routine->whole;
+    const struct ps_routine *inner = walk->places[0]->routine ? walk->places[0]->routine->whole : NULL;
+    for (uint32_t i = first; i < walk->place_count; i++) {
+        const struct ps_routine *routine = walk->places[walk->callers[i]]->routine->whole;
         walk->callers[walk->caller_count] = walk->callers[i];
         walk->caller_count += routine != inner || keeps_recursion;
         inner = routine;
@@ -162,15 +196,17 @@ static void list_callers(struct ps_walk *walk, uint32_t place, bool keeps_recurs
 
 void ps_chain_choose(struct ps_walk *walk, bool keeps_recursion)
 {
-    struct search search = {walk, .any = {0, 0}, .taken = {NO_CHAIN, 0}};
-    struct chain last = {NO_CHAIN, 0};
-    if (walk->leaf)
-        record(&search, walk->leaf, search.any);
-    for (uint32_t i = 0; i < walk->return_count; i++) {
-        const struct chain link = best_link(&search, &walk->returns[i]);
-        walk->links[i] = link.place;
-        last = (struct chain){link.score, i + 1};
-        record(&search, walk->returns[i].routine, last);
+    struct search search = {walk, .any = {0, 0}, .taken = {PS_NO_LINK, 0}};
+    walk->steps[0] = (struct ps_step){0};
+    if (walk->places[0]->routine)
+        record(&search, 0);
+    for (uint32_t place = 1; place < walk->place_count; place++) {
+        if (place > 1)
+            ps_link_count_word(walk, place);
+        const struct chain link = best_link(&search, place);
+        walk->steps[place].score = link.score;
+        walk->steps[place].link = link.place;
+        record(&search, place);
     }
-    list_callers(walk, best_end(&search, last).place, keeps_recursion);
+    list_callers(walk, choose_end(&search), keeps_recursion);
 }

@@ -52,8 +52,8 @@ bool ps_classic_judge(const struct ps_layout *layout, const struct ps_program *p
     return is_return;
 }
 
-// Each routine's `place` is the count of callers up to its last occurrence, and `links` holds the one before,
-// so that finding a function among the callers takes one step.
+// Each routine's `place` is the count of callers up to its last occurrence, and its step's link the one
+// before, so that finding a function among the callers takes one step.
 static uint32_t last_occurrence(const struct ps_walk *walk, const struct ps_routine *routine)
 {
     return routine && routine->stamp == walk->stamp ? routine->place : 0;
@@ -61,8 +61,8 @@ static uint32_t last_occurrence(const struct ps_walk *walk, const struct ps_rout
 
 static void keep(struct ps_walk *walk, uint32_t index)
 {
-    struct ps_routine *routine = walk->returns[index].routine;
-    walk->links[walk->caller_count] = last_occurrence(walk, routine);
+    struct ps_routine *routine = walk->places[index]->routine;
+    walk->steps[walk->caller_count].link = last_occurrence(walk, routine);
     walk->callers[walk->caller_count++] = index;
     routine->stamp = walk->stamp;
     routine->place = walk->caller_count;
@@ -72,13 +72,15 @@ static void drop_down_to(struct ps_walk *walk, uint32_t count)
 {
     for (; walk->caller_count > count; walk->dropped++) {
         walk->caller_count--;
-        walk->returns[walk->callers[walk->caller_count]].routine->place = walk->links[walk->caller_count];
+        walk->places[walk->callers[walk->caller_count]]->routine->place =
+            walk->steps[walk->caller_count].link;
     }
 }
 
 static struct ps_routine *inner_of(const struct ps_walk *walk)
 {
-    return walk->caller_count ? walk->returns[walk->callers[walk->caller_count - 1]].routine : walk->leaf;
+    return walk->caller_count ? walk->places[walk->callers[walk->caller_count - 1]]->routine
+                              : walk->places[0]->routine;
 }
 
 static bool cannot_be_checked(const struct ps_return *word, const struct ps_routine *inner)
@@ -94,7 +96,7 @@ static bool cannot_be_checked(const struct ps_return *word, const struct ps_rout
 // Drops the callers that a direct call shows to be stale. Returns false if the call itself is.
 static bool check_link(struct ps_walk *walk, const struct ps_return *word, const struct ps_routine *inner)
 {
-    if (word->callee && word->callee == walk->leaf)
+    if (word->callee && word->callee == walk->places[0]->routine)
         drop_down_to(walk, 0);
     else if (last_occurrence(walk, word->callee))
         drop_down_to(walk, word->callee->place);
@@ -106,8 +108,8 @@ static bool check_link(struct ps_walk *walk, const struct ps_return *word, const
 void ps_classic_choose(struct ps_walk *walk, bool keeps_recursion)
 {
     walk->caller_count = walk->dropped = 0;
-    for (uint32_t i = 0; i < walk->return_count; i++) {
-        const struct ps_return *word = &walk->returns[i];
+    for (uint32_t i = 1; i < walk->place_count; i++) {
+        const struct ps_return *word = walk->places[i];
         const struct ps_routine *inner = inner_of(walk);
         const bool recurses = keeps_recursion && word->routine == inner && word->callee == inner;
         if (word->is_direct && inner && !recurses && !check_link(walk, word, inner))

@@ -27,12 +27,49 @@ static const char computing[] =
     "fabs floor"
     " fmod frexp ldexp log log10 modf pow sin sinh sqrt tan tanh _setjmp _setjmp3 ";
 
+// The starts of the names of functions that run a callback, and spend much of their time in it.
+static const char *const calling_back[] = {
+    "qsort",
+    "bsearch",
+    "_lfind",
+    "lfind",
+    "tsearch",
+    "tfind",
+    "twalk",
+    "ftw",
+    "nftw",
+    "_initterm",
+
+    "__libc_start_main",
+    "pthread_once",
+    "dl_iterate_phdr",
+    "Enum",
+    "DirectDrawEnum",
+    "DirectSoundEnum",
+    "DispatchMessage",
+    "CallWindowProc",
+    "SendMessage",
+    "DialogBox",
+    "CreateWindow",
+    "UpdateWindow",
+    "InitOnceExecuteOnce",
+    "glutMainLoop",
+};
+
 static bool only_computes(struct ps_text name)
 {
     char *word = ps_format(" %.*s ", PS_QUOTE(name));
     const bool found = strstr(computing, word) != NULL;
     free(word);
     return found;
+}
+
+static bool calls_back(struct ps_text name)
+{
+    for (size_t i = 0; i < PS_COUNT(calling_back); i++)
+        if (ps_text_starts(name, calling_back[i]))
+            return true;
+    return false;
 }
 
 struct ps_foreign ps_foreign_of(struct ps_text module, struct ps_text name)
@@ -42,7 +79,7 @@ struct ps_foreign ps_foreign_of(struct ps_text module, struct ps_text name)
         ps_buffer_add_byte(&lower, ps_ascii_lower(module.bytes[i]));
     struct ps_foreign foreign = {module.length ? ps_hash(ps_buffer_text(&lower)) : 0,
                                  name.length ? ps_hash(name) : 0, module.length ? LAYER_OTHER : LAYER_UNKNOWN,
-                                 name.length && only_computes(name)};
+                                 calls_back(name), name.length && only_computes(name)};
     for (size_t i = 0; i < PS_COUNT(layers); i++)
         if (ps_text_starts(ps_buffer_text(&lower), layers[i].prefix))
             foreign.layer = (uint8_t)layers[i].layer;

@@ -8,6 +8,7 @@
 struct ps_foreign {
     uint64_t module, name; // hashes, or 0 where unknown
     uint8_t layer;         // a module calls only into lower layers
+    bool calls_back;       // it calls a function that it was given
     bool stays_home;       // it calls nothing in another module
 };
 

@@ -107,6 +107,7 @@ static void make_routines(struct ps_program *program)
             .whole =
                 function->owner ? ps_program_routine_at(program, function->owner) : &program->routines[i],
             .entries = program->graph ? ps_graph_entries(program->graph, i) : 0,
+            .is_pointed_to = program->graph && ps_graph_is_pointed_to(program->graph, i),
             .is_taken = program->graph && ps_graph_is_taken(program->graph, i),
         };
     }

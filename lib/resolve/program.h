@@ -19,12 +19,12 @@ struct ps_routine {
     struct ps_text label;     // once it was announced
     uint32_t announced_in;    // the placement in which its `#function` note went out
 
-    uint64_t entries; // of tables, that lead to it
-    bool is_taken;    // a call through a pointer can lead to it
+    uint64_t entries;   // of tables, that lead to it
+    bool is_pointed_to; // itself, and not only something that jumps to it
+    bool is_taken;      // a call through a pointer can lead to it
 
     // A method's working state for one sample. It is stale unless `stamp` is that sample's.
-    uint32_t place;
-    int32_t score;
+    uint32_t place, last_place;
     uint64_t stamp;
 };
 

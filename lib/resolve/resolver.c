@@ -168,14 +168,14 @@ static bool spell_stack(struct ps_resolver *resolver, const struct ps_leaf *leaf
     const struct ps_walk *walk = &resolver->walk;
     resolver->stack.length = 0;
     for (uint32_t i = walk->caller_count; i-- > 0;) {
-        const struct ps_return *caller = &walk->returns[walk->callers[i]];
+        const struct ps_return *caller = walk->places[walk->callers[i]];
         resolver->words[i] = caller->va;
         if (!add_label(resolver, caller->routine, error))
             return false;
         ps_buffer_add_byte(&resolver->stack, ';');
     }
-    if (leaf->routine)
-        return add_label(resolver, leaf->routine, error);
+    if (leaf->place.routine)
+        return add_label(resolver, leaf->place.routine, error);
     ps_buffer_add(&resolver->stack, leaf->outside.label);
     return true;
 }
@@ -197,9 +197,9 @@ static bool take_sample(void *context, const struct ps_sample *raw, struct ps_er
 
     struct ps_sample sample = *raw;
     sample.flags = (raw->flags & ~(PS_FLAG_OUTSIDE | PS_FLAG_BROKEN)) |
-                   (leaf->routine ? 0 : PS_FLAG_OUTSIDE) | (walk->is_broken ? PS_FLAG_BROKEN : 0);
+                   (leaf->place.routine ? 0 : PS_FLAG_OUTSIDE) | (walk->is_broken ? PS_FLAG_BROKEN : 0);
     sample.flags |= leaf->outside.is_wait ? PS_FLAG_WAITING : 0;
-    sample.ip = leaf->va;
+    sample.ip = leaf->place.va;
     sample.word_count = walk->caller_count;
     sample.words = resolver->words;
     sample.offsets = NULL;

@@ -6,18 +6,17 @@
 #include "classic.h"
 #include "profstream/alloc.h"
 
-enum { WORD_SLOT_BITS = 15, LEAF_SLOT_BITS = 14 };
+enum { WORD_SLOT_BITS = 15, LEAF_SLOT_BITS = 14, POOL_SIZE = 2 * PS_MAX_WORDS };
 
+// Zeroed, it rightly says that the word 0 is no return address.
 struct word_slot {
     uint64_t word;
-    uint32_t age; // the slot is in use if this is the cache's
-    bool is_return;
-    struct ps_return verdict;
+    const struct ps_return *verdict; // NULL if it is none
 };
 
 struct leaf_slot {
     uint64_t ip, module_offset;
-    uint32_t age;
+    uint32_t age;          // the slot is in use if this is the cache's
     struct ps_text module; // as the sample had it
     struct ps_leaf verdict;
 };
@@ -28,6 +27,8 @@ struct ps_verdicts {
     uint32_t age;
     struct ps_outside *outside;
     struct word_slot words[1 << WORD_SLOT_BITS];
+    struct ps_return pool[POOL_SIZE]; // verdicts stay here, unmoved, until all are forgotten
+    size_t pool_count;
     struct leaf_slot leaves[1 << LEAF_SLOT_BITS];
 };
 
@@ -56,6 +57,8 @@ static size_t slot_of(uint64_t address, int bits)
 static void forget_all(struct ps_verdicts *verdicts)
 {
     verdicts->age++;
+    verdicts->pool_count = 0;
+    memset(verdicts->words, 0, sizeof verdicts->words);
     verdicts->layout_version = verdicts->layout->version;
     ps_outside_clear(verdicts->outside);
 }
@@ -69,32 +72,54 @@ static bool judge_leaf(struct ps_verdicts *verdicts, const struct ps_sample *sam
         forget_all(verdicts);
     *slot = (struct leaf_slot){sample->ip, sample->module_offset, verdicts->age,
                                .module = ps_outside_keep(verdicts->outside, sample->module)};
-    const struct ps_program *program = ps_layout_locate(verdicts->layout, sample->ip, &slot->verdict.va);
-    slot->verdict.routine = program ? ps_program_routine_at(program, slot->verdict.va) : NULL;
-    if (slot->verdict.routine && program->frames)
-        slot->verdict.frame = ps_routine_frame(slot->verdict.routine, slot->verdict.va);
-    if (!slot->verdict.routine)
+    const struct ps_program *program =
+        ps_layout_locate(verdicts->layout, sample->ip, &slot->verdict.place.va);
+    slot->verdict.place.routine = program ? ps_program_routine_at(program, slot->verdict.place.va) : NULL;
+    if (slot->verdict.place.routine && program->frames)
+        slot->verdict.place.frame = ps_routine_frame(slot->verdict.place.routine, slot->verdict.place.va);
+    if (!slot->verdict.place.routine)
         slot->verdict.outside = ps_outside_leaf(verdicts->outside, sample, error);
     return true;
 }
 
-static bool judge_word(const struct ps_verdicts *verdicts, uint64_t word, struct word_slot *slot,
+static bool judge_word(struct ps_verdicts *verdicts, uint64_t word, struct word_slot *slot,
                        struct ps_error *error)
 {
     uint64_t va = 0;
     struct ps_program *program = ps_layout_locate(verdicts->layout, word, &va);
-    slot->word = word;
-    slot->age = verdicts->age;
-    slot->is_return =
-        program && (program->graph ? ps_chain_judge(verdicts->layout, program, va, &slot->verdict)
-                                   : ps_classic_judge(verdicts->layout, program, va, &slot->verdict));
+    struct ps_return *verdict = &verdicts->pool[verdicts->pool_count];
+    const bool is_return =
+        program && (program->graph ? ps_chain_judge(verdicts->layout, program, va, verdict)
+                                   : ps_classic_judge(verdicts->layout, program, va, verdict));
+    *slot = (struct word_slot){word, is_return ? verdict : NULL};
+    verdicts->pool_count += is_return;
     return !program || ps_image_check(program->image, error);
+}
+
+static bool find_returns(struct ps_verdicts *verdicts, const struct ps_sample *sample, struct ps_walk *walk,
+                         struct ps_error *error)
+{
+    uint32_t count = 1;
+    walk->offsets[0] = 0;
+    for (size_t i = 0; i < sample->word_count; i++) {
+        const uint64_t word = sample->words[i];
+        struct word_slot *slot = &verdicts->words[slot_of(word, WORD_SLOT_BITS)];
+        if (slot->word != word && !judge_word(verdicts, word, slot, error))
+            return false;
+        // Storing every verdict, and keeping some, spares a branch that cannot be predicted.
+        walk->places[count] = slot->verdict;
+        walk->offsets[count] = sample->offsets ? sample->offsets[i] : PS_NO_OFFSET;
+        count += slot->verdict != NULL;
+    }
+    walk->place_count = count;
+    return true;
 }
 
 const struct ps_leaf *ps_verdicts_apply(struct ps_verdicts *verdicts, const struct ps_sample *sample,
                                         struct ps_walk *walk, struct ps_error *error)
 {
-    if (verdicts->layout_version != verdicts->layout->version)
+    if (verdicts->layout_version != verdicts->layout->version ||
+        verdicts->pool_count + sample->word_count >= POOL_SIZE)
         forget_all(verdicts);
     struct leaf_slot *leaf = &verdicts->leaves[slot_of(sample->ip, LEAF_SLOT_BITS)];
     const bool is_known = leaf->age == verdicts->age && leaf->ip == sample->ip &&
@@ -103,21 +128,9 @@ const struct ps_leaf *ps_verdicts_apply(struct ps_verdicts *verdicts, const stru
     if (!is_known && !judge_leaf(verdicts, sample, leaf, error))
         return NULL;
 
-    uint32_t count = 0;
-    for (size_t i = 0; i < sample->word_count; i++) {
-        const uint64_t word = sample->words[i];
-        struct word_slot *slot = &verdicts->words[slot_of(word, WORD_SLOT_BITS)];
-        if ((slot->word != word || slot->age != verdicts->age) && !judge_word(verdicts, word, slot, error))
-            return NULL;
-        // Copying every verdict, and keeping some, spares a branch that cannot be predicted.
-        walk->returns[count] = slot->verdict;
-        count += slot->is_return;
-    }
     walk->stamp++;
-    walk->leaf = leaf->verdict.routine;
-    walk->leaf_frame = leaf->verdict.frame;
+    walk->places[0] = &leaf->verdict.place;
     walk->foreign_leaf = &leaf->verdict.outside.foreign;
     walk->is_cut_short = sample->flags & PS_FLAG_SCAN_LIMIT;
-    walk->return_count = count;
-    return &leaf->verdict;
+    return find_returns(verdicts, sample, walk, error) ? &leaf->verdict : NULL;
 }

@@ -6,10 +6,8 @@
 #include "outside.h"
 
 struct ps_leaf {
-    uint64_t va;                    // the IP as a resolved line has it
-    struct ps_routine *routine;     // NULL outside the program
-    struct ps_stack_frame frame;    // of that routine, for the chain method
-    struct ps_outside_leaf outside; // otherwise
+    struct ps_return place;
+    struct ps_outside_leaf outside; // if the place has no routine
 };
 
 struct ps_verdicts;
@@ -18,7 +16,7 @@ struct ps_verdicts;
 struct ps_verdicts *ps_verdicts_create(const struct ps_layout *layout);
 void ps_verdicts_destroy(struct ps_verdicts *verdicts);
 
-// Fills the walk's leaf and return addresses from `sample`, and returns the leaf until the next call. Returns
+// Fills the walk's places from `sample`, and returns the leaf until the next call. Returns
 // NULL if the sample contradicts the layout, or an image cannot be read.
 const struct ps_leaf *ps_verdicts_apply(struct ps_verdicts *verdicts, const struct ps_sample *sample,
                                         struct ps_walk *walk, struct ps_error *error);

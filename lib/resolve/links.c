@@ -1,0 +1,122 @@
+// Weighing links.
+#include "links.h"
+
+#include "profstream/alloc.h"
+#include "weights.h"
+
+// Past this much doubt about a frame's size, a word within it is not much of a match.
+enum { MOST_SLACK_WORDS = 4 };
+
+static uint32_t word_bytes(const struct ps_return *place)
+{
+    return place->routine->program->image->bits / 8;
+}
+
+int32_t ps_link_to_outside(const struct ps_walk *walk, uint32_t place)
+{
+    const struct ps_return *site = walk->places[place];
+    const struct ps_reach *reach = site->call.reach;
+    int32_t best = PS_NO_LINK;
+    if (reach->has_slot)
+        best = PS_WEIGHT_SLOT;
+    else if (reach->has_pointer)
+        best = PS_WEIGHT_POINTER_OUTSIDE + (site->call.is_direct ? PS_WEIGHT_AFTER_JUMP : 0);
+    for (uint32_t i = 0; i < reach->import_count; i++) {
+        const struct ps_foreign *import = &site->routine->program->imports[reach->imports[i]];
+        const int32_t weight = ps_foreign_weight(import, walk->foreign_leaf);
+        best = PS_MAX(best, weight);
+    }
+    const int32_t passed = (int32_t)walk->steps[place - 1].distinct_words * PS_WEIGHT_WORD_OUTSIDE;
+    if (place + 1 < walk->place_count && walk->places[place + 1] == site)
+        best += PS_WEIGHT_COPY;
+    return best + PS_MAX(passed, PS_WEIGHT_MOST_WORDS_OUTSIDE);
+}
+
+static bool may_call(const struct ps_return *site, const struct ps_routine *routine)
+{
+    const struct ps_reach *reach = site->call.reach;
+    return (reach->function_count && routine == &site->routine->program->routines[reach->functions[0]]) ||
+           (reach->has_pointer && routine->is_taken);
+}
+
+// Stale words in a row are mostly the remains of one chain, and then lie as far apart as its frames were
+// large.
+void ps_link_count_word(struct ps_walk *walk, uint32_t place)
+{
+    const struct ps_return *word = walk->places[place - 1], *next = walk->places[place];
+    struct ps_step *step = &walk->steps[place - 1];
+    const bool is_called = may_call(next, word->routine);
+    // A function that aligns its stack pushes a copy of its return address.
+    const bool is_copy = word == next && !(is_called && next->call.is_direct);
+    const bool counts = is_called && !is_copy && !word->may_be_pointer;
+    step->distinct_words = step[-1].distinct_words + (!is_copy && !word->may_be_pointer);
+    step->called_words = step[-1].called_words + counts;
+    step->called_bytes =
+        step[-1].called_bytes + (counts ? word->frame.size - word->frame.slack + word_bytes(word) : 0);
+}
+
+static int32_t fit_by_offsets(const struct ps_walk *walk, uint32_t inner, uint32_t outer)
+{
+    const struct ps_return *place = walk->places[inner];
+    const uint64_t start = inner ? (uint64_t)walk->offsets[inner] + word_bytes(place) : 0;
+    const uint64_t short_by = start + place->frame.size - walk->offsets[outer];
+    if (short_by > place->frame.slack)
+        return PS_WEIGHT_OUT_OF_PLACE;
+    return place->frame.slack <= MOST_SLACK_WORDS * word_bytes(place) ? PS_WEIGHT_IN_PLACE : 0;
+}
+
+// Returns what is added to a link for how well the words between two places fit the inner one's frame.
+static int32_t fit(const struct ps_walk *walk, uint32_t inner, uint32_t outer)
+{
+    const struct ps_return *place = walk->places[inner];
+    if (!place->frame.is_known)
+        return 0;
+    if (walk->offsets[outer] != PS_NO_OFFSET && walk->offsets[inner] != PS_NO_OFFSET)
+        return fit_by_offsets(walk, inner, outer);
+    // A caller without any frame is hand-written, and may do what it likes with the stack.
+    if (outer == inner + 1 || (inner > 0 && place->frame.size == 0) || place->frame.loose == UINT16_MAX)
+        return 0;
+    const struct ps_step *first = &walk->steps[inner], *last = &walk->steps[outer - 1];
+    const int32_t excess =
+        (int32_t)(last->distinct_words - first->distinct_words - place->frame.loose / word_bytes(place));
+    int32_t misfit = excess > 0 ? PS_WEIGHT_OVERFULL + excess * PS_WEIGHT_EXCESS : 0;
+    if (last->called_bytes - first->called_bytes > place->frame.loose)
+        misfit += (int32_t)(last->called_words - first->called_words) * PS_WEIGHT_UNFIT_CALL;
+    else
+        misfit += (int32_t)(last->called_words - first->called_words) * PS_WEIGHT_FIT_CALL;
+    return misfit;
+}
+
+static int32_t pointer_weight(const struct ps_return *site, const struct ps_return *inner)
+{
+    const struct ps_reach *reach = site->call.reach;
+    const struct ps_routine *routine = inner->routine;
+    int32_t weight = PS_WEIGHT_POINTER;
+    if (reach->entries && routine->entries)
+        weight = reach->entries & routine->entries ? PS_WEIGHT_SAME_ENTRY : PS_WEIGHT_OTHER_ENTRY;
+    if (site->call.is_direct && !site->enters_program)
+        weight += PS_WEIGHT_AFTER_JUMP;
+    if (!ps_removals_agree(site->frame.expects, inner->frame.removes))
+        weight += PS_WEIGHT_OTHER_CONVENTION;
+    return weight;
+}
+
+int32_t ps_link_by_pointer(const struct ps_walk *walk, uint32_t inner, uint32_t outer)
+{
+    const struct ps_return *site = walk->places[outer], *place = walk->places[inner];
+    // A library's frames lie within a callback's link, so the words that it passes over say nothing.
+    int32_t weight = site->calls_back                 ? PS_WEIGHT_KNOWN_CALLBACK
+                     : site->call.reach->import_count ? PS_WEIGHT_CALLBACK
+                                                      : PS_WEIGHT_POINTER_CALLBACK;
+    if (site->call.reach->has_pointer || site->enters_program) {
+        const int32_t straight = pointer_weight(site, place) + fit(walk, inner, outer);
+        weight = PS_MAX(weight, straight);
+    }
+    return weight + (place->routine->is_pointed_to ? 0 : PS_WEIGHT_JUMPED_TO);
+}
+
+int32_t ps_link_proven(const struct ps_walk *walk, uint32_t inner, uint32_t outer, int32_t weight)
+{
+    const int32_t added = fit(walk, inner, outer);
+    return added >= 0 ? weight + added : weight * weight / (weight - added);
+}
