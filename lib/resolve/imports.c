@@ -93,9 +93,8 @@ int32_t ps_foreign_weight(const struct ps_foreign *import, const struct ps_forei
         return PS_WEIGHT_IMPORT_NAMED;
     // ELF does not say which module an import is of.
     if (!import->module)
-        return PS_WEIGHT_IMPORT_ABOVE;
+        return PS_WEIGHT_IMPORT;
     if (import->module == leaf->module || (import->layer == LAYER_RUNTIME && leaf->layer == LAYER_RUNTIME))
-        return PS_WEIGHT_IMPORT_HERE;
-    return import->stays_home || leaf->layer > import->layer ? PS_WEIGHT_IMPORT_ELSEWHERE
-                                                             : PS_WEIGHT_IMPORT_ABOVE;
+        return PS_WEIGHT_IMPORT;
+    return import->stays_home || leaf->layer > import->layer ? PS_WEIGHT_IMPORT_ELSEWHERE : PS_WEIGHT_IMPORT;
 }

@@ -28,7 +28,7 @@ int32_t ps_link_to_outside(const struct ps_walk *walk, uint32_t place)
     }
     const int32_t passed = (int32_t)walk->steps[place - 1].distinct_words * PS_WEIGHT_WORD_OUTSIDE;
     if (place + 1 < walk->place_count && walk->places[place + 1] == site)
-        best += PS_WEIGHT_COPY;
+        best += PS_WEIGHT_WITH_COPY;
     return best + PS_MAX(passed, PS_WEIGHT_MOST_WORDS_OUTSIDE);
 }
 
@@ -77,14 +77,12 @@ static int32_t fit(const struct ps_walk *walk, uint32_t inner, uint32_t outer)
     if (outer == inner + 1 || (inner > 0 && place->frame.size == 0) || place->frame.loose == UINT16_MAX)
         return 0;
     const struct ps_step *first = &walk->steps[inner], *last = &walk->steps[outer - 1];
-    const int32_t excess =
-        (int32_t)(last->distinct_words - first->distinct_words - place->frame.loose / word_bytes(place));
-    int32_t misfit = excess > 0 ? PS_WEIGHT_OVERFULL + excess * PS_WEIGHT_EXCESS : 0;
-    if (last->called_bytes - first->called_bytes > place->frame.loose)
-        misfit += (int32_t)(last->called_words - first->called_words) * PS_WEIGHT_UNFIT_CALL;
-    else
-        misfit += (int32_t)(last->called_words - first->called_words) * PS_WEIGHT_FIT_CALL;
-    return misfit;
+    const bool is_overfull =
+        (last->distinct_words - first->distinct_words) * word_bytes(place) > place->frame.loose;
+    const bool calls_fit = last->called_bytes - first->called_bytes <= place->frame.loose;
+    return (is_overfull ? PS_WEIGHT_OVERFULL : 0) +
+           (int32_t)(last->called_words - first->called_words) *
+               (calls_fit ? PS_WEIGHT_PASSED_CALL : PS_WEIGHT_UNFIT_CALL);
 }
 
 static int32_t pointer_weight(const struct ps_return *site, const struct ps_return *inner)

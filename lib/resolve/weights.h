@@ -2,56 +2,55 @@
 //
 // A link joins a call site to the frame just inside it, and passes over the words between them as stale. One
 // that the code proves is positive, because a stale word rarely fits by chance; one that the code only allows
-// is near zero or below.
+// is near zero or below. The order of the weights follows from their reasons. Their sizes were set on seven
+// programs of unlike kinds and compilers.
 #ifndef PROFSTREAM_RESOLVE_WEIGHTS_H
 #define PROFSTREAM_RESOLVE_WEIGHTS_H
 
+// clang-format off
 enum ps_weight {
     // A link to a function of the program.
-    PS_WEIGHT_DIRECT = 100,    // the call names it
-    PS_WEIGHT_TAIL = 80,       // the callee jumps to it, though perhaps not on the path taken
-    PS_WEIGHT_SAME_ENTRY = 80, // the call goes through entry N of a table, and a table has it at N
-    PS_WEIGHT_POINTER = 10,    // an indirect call, and its address is taken: possible, but so are many others
-    PS_WEIGHT_OTHER_ENTRY = -100, // tables have it, but not at N; we may have misjudged where one starts
-    PS_WEIGHT_UNKNOWN = -300,     // the call leads into code that we cannot follow, so anything may be inside
-    PS_WEIGHT_CALLBACK = -400,    // an import called back, which few do; stale import calls lie everywhere
-    PS_WEIGHT_KNOWN_CALLBACK = 80,     // it is one whose job that is, such as qsort
-    PS_WEIGHT_POINTER_CALLBACK = -500, // a pointer led to a library, which called back
-    PS_WEIGHT_BROKEN = -2500,          // nothing explains the link; taken only to reach the thread's start
+    PS_WEIGHT_DIRECT = 100,              // the call names it
+    PS_WEIGHT_TAIL = 50,                 // the callee jumps to it, though perhaps not on the path taken
+    PS_WEIGHT_SAME_ENTRY = 150,          // the call reads entry N of a table, and one has it at N: rare by chance
+    PS_WEIGHT_POINTER = 10,              // an indirect call, and its address is taken, as are many others
+    PS_WEIGHT_OTHER_ENTRY = -50,         // tables have it, but not at N; we may have misjudged where one starts
+    PS_WEIGHT_KNOWN_CALLBACK = 50,       // the call is to an import whose job is to call back, such as qsort
+    PS_WEIGHT_UNKNOWN = -300,            // the call leads into code that we cannot follow
+    PS_WEIGHT_CALLBACK = -400,           // another import called back, which few do; such stale calls abound
+    PS_WEIGHT_POINTER_CALLBACK = -500,   // a pointer led to a library, which called back: two guesses
+    PS_WEIGHT_BROKEN = -2500,            // nothing explains the link; taken only to reach the thread's start
 
     // Added to a link through a pointer.
-    PS_WEIGHT_AFTER_JUMP = -160, // the pointer is the callee's, which jumps through it: one more guess
-    PS_WEIGHT_JUMPED_TO = -80,   // no pointer leads to the function itself, only to one that jumps to it
-    PS_WEIGHT_OTHER_CONVENTION =
-        -600, // it removes other arguments than the caller expects, which would crash
+    PS_WEIGHT_AFTER_JUMP = -160,         // the pointer is the callee's, which jumps through it: one more guess
+    PS_WEIGHT_JUMPED_TO = -80,           // no pointer leads to the function, only to one that jumps to it
+    PS_WEIGHT_OTHER_CONVENTION = -600,   // it removes other arguments than the caller expects, which would crash
 
     // A link to an IP outside the program.
-    PS_WEIGHT_IMPORT_NAMED = 200,      // the import is the very function that the IP is in
-    PS_WEIGHT_IMPORT_HERE = 110,       // it is of the IP's module
-    PS_WEIGHT_IMPORT_ABOVE = 100,      // it is of a module that is built on the IP's
-    PS_WEIGHT_IMPORT_ELSEWHERE = -350, // it has no reason to enter the IP's module
-    PS_WEIGHT_SLOT = 50,               // a call through a fixed pointer is most often a lost import
-    PS_WEIGHT_POINTER_OUTSIDE = -30,   // most pointers lead to the program's own code
-    PS_WEIGHT_WORD_OUTSIDE = -25, // for each word passed over: library frames are small more often than large
-    PS_WEIGHT_MOST_WORDS_OUTSIDE = -250, // but some are very large
+    PS_WEIGHT_IMPORT_NAMED = 200,        // the import is the very function that the IP is in
+    PS_WEIGHT_IMPORT = 100,              // it is of the IP's module, or of one that is built on it
+    PS_WEIGHT_IMPORT_ELSEWHERE = -350,   // it has no reason to enter the IP's module
+    PS_WEIGHT_SLOT = 50,                 // a call through a fixed pointer is most often a lost import
+    PS_WEIGHT_POINTER_OUTSIDE = -30,     // most pointers lead to the program's own code
+    PS_WEIGHT_WITH_COPY = 150,           // a callee that aligns its stack copied the word; stale ones rarely pair
+    PS_WEIGHT_WORD_OUTSIDE = -25,        // for each word passed over: most library frames are small
+    PS_WEIGHT_MOST_WORDS_OUTSIDE = -125, // but some are very large
 
     // For the words that a link passes over, which must lie in the inner function's frame. These shrink the
-    // worth of a proven link, and never make it a cost, so hand-written code cannot lose its callers to them.
-    PS_WEIGHT_OVERFULL = -300, // they outnumber the places where a stale word can survive
-    PS_WEIGHT_UNFIT_CALL =
-        -110, // for each that its neighbour called, where such frames could not have fitted
-    PS_WEIGHT_EXCESS = 0,
-    PS_WEIGHT_FIT_CALL = 0,
-    PS_WEIGHT_COPY = 0,
+    // worth of a proven link and never make it a cost, so that odd code cannot lose its callers to them.
+    PS_WEIGHT_PASSED_CALL = -30,         // for each that its neighbour can call, and so may be a true frame
+    PS_WEIGHT_UNFIT_CALL = -120,         // the same, where such frames could not have fitted in there
+    PS_WEIGHT_OVERFULL = -300,           // they outnumber the places where a stale word can survive
 
     // Instead of those, where the recorder kept each word's offset.
-    PS_WEIGHT_IN_PLACE = 300,      // the return address lies just where the inner frame ends
-    PS_WEIGHT_OUT_OF_PLACE = -900, // it cannot, by that frame's size
+    PS_WEIGHT_IN_PLACE = 300,            // the return address lies just where the inner frame ends
+    PS_WEIGHT_OUT_OF_PLACE = -900,       // it cannot, by that frame's size
 
     // For the outermost frame.
-    PS_WEIGHT_ROOT = 4000,       // it is the thread's start function: worth one broken link, not two
-    PS_WEIGHT_LIKELY_ROOT = 600, // the start is unknown, and a pointer can lead here: worth one callback
-    PS_WEIGHT_LAST_WORD = 600,   // the start is unknown, and nothing stale lies beyond a thread's first frame
+    PS_WEIGHT_ROOT = 4000,               // it is the thread's start function: worth one broken link, not two
+    PS_WEIGHT_LIKELY_ROOT = 600,         // the start is unknown, and a pointer can lead here: worth a callback
+    PS_WEIGHT_LAST_WORD = 600,           // the start is unknown, and nothing stale lies past a thread's first frame
 };
+// clang-format on
 
 #endif
