@@ -1,0 +1,107 @@
+// The recorder's tick loop.
+#include "profstream/record.h"
+
+#include "queue.h"
+#include "system.h"
+#include "target.h"
+
+#include "profstream/alloc.h"
+
+#include <inttypes.h>
+
+// How often to look for a program that is not there yet, whatever the rate.
+enum { SEARCH_US = 5000, SECOND_US = 1000000 };
+
+struct run {
+    const struct ps_record_options *options;
+    struct ps_record_account *account;
+    struct ps_queue *queue;
+    struct ps_target *target;
+    struct ps_recording *recording;
+    uint64_t first_us; // when the first tick began
+    bool has_warned;
+};
+
+static bool read_counter(struct run *run, uint32_t *reading, const struct ps_error *error)
+{
+    if (!run->options->has_frame_counter)
+        return false;
+    if (ps_target_read(run->target, ps_recording_counter_address(run->recording), reading, sizeof *reading))
+        return true;
+    // Later on, a failed read only means that the process is ending.
+    if (run->account->ticks == 0 && !run->has_warned)
+        ps_warn(error,
+                "cannot read the frame counter at 0x%" PRIx64 "; give its address as a disassembler shows it",
+                run->options->frame_counter);
+    run->has_warned = true;
+    return false;
+}
+
+static enum ps_target_state tick(struct run *run, struct ps_error *error)
+{
+    enum ps_target_state state = ps_target_prepare(run->target, run->recording, error);
+    if (state != PS_TARGET_READY)
+        return state;
+    const uint64_t now_us = ps_clock_us();
+    if (run->account->ticks == 0)
+        run->first_us = now_us;
+    uint32_t reading = 0;
+    ps_recording_start_tick(run->recording, now_us, read_counter(run, &reading, error) ? &reading : NULL);
+    state = ps_target_sample(run->target, run->recording, error);
+    if (state == PS_TARGET_READY)
+        ps_recording_end_tick(run->recording);
+    return state;
+}
+
+// Ticks keep to a fixed grid. Those that are missed are not made up for, which would bunch the samples.
+static uint64_t next_tick_us(const struct run *run)
+{
+    const uint64_t hz = run->options->hz;
+    const uint64_t slot = (ps_clock_us() - run->first_us) * hz / SECOND_US + 1;
+    return run->first_us + (slot * SECOND_US + hz - 1) / hz;
+}
+
+static enum ps_target_state tick_to_the_end(struct run *run, struct ps_error *error)
+{
+    const uint64_t duration_us = run->options->duration_us;
+    for (;;) {
+        const enum ps_target_state state = tick(run, error);
+        if (state == PS_TARGET_ENDED || state == PS_TARGET_FAILED || ps_queue_has_failed(run->queue))
+            return state;
+        const bool has_ticked = run->account->ticks > 0;
+        const uint64_t end_us = has_ticked && duration_us ? run->first_us + duration_us : UINT64_MAX;
+        const uint64_t next_us = has_ticked ? next_tick_us(run) : ps_clock_us() + SEARCH_US;
+        if (!ps_target_wait(run->target, PS_MIN(next_us, end_us)))
+            return state;
+        if (next_us >= end_us) {
+            run->account->timed_out = true;
+            return state;
+        }
+    }
+}
+
+static bool record_target(struct run *run, struct ps_error *error)
+{
+    run->target = ps_target_open(run->options, error);
+    if (!run->target)
+        return false;
+    run->recording = ps_recording_create(run->options, run->queue, run->account);
+    const enum ps_target_state state = tick_to_the_end(run, error);
+    run->account->elapsed_us = run->account->ticks ? ps_clock_us() - run->first_us : 0;
+    ps_target_close(run->target, run->account);
+    ps_recording_finish(run->recording, state == PS_TARGET_ENDED);
+    ps_recording_destroy(run->recording);
+    return state != PS_TARGET_FAILED;
+}
+
+bool ps_record(const struct ps_record_options *options, struct ps_record_account *account,
+               struct ps_error *error)
+{
+    *account = (struct ps_record_account){0};
+    struct run run = {.options = options, .account = account};
+    run.queue = ps_queue_open(options->output_path, options->buffer_bytes, error);
+    if (!run.queue)
+        return false;
+    const bool recorded = record_target(&run, error);
+    return ps_queue_close(run.queue, error) && recorded;
+}

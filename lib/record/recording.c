@@ -1,0 +1,244 @@
+// Turning what a back end sees of a process into stream lines, and keeping the account.
+#include "recording.h"
+
+#include "queue.h"
+#include "system.h"
+#include "words.h"
+
+#include "profstream/alloc.h"
+#include "profstream/counter.h"
+#include "profstream/rank.h"
+
+struct thread {
+    uint64_t tid;
+    uint64_t last_tick; // in which it was present
+    bool was_sampled;
+    char *name;
+};
+
+struct ps_recording {
+    const struct ps_record_options *options;
+    struct ps_queue *queue;
+    struct ps_record_account *account;
+    bool has_begun;
+
+    // Of the present capture.
+    struct ps_recorded_program program;
+    struct ps_modules *modules;
+    struct ps_word_filter filter;
+    struct ps_frame_counter counter;
+    struct thread *threads; // by id
+    size_t thread_count, thread_capacity;
+    uint64_t first_us;
+
+    // Of the present tick.
+    uint64_t tick, time_us, frame, sample_count;
+    struct ps_buffer notes, samples;
+};
+
+struct ps_recording *ps_recording_create(const struct ps_record_options *options, struct ps_queue *queue,
+                                         struct ps_record_account *account)
+{
+    struct ps_recording *recording = ps_alloc(1, sizeof *recording);
+    *recording = (struct ps_recording){
+        .options = options, .queue = queue, .account = account, .modules = ps_modules_create()};
+    return recording;
+}
+
+static void forget_threads(struct ps_recording *recording)
+{
+    while (recording->thread_count > 0)
+        free(recording->threads[--recording->thread_count].name);
+}
+
+void ps_recording_destroy(struct ps_recording *recording)
+{
+    forget_threads(recording);
+    free(recording->threads);
+    ps_modules_destroy(recording->modules);
+    ps_word_filter_free(&recording->filter);
+    ps_buffer_free(&recording->notes);
+    ps_buffer_free(&recording->samples);
+    free(recording);
+}
+
+static bool keep_note(void *context, const struct ps_note *note, struct ps_error *error)
+{
+    (void)error;
+    struct ps_recording *recording = context;
+    ps_buffer_add(&recording->notes, note->line);
+    ps_buffer_add_byte(&recording->notes, '\n');
+    return true;
+}
+
+static void send_note(struct ps_recording *recording, struct ps_note_draft *note)
+{
+    ps_sink_send(&(struct ps_sink){.context = recording, .note = keep_note}, note, NULL);
+}
+
+void ps_recording_begin(struct ps_recording *recording, const struct ps_recorded_program *program)
+{
+    forget_threads(recording);
+    ps_modules_clear(recording->modules);
+    ps_word_filter_set(&recording->filter, NULL, 0);
+    recording->has_begun = true;
+    recording->program = *program;
+    recording->counter = (struct ps_frame_counter){0};
+    recording->tick = 0;
+
+    struct ps_note_draft note = ps_note_start(PS_NOTE_START);
+    send_note(recording, &note);
+    note = ps_note_start(PS_NOTE_CAPTURE);
+    ps_note_add_text(&note, "sha256", ps_text_of(program->sha256));
+    ps_note_add_hex(&note, "base", program->base);
+    ps_note_add_number(&note, "bits", program->bits);
+    ps_note_add_number(&note, "period_us", 1000000 / recording->options->hz);
+    if (program->main_tid)
+        ps_note_add_number(&note, "main", program->main_tid);
+    ps_note_add_number(&note, "started_us", ps_clock_unix_us());
+    send_note(recording, &note);
+}
+
+bool ps_recording_module(struct ps_recording *recording, const struct ps_module *module,
+                         struct ps_error *error)
+{
+    const struct ps_module *known = ps_modules_at(recording->modules, module->base);
+    if (known && known->base == module->base && known->size == module->size &&
+        strcmp(known->name, module->name) == 0 &&
+        ps_text_equal(ps_text_of(known->path), ps_text_of(module->path)))
+        return true;
+    return ps_modules_add(recording->modules, module, true, error) &&
+           ps_module_send(module, &(struct ps_sink){.context = recording, .note = keep_note}, error);
+}
+
+void ps_recording_set_code(struct ps_recording *recording, const struct ps_code_range *ranges, size_t count)
+{
+    ps_word_filter_set(&recording->filter, ranges, count);
+}
+
+static void announce(struct ps_recording *recording, struct thread *thread,
+                     const struct ps_thread_state *state)
+{
+    free(thread->name);
+    thread->name = ps_text_copy(ps_text_of(state->name));
+    struct ps_note_draft note = ps_note_start(PS_NOTE_THREAD);
+    ps_note_add_number(&note, "tid", state->tid);
+    if (state->start)
+        ps_note_add_hex(&note, "start", state->start);
+    ps_note_add_text(&note, "name", ps_text_of(state->name));
+    send_note(recording, &note);
+}
+
+static struct thread *thread_of(struct ps_recording *recording, uint32_t tid)
+{
+    const size_t at = PS_RANK(recording->threads, recording->thread_count, tid, tid);
+    if (at > 0 && recording->threads[at - 1].tid == tid)
+        return &recording->threads[at - 1];
+    recording->threads = ps_grow(recording->threads, &recording->thread_capacity, recording->thread_count + 1,
+                                 sizeof *recording->threads);
+    struct thread *thread = &recording->threads[at];
+    memmove(thread + 1, thread, (recording->thread_count++ - at) * sizeof *thread);
+    *thread = (struct thread){.tid = tid};
+    recording->account->threads_present++;
+    return thread;
+}
+
+static void add_sample(struct ps_recording *recording, const struct ps_thread_state *state)
+{
+    struct ps_sample sample = {
+        .tick = recording->tick,
+        .time_us = recording->time_us,
+        .frame = recording->frame,
+        .tid = state->tid,
+        .ip = state->ip,
+        .flags = (state->tid == recording->program.main_tid ? PS_FLAG_MAIN : 0) |
+                 (state->is_waiting ? PS_FLAG_WAITING : 0) | (state->is_cut ? PS_FLAG_SCAN_LIMIT : 0),
+    };
+    ps_modules_locate(recording->modules, &sample);
+    ps_word_filter_scan(&recording->filter, state->stack, recording->program.bits, &sample);
+    ps_sample_format(&sample, &recording->samples);
+    recording->sample_count++;
+}
+
+void ps_recording_thread(struct ps_recording *recording, const struct ps_thread_state *state)
+{
+    struct ps_record_account *account = recording->account;
+    struct thread *thread = thread_of(recording, state->tid);
+    if (!thread->name || (state->name && strcmp(state->name, thread->name) != 0))
+        announce(recording, thread, state);
+    thread->last_tick = recording->tick;
+    account->held_us += state->held_us;
+    account->longest_hold_us = PS_MAX(account->longest_hold_us, state->held_us);
+    if (!state->is_sampled)
+        return;
+    account->threads_seen += !thread->was_sampled;
+    thread->was_sampled = true;
+    add_sample(recording, state);
+}
+
+uint64_t ps_recording_counter_address(const struct ps_recording *recording)
+{
+    return recording->options->frame_counter - recording->program.preferred_base + recording->program.base;
+}
+
+void ps_recording_start_tick(struct ps_recording *recording, uint64_t now_us, const uint32_t *counter)
+{
+    if (recording->tick == 0)
+        recording->first_us = now_us;
+    recording->time_us = now_us - recording->first_us;
+    recording->frame = counter ? ps_frame_counter_read(&recording->counter, *counter) : PS_NO_FRAME;
+    recording->samples.length = 0;
+    recording->sample_count = 0;
+}
+
+static void note_exits(struct ps_recording *recording, bool of_all)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < recording->thread_count; i++) {
+        const struct thread thread = recording->threads[i];
+        if (!of_all && thread.last_tick == recording->tick) {
+            recording->threads[kept++] = thread;
+            continue;
+        }
+        struct ps_note_draft note = ps_note_start(PS_NOTE_EXIT);
+        ps_note_add_number(&note, "tid", thread.tid);
+        ps_note_add_number(&note, "tick", recording->tick);
+        send_note(recording, &note);
+        free(thread.name);
+    }
+    recording->thread_count = kept;
+}
+
+void ps_recording_end_tick(struct ps_recording *recording)
+{
+    note_exits(recording, false);
+    if (ps_queue_put(recording->queue, ps_buffer_text(&recording->notes),
+                     ps_buffer_text(&recording->samples)))
+        recording->account->kept += recording->sample_count;
+    else
+        recording->account->dropped += recording->sample_count;
+    recording->notes.length = 0;
+    recording->account->ticks++;
+    recording->tick++;
+}
+
+void ps_recording_finish(struct ps_recording *recording, bool has_ended)
+{
+    if (!recording->has_begun)
+        return;
+    if (has_ended)
+        note_exits(recording, true);
+    const struct ps_record_account *account = recording->account;
+    struct ps_note_draft note = ps_note_start(PS_NOTE_RECORDED);
+    ps_note_add_number(&note, "ticks", account->ticks);
+    ps_note_add_number(&note, "us", account->elapsed_us);
+    ps_note_add_number(&note, "kept", account->kept);
+    ps_note_add_number(&note, "dropped", account->dropped);
+    ps_note_add_number(&note, "threads_seen", account->threads_seen);
+    ps_note_add_number(&note, "threads_present", account->threads_present);
+    ps_note_add_number(&note, "held_us", account->held_us);
+    ps_note_add_number(&note, "longest_hold_us", account->longest_hold_us);
+    ps_note_add_text(&note, "clamped", ps_text_of(recording->options->clamped));
+    send_note(recording, &note);
+    ps_queue_put(recording->queue, ps_buffer_text(&recording->notes), (struct ps_text){0});
+}

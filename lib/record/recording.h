@@ -1,0 +1,70 @@
+// Turns what a back end sees of a process into stream lines, and keeps the account.
+#ifndef PROFSTREAM_RECORD_RECORDING_H
+#define PROFSTREAM_RECORD_RECORDING_H
+
+#include "profstream/modules.h"
+#include "profstream/record.h"
+
+// The most that is copied of one stack: all of a Windows thread's, at the default size.
+enum { PS_MAX_STACK_BYTES = 1 << 20 };
+
+struct ps_recording;
+
+// For back ends. Everything passed in is borrowed for the call.
+
+struct ps_recorded_program {
+    const char *sha256; // in hex; NULL or empty if unknown
+    uint64_t base, preferred_base;
+    uint32_t bits;
+    uint32_t main_tid; // or 0
+};
+
+struct ps_code_range {
+    uint64_t start, end;
+};
+
+struct ps_thread_state {
+    uint32_t tid;
+    uint64_t start;   // its entry point, or 0
+    const char *name; // or NULL
+    uint64_t held_us; // for how long it was stopped
+
+    bool is_sampled; // if not, it is only known to be present, and the rest is ignored
+    bool is_waiting;
+    bool is_cut; // the stack goes on past PS_MAX_STACK_BYTES
+    uint64_t ip;
+    struct ps_text stack; // from the stack pointer that belongs to `ip`, upwards
+};
+
+// Opens a capture, and forgets the modules, code and threads of any earlier one.
+void ps_recording_begin(struct ps_recording *recording, const struct ps_recorded_program *program);
+
+// Tells of a loaded module. One that is already known is passed over, so all may be told again.
+bool ps_recording_module(struct ps_recording *recording, const struct ps_module *module,
+                         struct ps_error *error);
+
+// Replaces the addresses that a stack word must point into to be kept. They may come in any order.
+void ps_recording_set_code(struct ps_recording *recording, const struct ps_code_range *ranges, size_t count);
+
+// Tells of a thread in this tick. One that a tick does not tell of has exited.
+void ps_recording_thread(struct ps_recording *recording, const struct ps_thread_state *state);
+
+// For the tick loop.
+
+struct ps_queue;
+
+struct ps_recording *ps_recording_create(const struct ps_record_options *options, struct ps_queue *queue,
+                                         struct ps_record_account *account);
+void ps_recording_destroy(struct ps_recording *recording);
+
+// Returns where the frame counter lies in the present program.
+uint64_t ps_recording_counter_address(const struct ps_recording *recording);
+
+// `counter` is the frame counter's reading, or NULL. A tick that is started need not be ended.
+void ps_recording_start_tick(struct ps_recording *recording, uint64_t now_us, const uint32_t *counter);
+void ps_recording_end_tick(struct ps_recording *recording);
+
+// Queues the `#recorded` line, if a capture was opened. If the process `has_ended`, so have its threads.
+void ps_recording_finish(struct ps_recording *recording, bool has_ended);
+
+#endif

@@ -1,0 +1,30 @@
+// What the recorder's core needs of an operating system. Each back end defines all of it.
+#ifndef PROFSTREAM_RECORD_SYSTEM_H
+#define PROFSTREAM_RECORD_SYSTEM_H
+
+#include "profstream/error.h"
+#include "profstream/text.h"
+
+uint64_t ps_clock_us(void); // never falls
+uint64_t ps_clock_unix_us(void);
+
+// Where the stream goes: a file that is made or emptied, or for NULL standard output. Bytes go out unchanged,
+// and a launched command does not inherit it. A failed write reads `NAME: cannot write: CAUSE`.
+struct ps_outlet;
+struct ps_outlet *ps_outlet_open(const char *path, struct ps_error *error);
+bool ps_outlet_write(struct ps_outlet *outlet, struct ps_text bytes, struct ps_error *error);
+bool ps_outlet_close(struct ps_outlet *outlet, struct ps_error *error);
+
+// A thread, with one lock and one condition that it shares with its creator.
+struct ps_worker;
+
+// Sets `*worker` before `run` starts.
+bool ps_worker_start(struct ps_worker **worker, void (*run)(void *context), void *context,
+                     struct ps_error *error);
+void ps_worker_lock(struct ps_worker *worker);
+void ps_worker_unlock(struct ps_worker *worker);
+void ps_worker_wait(struct ps_worker *worker); // gives the lock up meanwhile, and may return early
+void ps_worker_wake(struct ps_worker *worker);
+void ps_worker_join(struct ps_worker *worker); // and frees it
+
+#endif

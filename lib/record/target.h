@@ -1,0 +1,38 @@
+// The process being recorded. Each back end defines these calls, which all come from one thread.
+#ifndef PROFSTREAM_RECORD_TARGET_H
+#define PROFSTREAM_RECORD_TARGET_H
+
+#include "recording.h"
+
+enum ps_target_state {
+    PS_TARGET_READY,  // it has a program, and ps_recording_begin was told of it
+    PS_TARGET_ABSENT, // not yet, or not just now: ask again at the next tick
+    PS_TARGET_ENDED,
+    PS_TARGET_FAILED, // the error says why, and what to do about it
+};
+
+struct ps_target;
+
+// Launches the command, if there is one, with its standard output on our standard error, and starts to catch
+// Ctrl-C. `options` outlives the target.
+struct ps_target *ps_target_open(const struct ps_record_options *options, struct ps_error *error);
+
+// Leaves the process running, stops catching Ctrl-C, and sets the account's `fate` and `status`.
+void ps_target_close(struct ps_target *target, struct ps_record_account *account);
+
+// Sleeps until ps_clock_us reaches `until_us`. Returns false, at once, if the user has asked to stop.
+bool ps_target_wait(struct ps_target *target, uint64_t until_us);
+
+// Comes before each tick. Looks for the process if need be, and tells `recording` of a new program and of
+// changes to the modules.
+enum ps_target_state ps_target_prepare(struct ps_target *target, struct ps_recording *recording,
+                                       struct ps_error *error);
+
+// Calls ps_recording_thread for every thread, never while it holds one. Any state but READY voids the tick.
+enum ps_target_state ps_target_sample(struct ps_target *target, struct ps_recording *recording,
+                                      struct ps_error *error);
+
+// Reads all `size` bytes of the process's memory, or returns false.
+bool ps_target_read(struct ps_target *target, uint64_t address, void *bytes, size_t size);
+
+#endif
