@@ -142,7 +142,7 @@ static struct chain best_rooted(const struct ps_walk *walk, const struct ps_reac
     for (uint32_t i = 0; start && i < start->function_count; i++) {
         const struct ps_routine *routine = &walk->root->program->routines[start->functions[i]];
         if (routine->stamp == walk->stamp)
-            consider(&best, routine->place, walk->steps[routine->place].score + PS_WEIGHT_ROOT);
+            consider(&best, routine->place, walk->steps[routine->place].score);
     }
     return best;
 }
@@ -153,13 +153,14 @@ static struct chain best_unrooted(const struct search *search)
     const uint32_t last = walk->place_count - 1;
     const struct ps_routine *routine = walk->places[last]->routine;
     struct chain best = search->any;
-    // A scan that hit its limit ends anywhere, perhaps on a stale word, and yet a callback must not cut it
-    // short.
-    consider(&best, search->taken.place,
-             search->taken.score + (walk->is_cut_short ? 0 : PS_WEIGHT_LIKELY_ROOT));
-    consider(&best, last,
-             walk->steps[last].score + PS_WEIGHT_LAST_WORD +
-                 (routine && routine->is_taken && !walk->is_cut_short ? PS_WEIGHT_LIKELY_ROOT : 0));
+    if (walk->is_cut_short) {
+        consider(&best, last, walk->steps[last].score + PS_WEIGHT_LAST_WORD_SEEN);
+    } else {
+        consider(&best, search->taken.place, search->taken.score + PS_WEIGHT_LIKELY_ROOT);
+        consider(&best, last,
+                 walk->steps[last].score + PS_WEIGHT_LAST_WORD +
+                     (routine && routine->is_taken ? PS_WEIGHT_LIKELY_ROOT : 0));
+    }
     return best;
 }
 
@@ -168,9 +169,11 @@ static uint32_t choose_end(const struct search *search)
 {
     struct ps_walk *walk = search->walk;
     const struct ps_reach *start = walk->root ? ps_routine_reach(walk->root) : NULL;
-    const struct chain rooted = best_rooted(walk, start), unrooted = best_unrooted(search);
-    // A start function that jumps on through a pointer leaves the first frame unknown.
+    struct chain rooted = best_rooted(walk, start);
+    const struct chain unrooted = best_unrooted(search);
+    // A start function that can jump on through a pointer may have left the stack.
     const bool is_known = start && !start->has_pointer && !start->is_unknown && !start->import_count;
+    rooted.score += is_known ? PS_WEIGHT_ROOT : PS_WEIGHT_LAST_WORD + PS_WEIGHT_LIKELY_ROOT;
     walk->is_broken = is_known && rooted.score < unrooted.score;
     return rooted.score >= unrooted.score ? rooted.place : unrooted.place;
 }

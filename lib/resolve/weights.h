@@ -19,7 +19,7 @@ enum ps_weight {
     PS_WEIGHT_UNKNOWN = -300,            // the call leads into code that we cannot follow
     PS_WEIGHT_CALLBACK = -400,           // another import called back, which few do; such stale calls abound
     PS_WEIGHT_POINTER_CALLBACK = -500,   // a pointer led to a library, which called back: two guesses
-    PS_WEIGHT_BROKEN = -2500,            // nothing explains the link; taken only to reach the thread's start
+    PS_WEIGHT_BROKEN = -100000000,       // nothing explains it: no run of stale frames, however long, pays for that
 
     // Added to a link through a pointer.
     PS_WEIGHT_AFTER_JUMP = -160,         // the pointer is the callee's, which jumps through it: one more guess
@@ -46,10 +46,12 @@ enum ps_weight {
     PS_WEIGHT_IN_PLACE = 300,            // the return address lies just where the inner frame ends
     PS_WEIGHT_OUT_OF_PLACE = -900,       // it cannot, by that frame's size
 
-    // For the outermost frame.
-    PS_WEIGHT_ROOT = 4000,               // it is the thread's start function: worth one broken link, not two
-    PS_WEIGHT_LIKELY_ROOT = 600,         // the start is unknown, and a pointer can lead here: worth a callback
-    PS_WEIGHT_LAST_WORD = 600,           // the start is unknown, and nothing stale lies past a thread's first frame
+    // For the outermost frame. Where the thread's start is known, to reach it is worth a broken link.
+    PS_WEIGHT_ROOT = -3 * PS_WEIGHT_BROKEN,
+    // Otherwise the last word is, if two links lead up to it: little that is stale lies past a thread's first frame.
+    PS_WEIGHT_LAST_WORD = -PS_WEIGHT_BROKEN - 150,
+    PS_WEIGHT_LIKELY_ROOT = 100,         // a pointer can lead here, as one does to every thread's first frame
+    PS_WEIGHT_LAST_WORD_SEEN = 600,      // a scan that hit its limit may end on a stale word: worth one callback
 };
 // clang-format on
 
