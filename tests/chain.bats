@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # The chain search on the code that real games hold. tests/patterns has the assembly, and explains the samples.
+# shellcheck disable=SC2034,SC2154 # patterns.bash reads IMAGES and sets image
 load common
 load patterns/patterns
 
@@ -61,6 +62,10 @@ repeat() {
     walks "$INNER switches.ret" "$INNER after_tables.ret"
     IMAGES=(32)
     walks "$INNER copies.ret"
+}
+
+@test "data that happens to point into a function does not split it" {
+    walks "$INNER coincides.ret"
 }
 
 @test "text among the code hides no function" {

@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # Finding functions with no list: each start is checked against the linker's or the generator's own record.
+# shellcheck disable=SC2154 # patterns.bash sets image
 load common
 load patterns/patterns
 

@@ -65,9 +65,13 @@ static void add_seam(struct ps_bounds *bounds, struct ps_seam seam, const struct
     seam.traits = ps_code_traits(code, seam.rva);
     seam.is_far = (seam.traits & LED_TO) && is_far_target(bounds, seam.rva);
     // Most calls simply return, to code that nothing else leads to.
-    if (seam.follows_call && seam.rva == seam.last_end && !seam.is_far && !(seam.traits & PS_TRAIT_POINTED))
+    const bool has_next = next < code->marks + code->mark_count;
+    // Data points anywhere by chance, so a pointer counts for nothing if the code calls on with no prologue.
+    const bool is_pointed = (seam.traits & PS_TRAIT_POINTED) &&
+                            !(has_next && ps_mark_is_call(next) && !(next->flags & PS_MARK_PUSHES_FIRST));
+    if (seam.follows_call && seam.rva == seam.last_end && !seam.is_far && !is_pointed)
         return;
-    if (next < code->marks + code->mark_count) {
+    if (has_next) {
         seam.flags = next->flags;
         seam.is_stub = next->kind == PS_MARK_JUMP_SLOT && next->rva == seam.rva;
     }

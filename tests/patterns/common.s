@@ -121,6 +121,17 @@ split.ret:
 split.end:
 caller after_split, plain_inner, unlisted
 
+# A number in the data happens to equal an aligned return address.
+function coincides
+    push saved
+    .fill 5, 2, 0xc1ff # inc ecx
+    call plain_leaf
+coincides.first:
+    call plain_inner
+coincides.ret:
+    ret
+coincides.end:
+
 # Text among the code. Its last byte would swallow the start of a function that only later code calls.
 leaf before_text
     .ascii "Runtime error\xb8"
@@ -177,9 +188,9 @@ guard_late.end:
 
 .data
 guard_pointer: .dc.a guard_slot
-methods: .dc.a other_method, method
+methods: .dc.a other_method, method, 0, coincides.first
 .text
 
 .macro common_program functions:vararg
-    program old_outer, old_import, plain, sleeps, sleeps_by_stub, sleeps_by_register, enumerates, fails, after_fatal, recurses, ping, above_gap, dispatches, disguise, tail_calls, between_tails, split, after_split, before_text, calls_back_over_text, guarded_by_jump, guarded_by_slot, guarded_deeply, \functions
+    program old_outer, old_import, plain, sleeps, sleeps_by_stub, sleeps_by_register, enumerates, fails, after_fatal, recurses, ping, above_gap, dispatches, disguise, tail_calls, between_tails, split, after_split, coincides, before_text, calls_back_over_text, guarded_by_jump, guarded_by_slot, guarded_deeply, \functions
 .endm
