@@ -24,28 +24,43 @@ struct search {
 };
 
 // A call to an import of another of the programs is as good as a direct one.
-static void follow_import(const struct ps_layout *layout, const struct ps_program *program,
-                          struct ps_return *found)
+static void follow_imports(const struct ps_layout *layout, const struct ps_program *program,
+                           struct ps_return *found)
 {
     const struct ps_reach *reach = found->call.reach;
-    for (uint32_t i = 0; i < reach->import_count && !found->callee; i++)
-        found->callee = ps_layout_find_export(layout, &program->image->imports[reach->imports[i]],
-                                              &found->enters_program);
+    for (uint32_t i = 0; i < reach->import_count; i++) {
+        found->calls_back |= program->imports[reach->imports[i]].calls_back;
+        if (!found->callee)
+            found->callee = ps_layout_find_export(layout, &program->image->imports[reach->imports[i]],
+                                                  &found->enters_program);
+    }
+}
+
+struct ps_return ps_chain_place(struct ps_routine *routine, uint64_t va)
+{
+    return (struct ps_return){va, routine, .frame = ps_routine_frame(routine, va),
+                              .is_taken = routine->is_taken,
+                              .word_bytes = (uint8_t)(routine->program->image->bits / 8)};
 }
 
 bool ps_chain_judge(const struct ps_layout *layout, struct ps_program *program, uint64_t va,
                     struct ps_return *found)
 {
     // A call that never returns may be its function's last instruction.
-    *found = (struct ps_return){.va = va, .routine = ps_program_routine_at(program, va - 1)};
-    if (!found->routine || !ps_graph_call_before(program->graph, va, &found->call))
-        return false;
-    found->frame = ps_routine_frame(found->routine, va - 1);
-    for (uint32_t i = 0; i < found->call.reach->import_count; i++)
-        found->calls_back |= program->imports[found->call.reach->imports[i]].calls_back;
+    struct ps_routine *routine = ps_program_routine_at(program, va - 1);
     const struct ps_routine *next = ps_program_routine_at(program, va);
-    found->may_be_pointer = next && next != found->routine && next->is_pointed_to;
-    follow_import(layout, program, found);
+    struct ps_call call;
+    if (!routine || !ps_graph_call_before(program->graph, va, &call))
+        return false;
+    const struct ps_reach *reach = call.reach;
+    *found = ps_chain_place(routine, va - 1);
+    found->va = va;
+    found->call = call;
+    follow_imports(layout, program, found);
+    found->may_be_pointer = next && next != routine && next->is_pointed_to;
+    found->first_callee = reach->function_count ? &program->routines[reach->functions[0]] : NULL;
+    found->has_one_callee = reach->function_count == 1 && !reach->is_unknown && !ps_link_goes_anywhere(found);
+    found->has_pointer = reach->has_pointer;
     return true;
 }
 
@@ -102,6 +117,11 @@ static struct chain best_link(const struct search *search, uint32_t outer)
     const struct ps_return *site = walk->places[outer];
     const struct ps_reach *reach = site->call.reach;
     struct chain best = {search->any.score + PS_WEIGHT_BROKEN, search->any.place | BROKEN_BIT};
+    if (site->has_one_callee) {
+        if (site->first_callee->stamp == walk->stamp)
+            try_routine(walk, &best, site->first_callee, outer, PS_WEIGHT_DIRECT);
+        return best;
+    }
     try_reach(walk, &best, site->routine->program->routines, reach, outer,
               site->call.is_direct ? PS_WEIGHT_DIRECT : PS_WEIGHT_TAIL);
     if (site->callee)
@@ -164,8 +184,7 @@ static struct chain best_unrooted(const struct search *search)
     return best;
 }
 
-// Returns the place of the outermost frame.
-static uint32_t choose_end(const struct search *search)
+static struct chain choose_end(const struct search *search)
 {
     struct ps_walk *walk = search->walk;
     const struct ps_reach *start = walk->root ? ps_routine_reach(walk->root) : NULL;
@@ -175,7 +194,7 @@ static uint32_t choose_end(const struct search *search)
     const bool is_known = start && !start->has_pointer && !start->is_unknown && !start->import_count;
     rooted.score += is_known ? PS_WEIGHT_ROOT : PS_WEIGHT_LAST_WORD + PS_WEIGHT_LIKELY_ROOT;
     walk->is_broken = is_known && rooted.score < unrooted.score;
-    return rooted.score >= unrooted.score ? rooted.place : unrooted.place;
+    return rooted.score >= unrooted.score ? rooted : unrooted;
 }
 
 // Lists the chain's frames, with each run of one function cut down to its innermost unless asked otherwise.
@@ -197,19 +216,37 @@ static void list_callers(struct ps_walk *walk, uint32_t place, bool keeps_recurs
     }
 }
 
-void ps_chain_choose(struct ps_walk *walk, bool keeps_recursion)
+static struct search search_all(struct ps_walk *walk, bool may_break)
 {
     struct search search = {walk, .any = {0, 0}, .taken = {PS_NO_LINK, 0}};
-    walk->steps[0] = (struct ps_step){0};
+    walk->stamp++;
     if (walk->places[0]->routine)
         record(&search, 0);
     for (uint32_t place = 1; place < walk->place_count; place++) {
-        if (place > 1)
-            ps_link_count_word(walk, place);
+        const struct ps_return *site = walk->places[place];
+        walk->steps[place].score = PS_NO_LINK;
+        if (!may_break && site->has_one_callee && site->first_callee->stamp != walk->stamp)
+            continue;
         const struct chain link = best_link(&search, place);
+        if (!may_break && (link.place & BROKEN_BIT))
+            continue;
         walk->steps[place].score = link.score;
         walk->steps[place].link = link.place;
         record(&search, place);
     }
-    list_callers(walk, choose_end(&search), keeps_recursion);
+    return search;
+}
+
+void ps_chain_choose(struct ps_walk *walk, bool keeps_recursion)
+{
+    ps_link_count_words(walk);
+    // Most stale words link to nothing, and most samples need no broken link, so the first try leaves them
+    // out.
+    struct search search = search_all(walk, false);
+    struct chain end = choose_end(&search);
+    if (end.score < PS_WEIGHT_LAST_WORD / 2 || walk->is_broken) {
+        search = search_all(walk, true);
+        end = choose_end(&search);
+    }
+    list_callers(walk, end.place, keeps_recursion);
 }

@@ -7,11 +7,6 @@
 // Past this much doubt about a frame's size, a word within it is not much of a match.
 enum { MOST_SLACK_WORDS = 4 };
 
-static uint32_t word_bytes(const struct ps_return *place)
-{
-    return place->routine->program->image->bits / 8;
-}
-
 int32_t ps_link_to_outside(const struct ps_walk *walk, uint32_t place)
 {
     const struct ps_return *site = walk->places[place];
@@ -32,37 +27,33 @@ int32_t ps_link_to_outside(const struct ps_walk *walk, uint32_t place)
     return best + PS_MAX(passed, PS_WEIGHT_MOST_WORDS_OUTSIDE);
 }
 
-static bool may_call(const struct ps_return *site, const struct ps_routine *routine)
-{
-    const struct ps_reach *reach = site->call.reach;
-    return (reach->function_count && routine == &site->routine->program->routines[reach->functions[0]]) ||
-           (reach->has_pointer && routine->is_taken);
-}
-
 // Stale words in a row are mostly the remains of one chain, and then lie as far apart as its frames were
-// large.
-void ps_link_count_word(struct ps_walk *walk, uint32_t place)
+// large. The tests here use `&` and `|`, since no branch on them could be predicted.
+void ps_link_count_words(struct ps_walk *walk)
 {
-    const struct ps_return *word = walk->places[place - 1], *next = walk->places[place];
-    struct ps_step *step = &walk->steps[place - 1];
-    const bool is_called = may_call(next, word->routine);
-    // A function that aligns its stack pushes a copy of its return address.
-    const bool is_copy = word == next && !(is_called && next->call.is_direct);
-    const bool counts = is_called && !is_copy && !word->may_be_pointer;
-    step->distinct_words = step[-1].distinct_words + (!is_copy && !word->may_be_pointer);
-    step->called_words = step[-1].called_words + counts;
-    step->called_bytes =
-        step[-1].called_bytes + (counts ? word->frame.size - word->frame.slack + word_bytes(word) : 0);
+    struct ps_step sums = walk->steps[0] = (struct ps_step){0};
+    for (uint32_t place = 1; place + 1 < walk->place_count; place++) {
+        const struct ps_return *word = walk->places[place], *next = walk->places[place + 1];
+        const uint32_t is_named = next->first_callee == word->routine;
+        const uint32_t is_called = is_named | ((uint32_t)next->has_pointer & word->is_taken);
+        // A function that aligns its stack pushes a copy of its return address.
+        const uint32_t is_distinct = ((uint32_t)(word != next) | is_named) & !word->may_be_pointer;
+        const uint32_t counts = is_called & is_distinct;
+        sums.distinct_words += is_distinct;
+        sums.called_words += counts;
+        sums.called_bytes += (uint64_t)counts * (word->frame.size - word->frame.slack + word->word_bytes);
+        walk->steps[place] = sums;
+    }
 }
 
 static int32_t fit_by_offsets(const struct ps_walk *walk, uint32_t inner, uint32_t outer)
 {
     const struct ps_return *place = walk->places[inner];
-    const uint64_t start = inner ? (uint64_t)walk->offsets[inner] + word_bytes(place) : 0;
+    const uint64_t start = inner ? (uint64_t)walk->offsets[inner] + place->word_bytes : 0;
     const uint64_t short_by = start + place->frame.size - walk->offsets[outer];
     if (short_by > place->frame.slack)
         return PS_WEIGHT_OUT_OF_PLACE;
-    return place->frame.slack <= MOST_SLACK_WORDS * word_bytes(place) ? PS_WEIGHT_IN_PLACE : 0;
+    return place->frame.slack <= MOST_SLACK_WORDS * place->word_bytes ? PS_WEIGHT_IN_PLACE : 0;
 }
 
 // Returns what is added to a link for how well the words between two places fit the inner one's frame.
@@ -78,7 +69,7 @@ static int32_t fit(const struct ps_walk *walk, uint32_t inner, uint32_t outer)
         return 0;
     const struct ps_step *first = &walk->steps[inner], *last = &walk->steps[outer - 1];
     const bool is_overfull =
-        (last->distinct_words - first->distinct_words) * word_bytes(place) > place->frame.loose;
+        (last->distinct_words - first->distinct_words) * place->word_bytes > place->frame.loose;
     const bool calls_fit = last->called_bytes - first->called_bytes <= place->frame.loose;
     return (is_overfull ? PS_WEIGHT_OVERFULL : 0) +
            (int32_t)(last->called_words - first->called_words) *

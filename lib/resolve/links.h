@@ -19,8 +19,8 @@ int32_t ps_link_by_pointer(const struct ps_walk *walk, uint32_t inner, uint32_t 
 // Returns the weight of the call at `place` leading to the IP outside the program, or PS_NO_LINK.
 int32_t ps_link_to_outside(const struct ps_walk *walk, uint32_t place);
 
-// Brings the sums in the steps up to the place before `place`. The other calls read them.
-void ps_link_count_word(struct ps_walk *walk, uint32_t place);
+// Fills the sums in the walk's steps, which the other calls read.
+void ps_link_count_words(struct ps_walk *walk);
 
 // Returns the weight of a link that the code proves: `weight`, more or less by how well the frame fits.
 int32_t ps_link_proven(const struct ps_walk *walk, uint32_t inner, uint32_t outer, int32_t weight);

@@ -17,10 +17,15 @@ struct ps_return {
         };
         struct { // chain
             struct ps_call call;
-            struct ps_stack_frame frame; // of `routine`, during the call
-            bool may_be_pointer;         // it is also the start of a function whose address is taken
-            bool calls_back;             // it calls an import whose job is to call the program
-            bool enters_program;         // it calls another program's function, though which is unknown
+            struct ps_stack_frame frame;           // of `routine`, during the call
+            const struct ps_routine *first_callee; // of the call's reach, or NULL
+            bool has_one_callee;                   // and the reach holds nothing else
+            bool has_pointer;                      // as the reach has
+            bool is_taken;                         // as `routine` is
+            uint8_t word_bytes;
+            bool may_be_pointer; // it is also the start of a function whose address is taken
+            bool calls_back;     // it calls an import whose job is to call the program
+            bool enters_program; // it calls another program's function, though which is unknown
         };
     };
 };

@@ -3,6 +3,7 @@
 
 #include "chain.h"
 #include "classic.h"
+#include "memo.h"
 #include "profstream/alloc.h"
 #include "verdicts.h"
 
@@ -19,6 +20,8 @@ struct ps_resolver {
 
     struct ps_map *roots; // by thread id; each value points to its start function
 
+    struct ps_memo *memo;
+    uint32_t memo_age; // of the verdicts that it rests on
     struct ps_walk walk;
     uint64_t words[PS_MAX_WORDS];
     struct ps_buffer stack;
@@ -40,6 +43,7 @@ struct ps_resolver *ps_resolver_create(const struct ps_resolve_options *options,
     struct ps_resolver *resolver = ps_alloc(1, sizeof *resolver);
     resolver->options = options;
     resolver->next = next;
+    resolver->memo = ps_memo_create();
     resolver->roots = ps_map_create(sizeof(struct ps_routine *));
     resolver->verdicts = ps_verdicts_create(&resolver->layout);
     if (ps_layout_open(&resolver->layout, options, (struct ps_sink){resolver, .note = send_or_hold}, error))
@@ -53,6 +57,7 @@ void ps_resolver_destroy(struct ps_resolver *resolver)
     if (!resolver)
         return;
     ps_verdicts_destroy(resolver->verdicts);
+    ps_memo_destroy(resolver->memo);
     ps_map_destroy(resolver->roots);
     ps_layout_close(&resolver->layout);
     ps_buffer_free(&resolver->waiting);
@@ -180,31 +185,63 @@ static bool spell_stack(struct ps_resolver *resolver, const struct ps_leaf *leaf
     return true;
 }
 
+static bool work_out(struct ps_resolver *resolver, const struct ps_sample *raw, const struct ps_leaf *leaf,
+                     struct ps_answer *answer, struct ps_error *error)
+{
+    struct ps_walk *walk = &resolver->walk;
+    if (!ps_verdicts_walk(resolver->verdicts, raw, leaf, walk, error))
+        return false;
+    if (resolver->options->method == PS_METHOD_CHAIN)
+        ps_chain_choose(walk, resolver->options->keeps_recursion);
+    else
+        ps_classic_choose(walk, resolver->options->keeps_recursion);
+    if (!spell_stack(resolver, leaf, error))
+        return false;
+    *answer = (struct ps_answer){ps_buffer_text(&resolver->stack), resolver->words, walk->caller_count,
+                                 walk->dropped, walk->is_broken};
+    ps_memo_offer(resolver->memo, answer);
+    return true;
+}
+
+static bool find_answer(struct ps_resolver *resolver, const struct ps_sample *raw, const struct ps_leaf *leaf,
+                        struct ps_answer *answer, struct ps_error *error)
+{
+    if (resolver->memo_age != ps_verdicts_age(resolver->verdicts))
+        ps_memo_clear(resolver->memo);
+    resolver->memo_age = ps_verdicts_age(resolver->verdicts);
+    resolver->walk.root = root_of(resolver, raw->tid);
+    // Of the IP, only its function and its frame matter.
+    const struct ps_stack_frame *frame = &leaf->place.frame;
+    const uint64_t context[] = {
+        leaf->place.routine ? (uintptr_t)leaf->place.routine : (uintptr_t)leaf->outside.label.bytes,
+        (uintptr_t)resolver->walk.root,
+        (uint64_t)frame->size << 32 | (uint64_t)frame->slack << 16 | frame->loose,
+        (raw->flags & PS_FLAG_SCAN_LIMIT) | frame->is_known,
+    };
+    return ps_memo_find(resolver->memo, PS_KEY(context), raw, answer) ||
+           work_out(resolver, raw, leaf, answer, error);
+}
+
 static bool take_sample(void *context, const struct ps_sample *raw, struct ps_error *error)
 {
     struct ps_resolver *resolver = context;
-    struct ps_walk *walk = &resolver->walk;
+    struct ps_answer answer;
     if (!resolver->layout.is_settled && !settle(resolver, error))
         return false;
-    const struct ps_leaf *leaf = ps_verdicts_apply(resolver->verdicts, raw, walk, error);
-    if (!leaf)
-        return false;
-    walk->root = root_of(resolver, raw->tid);
-    (resolver->options->method == PS_METHOD_CHAIN ? ps_chain_choose : ps_classic_choose)(
-        walk, resolver->options->keeps_recursion);
-    if (!spell_stack(resolver, leaf, error))
+    const struct ps_leaf *leaf = ps_verdicts_leaf(resolver->verdicts, raw, error);
+    if (!leaf || !find_answer(resolver, raw, leaf, &answer, error))
         return false;
 
     struct ps_sample sample = *raw;
     sample.flags = (raw->flags & ~(PS_FLAG_OUTSIDE | PS_FLAG_BROKEN)) |
-                   (leaf->place.routine ? 0 : PS_FLAG_OUTSIDE) | (walk->is_broken ? PS_FLAG_BROKEN : 0);
-    sample.flags |= leaf->outside.is_wait ? PS_FLAG_WAITING : 0;
+                   (leaf->place.routine ? 0 : PS_FLAG_OUTSIDE) | (answer.is_broken ? PS_FLAG_BROKEN : 0) |
+                   (leaf->outside.is_wait ? PS_FLAG_WAITING : 0);
     sample.ip = leaf->place.va;
-    sample.word_count = walk->caller_count;
-    sample.words = resolver->words;
+    sample.word_count = answer.word_count;
+    sample.words = answer.words;
     sample.offsets = NULL;
-    sample.dropped = walk->dropped;
-    sample.stack = ps_buffer_text(&resolver->stack);
+    sample.dropped = answer.dropped;
+    sample.stack = answer.stack;
     sample.line = (struct ps_text){0};
     return ps_sink_sample(&resolver->next, &sample, error);
 }

@@ -6,7 +6,7 @@
 #include "classic.h"
 #include "profstream/alloc.h"
 
-enum { WORD_SLOT_BITS = 15, LEAF_SLOT_BITS = 14, POOL_SIZE = 2 * PS_MAX_WORDS };
+enum { WORD_SLOT_BITS = 14, LEAF_SLOT_BITS = 14, POOL_SIZE = 2 * PS_MAX_WORDS };
 
 // Zeroed, it rightly says that the word 0 is no return address.
 struct word_slot {
@@ -76,7 +76,7 @@ static bool judge_leaf(struct ps_verdicts *verdicts, const struct ps_sample *sam
         ps_layout_locate(verdicts->layout, sample->ip, &slot->verdict.place.va);
     slot->verdict.place.routine = program ? ps_program_routine_at(program, slot->verdict.place.va) : NULL;
     if (slot->verdict.place.routine && program->frames)
-        slot->verdict.place.frame = ps_routine_frame(slot->verdict.place.routine, slot->verdict.place.va);
+        slot->verdict.place = ps_chain_place(slot->verdict.place.routine, slot->verdict.place.va);
     if (!slot->verdict.place.routine)
         slot->verdict.outside = ps_outside_leaf(verdicts->outside, sample, error);
     return true;
@@ -96,9 +96,26 @@ static bool judge_word(struct ps_verdicts *verdicts, uint64_t word, struct word_
     return !program || ps_image_check(program->image, error);
 }
 
-static bool find_returns(struct ps_verdicts *verdicts, const struct ps_sample *sample, struct ps_walk *walk,
-                         struct ps_error *error)
+const struct ps_leaf *ps_verdicts_leaf(struct ps_verdicts *verdicts, const struct ps_sample *sample,
+                                       struct ps_error *error)
 {
+    if (verdicts->layout_version != verdicts->layout->version ||
+        verdicts->pool_count + sample->word_count >= POOL_SIZE)
+        forget_all(verdicts);
+    struct leaf_slot *leaf = &verdicts->leaves[slot_of(sample->ip, LEAF_SLOT_BITS)];
+    const bool is_known = leaf->age == verdicts->age && leaf->ip == sample->ip &&
+                          leaf->module_offset == sample->module_offset &&
+                          ps_text_equal(leaf->module, sample->module);
+    return is_known || judge_leaf(verdicts, sample, leaf, error) ? &leaf->verdict : NULL;
+}
+
+bool ps_verdicts_walk(struct ps_verdicts *verdicts, const struct ps_sample *sample,
+                      const struct ps_leaf *leaf, struct ps_walk *walk, struct ps_error *error)
+{
+    walk->stamp++;
+    walk->places[0] = &leaf->place;
+    walk->foreign_leaf = &leaf->outside.foreign;
+    walk->is_cut_short = sample->flags & PS_FLAG_SCAN_LIMIT;
     uint32_t count = 1;
     walk->offsets[0] = 0;
     for (size_t i = 0; i < sample->word_count; i++) {
@@ -115,22 +132,7 @@ static bool find_returns(struct ps_verdicts *verdicts, const struct ps_sample *s
     return true;
 }
 
-const struct ps_leaf *ps_verdicts_apply(struct ps_verdicts *verdicts, const struct ps_sample *sample,
-                                        struct ps_walk *walk, struct ps_error *error)
+uint32_t ps_verdicts_age(const struct ps_verdicts *verdicts)
 {
-    if (verdicts->layout_version != verdicts->layout->version ||
-        verdicts->pool_count + sample->word_count >= POOL_SIZE)
-        forget_all(verdicts);
-    struct leaf_slot *leaf = &verdicts->leaves[slot_of(sample->ip, LEAF_SLOT_BITS)];
-    const bool is_known = leaf->age == verdicts->age && leaf->ip == sample->ip &&
-                          leaf->module_offset == sample->module_offset &&
-                          ps_text_equal(leaf->module, sample->module);
-    if (!is_known && !judge_leaf(verdicts, sample, leaf, error))
-        return NULL;
-
-    walk->stamp++;
-    walk->places[0] = &leaf->verdict.place;
-    walk->foreign_leaf = &leaf->verdict.outside.foreign;
-    walk->is_cut_short = sample->flags & PS_FLAG_SCAN_LIMIT;
-    return find_returns(verdicts, sample, walk, error) ? &leaf->verdict : NULL;
+    return verdicts->age;
 }

@@ -16,9 +16,15 @@ struct ps_verdicts;
 struct ps_verdicts *ps_verdicts_create(const struct ps_layout *layout);
 void ps_verdicts_destroy(struct ps_verdicts *verdicts);
 
-// Fills the walk's places from `sample`, and returns the leaf until the next call. Returns
-// NULL if the sample contradicts the layout, or an image cannot be read.
-const struct ps_leaf *ps_verdicts_apply(struct ps_verdicts *verdicts, const struct ps_sample *sample,
-                                        struct ps_walk *walk, struct ps_error *error);
+// Returns the sample's leaf, until the next call, or NULL if the sample contradicts the layout.
+const struct ps_leaf *ps_verdicts_leaf(struct ps_verdicts *verdicts, const struct ps_sample *sample,
+                                       struct ps_error *error);
+
+// Starts the walk of that sample: fills in its places. Fails if an image cannot be read.
+bool ps_verdicts_walk(struct ps_verdicts *verdicts, const struct ps_sample *sample,
+                      const struct ps_leaf *leaf, struct ps_walk *walk, struct ps_error *error);
+
+// Changes whenever the verdicts are forgotten, and with them the meaning of a leaf's label.
+uint32_t ps_verdicts_age(const struct ps_verdicts *verdicts);
 
 #endif

@@ -1,0 +1,29 @@
+// Remembering the stacks of samples that recur, as those of a waiting thread do, in bounded memory.
+#ifndef PROFSTREAM_RESOLVE_MEMO_H
+#define PROFSTREAM_RESOLVE_MEMO_H
+
+#include "profstream/sample.h"
+
+// All that resolving adds to a sample.
+struct ps_answer {
+    struct ps_text stack;
+    const uint64_t *words;
+    uint32_t word_count, dropped;
+    bool is_broken;
+};
+
+struct ps_memo;
+
+struct ps_memo *ps_memo_create(void);
+void ps_memo_destroy(struct ps_memo *memo);
+void ps_memo_clear(struct ps_memo *memo);
+
+// Looks for an answer to the sample's words and offsets. `context` is all else that the answer depends on, as
+// a key. The answer is valid until the next call.
+bool ps_memo_find(struct ps_memo *memo, struct ps_text context, const struct ps_sample *sample,
+                  struct ps_answer *answer);
+
+// Offers the answer to the last look-up, which found none.
+void ps_memo_offer(struct ps_memo *memo, const struct ps_answer *answer);
+
+#endif
