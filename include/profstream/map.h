@@ -33,6 +33,9 @@ uint32_t ps_map_find(const struct ps_map *map, struct ps_text key);
 struct ps_text ps_map_key(const struct ps_map *map, uint32_t id);
 void *ps_map_value(const struct ps_map *map, uint32_t id);
 
+// Returns the key's value, or NULL.
+void *ps_map_get(const struct ps_map *map, struct ps_text key);
+
 // Returns the key's value, adding the key if it is new.
 void *ps_map_at(struct ps_map *map, struct ps_text key);
 

@@ -7,32 +7,40 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
+// A look-up touches one slot and one record, which holds the key and the value side by side. A large table
+// spends its time waiting for memory, so each place less to visit counts.
+enum { ALIGNMENT = 8 };
+
 struct slot {
     uint32_t hash;
-    uint32_t id_plus_one; // 0 marks a free slot
+    uint32_t place; // of its record, in units of ALIGNMENT and counted from 1; 0 marks a free slot
+};
+
+// The value follows this, then the key and a NUL.
+struct record {
+    uint32_t id, key_length;
 };
 
 struct ps_map {
     struct slot *slots;
     size_t slot_mask;
+    struct ps_buffer records;
+    uint32_t *places; // by id
+    size_t place_capacity, value_size;
     uint32_t count;
-
-    struct ps_buffer keys; // one after another, each with a NUL
-    size_t *key_starts;    // count + 1 of them
-    size_t key_capacity;
-
-    char *values;
-    size_t value_size, value_capacity;
 };
+
+static size_t aligned(size_t size)
+{
+    return (size + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
+}
 
 struct ps_map *ps_map_create(size_t value_size)
 {
     struct ps_map *map = ps_alloc(1, sizeof *map);
     map->slot_mask = 15;
     map->slots = ps_alloc(map->slot_mask + 1, sizeof *map->slots);
-    map->key_starts = ps_grow(NULL, &map->key_capacity, 1, sizeof *map->key_starts);
-    map->key_starts[0] = 0;
-    map->value_size = value_size;
+    map->value_size = aligned(value_size);
     return map;
 }
 
@@ -41,9 +49,8 @@ void ps_map_destroy(struct ps_map *map)
     if (!map)
         return;
     free(map->slots);
-    ps_buffer_free(&map->keys);
-    free(map->key_starts);
-    free(map->values);
+    ps_buffer_free(&map->records);
+    free(map->places);
     free(map);
 }
 
@@ -52,18 +59,27 @@ void ps_map_clear(struct ps_map *map)
     if (map->count > 0)
         memset(map->slots, 0, (map->slot_mask + 1) * sizeof *map->slots);
     map->count = 0;
-    map->keys.length = 0;
+    map->records.length = 0;
+}
+
+static struct record *record_at(const struct ps_map *map, uint32_t place)
+{
+    return (void *)(map->records.bytes + (size_t)(place - 1) * ALIGNMENT);
+}
+
+static struct ps_text key_of(const struct ps_map *map, const struct record *record)
+{
+    return (struct ps_text){(const char *)(record + 1) + map->value_size, record->key_length};
 }
 
 struct ps_text ps_map_key(const struct ps_map *map, uint32_t id)
 {
-    const size_t start = map->key_starts[id];
-    return (struct ps_text){map->keys.bytes + start, map->key_starts[id + 1] - start - 1};
+    return key_of(map, record_at(map, map->places[id]));
 }
 
 void *ps_map_value(const struct ps_map *map, uint32_t id)
 {
-    return map->values + id * map->value_size;
+    return record_at(map, map->places[id]) + 1;
 }
 
 uint32_t ps_map_count(const struct ps_map *map)
@@ -73,7 +89,7 @@ uint32_t ps_map_count(const struct ps_map *map)
 
 size_t ps_map_bytes(const struct ps_map *map)
 {
-    return map->keys.length + map->count * (map->value_size + sizeof(size_t) + 3 * sizeof(struct slot));
+    return map->records.length + map->count * (sizeof *map->places + 3 * sizeof *map->slots);
 }
 
 uint64_t ps_hash(struct ps_text key)
@@ -86,8 +102,8 @@ static struct slot *probe(const struct ps_map *map, struct ps_text key, uint32_t
 {
     for (size_t at = hash;; at++) {
         struct slot *slot = &map->slots[at & map->slot_mask];
-        if (!slot->id_plus_one ||
-            (slot->hash == hash && ps_text_equal(key, ps_map_key(map, slot->id_plus_one - 1))))
+        if (!slot->place ||
+            (slot->hash == hash && ps_text_equal(key, key_of(map, record_at(map, slot->place)))))
             return slot;
     }
 }
@@ -97,10 +113,10 @@ static void double_slots(struct ps_map *map)
     const size_t mask = map->slot_mask * 2 + 1;
     struct slot *slots = ps_alloc(mask + 1, sizeof *slots);
     for (size_t i = 0; i <= map->slot_mask; i++) {
-        if (!map->slots[i].id_plus_one)
+        if (!map->slots[i].place)
             continue;
         size_t at = map->slots[i].hash;
-        while (slots[at & mask].id_plus_one)
+        while (slots[at & mask].place)
             at++;
         slots[at & mask] = map->slots[i];
     }
@@ -111,39 +127,53 @@ static void double_slots(struct ps_map *map)
 
 static uint32_t append(struct ps_map *map, struct ps_text key)
 {
-    const uint32_t id = map->count++;
-    if (map->count == PS_NO_ID)
+    const size_t size = aligned(sizeof(struct record) + map->value_size + key.length + 1);
+    if (key.length > UINT32_MAX || (map->records.length + size) / ALIGNMENT >= UINT32_MAX)
         ps_must_exist(NULL);
-    ps_buffer_add(&map->keys, key);
-    ps_buffer_add_byte(&map->keys, '\0');
-    map->key_starts = ps_grow(map->key_starts, &map->key_capacity, (size_t)id + 2, sizeof *map->key_starts);
-    map->key_starts[id + 1] = map->keys.length;
-    map->values = ps_grow(map->values, &map->value_capacity, map->count, map->value_size);
-    memset(ps_map_value(map, id), 0, map->value_size);
-    return id;
+    const uint32_t place = (uint32_t)(map->records.length / ALIGNMENT + 1);
+    struct record *record = memset(ps_buffer_reserve(&map->records, size), 0, size);
+    map->records.length += size;
+    *record = (struct record){map->count, (uint32_t)key.length};
+    if (key.length > 0)
+        memcpy((char *)(record + 1) + map->value_size, key.bytes, key.length);
+    map->places = ps_grow(map->places, &map->place_capacity, (size_t)map->count + 1, sizeof place);
+    return map->places[map->count++] = place;
+}
+
+static struct record *add(struct ps_map *map, struct ps_text key)
+{
+    const uint32_t hash = (uint32_t)ps_hash(key);
+    struct slot *slot = probe(map, key, hash);
+    if (slot->place)
+        return record_at(map, slot->place);
+    const uint32_t place = append(map, key);
+    *slot = (struct slot){hash, place};
+    if (map->count > map->slot_mask / 2)
+        double_slots(map);
+    return record_at(map, place);
 }
 
 uint32_t ps_map_add(struct ps_map *map, struct ps_text key, bool *added)
 {
-    const uint32_t hash = (uint32_t)ps_hash(key);
-    struct slot *slot = probe(map, key, hash);
+    const uint32_t count = map->count, id = add(map, key)->id;
     if (added)
-        *added = !slot->id_plus_one;
-    if (slot->id_plus_one)
-        return slot->id_plus_one - 1;
-    const uint32_t id = append(map, key);
-    *slot = (struct slot){hash, id + 1};
-    if (map->count > map->slot_mask / 2)
-        double_slots(map);
+        *added = id == count;
     return id;
-}
-
-uint32_t ps_map_find(const struct ps_map *map, struct ps_text key)
-{
-    return probe(map, key, (uint32_t)ps_hash(key))->id_plus_one - 1;
 }
 
 void *ps_map_at(struct ps_map *map, struct ps_text key)
 {
-    return ps_map_value(map, ps_map_add(map, key, NULL));
+    return add(map, key) + 1;
+}
+
+void *ps_map_get(const struct ps_map *map, struct ps_text key)
+{
+    const uint32_t place = probe(map, key, (uint32_t)ps_hash(key))->place;
+    return place ? record_at(map, place) + 1 : NULL;
+}
+
+uint32_t ps_map_find(const struct ps_map *map, struct ps_text key)
+{
+    const struct record *after = ps_map_get(map, key);
+    return after ? after[-1].id : PS_NO_ID;
 }
