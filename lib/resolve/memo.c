@@ -55,10 +55,9 @@ bool ps_memo_find(struct ps_memo *memo, struct ps_text context, const struct ps_
                       (struct ps_text){(const char *)sample->offsets, count * sizeof *sample->offsets});
         ps_buffer_add_byte(&memo->key, '@');
     }
-    const uint32_t id = ps_map_find(memo->entries, ps_buffer_text(&memo->key));
-    if (id == PS_NO_ID)
+    const struct entry *entry = ps_map_get(memo->entries, ps_buffer_text(&memo->key));
+    if (!entry)
         return false;
-    const struct entry *entry = ps_map_value(memo->entries, id);
     const uint64_t *words = (const void *)(memo->store.bytes + entry->words_at);
     *answer = (struct ps_answer){{(const char *)(words + entry->word_count), entry->stack_length},
                                  words,

@@ -78,8 +78,8 @@ static bool set_root(struct ps_resolver *resolver, const struct ps_note *note, s
 
 static const struct ps_routine *root_of(const struct ps_resolver *resolver, uint64_t tid)
 {
-    const uint32_t id = ps_map_find(resolver->roots, PS_KEY(tid));
-    return id == PS_NO_ID ? NULL : *(struct ps_routine **)ps_map_value(resolver->roots, id);
+    struct ps_routine *const *root = ps_map_get(resolver->roots, PS_KEY(tid));
+    return root ? *root : NULL;
 }
 
 static bool pass_thread(struct ps_resolver *resolver, const struct ps_note *note, struct ps_error *error)
