@@ -22,6 +22,9 @@ uint32_t ps_labels_add(struct ps_labels *labels, struct ps_text text);
 // Returns the id of an outside leaf's module alone: `[ntdll.dll]` for `[ntdll.dll!NtClose]`.
 uint32_t ps_labels_add_module(struct ps_labels *labels, uint32_t leaf);
 
+// Returns the id of a place in a function or a module, spelled by ps_site_format.
+uint32_t ps_labels_add_site(struct ps_labels *labels, uint32_t label, uint64_t address);
+
 // NUL-terminated, and valid until the next label is added.
 struct ps_text ps_labels_text(const struct ps_labels *labels, uint32_t id);
 uint32_t ps_labels_count(const struct ps_labels *labels);
@@ -33,6 +36,7 @@ struct ps_stack_count {
     const uint32_t *labels; // outermost first; valid during the call that delivers them
     size_t depth;           // at least 1
     uint64_t samples;
+    const uint64_t *addresses; // one for each label, if counted by address and the words fit the stack
 };
 
 typedef void ps_stack_visitor(void *context, const struct ps_stack_count *stack);
@@ -48,6 +52,10 @@ void ps_stack_cache_destroy(struct ps_stack_cache *cache);
 
 // Counts a resolved sample. `thread` is any number that the caller groups by.
 void ps_stack_cache_add(struct ps_stack_cache *cache, uint32_t thread, const struct ps_sample *sample);
+
+// The same, keeping apart the samples whose addresses differ. The sample must have its words.
+void ps_stack_cache_add_by_address(struct ps_stack_cache *cache, uint32_t thread,
+                                   const struct ps_sample *sample);
 
 // Delivers what is still held.
 void ps_stack_cache_flush(struct ps_stack_cache *cache);

@@ -4,17 +4,19 @@
 
 #include "profstream/alloc.h"
 #include "profstream/label.h"
+#include "profstream/site.h"
 
 enum { CACHE_BYTES = 8 << 20 };
 
 struct ps_labels {
-    struct ps_map *map; // to the id of the label's module plus one, once asked for
+    struct ps_map *map;   // to the id of the label's module plus one, once asked for
+    struct ps_map *sites; // a label's id and an address, to the site's id
     struct ps_buffer scratch;
 };
 
-// A cache key is this, and then the stack's text.
+// A cache key is this, then the addresses, innermost first, and then the stack's text.
 struct key_head {
-    uint32_t thread, outside;
+    uint32_t thread, outside, address_count;
 };
 
 struct ps_stack_cache {
@@ -24,7 +26,8 @@ struct ps_stack_cache {
     struct ps_map *counts;
     struct ps_buffer key;
     uint32_t *ids;
-    size_t id_capacity;
+    uint64_t *addresses;
+    size_t id_capacity, address_capacity;
 };
 
 struct ps_text ps_stack_pop(struct ps_text *stack)
@@ -39,6 +42,7 @@ struct ps_labels *ps_labels_create(void)
 {
     struct ps_labels *labels = ps_alloc(1, sizeof *labels);
     labels->map = ps_map_create(sizeof(uint32_t));
+    labels->sites = ps_map_create(sizeof(uint32_t));
     return labels;
 }
 
@@ -47,6 +51,7 @@ void ps_labels_destroy(struct ps_labels *labels)
     if (!labels)
         return;
     ps_map_destroy(labels->map);
+    ps_map_destroy(labels->sites);
     ps_buffer_free(&labels->scratch);
     free(labels);
 }
@@ -75,6 +80,19 @@ uint32_t ps_labels_add_module(struct ps_labels *labels, uint32_t leaf)
     return module;
 }
 
+uint32_t ps_labels_add_site(struct ps_labels *labels, uint32_t label, uint64_t address)
+{
+    const uint64_t key[] = {label, address};
+    bool is_new;
+    uint32_t *site = ps_map_value(labels->sites, ps_map_add(labels->sites, PS_KEY(key), &is_new));
+    if (is_new) {
+        labels->scratch.length = 0;
+        ps_site_format(ps_labels_text(labels, label), address, &labels->scratch);
+        *site = ps_map_add(labels->map, ps_buffer_text(&labels->scratch), NULL);
+    }
+    return *site;
+}
+
 struct ps_text ps_labels_text(const struct ps_labels *labels, uint32_t id)
 {
     return ps_map_key(labels->map, id);
@@ -100,33 +118,64 @@ void ps_stack_cache_destroy(struct ps_stack_cache *cache)
     ps_map_destroy(cache->counts);
     ps_buffer_free(&cache->key);
     free(cache->ids);
+    free(cache->addresses);
     free(cache);
 }
 
-void ps_stack_cache_add(struct ps_stack_cache *cache, uint32_t thread, const struct ps_sample *sample)
+static void add(struct ps_stack_cache *cache, uint32_t thread, const struct ps_sample *sample,
+                bool by_address)
 {
-    const struct key_head head = {thread, (sample->flags & PS_FLAG_OUTSIDE) != 0};
+    const struct key_head head = {thread, (sample->flags & PS_FLAG_OUTSIDE) != 0,
+                                  by_address ? (uint32_t)sample->word_count + 1 : 0};
     cache->key.length = 0;
     ps_buffer_add(&cache->key, PS_KEY(head));
+    if (by_address) {
+        const uint64_t leaf = ps_site_of_leaf(sample);
+        ps_buffer_add(&cache->key, PS_KEY(leaf));
+        ps_buffer_add(&cache->key,
+                      (struct ps_text){(const char *)sample->words, sample->word_count * sizeof leaf});
+    }
     ps_buffer_add(&cache->key, sample->stack);
     uint64_t *samples = ps_map_at(cache->counts, ps_buffer_text(&cache->key));
     if (++*samples == 1 && ps_map_bytes(cache->counts) > CACHE_BYTES)
         ps_stack_cache_flush(cache);
 }
 
+void ps_stack_cache_add(struct ps_stack_cache *cache, uint32_t thread, const struct ps_sample *sample)
+{
+    add(cache, thread, sample, false);
+}
+
+void ps_stack_cache_add_by_address(struct ps_stack_cache *cache, uint32_t thread,
+                                   const struct ps_sample *sample)
+{
+    add(cache, thread, sample, true);
+}
+
+static const uint64_t *reverse_addresses(struct ps_stack_cache *cache, const char *bytes, size_t count)
+{
+    cache->addresses = ps_grow(cache->addresses, &cache->address_capacity, count, sizeof(uint64_t));
+    for (size_t i = 0; i < count; i++)
+        memcpy(&cache->addresses[count - 1 - i], bytes + i * sizeof(uint64_t), sizeof(uint64_t));
+    return cache->addresses;
+}
+
 static void deliver(struct ps_stack_cache *cache, struct ps_text key, uint64_t samples)
 {
     struct key_head head;
     memcpy(&head, key.bytes, sizeof head);
-    struct ps_text rest = {key.bytes + sizeof head, key.length - sizeof head};
+    const char *words = key.bytes + sizeof head;
+    struct ps_text rest =
+        ps_text_between(words + head.address_count * sizeof(uint64_t), key.bytes + key.length);
     size_t depth = 0;
     for (struct ps_text label; ps_text_split(&rest, ';', &label); depth++) {
         if (depth == cache->id_capacity)
             cache->ids = ps_grow(cache->ids, &cache->id_capacity, depth + 1, sizeof *cache->ids);
         cache->ids[depth] = ps_labels_add(cache->labels, label);
     }
+    const uint64_t *addresses = head.address_count == depth ? reverse_addresses(cache, words, depth) : NULL;
     cache->visit(cache->context,
-                 &(struct ps_stack_count){head.thread, head.outside, cache->ids, depth, samples});
+                 &(struct ps_stack_count){head.thread, head.outside, cache->ids, depth, samples, addresses});
 }
 
 void ps_stack_cache_flush(struct ps_stack_cache *cache)

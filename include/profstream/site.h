@@ -1,0 +1,14 @@
+// Sites: exact places in a function or a module, as reports spell them.
+#ifndef PROFSTREAM_SITE_H
+#define PROFSTREAM_SITE_H
+
+#include "profstream/sample.h"
+
+// The address that goes with a resolved sample's leaf: its IP, or outside the program the offset in its
+// module, which is the same wherever that was loaded.
+uint64_t ps_site_of_leaf(const struct ps_sample *sample);
+
+// Adds `name+0x1c (0x40201c)` for a function's label, and `ntdll.dll+0xc51c` for an outside leaf.
+void ps_site_format(struct ps_text label, uint64_t address, struct ps_buffer *buffer);
+
+#endif
