@@ -3,11 +3,12 @@
 
 #include "profstream/tally.h"
 
-enum { MERGE_THREADS = 1, RUNNING };
+enum { MERGE_THREADS = 1, RUNNING, BY };
 
 static const struct cli_option own_options[] = {
     {MERGE_THREADS, "merge-threads", NULL, "sum all threads into one set of tables", 0},
     {RUNNING, "running", NULL, "leave out the samples of waiting threads", 0},
+    {BY, "by", "function|address", "rank functions (the default), or exact addresses", 0},
     {0},
 };
 
@@ -27,6 +28,8 @@ int main(int argc, char **argv)
         cli_table_option(&cli, option, &options.style);
         options.merge_threads |= option == MERGE_THREADS;
         options.running |= option == RUNNING;
+        if (option == BY)
+            options.by_address = cli_choice(&cli) == 1;
     }
 
     struct ps_tally *tally = ps_tally_create(&options);

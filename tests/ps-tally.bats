@@ -214,3 +214,30 @@ waits() {
 	warned 'marks no sample as waiting'
 	ps-tally game.resolved | output_is
 }
+
+@test "--by address ranks instruction pointers as self, and every address once a sample as inclusive" {
+	sites >sites.resolved
+	rows ps-tally --by address sites.resolved >table
+	run -0 awk -F'|' 'NR > 1 && $2 != "summary" && ($1 == 1 || $2 == "self") { print $2, $3, $7 }' table
+	output_is <<-'END'
+		self 2 Draw+0x10 (0x402010)
+		self 1 Draw-0x10 (0x401ff0)
+		self 1 ntdll.dll+0xc51c (NtWait)
+		inclusive 3 main+0x5 (0x401005)
+		inclusive 2 Draw+0x10 (0x402010)
+		inclusive 1 Draw+0x20 (0x402020)
+		inclusive 1 Draw+0x30 (0x402030)
+		inclusive 1 Draw-0x10 (0x401ff0)
+		inclusive 1 FUN_00403000+0x8 (0x403008)
+		inclusive 1 main+0x25 (0x401025)
+		inclusive 1 ntdll.dll+0xc51c (NtWait)
+		called-out 1 Draw+0x30 (0x402030)
+		module 1 [ntdll.dll]
+		self 1 0x00990000
+	END
+}
+
+@test "--by address counts a line by function when its words do not fit its stack" {
+	run -0 rows ps-tally --by address game.resolved
+	has_line '36|self|50|49.50|200.00|8.00|Physics (0x403000)'
+}

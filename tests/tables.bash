@@ -64,3 +64,14 @@ warned() {
 was_quiet() {
 	[[ -z ${stderr?} ]]
 }
+
+# Samples with addresses: two call sites, recursion, a piece before its function's start, and outside leaves.
+sites() {
+	tr '|' '\t' <<-'END'
+		0|0|0|1|m|0x00402010|-|401005|0|main (0x401000);Draw (0x402000)
+		1|4000|0|1|m|0x00402010|-|401025|0|main (0x401000);Draw (0x402000)
+		1|4100|0|2|o|0x00990000|-|-|0|[outside game code]
+		2|8000|1|1|m|0x00401ff0|-|403008,402020,403008,402020,401005|0|main (0x401000);Draw (0x402000);FUN_00403000;Draw (0x402000);FUN_00403000;Draw (0x402000)
+		3|12500|1|1|mo|0x7bc0c51c|ntdll.dll+0xc51c|402030,401005|0|main (0x401000);Draw (0x402000);[ntdll.dll!NtWait]
+	END
+}

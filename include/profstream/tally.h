@@ -8,7 +8,8 @@
 struct ps_tally_options {
     struct ps_table_style style;
     bool merge_threads;
-    bool running; // leave out the samples flagged as waiting; the overview still covers them
+    bool by_address; // the rows are exact addresses, not functions
+    bool running;    // leave out the samples flagged as waiting; the overview still covers them
 };
 
 struct ps_tally;

@@ -15,12 +15,14 @@ enum kind { SELF, INCLUSIVE, CALLED_OUT, MODULE, KIND_COUNT };
 enum total { SAMPLES, OUTSIDE, WITH_CALLER, BROKEN, TOTAL_COUNT };
 
 static const struct {
-    const char *name, *heading;
+    const char *name, *heading, *address_heading;
 } kinds[KIND_COUNT] = {
-    [SELF] = {"self", "Self: the function that was running"},
-    [INCLUSIVE] = {"inclusive", "Inclusive: the function and all that it called"},
-    [CALLED_OUT] = {"called-out", "Called out: the function that left the program"},
-    [MODULE] = {"module", "Module: where it went outside the program"},
+    [SELF] = {"self", "Self: the function that was running", "Self: the instruction that was running"},
+    [INCLUSIVE] = {"inclusive", "Inclusive: the function and all that it called",
+                   "Inclusive: each address on the stack"},
+    [CALLED_OUT] = {"called-out", "Called out: the function that left the program",
+                    "Called out: where the call that left the program returns"},
+    [MODULE] = {"module", "Module: where it went outside the program", NULL},
 };
 
 static const char *const total_names[TOTAL_COUNT] = {"samples", "outside", "with-caller", "broken"};
@@ -70,6 +72,13 @@ static void count_row(struct ps_tally *tally, const struct ps_stack_count *stack
     row->last_stack = tally->stack_count;
 }
 
+// The row of a frame: its function, or its address.
+static uint32_t row_label(struct ps_tally *tally, const struct ps_stack_count *stack, size_t frame)
+{
+    const uint32_t label = stack->labels[frame];
+    return stack->addresses ? ps_labels_add_site(tally->labels, label, stack->addresses[frame]) : label;
+}
+
 static void count_stack(void *context, const struct ps_stack_count *stack)
 {
     struct ps_tally *tally = context;
@@ -80,14 +89,16 @@ static void count_stack(void *context, const struct ps_stack_count *stack)
     ps_cost_add(&totals[SAMPLES], tally->overview, stack->samples);
     if (stack->depth > 1)
         ps_cost_add(&totals[WITH_CALLER], tally->overview, stack->samples);
-    count_row(tally, stack, SELF, stack->outside ? tally->outside_label : leaf);
-    for (size_t i = 0; i < function_count; i++)
-        count_row(tally, stack, INCLUSIVE, stack->labels[i]);
+    const size_t row_count = tally->options.by_address ? stack->depth : function_count;
+    count_row(tally, stack, SELF,
+              row_count < stack->depth ? tally->outside_label : row_label(tally, stack, row_count - 1));
+    for (size_t i = 0; i < row_count; i++)
+        count_row(tally, stack, INCLUSIVE, row_label(tally, stack, i));
     if (!stack->outside)
         return;
     ps_cost_add(&totals[OUTSIDE], tally->overview, stack->samples);
     count_row(tally, stack, CALLED_OUT,
-              function_count ? stack->labels[function_count - 1] : tally->no_caller_label);
+              function_count ? row_label(tally, stack, function_count - 1) : tally->no_caller_label);
     count_row(tally, stack, MODULE, ps_labels_add_module(tally->labels, leaf));
 }
 
@@ -116,7 +127,8 @@ static bool take_sample(void *context, const struct ps_sample *sample, struct ps
     summary->dropped += sample->dropped;
     if (sample->flags & PS_FLAG_BROKEN)
         ps_cost_add(&summary->totals[BROKEN], tally->overview, 1);
-    ps_stack_cache_add(tally->cache, group, sample);
+    (tally->options.by_address ? ps_stack_cache_add_by_address : ps_stack_cache_add)(tally->cache, group,
+                                                                                     sample);
     return true;
 }
 
@@ -130,7 +142,7 @@ static bool take_note(void *context, const struct ps_note *note, struct ps_error
 
 struct ps_sink ps_tally_sink(struct ps_tally *tally)
 {
-    return (struct ps_sink){tally, take_note, take_sample, .ignores_words = true};
+    return (struct ps_sink){tally, take_note, take_sample, .ignores_words = !tally->options.by_address};
 }
 
 struct ps_tally *ps_tally_create(const struct ps_tally_options *options)
@@ -226,7 +238,8 @@ static void write_kind(const struct section *section, enum kind kind)
     if (rows.count == 0)
         return;
     ps_table_gap(section->table);
-    ps_table_headings(section->table, kinds[kind].heading);
+    const char *heading = tally->options.by_address ? kinds[kind].address_heading : NULL;
+    ps_table_headings(section->table, heading ? heading : kinds[kind].heading);
     for (size_t i = 0; i < shown; i++) {
         const struct row *row = ps_map_value(tally->rows, rows.rows[i].id);
         show_cost(section, kinds[kind].name, rows.rows[i].name, &row->cost, ps_table_row);
