@@ -25,6 +25,7 @@ produce() {
     case $tool in
     ps-decode) "$tool" "$EXAMPLE/lantern.samples" ;;
     ps-functions) "$tool" --image "$EXAMPLE/lantern.exe" ;;
+    ps-record) "$tool" -- sleep 0.3 ;;
     ps-resolve) "$tool" "${program[@]}" "$BATS_FILE_TMPDIR/raw" ;;
     ps-report) "$tool" "${program[@]}" "$EXAMPLE/lantern.samples" ;;
     *) "$tool" "$BATS_FILE_TMPDIR/resolved" ;;

@@ -1,0 +1,159 @@
+// ps-record: sample a live program into raw stream lines. This file also builds for Windows.
+#include "cli.h"
+
+#include "profstream/alloc.h"
+#include "profstream/record.h"
+
+#include <inttypes.h>
+
+enum { PID = 1, EXE, HZ, DURATION, BUFFER, FRAME_COUNTER, OUTPUT };
+enum { DEFAULT_HZ = 99, MOST_HZ = 1000, ATTACHED_SECONDS = 60 };
+enum { LEAST_BUFFER = 4 << 10, DEFAULT_BUFFER = 16 << 20, MOST_BUFFER = 512 << 20 };
+
+static const struct cli_option own_options[] = {
+    {PID, "pid", "PID", "record this running process", 'p'},
+    {EXE, "exe", "NAME", "wait for the process of this name, and record it", 0},
+    {HZ, "hz", "N", "ticks a second, from 1 to 1000 (99)", 0},
+    {DURATION, "duration", "SECONDS", "stop after this long; 0 for never (60, but never with a command)", 0},
+    {BUFFER, "buffer", "SIZE", "keep this much for a slow reader, then drop ticks (16M)", 0},
+    {FRAME_COUNTER, "frame-counter", "ADDRESS", "read the program's 32-bit frame count here", 0},
+    {OUTPUT, "output", "FILE", "write here, not to standard output", 'o'},
+    {0},
+};
+
+static const struct cli_about about = {
+    "ps-record",
+    "-p PID | --exe NAME | -- COMMAND...",
+    "Sample every thread of a live program, native or under Wine, and write raw stream lines.",
+    "ps-record -- wine game.exe | ps-resolve | ps-tally",
+    {own_options},
+};
+
+struct request {
+    struct ps_record_options options;
+    struct ps_buffer clamped;
+    bool has_duration;
+};
+
+static void say(char *message)
+{
+    cli_say(message);
+    free(message);
+}
+
+static uint32_t clamp(const struct cli *cli, struct request *request, const char *name, double wanted,
+                      uint32_t least, uint32_t most)
+{
+    if (wanted >= least && wanted <= most)
+        return (uint32_t)(wanted + 0.5);
+    const uint32_t given = wanted < least ? least : most;
+    say(ps_format("--%s %s is out of range, and was clamped to %" PRIu32, name, cli->value, given));
+    ps_buffer_format(&request->clamped, "%s%s", request->clamped.length ? "," : "", name);
+    request->options.clamped = ps_buffer_string(&request->clamped);
+    return given;
+}
+
+static double read_size(const struct cli *cli)
+{
+    static const char *const units[][3] = {
+        {"", "B", "B"}, {"K", "KB", "KiB"}, {"M", "MB", "MiB"}, {"G", "GB", "GiB"}};
+    char *unit = NULL;
+    const double number = strtod(cli->value, &unit);
+    for (size_t power = 0; unit != cli->value && number >= 0 && power < PS_COUNT(units); power++)
+        for (size_t i = 0; i < PS_COUNT(units[power]); i++)
+            if (ps_text_is_nocase(ps_text_of(unit), units[power][i]))
+                return number * (1 << 10 * power);
+    cli_misuse(cli, "--buffer takes a size such as 65536, 512K or 16M, not '%s'", cli->value);
+}
+
+static void set_option(struct cli *cli, int option, struct request *request)
+{
+    struct ps_record_options *options = &request->options;
+    if (option == PID) {
+        options->pid = (uint32_t)cli_number(cli, 1, INT32_MAX);
+    } else if (option == EXE) {
+        options->exe = cli->value;
+    } else if (option == HZ) {
+        options->hz = clamp(cli, request, "hz", cli_real(cli, 0, 1e18), 1, MOST_HZ);
+    } else if (option == DURATION) {
+        const double seconds = cli_real(cli, 0, 1e9);
+        options->duration_us = seconds > 0 ? (uint64_t)PS_MAX(seconds * 1e6, 1) : 0;
+        request->has_duration = true;
+    } else if (option == BUFFER) {
+        options->buffer_bytes = clamp(cli, request, "buffer", read_size(cli), LEAST_BUFFER, MOST_BUFFER);
+    } else if (option == FRAME_COUNTER) {
+        options->frame_counter = cli_address(cli);
+        options->has_frame_counter = true;
+    } else {
+        options->output_path = strcmp(cli->value, "-") == 0 ? NULL : cli->value;
+    }
+}
+
+static void choose_target(const struct cli *cli, struct request *request)
+{
+    struct ps_record_options *options = &request->options;
+    options->command = cli->operand_count ? cli->operands : NULL;
+    if (!options->pid && !options->exe && !options->command)
+        cli_misuse(cli, "say what to record: -p PID, --exe NAME or -- COMMAND");
+    if (options->pid && (options->exe || options->command))
+        cli_misuse(cli, "-p names the process, so it goes with neither --exe nor a command");
+    if (!request->has_duration && !options->command)
+        options->duration_us = ATTACHED_SECONDS * UINT64_C(1000000);
+}
+
+static double percent(uint64_t part, uint64_t whole)
+{
+    return whole ? 100.0 * (double)part / (double)whole : 0;
+}
+
+static void report(const struct request *request, const struct ps_record_account *account)
+{
+    const double seconds = (double)account->elapsed_us / 1e6;
+    if (account->timed_out && !request->has_duration)
+        say(ps_format("stopped after %d seconds; --duration sets another limit", ATTACHED_SECONDS));
+    say(ps_format("%" PRIu64 " ticks in %.2f s: %.1f Hz of the %" PRIu32 " asked for", account->ticks,
+                  seconds, seconds > 0 ? (double)account->ticks / seconds : 0, request->options.hz));
+    say(ps_format("fidelity %.1f%%: %" PRIu64 " samples kept, %" PRIu64 " dropped%s",
+                  percent(account->kept, account->kept + account->dropped), account->kept, account->dropped,
+                  account->dropped ? "; the reader fell behind, so raise --buffer or use -o FILE" : ""));
+    say(ps_format("coverage %.1f%%: %" PRIu64 " of %" PRIu64 " threads seen",
+                  percent(account->threads_seen, account->threads_present), account->threads_seen,
+                  account->threads_present));
+    say(ps_format("overhead %.2f%%: threads held for %.1f ms in all, and %" PRIu64 " us at the longest",
+                  percent(account->held_us, account->elapsed_us), (double)account->held_us / 1e3,
+                  account->longest_hold_us));
+}
+
+static void report_command(const struct ps_record_account *account)
+{
+    if (account->fate == PS_COMMAND_RUNNING)
+        cli_say("the command runs on");
+    else if (account->fate == PS_COMMAND_EXITED)
+        say(ps_format("the command exited with status %" PRIu32, account->status));
+    else if (account->fate == PS_COMMAND_KILLED)
+        say(ps_format("the command was ended by signal %" PRIu32, account->status));
+}
+
+int main(int argc, char **argv)
+{
+    struct request request = {.options = {.hz = DEFAULT_HZ, .buffer_bytes = DEFAULT_BUFFER}};
+    struct cli cli;
+    cli_options_start(&cli, &about, argc, argv);
+    for (int option; (option = cli_next_option(&cli)) != -1;)
+        set_option(&cli, option, &request);
+    choose_target(&cli, &request);
+
+    struct ps_record_account account;
+    const bool ok = ps_record(&request.options, &account, &cli.error);
+    if (!ok)
+        cli_say(cli.error.message);
+    else if (account.ticks == 0)
+        cli_say("the recording ended before its first tick");
+    else
+        report(&request, &account);
+    if (ok || account.ticks == 0)
+        report_command(&account);
+    ps_buffer_free(&request.clamped);
+    cli_options_finish(&cli);
+    return ok ? 0 : CLI_EXIT_FAILURE;
+}
