@@ -65,7 +65,7 @@
     .if DUMP == 3
         .section .rdata, "dr"
     .else
-        .section .idata, "dw"
+        .section .idata$2, "dw"
         .if DUMP == 2
             .long 0
         .else
@@ -73,7 +73,7 @@
         .endif
         .long 0, 0
         .rva 3f, 2f
-        .long 0, 0, 0, 0, 0
+        .section .idata$4, "dw"
         1: .irp name, \names
             .rva hint_\name
             .fill \word - 4

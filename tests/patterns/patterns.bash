@@ -1,9 +1,9 @@
 # Samples of the pattern images, written with their labels: `load patterns/patterns`.
 #
 # A sample is its IP and then its words, innermost first. `~` marks a stale word, and the IP `dll` is in
-# kernel32.dll. The frames of `run` and `entry` are added, unless the last word is `.`.
+# kernel32.dll. The frames of `run` and `entry` are added, unless the last word is `.`. A word may end in @OFFSET.
 
-# build_images 'BITS [DUMP [GUARD]]'...: for setup_file.
+# build_images 'SOURCE [DUMP [GUARD]]'...: for setup_file.
 build_images() {
     local image
     for image; do

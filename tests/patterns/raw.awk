@@ -27,10 +27,12 @@ FNR == 1 {
     stack = $1 == "dll" ? "[kernel32.dll]" : function_of($1)
     printf "%d\t%d\t-\t1\t%s\t0x%s\t%s", FNR, FNR * 1000, flags, ip, (NF > 1 ? "" : "-")
     for (i = 2; i <= NF; i++) {
-        label = $i
+        label = offset = $i
+        sub(/^[^@]*/, "", offset)
+        sub(/@.*/, "", label)
         if (!sub(/^~/, "", label))
             stack = function_of(label) ";" stack
-        printf "%s%s", (i > 2 ? "," : ""), address_of(label)
+        printf "%s%s%s", (i > 2 ? "," : ""), address_of(label), offset
     }
     print "\t-\t-"
     print "- " stack >"wanted"
