@@ -32,9 +32,8 @@ enum ps_mark_flag {
     PS_MARK_POPS_FIRST = 2,
     PS_MARK_RESTORES_LAST = 4, // a saved register, as an epilogue does
 
-    PS_MARK_IS_GUESS = 8,    // the slot is only the last that was loaded into the register used
-    PS_MARK_TRAPS = 16,      // padding of breakpoints or zeros
-    PS_MARK_IS_REACHED = 32, // control is known to get there, so it is no misread data
+    PS_MARK_TRAPS = 8,       // padding of breakpoints or zeros
+    PS_MARK_IS_REACHED = 16, // control is known to get there, so it is no misread data
 };
 
 struct ps_mark {

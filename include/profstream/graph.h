@@ -15,14 +15,13 @@ struct ps_reach {
     bool has_pointer; // also whatever some pointer leads to
     uint64_t
         entries; // of tables, that such pointers are read from, as in dispatch.h; 0 if one is read otherwise
-    bool has_slot;   // that pointer has a fixed place, and may be an import that the image has lost
+    bool has_slot;   // also what a pointer in a fixed place leads to, which may be a lost import
     bool is_unknown; // also code that we cannot follow
 };
 
 struct ps_call {
     const struct ps_reach *reach; // lives as long as the graph
     bool is_direct;               // to the first of its functions
-    bool is_guess;                // the register called may hold something else by now
 };
 
 struct ps_graph;

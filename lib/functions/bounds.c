@@ -53,17 +53,19 @@ void ps_bounds_free(struct ps_bounds *bounds)
     free(bounds->seams);
 }
 
-static bool is_far_target(const struct ps_bounds *bounds, uint32_t rva)
+static const struct ps_mark *far_jump_to(const struct ps_bounds *bounds, uint32_t rva)
 {
     const size_t rank = PS_RANK(bounds->far_jumps, bounds->far_count, target, rva);
-    return rank && bounds->far_jumps[rank - 1].target == rva;
+    return rank && bounds->far_jumps[rank - 1].target == rva ? &bounds->far_jumps[rank - 1] : NULL;
 }
 
 static void add_seam(struct ps_bounds *bounds, struct ps_seam seam, const struct ps_mark *next)
 {
     const struct ps_code *code = bounds->code;
     seam.traits = ps_code_traits(code, seam.rva);
-    seam.is_far = (seam.traits & LED_TO) && is_far_target(bounds, seam.rva);
+    const struct ps_mark *far_jump = seam.traits & LED_TO ? far_jump_to(bounds, seam.rva) : NULL;
+    seam.is_far = far_jump != NULL;
+    seam.follows_epilogue = far_jump && (far_jump->flags & PS_MARK_RESTORES_LAST);
     // Most calls simply return, to code that nothing else leads to.
     const bool has_next = next < code->marks + code->mark_count;
     // Data points anywhere by chance, so a pointer counts for nothing if the code calls on with no prologue.
@@ -132,8 +134,13 @@ static bool may_be_start(const struct ps_bounds *bounds, const struct ps_seam *s
         return false;
     const bool is_wanted = seam->is_far || (seam->traits & PS_TRAIT_POINTED);
     const uint32_t padding = seam->rva - seam->last_end;
+    // Nothing leads to an exception's landing pad either, but it is neither aligned on purpose nor has a
+    // prologue.
+    const bool stands_apart = padding || (seam->flags & PS_MARK_PUSHES_FIRST) || (seam->traits & LED_TO);
     if (!seam->follows_call)
-        return is_wanted || seam->is_stub || seam->follows_trap || is_aligned(bounds, seam);
+        return is_wanted || seam->is_stub || seam->follows_trap || (is_aligned(bounds, seam) && stands_apart);
+    if (seam->follows_epilogue && (seam->flags & PS_MARK_PUSHES_FIRST))
+        return true;
     // Within a function, padding only ever leads up to a jump's target.
     const bool begins_afresh =
         (seam->flags & PS_MARK_PUSHES_FIRST) || (padding > 1 && !(seam->traits & LED_TO));

@@ -19,9 +19,10 @@ struct ps_seam {
     uint8_t flags;     // of the first mark after it
     bool follows_call; // which may or may not return
     bool follows_trap;
-    bool is_stub;    // it holds only a jump through a pointer
-    bool is_far;     // a jump from outside the region leads here
-    bool is_crossed; // the code on its two sides belongs together
+    bool is_stub;          // it holds only a jump through a pointer
+    bool is_far;           // a jump from outside the region leads here
+    bool follows_epilogue; // and it is a tail call
+    bool is_crossed;       // the code on its two sides belongs together
     bool is_start;
     int32_t crossings; // how many more jumps cross this seam than the one before
 };

@@ -86,11 +86,13 @@ static void add_slot(struct closure *closure, uint32_t rva)
     // A variable's first value is a likely target, though not the only one.
     struct ps_cursor cursor = ps_image_read(image, image->base + rva, 8, &closure->graph->scratch);
     const uint64_t value = ps_cursor_word(&cursor, image->bits);
-    add_pointer(reach, 0);
-    if (!import && ps_image_is_code(image, value))
+    const bool is_own = !import && ps_image_is_code(image, value);
+    if (is_own)
         add_address(closure, value - image->base);
-    else
-        reach->has_slot = true;
+    reach->has_slot |= !is_own;
+    // One that a dump shows pointing out of the image is as good as an import.
+    if (value == 0 || value - image->base < image->size)
+        add_pointer(reach, 0);
 }
 
 static void add_exits(struct closure *closure, const struct ps_function *function)
@@ -243,8 +245,7 @@ bool ps_graph_call_before(struct ps_graph *graph, uint64_t va, struct ps_call *c
     const struct ps_mark *mark = next ? &graph->code->marks[next - 1] : NULL;
     if (!mark || !ps_mark_is_call(mark) || ps_mark_end(mark) != rva)
         return false;
-    *call = (struct ps_call){reach_of_call(graph, mark), mark->kind == PS_MARK_CALL,
-                             mark->flags & PS_MARK_IS_GUESS};
+    *call = (struct ps_call){reach_of_call(graph, mark), mark->kind == PS_MARK_CALL};
     return true;
 }
 

@@ -191,7 +191,8 @@ static struct chain choose_end(const struct search *search)
     struct chain rooted = best_rooted(walk, start);
     const struct chain unrooted = best_unrooted(search);
     // A start function that can jump on through a pointer may have left the stack.
-    const bool is_known = start && !start->has_pointer && !start->is_unknown && !start->import_count;
+    const bool is_known =
+        start && !start->has_pointer && !start->has_slot && !start->is_unknown && !start->import_count;
     rooted.score += is_known ? PS_WEIGHT_ROOT : PS_WEIGHT_LAST_WORD + PS_WEIGHT_LIKELY_ROOT;
     walk->is_broken = is_known && rooted.score < unrooted.score;
     return rooted.score >= unrooted.score ? rooted : unrooted;

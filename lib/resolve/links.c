@@ -94,9 +94,10 @@ int32_t ps_link_by_pointer(const struct ps_walk *walk, uint32_t inner, uint32_t 
 {
     const struct ps_return *site = walk->places[outer], *place = walk->places[inner];
     // A library's frames lie within a callback's link, so the words that it passes over say nothing.
-    int32_t weight = site->calls_back                 ? PS_WEIGHT_KNOWN_CALLBACK
-                     : site->call.reach->import_count ? PS_WEIGHT_CALLBACK
-                                                      : PS_WEIGHT_POINTER_CALLBACK;
+    int32_t weight = site->calls_back ? PS_WEIGHT_KNOWN_CALLBACK
+                     : site->call.reach->import_count || site->call.reach->has_slot
+                         ? PS_WEIGHT_CALLBACK
+                         : PS_WEIGHT_POINTER_CALLBACK;
     if (site->call.reach->has_pointer || site->enters_program) {
         const int32_t straight = pointer_weight(site, place) + fit(walk, inner, outer);
         weight = PS_MAX(weight, straight);

@@ -10,7 +10,8 @@ enum { PS_NO_LINK = INT32_MIN / 2 };
 // Says whether the call can lead to any function whose address is taken.
 static inline bool ps_link_goes_anywhere(const struct ps_return *site)
 {
-    return site->call.reach->has_pointer || site->call.reach->import_count || site->enters_program;
+    return site->call.reach->has_pointer || site->call.reach->has_slot || site->call.reach->import_count ||
+           site->enters_program;
 }
 
 // Returns the weight of such a call, at `outer`, leading to the place `inner`, whose address is taken.

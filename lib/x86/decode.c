@@ -159,6 +159,30 @@ static bool is_branch(const ZydisDecodedInstruction *raw)
     return raw->raw.imm[0].is_relative;
 }
 
+// For the operations whose operands do not matter.
+static enum ps_operation bare_operation(ZydisMnemonic mnemonic)
+{
+    switch (mnemonic) {
+    case ZYDIS_MNEMONIC_PUSH:
+        return PS_OP_PUSH;
+    case ZYDIS_MNEMONIC_POP:
+        return PS_OP_POP;
+    case ZYDIS_MNEMONIC_LEAVE:
+        return PS_OP_LEAVE;
+    case ZYDIS_MNEMONIC_RET:
+        return PS_OP_RETURN;
+    case ZYDIS_MNEMONIC_NOP:
+        return PS_OP_NOP;
+    case ZYDIS_MNEMONIC_INT3:
+        return PS_OP_BREAKPOINT;
+    case ZYDIS_MNEMONIC_HLT:
+    case ZYDIS_MNEMONIC_UD2:
+        return PS_OP_HALT;
+    default:
+        return PS_OP_OTHER;
+    }
+}
+
 static void read_operation(const struct reading *reading, struct ps_instruction *instruction)
 {
     const ZydisDecodedInstruction *raw = reading->raw;
@@ -199,31 +223,11 @@ static void read_operation(const struct reading *reading, struct ps_instruction 
         if (raw->raw.imm[0].size)
             set(instruction, PS_OP_COMPARE, PS_X86_NO_REGISTER, immediate(reading));
         break;
-    case ZYDIS_MNEMONIC_PUSH:
-        instruction->operation = PS_OP_PUSH;
-        break;
-    case ZYDIS_MNEMONIC_POP:
-        instruction->operation = PS_OP_POP;
-        break;
-    case ZYDIS_MNEMONIC_LEAVE:
-        instruction->operation = PS_OP_LEAVE;
-        break;
-    case ZYDIS_MNEMONIC_RET:
-        instruction->operation = PS_OP_RETURN;
-        break;
-    case ZYDIS_MNEMONIC_NOP:
-        instruction->operation = PS_OP_NOP;
-        break;
-    case ZYDIS_MNEMONIC_INT3:
-        instruction->operation = PS_OP_BREAKPOINT;
-        break;
-    case ZYDIS_MNEMONIC_HLT:
-    case ZYDIS_MNEMONIC_UD2:
-        instruction->operation = PS_OP_HALT;
-        break;
     default:
         if (is_branch(raw))
             set(instruction, PS_OP_BRANCH, PS_X86_NO_REGISTER, immediate(reading));
+        else
+            instruction->operation = bare_operation(raw->mnemonic);
     }
 }
 

@@ -68,7 +68,7 @@ static void note_stop(struct scan *scan, const struct ps_mark *mark)
 static struct ps_mark *add_mark(struct scan *scan, enum ps_mark_kind kind, uint8_t length, uint64_t target)
 {
     struct ps_code *code = scan->code;
-    if (code->mark_count == code->mark_capacity)
+    if (!code->marks || code->mark_count == code->mark_capacity)
         code->marks = ps_grow(code->marks, &code->mark_capacity, code->mark_count + 1, sizeof *code->marks);
     struct ps_mark *mark = &code->marks[code->mark_count++];
     scan->flags |= scan->is_reached ? PS_MARK_IS_REACHED : 0;
@@ -164,7 +164,6 @@ static void mark_indirect(struct scan *scan, const struct ps_instruction *instru
     // Where any base register is taken for the GOT, only an import's slot bears that out.
     if (value.kind == PS_VALUE_SLOT &&
         (!scan->values.got || ps_image_import_at(scan->image, value.address))) {
-        scan->flags |= operand->kind == PS_OPERAND_REGISTER ? PS_MARK_IS_GUESS : 0;
         add_mark(scan, is_call ? PS_MARK_CALL_SLOT : PS_MARK_JUMP_SLOT, instruction->length,
                  value.address - scan->image->base);
     } else if (!is_call && (value.kind == PS_VALUE_POINTER || value.kind == PS_VALUE_SUM) &&
