@@ -16,8 +16,8 @@ static bool add_symbols(const struct ps_image *image, struct ps_functions *table
     // A symbol inside a listed function would cut it in two, against the list's word.
     struct ps_functions more = {0};
     bool ok = true;
-    for (const struct ps_symbol *symbol = image->symbols; ok && symbol < image->symbols + image->symbol_count;
-         symbol++) {
+    for (size_t i = 0; ok && i < image->symbol_count; i++) {
+        const struct ps_symbol *symbol = &image->symbols[i];
         const struct ps_function *holder = ps_functions_at(table, symbol->va);
         if ((!holder || holder->start == symbol->va) && ps_image_is_code(image, symbol->va))
             ok = ps_functions_add(&more, symbol->va, symbol->size, ps_text_of(symbol->name), error);

@@ -90,10 +90,10 @@ static void link_calls(struct ps_program *program)
         program->imports[i] =
             ps_foreign_of(ps_text_of(image->imports[i].module), ps_text_of(image->imports[i].name));
     program->exports = ps_map_create(sizeof(uint64_t));
-    for (const struct ps_symbol *symbol = image->symbols; symbol < image->symbols + image->symbol_count;
-         symbol++)
-        if (symbol->is_exported && symbol->name)
-            *(uint64_t *)ps_map_at(program->exports, ps_text_of(symbol->name)) = symbol->va;
+    for (size_t i = 0; i < image->symbol_count; i++)
+        if (image->symbols[i].is_exported && image->symbols[i].name)
+            *(uint64_t *)ps_map_at(program->exports, ps_text_of(image->symbols[i].name)) =
+                image->symbols[i].va;
 }
 
 static void make_routines(struct ps_program *program)

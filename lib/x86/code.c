@@ -8,6 +8,7 @@ struct ps_code *ps_code_create(const struct ps_image *image)
 {
     struct ps_code *code = ps_alloc(1, sizeof *code);
     code->image = image;
+    code->marks = ps_grow(NULL, &code->mark_capacity, 1, sizeof *code->marks);
     code->sections = ps_alloc(image->section_count, sizeof *code->sections);
     for (size_t i = 0; i < image->section_count; i++) {
         const struct ps_section *section = &image->sections[i];

@@ -65,10 +65,10 @@ static void note_stop(struct scan *scan, const struct ps_mark *mark)
         scan->is_reached = scan->is_flowing = false;
 }
 
-static struct ps_mark *add_mark(struct scan *scan, enum ps_mark_kind kind, uint8_t length, uint64_t target)
+static void add_mark(struct scan *scan, enum ps_mark_kind kind, uint8_t length, uint64_t target)
 {
     struct ps_code *code = scan->code;
-    if (!code->marks || code->mark_count == code->mark_capacity)
+    if (code->mark_count == code->mark_capacity)
         code->marks = ps_grow(code->marks, &code->mark_capacity, code->mark_count + 1, sizeof *code->marks);
     struct ps_mark *mark = &code->marks[code->mark_count++];
     scan->flags |= scan->is_reached ? PS_MARK_IS_REACHED : 0;
@@ -77,15 +77,16 @@ static struct ps_mark *add_mark(struct scan *scan, enum ps_mark_kind kind, uint8
     scan->flags = 0;
     scan->is_between = kind != PS_MARK_BRANCH;
     note_stop(scan, mark);
-    return mark;
 }
 
 // Passes over bytes that are padding or data.
 static void skip(struct scan *scan, enum ps_mark_kind kind, uint32_t length, bool traps)
 {
-    struct ps_mark *mark = scan->code->mark_count ? &scan->code->marks[scan->code->mark_count - 1] : NULL;
-    if (!mark || mark->kind != kind || mark->target != scan->at)
-        mark = add_mark(scan, kind, 0, 0);
+    struct ps_code *code = scan->code;
+    const size_t count = code->mark_count;
+    if (count == 0 || code->marks[count - 1].kind != kind || code->marks[count - 1].target != scan->at)
+        add_mark(scan, kind, 0, 0);
+    struct ps_mark *mark = &code->marks[code->mark_count - 1];
     mark->flags |= traps ? PS_MARK_TRAPS : 0;
     mark->target = scan->at += length;
     note_stop(scan, mark);
