@@ -1,0 +1,97 @@
+// What ps_frames keeps of its input, for the code that judges, prints, selects and draws the frames.
+#ifndef PROFSTREAM_TABLES_FRAMES_MODEL_H
+#define PROFSTREAM_TABLES_FRAMES_MODEL_H
+
+#include "frames_cut.h"
+
+#include "profstream/frames.h"
+#include "profstream/query.h"
+#include "profstream/stacks.h"
+
+// The kinds of spooled record.
+enum {
+    PS_KEPT_STACK,       // the next stack id: the labels of its functions, innermost first
+    PS_KEPT_FORGET,      // stack ids start again from 0
+    PS_KEPT_SUBJECT,     // a sample of the subject thread, as a stack id
+    PS_KEPT_SIGHT,       // for drawing: a struct ps_sight
+    PS_KEPT_LINE,        // for selecting: a sample's line
+    PS_KEPT_NOTE,        // for selecting: a note's line
+    PS_KEPT_END_CAPTURE, // for selecting
+};
+
+struct ps_sight {
+    uint64_t time_us;
+    uint32_t function; // the innermost
+    uint16_t thread;   // its index, which is below PS_MAX_THREADS
+    uint16_t outside;
+};
+
+struct ps_slow_frame {
+    uint64_t number, start_us, us, axis_us, samples;
+    uint32_t capture;
+    uint32_t function; // to blame, or PS_NO_ID without samples
+    float percent;     // of the samples have it on their stack
+    bool is_partial;
+};
+
+// Microseconds of the subject thread. `self` is as the innermost function, with its calls out of the program.
+struct ps_frame_cost {
+    double self, inclusive;
+};
+
+// Frames of one sort, and what each function cost in all of them, by label.
+struct ps_frame_group {
+    uint64_t count, us;
+    struct ps_frame_cost *costs;
+};
+
+enum { PS_P50, PS_P90, PS_P95, PS_P99, PS_P100, PS_PERCENTILES };
+
+struct ps_frames {
+    struct ps_frames_options options;
+    struct ps_overview *overview;
+    struct ps_ticks *ticks;
+    struct ps_labels *labels;
+    struct ps_cutter cutter;
+    struct ps_spool kept;
+
+    // While reading.
+    struct ps_map *stacks;
+    struct ps_buffer scratch;
+    bool is_in_tick, has_dropped;
+    struct ps_cut_tick tick;
+    struct ps_boundary {
+        struct ps_query *query; // NULL when the frame field is used
+        uint64_t frame, stay;
+        uint64_t visits, brief_visits; // those seen at one tick only
+    } boundary;
+
+    // Once finished.
+    uint64_t percentiles_us[PS_PERCENTILES];
+    double threshold_us; // infinite if there is no way to choose one
+    struct ps_frame_group ordinary, slow;
+    struct ps_slow_frame *slowest; // all of them, slowest first, unless only selecting
+    uint64_t slow_partial;
+};
+
+static inline bool ps_frames_is_slow(const struct ps_frames *frames, const struct ps_frame *frame)
+{
+    return frame->kind != PS_FRAME_NONE && (double)frame->us > frames->threshold_us;
+}
+
+struct ps_frames_visitor {
+    void *context;
+    void (*record)(void *context, const struct ps_frame *frame, const struct ps_spooled *record);
+    void (*end_frame)(void *context, const struct ps_frame *frame);
+};
+
+// Goes through the frames in order, each after its records.
+bool ps_frames_replay(struct ps_frames *frames, struct ps_frames_visitor visitor, struct ps_error *error);
+
+// Fills `ordinary`, `slow` and `slowest`.
+bool ps_frames_blame(struct ps_frames *frames, struct ps_error *error);
+
+// Returns how coarse the frames of a boundary function are, for the caller to free.
+char *ps_frames_describe_boundary(const struct ps_frames *frames);
+
+#endif
