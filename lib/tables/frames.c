@@ -207,6 +207,11 @@ bool ps_frames_replay(struct ps_frames *frames, struct ps_frames_visitor visitor
     return check_spools(frames, error);
 }
 
+static bool is_often_missed(const struct ps_boundary *boundary)
+{
+    return boundary->brief_visits > boundary->visits / 2;
+}
+
 char *ps_frames_describe_boundary(const struct ps_frames *frames)
 {
     const struct ps_boundary *boundary = &frames->boundary;
@@ -214,7 +219,7 @@ char *ps_frames_describe_boundary(const struct ps_frames *frames)
                      "joins two frames. Of the %" PRIu64 " seen, %.0f%% lasted for one tick only, so %s",
                      ps_query_label(boundary->query).bytes, frames->cutter.period_us / 1000, boundary->visits,
                      ps_percent(boundary->brief_visits, boundary->visits),
-                     boundary->brief_visits > boundary->visits / 2
+                     is_often_missed(boundary)
                          ? "many were probably missed; sample faster, or name a longer call"
                      : boundary->brief_visits > 0 ? "some may have been missed"
                                                   : "probably none was missed");
@@ -258,17 +263,19 @@ static void warn_of_gaps(const struct ps_frames *frames, const struct ps_error *
         ps_warn(error, "no frame is whole, so there is no median to judge by; give --slower-than MS");
 }
 
-// A frame of twice the usual time has cost a whole frame. Both of its ends may be seen a tick off.
+// A frame of twice the usual time has cost a whole frame. Both of its ends may be seen a tick off. Where
+// missed boundaries often join frames, such joined ones are usual too.
 static void choose_threshold(struct ps_frames *frames)
 {
     static const double percents[PS_PERCENTILES] = {50, 90, 95, 99, 100};
     ps_cutter_percentiles(&frames->cutter, percents, frames->percentiles_us, PS_PERCENTILES);
+    const uint64_t usual_us = frames->percentiles_us[is_often_missed(&frames->boundary) ? PS_P90 : PS_P50];
     if (frames->options.has_threshold)
         frames->threshold_us = round(1000 * frames->options.threshold_ms);
     else if (frames->cutter.whole == 0)
         frames->threshold_us = INFINITY;
     else
-        frames->threshold_us = 2 * ((double)frames->percentiles_us[PS_P50] + frames->cutter.period_us);
+        frames->threshold_us = 2 * ((double)usual_us + frames->cutter.period_us);
 }
 
 bool ps_frames_finish(struct ps_frames *frames, struct ps_error *error)

@@ -13,6 +13,12 @@ struct vote {
     uint8_t outside, is_slow;
 };
 
+// The votes for running, or for being outside, and the function with the most.
+struct side {
+    uint64_t total, most;
+    uint32_t function;
+};
+
 struct survey {
     struct ps_chart *chart;
     const struct ps_frames *frames;
@@ -53,28 +59,29 @@ static void choose_lanes(struct survey *survey)
 }
 
 // Running is spread over many functions and waiting over few, so the side wins first, and then a function.
+static struct ps_chart_cell elect(const struct side sides[2])
+{
+    const bool outside = sides[1].total > sides[0].total;
+    if (sides[outside].total == 0)
+        return (struct ps_chart_cell){0};
+    return (struct ps_chart_cell){sides[outside].function, outside ? PS_CHART_OUTSIDE : PS_CHART_RUNNING};
+}
+
 static void close_column(struct survey *survey)
 {
-    struct side {
-        uint64_t total, most;
-        uint32_t function;
-    } sides[PS_CHART_LANES][2] = {0};
+    struct side sides[PS_CHART_LANES][2][2] = {0}; // by lane, is_slow and outside
     for (uint32_t id = 0; id < ps_map_count(survey->votes); id++) {
         struct vote vote;
         memcpy(&vote, ps_map_key(survey->votes, id).bytes, sizeof vote);
-        if (vote.is_slow != survey->chart->columns[survey->column].shows_slow)
-            continue;
         const uint64_t count = *(const uint64_t *)ps_map_value(survey->votes, id);
-        struct side *side = &sides[vote.lane][vote.outside];
+        struct side *side = &sides[vote.lane][vote.is_slow][vote.outside];
         if (count > side->most)
             *side = (struct side){side->total, count, vote.function};
         side->total += count;
     }
     for (size_t i = 0; i < survey->chart->lane_count; i++) {
-        const bool outside = sides[i][1].total > sides[i][0].total;
-        if (sides[i][outside].total)
-            survey->chart->lanes[i].cells[survey->column] = (struct ps_chart_cell){
-                sides[i][outside].function, outside ? PS_CHART_OUTSIDE : PS_CHART_RUNNING};
+        const struct ps_chart_cell slow = elect(sides[i][true]);
+        survey->chart->lanes[i].cells[survey->column] = slow.state ? slow : elect(sides[i][false]);
     }
     ps_map_clear(survey->votes);
 }

@@ -21,11 +21,11 @@ static const char style[] =
     "text{font:12px system-ui,Helvetica,Arial,sans-serif;fill:#424a53}\n"
     ".h{font-size:15px;font-weight:600;fill:#1f2328}.e{text-anchor:end}.m{text-anchor:middle}\n"
     ".page{fill:#fff;stroke:#d0d7de}.grid{stroke:#8c959f;stroke-opacity:.3}.usual{fill:#8fa9c4}\n"
-    ".slow{fill:#d1242f}.limit{stroke:#d1242f;stroke-dasharray:4 3}.wait{fill:#dfe3e8}.c9{fill:#8c959f}\n"
+    ".slow{fill:#d1242f}.limit{stroke:#d1242f;stroke-dasharray:4 3}.wait{fill:#c4cbd3}.c9{fill:#8c959f}\n"
     ".c0{fill:#f0701d}.c1{fill:#2f7ed8}.c2{fill:#1fa774}.c3{fill:#9a63d6}.c4{fill:#e3bc20}\n"
     ".c5{fill:#ec7fb8}.c6{fill:#5cc8e0}.c7{fill:#9c6b3f}.c8{fill:#a3c653}\n"
     "@media(prefers-color-scheme:dark){text{fill:#b7c0ca}.h{fill:#f0f6fc}.page{fill:#0d1117;stroke:#3d444d}\n"
-    ".usual{fill:#4d6785}.slow{fill:#f85149}.limit{stroke:#f85149}.wait{fill:#30363d}}\n"
+    ".usual{fill:#4d6785}.slow{fill:#f85149}.limit{stroke:#f85149}.wait{fill:#454c55}}\n"
     "</style>\n";
 
 struct canvas {
@@ -250,6 +250,23 @@ static void draw_lane(const struct canvas *canvas, size_t index)
             draw_state(canvas, &lane, i, middle);
 }
 
+// Pales the lanes outside the slow frames, so that those stand out.
+static void draw_veil(const struct canvas *canvas)
+{
+    const struct ps_chart *chart = canvas->chart;
+    ps_buffer_add_string(canvas->out,
+                         "<path class=\"page\" style=\"stroke:none;opacity:.55;pointer-events:none\" d=\"");
+    for (size_t i = 0; i < chart->column_count; i++) {
+        const size_t first = i;
+        while (i < chart->column_count && !chart->columns[i].shows_slow)
+            i++;
+        if (i > first)
+            ps_buffer_format(canvas->out, "M%d %dV%dH%dV%dz", column_x(canvas, first), LANES_TOP,
+                             canvas->lanes_bottom, column_x(canvas, i), LANES_TOP);
+    }
+    ps_buffer_add_string(canvas->out, "\"/>\n");
+}
+
 // The legend
 
 static void draw_key(const struct canvas *canvas, size_t place, const char *class, int height,
@@ -266,8 +283,9 @@ static void draw_key(const struct canvas *canvas, size_t place, const char *clas
 static void draw_legend(const struct canvas *canvas, int bottom)
 {
     const struct ps_chart *chart = canvas->chart;
-    draw_key(canvas, 0, "slow", 14, ps_text_of("slow frame"));
-    draw_key(canvas, 1, "c9", 14, ps_text_of("thick: running; grey for any other code"));
+    draw_key(canvas, 0, "slow", 14,
+             ps_text_of(canvas->frames->slow.count ? "slow frame; lanes are pale elsewhere" : "slow frame"));
+    draw_key(canvas, 1, "c9", 14, ps_text_of("thick: running (grey: any other code)"));
     draw_key(canvas, 2, "wait", 6, ps_text_of("thin: called out, as when waiting"));
     for (size_t i = 0; i < chart->colour_count; i++)
         draw_key(canvas, FIXED_KEYS + i, (const char[]){'c', (char)('0' + i), 0}, 14,
@@ -297,6 +315,8 @@ static void draw_chart(struct canvas *canvas)
             draw_slow(canvas, &chart->columns[i]);
     for (size_t i = 0; i < chart->lane_count; i++)
         draw_lane(canvas, i);
+    if (canvas->frames->slow.count)
+        draw_veil(canvas);
     draw_legend(canvas, height);
     ps_buffer_add_string(canvas->out, "</svg>\n");
 }

@@ -182,15 +182,23 @@ static void write_excess(const struct ps_frames *frames, struct ps_table *table)
 
 // The report
 
+// In place of the overview, whose frames are those of the frame field.
+static void write_boundary(const struct ps_frames *frames, struct ps_table *table)
+{
+    const struct ps_span span = ps_overview_span(frames->overview);
+    char *caveat = ps_frames_describe_boundary(frames);
+    ps_table_line(table, "Ticks    %" PRIu64 " in %.2f s", span.ticks, (double)span.us / 1e6);
+    ps_table_line(table, "Frames   %" PRIu64 ", by --boundary, numbered from 0", frames->boundary.visits);
+    ps_table_line(table, "Note     %s", caveat);
+    free(caveat);
+}
+
 static void write_text(const struct ps_frames *frames, struct ps_table *table, const struct ps_error *error)
 {
-    if (frames->boundary.query) {
-        char *caveat = ps_frames_describe_boundary(frames);
-        ps_table_line(table, "%-8s %s", "Note", caveat);
-        free(caveat);
-    } else {
+    if (frames->boundary.query)
+        write_boundary(frames, table);
+    else
         ps_overview_write(frames->overview, PS_OVERVIEW_SPAN, table, error);
-    }
     write_times(frames, table);
     write_slow_frames(frames, table);
     write_excess(frames, table);
