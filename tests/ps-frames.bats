@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # Frame times, slow frames, their selection and their picture.
+# shellcheck disable=SC2016 # edit takes awk programs
 
 load common
 load tables
