@@ -2,7 +2,7 @@
 #include "cli_table.h"
 
 const struct cli_option cli_table_options[] = {
-    {CLI_FORMAT, "format", "text|tsv|json", "text to read (the default), or every row for a program", 0},
+    {CLI_FORMAT, "format", "text|tsv|json", "text to read (default), or all rows for a program", 0},
     {CLI_TOP, "top", "N", "show the first N rows of each table", 0},
     {0},
 };
