@@ -4,9 +4,9 @@
 
 #include "profstream/sample.h"
 
-// The address that goes with a resolved sample's leaf: its IP, or outside the program the offset in its
-// module, which is the same wherever that was loaded.
-uint64_t ps_site_of_leaf(const struct ps_sample *sample);
+// Adds a uint64_t for each frame of a resolved sample, innermost first. The leaf's is its IP, or outside the
+// program the offset in its module, which is the same wherever that was loaded.
+void ps_sites_pack(const struct ps_sample *sample, struct ps_buffer *buffer);
 
 // Adds `name+0x1c (0x40201c)` for a function's label, and `ntdll.dll+0xc51c` for an outside leaf.
 void ps_site_format(struct ps_text label, uint64_t address, struct ps_buffer *buffer);

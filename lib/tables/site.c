@@ -6,12 +6,19 @@
 
 #include <inttypes.h>
 
-uint64_t ps_site_of_leaf(const struct ps_sample *sample)
+static uint64_t leaf_address(const struct ps_sample *sample)
 {
     if (!(sample->flags & PS_FLAG_OUTSIDE) || sample->module.length == 0)
         return sample->ip;
     struct ps_text callers = sample->stack;
     return ps_text_is(ps_stack_pop(&callers), PS_LABEL_OUTSIDE) ? sample->ip : sample->module_offset;
+}
+
+void ps_sites_pack(const struct ps_sample *sample, struct ps_buffer *buffer)
+{
+    const uint64_t leaf = leaf_address(sample);
+    ps_buffer_add(buffer, PS_KEY(leaf));
+    ps_buffer_add(buffer, (struct ps_text){(const char *)sample->words, sample->word_count * sizeof leaf});
 }
 
 static void format_outside(const struct ps_label *parts, uint64_t address, struct ps_buffer *buffer)

@@ -129,12 +129,8 @@ static void add(struct ps_stack_cache *cache, uint32_t thread, const struct ps_s
                                   by_address ? (uint32_t)sample->word_count + 1 : 0};
     cache->key.length = 0;
     ps_buffer_add(&cache->key, PS_KEY(head));
-    if (by_address) {
-        const uint64_t leaf = ps_site_of_leaf(sample);
-        ps_buffer_add(&cache->key, PS_KEY(leaf));
-        ps_buffer_add(&cache->key,
-                      (struct ps_text){(const char *)sample->words, sample->word_count * sizeof leaf});
-    }
+    if (by_address)
+        ps_sites_pack(sample, &cache->key);
     ps_buffer_add(&cache->key, sample->stack);
     uint64_t *samples = ps_map_at(cache->counts, ps_buffer_text(&cache->key));
     if (++*samples == 1 && ps_map_bytes(cache->counts) > CACHE_BYTES)
