@@ -1,0 +1,33 @@
+// A Windows program whose main thread waits for its input to end, beside a thread that is suspended in its
+// own code. It prints their ids.
+#include <stdio.h>
+#include <windows.h>
+
+static volatile LONG spins;
+
+__attribute__((noinline)) DWORD WINAPI spin(void *unused)
+{
+    while (!unused)
+        spins |= 1;
+    return 0;
+}
+
+__attribute__((noinline)) int await_input(void)
+{
+    char byte;
+    DWORD count = 0;
+    ReadFile(GetStdHandle(STD_INPUT_HANDLE), &byte, 1, &count, NULL);
+    return (int)count;
+}
+
+int main(void)
+{
+    DWORD tid = 0;
+    const HANDLE thread = CreateThread(NULL, 0, spin, NULL, 0, &tid);
+    while (!spins)
+        Sleep(1);
+    SuspendThread(thread);
+    printf("threads %lu %lu end\n", GetCurrentThreadId(), tid);
+    fflush(stdout);
+    return await_input() + 3;
+}

@@ -1,0 +1,128 @@
+// A program to record, which does what each line of its input says, and answers when it has.
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#define APART __attribute__((noinline))
+
+volatile unsigned frame_count = 1000;
+static atomic_int stopping;
+static atomic_long handled, faults;
+
+APART void spin(void)
+{
+    while (!stopping)
+        continue;
+}
+
+// Spins below a frame that holds `bytes` more.
+APART void spin_below(size_t bytes)
+{
+    volatile char room[bytes];
+    room[0] = 0;
+    spin();
+    room[bytes - 1] = room[0];
+}
+
+static void *spinner(void *bytes)
+{
+    prctl(PR_SET_NAME, "busy bee");
+    spin_below(*(size_t *)bytes);
+    return NULL;
+}
+
+static void count_signal(int number)
+{
+    (void)number;
+    handled++;
+}
+
+// Each signal must have been handled by the time that raise returns.
+static void *signaller(void *unused)
+{
+    for (long sent = 1; !stopping; sent++) {
+        raise(SIGUSR1);
+        faults += handled != sent;
+        handled = sent;
+    }
+    return unused;
+}
+
+// epoll_wait fails with EINTR if its thread is stopped. This one is often just entering or leaving it.
+static void *poller(void *unused)
+{
+    const int poll = epoll_create1(0);
+    struct epoll_event event;
+    while (!stopping)
+        faults += epoll_wait(poll, &event, 1, 1) != 0;
+    return unused;
+}
+
+static void *nothing(void *unused)
+{
+    return unused;
+}
+
+static void *churner(void *unused)
+{
+    for (pthread_t thread; !stopping && pthread_create(&thread, NULL, nothing, NULL) == 0;)
+        pthread_join(thread, NULL);
+    return unused;
+}
+
+static void start(pthread_t *thread, const char *job, size_t *bytes)
+{
+    static const struct {
+        const char *name;
+        void *(*run)(void *);
+    } jobs[] = {{"spin", spinner}, {"signal", signaller}, {"poll", poller}, {"churn", churner}};
+    stopping = 0;
+    for (size_t i = 0; i < sizeof jobs / sizeof *jobs; i++)
+        if (strcmp(job, jobs[i].name) == 0)
+            pthread_create(thread, NULL, jobs[i].run, bytes);
+}
+
+static void obey(const char *verb, const char *word)
+{
+    static pthread_t thread;
+    static size_t bytes = 16;
+    if (strcmp(verb, "start") == 0) {
+        start(&thread, word, &bytes);
+    } else if (strcmp(verb, "join") == 0) {
+        stopping = 1;
+        pthread_join(thread, NULL);
+    } else if (strcmp(verb, "depth") == 0) {
+        bytes = strtoul(word, NULL, 10);
+    } else if (strcmp(verb, "frame") == 0) {
+        frame_count++;
+    } else if (strcmp(verb, "load") == 0) {
+        pthread_create(&thread, NULL, (void *(*)(void *))dlsym(dlopen(word, RTLD_NOW), "late"), spin);
+    } else if (strcmp(verb, "exec") == 0) {
+        execl(word, word, (char *)NULL);
+    } else if (strcmp(verb, "leave") == 0) {
+        pthread_exit(NULL);
+    } else if (strcmp(verb, "exit") == 0) {
+        exit((int)strtol(word, NULL, 10));
+    }
+}
+
+int main(void)
+{
+    prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
+    signal(SIGUSR1, count_signal);
+    char line[256], verb[256], word[256];
+    while (fgets(line, sizeof line, stdin) && sscanf(line, "%255s %255s", verb, word) > 0) {
+        obey(verb, word);
+        printf("did %s, faults %ld\n", verb, (long)faults);
+        fflush(stdout);
+    }
+    return 0;
+}
