@@ -24,6 +24,7 @@ produce() {
     local program=(--image "$EXAMPLE/lantern.exe" --exports "$EXAMPLE/exports")
     case $tool in
     ps-decode) "$tool" "$EXAMPLE/lantern.samples" ;;
+    ps-diff) "$tool" "$BATS_FILE_TMPDIR/resolved" "$BATS_FILE_TMPDIR/resolved" ;;
     ps-functions) "$tool" --image "$EXAMPLE/lantern.exe" ;;
     ps-record) "$tool" -- sleep 0.3 ;;
     ps-resolve) "$tool" "${program[@]}" "$BATS_FILE_TMPDIR/raw" ;;
