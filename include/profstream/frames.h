@@ -21,7 +21,7 @@ struct ps_frames;
 struct ps_frames *ps_frames_create(const struct ps_frames_options *options);
 void ps_frames_destroy(struct ps_frames *frames);
 
-// Takes resolved samples, in tick order.
+// Takes resolved samples, in tick order. To be selected, they must still have their lines.
 struct ps_sink ps_frames_sink(struct ps_frames *frames);
 
 // Ends the input, gives the warnings, and judges the frames. Fails if there are samples but no frames. The

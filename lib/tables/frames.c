@@ -52,13 +52,6 @@ static void keep_sight(struct ps_frames *frames, const struct ps_sample *sample,
     ps_spool_add(&frames->kept, PS_KEPT_SIGHT, PS_KEY(sight));
 }
 
-static void keep_line(struct ps_frames *frames, const struct ps_sample *sample)
-{
-    frames->scratch.length = 0;
-    ps_sample_format(sample, &frames->scratch);
-    ps_spool_add(&frames->kept, PS_KEPT_LINE, ps_buffer_text(&frames->scratch));
-}
-
 static bool needs_blame(const struct ps_frames *frames)
 {
     return !frames->options.selects || frames->options.draws;
@@ -100,7 +93,7 @@ static void visit_sample(void *context, const struct ps_sample *sample, const st
     if (frames->options.draws)
         keep_sight(frames, sample, thread);
     if (frames->options.selects)
-        keep_line(frames, sample);
+        ps_spool_add(&frames->kept, PS_KEPT_LINE, sample->line);
 }
 
 static void end_tick(void *context)

@@ -30,10 +30,10 @@ static void visit_record(void *context, const struct ps_frame *frame, const stru
     if (selection->output->failure)
         return;
     if (record->kind == PS_KEPT_NOTE ||
-        (record->kind == PS_KEPT_LINE && ps_frames_is_slow(selection->frames, frame)))
+        (record->kind == PS_KEPT_LINE && ps_frames_is_slow(selection->frames, frame))) {
         ps_buffer_add(&selection->output->buffer, record->bytes);
-    if (record->kind == PS_KEPT_NOTE)
         ps_buffer_add_byte(&selection->output->buffer, '\n');
+    }
     if (record->kind == PS_KEPT_END_CAPTURE)
         write_span(selection);
     ps_output_drain(selection->output, &selection->reported_at_finish);

@@ -96,6 +96,13 @@ static uint64_t worst_us(const struct ps_frames *frames)
     return frames->slow.count ? frames->slowest[0].us : frames->percentiles_us[PS_P100];
 }
 
+// Says whether a column has room for several slow frames.
+static bool is_dense(const struct canvas *canvas)
+{
+    const double column_us = ps_ratio((double)canvas->chart->us, canvas->chart->column_count);
+    return column_us > 4 * fmax(canvas->frames->threshold_us, (double)canvas->frames->percentiles_us[PS_P50]);
+}
+
 // Frame times
 
 static void draw_heading(const struct canvas *canvas)
@@ -119,6 +126,12 @@ static void draw_heading(const struct canvas *canvas)
         ps_buffer_add_byte(canvas->out, '.');
     }
     ps_buffer_add_string(canvas->out, "</text>\n");
+    if (is_dense(canvas))
+        ps_buffer_format(canvas->out,
+                         "<text class=\"e\" x=\"%d\" y=\"28\">Each column covers %.2f s, and shows the worst "
+                         "of it.</text>\n",
+                         WIDTH - MARGIN,
+                         ps_ratio((double)canvas->chart->us / 1e6, canvas->chart->column_count));
 }
 
 // One loading screen must not flatten the rest, so the scale stops well above what is slow.
@@ -176,15 +189,19 @@ static void draw_ordinary(const struct canvas *canvas)
                          y_of(canvas, threshold_us), PLOT_WIDTH);
 }
 
-static void draw_slow(const struct canvas *canvas, const struct ps_chart_column *column)
+static void draw_slow(const struct canvas *canvas, size_t index)
 {
+    const struct ps_chart_column *column = &canvas->chart->columns[index];
     const struct ps_slow_frame *frame = column->slow;
-    const double y = y_of(canvas, (double)frame->us);
+    const double x =
+        is_dense(canvas) ? column_x(canvas, index) : LEFT + width_of(canvas, (double)frame->axis_us);
+    // A bar that is wider than its frame leaves the ordinary frames of its column in sight.
+    const double foot = is_dense(canvas) ? y_of(canvas, (double)column->ordinary_us) : BASE;
     ps_buffer_format(canvas->out,
-                     "<path class=\"slow\" d=\"M%.1f %dV%.1fh%.1fV%dz\"><title>frame %" PRIu64 ": %s%.1f ms",
-                     LEFT + width_of(canvas, (double)frame->axis_us), BASE, y,
-                     fmax(width_of(canvas, (double)frame->us), 1.5), BASE, frame->number,
-                     frame->is_partial ? "at least " : "", (double)frame->us / 1000);
+                     "<path class=\"slow\" d=\"M%.1f %.0fV%.1fh%.1fV%.0fz\"><title>frame %" PRIu64
+                     ": %s%.1f ms",
+                     x, foot, y_of(canvas, (double)frame->us), fmax(width_of(canvas, (double)frame->us), 2),
+                     foot, frame->number, frame->is_partial ? "at least " : "", (double)frame->us / 1000);
     if (frame->function != PS_NO_ID) {
         ps_buffer_add_string(canvas->out, ", in ");
         add_function(canvas, frame->function, HOVER_NAME);
@@ -250,7 +267,7 @@ static void draw_lane(const struct canvas *canvas, size_t index)
             draw_state(canvas, &lane, i, middle);
 }
 
-// Pales the lanes outside the slow frames, so that those stand out.
+// Fades the lanes outside the slow frames, so that those stand out.
 static void draw_veil(const struct canvas *canvas)
 {
     const struct ps_chart *chart = canvas->chart;
@@ -284,7 +301,7 @@ static void draw_legend(const struct canvas *canvas, int bottom)
 {
     const struct ps_chart *chart = canvas->chart;
     draw_key(canvas, 0, "slow", 14,
-             ps_text_of(canvas->frames->slow.count ? "slow frame; lanes are pale elsewhere" : "slow frame"));
+             ps_text_of(canvas->frames->slow.count ? "slow frame; lanes are faint elsewhere" : "slow frame"));
     draw_key(canvas, 1, "c9", 14, ps_text_of("thick: running (grey: any other code)"));
     draw_key(canvas, 2, "wait", 6, ps_text_of("thin: called out, as when waiting"));
     for (size_t i = 0; i < chart->colour_count; i++)
@@ -312,7 +329,7 @@ static void draw_chart(struct canvas *canvas)
     draw_ordinary(canvas);
     for (size_t i = 0; i < chart->column_count; i++)
         if (chart->columns[i].slow)
-            draw_slow(canvas, &chart->columns[i]);
+            draw_slow(canvas, i);
     for (size_t i = 0; i < chart->lane_count; i++)
         draw_lane(canvas, i);
     if (canvas->frames->slow.count)
