@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # ps-record on Linux and under Wine. Each test waits for what it needs to appear, and none is timed.
-# shellcheck disable=SC2016 # awk expands them
+# shellcheck disable=SC2016,SC2030,SC2031 # awk expands them, and each test has its own recorder
 
 load common
 
@@ -9,6 +9,8 @@ setup_file() {
     cc -O1 -pthread -o puppet "$ROOT/tests/targets/puppet.c" -ldl
     cc -O1 -shared -fPIC -o 'late one.so' "$ROOT/tests/targets/late.c"
     export WINEPREFIX=$BATS_FILE_TMPDIR/prefix WINEDEBUG=-all WINEDLLOVERRIDES='mscoree,mshtml='
+    # A new prefix takes a while, and is made beside the tests that need none.
+    if command -v wine >/dev/null; then wineboot --init &>/dev/null 3>&- & fi
 }
 
 teardown_file() {
@@ -26,7 +28,10 @@ setup() {
 
 teardown() {
     local pid
-    for pid in $(jobs -p); do kill -KILL "$pid" 2>/dev/null || true; done
+    for pid in $(jobs -p); do
+        { kill -KILL "$pid" && wait "$pid"; } 2>/dev/null || true
+    done
+    # A launched puppet ends with its input.
     exec 7>&-
 }
 

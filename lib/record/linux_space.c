@@ -90,12 +90,11 @@ static char *openable_path(pid_t tid, struct ps_text path)
     char *inner = is_exe ? ps_format("/proc/%d/exe", tid) : ps_format("/proc/%d/root%s", tid, plain);
     struct stat file;
     const bool exists = stat(inner, &file) == 0;
-    char *best = exists && !is_same_file(plain, &file) ? inner : plain;
-    free(best == plain ? inner : plain);
-    if (exists || !ps_text_ends(path, deleted))
-        return best;
-    free(best);
-    return NULL;
+    const char *best = exists && !is_same_file(plain, &file) ? inner : plain;
+    char *chosen = exists || !ps_text_ends(path, deleted) ? ps_text_copy(ps_text_of(best)) : NULL;
+    free(plain);
+    free(inner);
+    return chosen;
 }
 
 static void take_image(struct ps_loaded *file, const struct ps_image *image)

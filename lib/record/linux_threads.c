@@ -129,14 +129,22 @@ static bool parse_blocked(struct ps_text line, struct ps_position *position)
 }
 
 // Only the registers lead to a thread's TEB, so under Wine even a blocked thread must stop once.
-static bool wants_probe(const struct ps_threads *threads, struct ps_thread *thread, uint64_t sp)
+static bool wants_probe(const struct ps_threads *threads, const struct ps_thread *thread, uint64_t sp)
 {
-    if (!threads->wine.bits || thread->windows.teb || thread->probed_sp == sp ||
-        (thread->probes >= MOST_PROBES && thread->tid != (uint32_t)threads->pid))
-        return false;
-    thread->probes++;
-    thread->probed_sp = sp;
-    return true;
+    return threads->wine.bits && !thread->windows.teb && thread->probed_sp != sp &&
+           (thread->probes < MOST_PROBES || thread->tid == (uint32_t)threads->pid);
+}
+
+static void probe(const struct ps_threads *threads, struct ps_thread *thread,
+                  const struct ps_registers *registers)
+{
+    ps_wine_identify(&threads->wine, threads->space, registers, thread->tid == (uint32_t)threads->pid,
+                     &thread->windows);
+    // A stack that is newer than our mappings proves nothing.
+    if (ps_space_at(threads->space, registers->sp)) {
+        thread->probes += registers->is_waiting;
+        thread->probed_sp = registers->sp;
+    }
 }
 
 // Returns false if the thread must be stopped instead.
@@ -181,8 +189,7 @@ static void take_stopped(struct ps_threads *threads, struct ps_thread *thread, c
     struct ps_registers registers;
     if (ps_hold_inspect(stop, &registers)) {
         if (threads->wine.bits && !thread->windows.teb)
-            ps_wine_identify(&threads->wine, threads->space, &registers, stop->tid == threads->pid,
-                             &thread->windows);
+            probe(threads, thread, &registers);
         copy_stack(threads, thread, (struct ps_position){.ip = registers.ip, .sp = registers.sp});
         thread->state.is_waiting = registers.is_waiting;
     }
@@ -234,8 +241,7 @@ void ps_threads_take(struct ps_threads *threads)
     for (size_t i = 0; i < threads->count; i++) {
         // It may have blocked since, and is better left alone then.
         struct ps_thread *thread = &threads->items[i];
-        if (thread->is_awaited && (!threads->wine.bits || thread->windows.teb) &&
-            take_blocked(threads, thread))
+        if (thread->is_awaited && take_blocked(threads, thread))
             thread->is_awaited = false;
         if (thread->is_awaited)
             request_stop(threads, thread);
@@ -257,7 +263,8 @@ static uint32_t stream_tid(const struct ps_threads *threads, const struct ps_thr
 uint32_t ps_threads_main_tid(const struct ps_threads *threads)
 {
     const struct ps_thread *thread = find_thread(threads, threads->pid);
-    return thread ? stream_tid(threads, thread) : 0;
+    const bool is_awaiting_teb = thread && thread->is_listed && threads->wine.bits && !thread->windows.teb;
+    return thread && !is_awaiting_teb ? stream_tid(threads, thread) : 0;
 }
 
 // Threads name themselves early, so the name is read ever less often.
@@ -281,6 +288,7 @@ static void trim_stack(const struct ps_threads *threads, struct ps_thread *threa
 
 void ps_threads_tell(struct ps_threads *threads, struct ps_recording *recording)
 {
+    const struct ps_thread *main_thread = find_thread(threads, threads->pid);
     for (size_t i = 0; i < threads->count; i++) {
         struct ps_thread *thread = &threads->items[i];
         struct ps_thread_state *state = &thread->state;
@@ -290,8 +298,11 @@ void ps_threads_tell(struct ps_threads *threads, struct ps_recording *recording)
         if (state->is_sampled && thread->is_end_guessed && !thread->windows.teb)
             trim_stack(threads, thread);
         read_name(threads, thread);
-        state->name = thread->name;
-        state->start = thread->tid == (uint32_t)threads->pid ? threads->entry : 0;
+        // A name that is only inherited tells nothing.
+        const bool is_inherited =
+            main_thread && thread != main_thread && strcmp(thread->name, main_thread->name) == 0;
+        state->name = is_inherited ? NULL : thread->name;
+        state->start = thread == main_thread ? threads->entry : 0;
         state->stack = ps_buffer_text(&thread->stack);
         state->held_us = thread->held_us;
         thread->held_us = 0;

@@ -13,7 +13,7 @@ enum {
     TEB_BLOCK_BYTES = 0x10000, // the TEB, and then the signal stack
     SIGNAL_FRAME_BYTES = 0x4000,
     UNIX_STACK_BYTES = 1 << 20,
-    GUARD_BYTES = 0x10000, // a growing stack's pointer runs ahead of the limit
+    GUARD_BYTES = 0x1000, // a growing stack's pointer runs ahead of the limit
 };
 
 // Under the new WoW64, from the 64-bit TEB.
@@ -96,10 +96,10 @@ void ps_wine_identify(const struct ps_wine *wine, const struct ps_space *space,
         return;
     const uint64_t sp = registers->sp;
     const bool runs_wow = registers->bits < wine->bits;
-    if (is_main || runs_wow || (sp >= teb_word(&teb, STACK_LIMIT) && is_on_stack(&teb, sp)) ||
-        is_on_signal_stack(&teb, sp) || is_on_unix_stack(space, &teb, sp))
-        if (teb_word(&teb, THREAD_ID))
-            *thread = (struct ps_wine_thread){teb.address, (uint32_t)teb_word(&teb, THREAD_ID)};
+    const bool is_own = is_main || runs_wow || is_on_stack(&teb, sp) || is_on_signal_stack(&teb, sp) ||
+                        is_on_unix_stack(space, &teb, sp);
+    if (is_own && teb_word(&teb, THREAD_ID))
+        *thread = (struct ps_wine_thread){teb.address, (uint32_t)teb_word(&teb, THREAD_ID)};
 }
 
 // Takes the registers saved at `address`, if they are on the Windows stack.

@@ -23,7 +23,7 @@ __attribute__((noinline)) int await_input(void)
 int main(void)
 {
     DWORD tid = 0;
-    const HANDLE thread = CreateThread(NULL, 0, spin, NULL, 0, &tid);
+    HANDLE thread = CreateThread(NULL, 0, spin, NULL, 0, &tid);
     while (!spins)
         Sleep(1);
     SuspendThread(thread);

@@ -1,13 +1,13 @@
 // A program to record, which does what each line of its input says, and answers when it has.
 #define _GNU_SOURCE
 #include <dlfcn.h>
+#include <errno.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/epoll.h>
 #include <sys/prctl.h>
 #include <unistd.h>
 
@@ -56,13 +56,15 @@ static void *signaller(void *unused)
     return unused;
 }
 
-// epoll_wait fails with EINTR if its thread is stopped. This one is often just entering or leaving it.
+// Like epoll_wait, sigtimedwait fails with EINTR if its thread is stopped. The waits are so short that a stop
+// often meets one as it begins.
 static void *poller(void *unused)
 {
-    const int poll = epoll_create1(0);
-    struct epoll_event event;
+    prctl(PR_SET_TIMERSLACK, 1L);
+    sigset_t none;
+    sigemptyset(&none);
     while (!stopping)
-        faults += epoll_wait(poll, &event, 1, 1) != 0;
+        faults += sigtimedwait(&none, NULL, &(struct timespec){.tv_nsec = 20000}) != -1 || errno != EAGAIN;
     return unused;
 }
 
