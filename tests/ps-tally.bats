@@ -241,3 +241,47 @@ waits() {
 	run -0 rows ps-tally --by address game.resolved
 	has_line '36|self|50|49.50|200.00|8.00|Physics (0x403000)'
 }
+
+# Ticks 0 to 9 with no frame counter, of which 4 and 5 were dropped. Thread 2 starts at tick 6, and is renamed.
+recorded() {
+	printf '%s\n' '#profstream 1' '#capture main=1 period_us=4000' '#thread tid=1'
+	for tick in 0 1 2 3 6 7 8 9; do
+		((tick != 6)) || echo '#thread tid=2 name=game'
+		((tick != 7)) || echo '#thread tid=2 name=audio%20mixer'
+		sample "$tick" 1 m a
+		((tick < 6)) || sample "$tick" 2 w b
+	done | awk -F'\t' -v OFS='\t' 'NF > 1 { $3 = "-" } 1'
+	echo '#recorded ticks=10 us=40000 kept=12 dropped=2 threads_seen=2 threads_present=3' \
+		'held_us=500 longest_hold_us=70 clamped=hz'
+}
+
+@test "the overview gives the recorder's account, in text and JSON" {
+	recorded >live
+	run -0 ps-tally live
+	has_line 'Recorded 10 ticks in 0.04 s, at 250.0 Hz, after clamping hz'
+	has_line 'Fidelity 85.7%: 12 samples kept, 2 dropped'
+	has_line 'Coverage 66.7%: 2 of 3 threads seen'
+	has_line 'Overhead 1.25%: threads held for 0.5 ms in all, longest hold 70 us'
+	ps-tally --format json live | jq -e '.overview.captures[0].recorded == {ticks: 10, seconds: 0.04,
+		rate_hz: 250, kept: 12, dropped: 2, fidelity_percent: 85.71, threads_seen: 2, threads_present: 3,
+		coverage_percent: 66.67, held_us: 500, overhead_percent: 1.25, longest_hold_us: 70, clamped: "hz"}'
+	ps-tally --format json game.resolved | jq -e '.overview.captures[0].recorded == null'
+}
+
+@test "an account that lacks a figure claims nothing that needs it" {
+	{ sample 0 1 m a && echo '#recorded ticks=1 kept=1 held_us=500'; } >partial
+	run -0 ps-tally partial
+	has_line 'Recorded 1 tick'
+	has_line 'Overhead threads held for 0.5 ms in all'
+	[[ $output != *Fidelity* && $output != *Coverage* ]]
+}
+
+@test "a late thread has its last name and its own time, and dropped ticks are in no row" {
+	recorded >live
+	run -0 ps-tally live
+	has_line '== Thread 2 "audio mixer"'
+	[[ $output == *'8 of 10 ticks are present'* ]]
+	run -0 --separate-stderr rows ps-tally live
+	has_line '1|self|8|100.00|29.09|-|a'
+	has_line '2|self|4|100.00|14.54|-|b'
+}
