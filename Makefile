@@ -26,7 +26,7 @@ PAGES := $(foreach page,$(notdir $(wildcard man/*.[1-9])),man$(subst .,,$(suffix
 AFTER_DEPS := $(filter deps,$(MAKECMDGOALS))
 WITH_TOOLS = BUILD='$(abspath $(BUILD))' PATH='$(abspath $(BUILD))/bin:$(abspath $(BUILD))/support':"$$PATH"
 
-.PHONY: all deps demo install uninstall dist clean FORCE
+.PHONY: all windows deps demo install uninstall dist clean FORCE
 .SECONDARY:
 .DELETE_ON_ERROR:
 
@@ -58,6 +58,23 @@ $(PROGRAMS): $(BUILD)/bin/%: $(BUILD)/obj/cmd/%.o $(BUILD)/libcli.a $(BUILD)/lib
 
 $(BUILD)/completion.bash: cmd/completion.bash $(BUILD)/parts.stamp
 	{ cat $<; echo 'complete -o filenames -F _profstream $(TOOLS)'; } >$@
+
+# The recorder for Windows: the core and what it uses, over the back end in lib/record/windows.
+WINDOWS_CFLAGS ?= -O2
+WINDOWS_SOURCES := cmd/ps-record.c cmd/cli_options.c $(wildcard lib/record/windows/*.c) \
+	$(patsubst %,lib/record/%.c,queue record recording words) \
+	$(patsubst %,lib/stream/%.c,modules note sample sink) \
+	$(patsubst %,lib/base/%.c,alloc buffer digits error text)
+WINDOWS_HEADERS := $(wildcard cmd/*.h include/profstream/*.h lib/record/*.h lib/record/windows/*.h)
+
+windows: $(BUILD)/bin/ps-record.exe $(BUILD)/bin/ps-record64.exe
+
+$(BUILD)/bin/ps-record.exe: WINDOWS_CC := i686-w64-mingw32-gcc
+$(BUILD)/bin/ps-record64.exe: WINDOWS_CC := x86_64-w64-mingw32-gcc
+$(BUILD)/bin/ps-record.exe $(BUILD)/bin/ps-record64.exe: $(WINDOWS_SOURCES) $(WINDOWS_HEADERS) Makefile
+	@mkdir -p $(@D)
+	$(WINDOWS_CC) $(PS_CPPFLAGS) $(PS_CFLAGS) $(WINDOWS_CFLAGS) -municode -static -s -o $@ \
+		$(WINDOWS_SOURCES) -lbcrypt -lntdll
 
 demo: all
 	@cd examples/lantern && export $(WITH_TOOLS) && set -x && \

@@ -1,0 +1,20 @@
+// Where the system calls lie that do nothing but block.
+#ifndef PROFSTREAM_RECORD_WAITS_H
+#define PROFSTREAM_RECORD_WAITS_H
+
+#include "../recording.h"
+
+enum { PS_WAIT_COUNT = 13 };
+
+// Zeroed, it knows none.
+struct ps_waits {
+    uint64_t stubs[PS_WAIT_COUNT];
+    uint64_t shared_return; // where every system call returns to on 32-bit Windows
+};
+
+// Learns those of a module of the target.
+void ps_waits_learn(struct ps_waits *waits, const struct ps_module *module);
+
+bool ps_waits_hold(const struct ps_waits *waits, const struct ps_thread_state *state);
+
+#endif

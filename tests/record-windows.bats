@@ -1,0 +1,130 @@
+#!/usr/bin/env bats
+# ps-record.exe, under Wine.
+
+load common
+load tables
+load wine
+
+setup_file() {
+	have_wine || return 0
+	wine_start
+	wine_build_recorders
+	i686-w64-mingw32-gcc -O2 -municode -o "$BATS_FILE_TMPDIR/32.exe" "$ROOT/tests/targets/guest.c"
+	x86_64-w64-mingw32-gcc -O2 -municode -o "$BATS_FILE_TMPDIR/64.exe" "$ROOT/tests/targets/guest.c"
+}
+
+teardown_file() {
+	wine_end
+}
+
+setup() {
+	need_wine
+	common_setup
+	export LC_ALL=C.UTF-8
+	recorder=(wine "$BUILD/bin/ps-record.exe")
+	guest=guest$BASHPID-$RANDOM.exe
+	cp "$BATS_FILE_TMPDIR/32.exe" "$guest"
+}
+
+teardown() {
+	touch "$BATS_TEST_TMPDIR/stop"
+	[[ -z ${player-} ]] || timeout 10 tail -s 0.05 --pid="$player" -f /dev/null || kill "$player"
+}
+
+# await FILE PATTERN
+await() {
+	# shellcheck disable=SC2016 # the inner shell expands them
+	timeout 30 bash -c 'until grep -qs "$2" "$1"; do sleep 0.05; done' - "$@"
+}
+
+start_guest() {
+	wine "$guest" "$1" >/dev/null 2>&1 3>&- &
+	player=$!
+	await pid .
+	pid=$(<pid)
+}
+
+# A thread left suspended would never see the file.
+guest_runs_on() {
+	touch stop
+	timeout 10 tail -s 0.05 --pid="$player" -f /dev/null
+	wait "$player"
+}
+
+@test "the recorders need only the system's libraries" {
+	run -0 x86_64-w64-mingw32-objdump -p "$BUILD"/bin/ps-record{,64}.exe
+	[ "$(awk '/DLL Name/ { print tolower($3) }' <<<"$output" | sort -u | xargs)" = \
+		'bcrypt.dll kernel32.dll msvcrt.dll ntdll.dll' ]
+}
+
+@test "a command gets its arguments unchanged, and its output stays out of the stream" {
+	run -0 --separate-stderr "${recorder[@]}" -- "$guest" echo 'a b' '' 'say "hi"' "c:\\my dir\\" 'x\"y' 'é*'
+	warned '[a b][][say "hi"][c:\my dir\][x\"y][é*]'
+	warned 'exited with status 0'
+	[[ $output != *'[a b]'* ]]
+}
+
+@test "threads and libraries come and go, with UTF-8 names and paths that the host can open" {
+	mv "$guest" 'jeu é.exe'
+	"${recorder[@]}" -- 'jeu é.exe' churn >raw 2>said
+	read -r _ visitor _ library _ main _ <said
+	grep -q "^#capture sha256=$(sha256sum <'jeu é.exe' | cut -c-64) .*bits=32 .*main=$main " raw
+	start=$(i686-w64-mingw32-nm 'jeu é.exe' | sed -n 's/^0*\(.*\) t _visitor@4$/\1/p')
+	grep -qx "#thread tid=$visitor start=0x$start name=café%20crew" raw
+	path=$(sed -n 's/^#module .* name=jeu%20é.exe path=//p' raw)
+	[ "${path//%20/ }" -ef 'jeu é.exe' ]
+	path=$(sed -n 's/^#module .* name=ntdll.dll path=//p' raw)
+	i686-w64-mingw32-objdump -f "${path//%20/ }" | grep -q pei-i386
+	sed '1,/^0\t/d' raw | grep -q "^#module base=$(printf '0x%x' "0x$library") .*name=version.dll"
+	sed "1,/^#exit tid=$visitor /d" raw | cut -sf4 | sort -u | diff - <(echo "$main")
+	awk -F'\t' -v tid="$visitor" '$4 == tid { all++; waits += $5 ~ /w/ } END { exit waits <= all / 2 }' raw
+	run -1 grep -c $'\r' raw
+}
+
+@test "-p attaches for the duration, reads the frame counter, and leaves the program running" {
+	start_guest play
+	counter=$(i686-w64-mingw32-nm "$guest" | awk '$3 == "_frames" { print $1 }')
+	"${recorder[@]}" -p "$pid" --duration 1.5 --frame-counter "0x$counter" -o 'trace é'
+	ps-resolve 'trace é' | ps-tally --format json |
+		jq -e '.overview | .ms_per_frame > 8 and .ms_per_frame < 12 and .captures[0].recorded.seconds >= 1.5'
+	guest_runs_on
+}
+
+@test "--exe finds a running program in any letter case, and Ctrl-C ends with all samples written" {
+	start_guest play
+	env --default-signal=INT "${recorder[@]}" --exe "${guest^^}" --hz 1000 >raw 3>&- &
+	await raw $'^20\t'
+	kill -INT $!
+	wait $!
+	tail -n 1 raw | grep "^#recorded .* kept=$(grep -vc '^#' raw) dropped=0 "
+	guest_runs_on
+}
+
+@test "--exe follows a launcher that has left, and says when it started no such program" {
+	cp "$guest" launcher.exe
+	"${recorder[@]}" --exe "$guest" -- launcher.exe launch "$guest churn" >raw
+	grep -m 1 '^#module' raw | grep -F "name=$guest"
+	fails_with "ended without starting $guest" "${recorder[@]}" --exe "$guest" -- launcher.exe echo
+}
+
+@test "a reader that leaves ends the recording silently, and the program runs on" {
+	start_guest play
+	timeout 20 "${recorder[@]}" -p "$pid" 2>said | head -n 1 >first
+	[ "${PIPESTATUS[0]}" -eq 1 ]
+	[ ! -s said ]
+	guest_runs_on
+}
+
+@test "the wrong recorder names the right one" {
+	cp "$BATS_FILE_TMPDIR/64.exe" wide.exe
+	fails_with '64-bit program; record it with ps-record64.exe' "${recorder[@]}" -- wide.exe echo
+	fails_with '32-bit program; record it with ps-record.exe' wine "$BUILD/bin/ps-record64.exe" -- "$guest" echo
+}
+
+@test "a refusal names the cause and the remedy" {
+	fails_with 'cannot run missing.exe' "${recorder[@]}" -- missing.exe
+	fails_with 'nowhere/raw: cannot write' "${recorder[@]}" -o nowhere/raw -- "$guest" echo
+	start_guest forbid
+	fails_with 'access is denied' "${recorder[@]}" -p "$pid" --duration 0.1
+	warned 'as administrator'
+}

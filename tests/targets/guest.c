@@ -1,0 +1,98 @@
+// A Windows program for the recorder's tests. Its first argument chooses what it does.
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <windows.h>
+
+static volatile uint32_t frames;
+
+// Prints each argument in brackets, in UTF-8.
+static int echo(wchar_t **arguments)
+{
+    for (; *arguments; arguments++) {
+        char text[1024];
+        WideCharToMultiByte(CP_UTF8, 0, *arguments, -1, text, sizeof text, NULL, NULL);
+        printf("[%s]", text);
+    }
+    return 0;
+}
+
+static DWORD WINAPI visitor(void *unused)
+{
+    (void)unused;
+    Sleep(500);
+    return 0;
+}
+
+static void name_thread(HANDLE thread, const wchar_t *name)
+{
+    typedef HRESULT WINAPI namer(HANDLE, const wchar_t *);
+    const FARPROC found = GetProcAddress(GetModuleHandleW(L"kernel32"), "SetThreadDescription");
+    ((namer *)(void (*)(void))found)(thread, name);
+}
+
+// Starts a thread that soon exits, and loads a library late.
+static int churn(void)
+{
+    Sleep(300);
+    DWORD id = 0;
+    HANDLE thread = CreateThread(NULL, 0, visitor, NULL, CREATE_SUSPENDED, &id);
+    name_thread(thread, L"caf\u00e9 crew");
+    ResumeThread(thread);
+    printf("visitor %lu library %p main %lu ", id, (void *)LoadLibraryW(L"version.dll"),
+           GetCurrentThreadId());
+    WaitForSingleObject(thread, INFINITE);
+    Sleep(300);
+    return 0;
+}
+
+// Writes its process id to the file `pid`, and counts a frame every 10 ms until there is a file `stop`.
+static int play(void)
+{
+    FILE *file = fopen("pid.new", "wb");
+    if (!file || fprintf(file, "%lu\n", GetCurrentProcessId()) < 0 || fclose(file) ||
+        rename("pid.new", "pid"))
+        return 1;
+    const DWORD start_ms = GetTickCount();
+    for (; frames < 6000; frames = (GetTickCount() - start_ms) / 10) {
+        if (GetFileAttributesW(L"stop") != INVALID_FILE_ATTRIBUTES)
+            return 0;
+        Sleep(2);
+    }
+    return 1;
+}
+
+// Takes from everyone the right to open this process.
+static int forbid(void)
+{
+    ACL nobody;
+    SECURITY_DESCRIPTOR descriptor;
+    return InitializeAcl(&nobody, sizeof nobody, ACL_REVISION) &&
+           InitializeSecurityDescriptor(&descriptor, SECURITY_DESCRIPTOR_REVISION) &&
+           SetSecurityDescriptorDacl(&descriptor, TRUE, &nobody, FALSE) &&
+           SetKernelObjectSecurity(GetCurrentProcess(), DACL_SECURITY_INFORMATION, &descriptor);
+}
+
+// Starts a command and leaves, as a game's launcher does.
+static int launch(wchar_t *command)
+{
+    STARTUPINFOW startup = {.cb = sizeof startup};
+    PROCESS_INFORMATION child;
+    Sleep(200);
+    return !CreateProcessW(NULL, command, NULL, NULL, FALSE, 0, NULL, NULL, &startup, &child);
+}
+
+int wmain(int argc, wchar_t **argv)
+{
+    if (argc < 2)
+        return 2;
+    if (wcscmp(argv[1], L"echo") == 0)
+        return echo(argv + 2);
+    if (wcscmp(argv[1], L"churn") == 0)
+        return churn();
+    if (wcscmp(argv[1], L"launch") == 0)
+        return launch(argv[2]);
+    if (wcscmp(argv[1], L"forbid") == 0 && !forbid())
+        return 1;
+    return play();
+}
