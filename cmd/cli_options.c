@@ -92,7 +92,7 @@ static char *spell(const struct cli_option *option)
 
 static void print_help(const struct cli *cli)
 {
-    enum { SPELLING_WIDTH = 24 };
+    enum { SPELLING_WIDTH = 24, ROOMY_OPTIONS = 16 };
     const struct cli_about *about = cli->about;
     printf("usage: %s [OPTION]... %s\n%s\n\n", about->name, about->operands, about->summary);
     for (size_t i = 0; i < cli->parser->count; i++) {
@@ -100,7 +100,9 @@ static void print_help(const struct cli *cli)
         printf("  %-*s  %s\n", SPELLING_WIDTH, spelling, cli->parser->options[i]->help);
         free(spelling);
     }
-    printf("\nexample:\n  %s\n\nmore: man %s, and man profstream for the tour\n", about->example,
+    // With more options than that, empty lines would push the top off a screen of 24.
+    const char *gap = cli->parser->count <= ROOMY_OPTIONS ? "\n" : "";
+    printf("%sexample:\n  %s\n%smore: man %s, and man profstream for the tour\n", gap, about->example, gap,
            about->name);
 }
 
