@@ -23,6 +23,7 @@ enum {
     PS_MAX_SECTIONS = 4096,
     PS_MAX_CODE_BYTES = 512 << 20, // of code in one image
     PS_MAX_CATALOGUE_ROWS = 100000,
+    PS_MAX_SOURCE_BYTES = 64 << 20, // of one file that is annotated
 };
 
 #endif
