@@ -1,0 +1,386 @@
+// Counting samples by function and by address.
+#include "profile.h"
+
+#include "profstream/alloc.h"
+#include "profstream/label.h"
+#include "profstream/stacks.h"
+
+enum { CACHE_BYTES = 12 << 20 };
+
+// A path is a run of steps, innermost first. The leaf's has no site, so that all its addresses share the
+// path.
+struct step {
+    uint32_t subject, site;
+};
+
+struct path {
+    uint64_t samples;
+    uint32_t leaf;
+    bool is_outside, is_unpaired;
+};
+
+struct pair {
+    uint32_t first, second;
+};
+
+struct ps_counting {
+    struct ps_map *cache;    // return addresses and stack, to the path's id
+    struct ps_map *paths;    // steps, to struct path
+    struct ps_map *edges;    // site and callee, to samples
+    struct ps_map *stacks;   // path and leaf site, to samples; NULL unless they are kept
+    struct ps_map *pieces;   // those that subjects have already
+    struct ps_map *bindings; // the present capture's labels, to subjects
+    struct ps_map *modules;  // its modules, to claims; the empty name stands for the first
+    struct ps_buffer key;
+    const struct ps_site **sorted_sites;
+    uint64_t stack_count;
+};
+
+void ps_profile_start(struct ps_profile *profile, bool keeps_stacks)
+{
+    *profile = (struct ps_profile){
+        .subjects = ps_map_create(sizeof(struct ps_subject)),
+        .sites = ps_map_create(sizeof(struct ps_site)),
+        .counting = ps_alloc(1, sizeof *profile->counting),
+    };
+    *profile->counting = (struct ps_counting){
+        .cache = ps_map_create(sizeof(uint32_t)),
+        .paths = ps_map_create(sizeof(struct path)),
+        .edges = ps_map_create(sizeof(uint64_t)),
+        .stacks = keeps_stacks ? ps_map_create(sizeof(uint64_t)) : NULL,
+        .pieces = ps_map_create(0),
+        .bindings = ps_map_create(sizeof(uint32_t)),
+        .modules = ps_map_create(sizeof(uint32_t)),
+    };
+}
+
+static void free_claim(struct ps_claim *claim)
+{
+    free(claim->module);
+    free(claim->path);
+    free(claim->export_id);
+}
+
+void ps_profile_free(struct ps_profile *profile)
+{
+    struct ps_counting *counting = profile->counting;
+    for (uint32_t id = 0; id < profile->claim_count; id++)
+        free_claim(&profile->claims[id]);
+    for (uint32_t id = 0; id < ps_map_count(profile->subjects); id++) {
+        free(ps_profile_subject(profile, id)->label);
+        free(ps_profile_subject(profile, id)->pieces);
+    }
+    struct ps_map *maps[] = {profile->subjects, profile->sites,     counting->cache,
+                             counting->paths,   counting->edges,    counting->stacks,
+                             counting->pieces,  counting->bindings, counting->modules};
+    for (size_t i = 0; i < PS_COUNT(maps); i++)
+        ps_map_destroy(maps[i]);
+    ps_buffer_free(&counting->key);
+    free(counting->sorted_sites);
+    free(counting);
+}
+
+// Images and functions
+
+// Takes over the claim's strings.
+static bool add_claim(struct ps_profile *profile, struct ps_claim claim, uint32_t *id, struct ps_error *error)
+{
+    for (*id = 0; *id < profile->claim_count; ++*id) {
+        const struct ps_claim *known = &profile->claims[*id];
+        if (strcmp(known->sha256.hex, claim.sha256.hex) == 0 &&
+            (claim.sha256.hex[0] || ps_text_equal(ps_text_of(known->module), ps_text_of(claim.module))))
+            break;
+    }
+    if (*id == profile->claim_count && *id < PS_MAX_IMAGES)
+        profile->claims[profile->claim_count++] = claim;
+    else
+        free_claim(&claim);
+    return *id < PS_MAX_IMAGES || ps_fail(error, "more images than the limit of %d", PS_MAX_IMAGES);
+}
+
+static bool take_image(struct ps_profile *profile, const struct ps_note *note, struct ps_error *error)
+{
+    struct ps_map *modules = profile->counting->modules;
+    struct ps_claim claim = {.module = ps_note_string(note, "module"),
+                             .path = ps_note_string(note, "path"),
+                             .export_id = ps_note_string(note, "id")};
+    char *hash = ps_note_string(note, "sha256");
+    ps_sha256_parse(hash, &claim.sha256);
+    free(hash);
+    const bool is_first = ps_map_count(modules) == 0;
+    const uint32_t slot = ps_map_add(modules, ps_text_of(claim.module ? claim.module : ""), NULL);
+    uint32_t id = 0;
+    if (!add_claim(profile, claim, &id, error))
+        return false;
+    *(uint32_t *)ps_map_value(modules, slot) = id;
+    if (is_first)
+        *(uint32_t *)ps_map_at(modules, ps_text_of("")) = id;
+    return true;
+}
+
+// `module` is the one that a `#function` line gave, or NULL.
+static bool find_claim(struct ps_profile *profile, struct ps_text label, const char *module, uint32_t *id,
+                       struct ps_error *error)
+{
+    const struct ps_text prefix = ps_label_parse(label).module;
+    const struct ps_map *modules = profile->counting->modules;
+    const uint32_t slot = ps_map_find(modules, module          ? ps_text_of(module)
+                                               : prefix.length ? prefix
+                                                               : ps_text_of(""));
+    if (slot == PS_NO_ID)
+        return add_claim(profile, (struct ps_claim){.module = prefix.length ? ps_text_copy(prefix) : NULL},
+                         id, error);
+    *id = *(const uint32_t *)ps_map_value(modules, slot);
+    return true;
+}
+
+// Returns PS_NO_ID on failure. Two builds may share a label, so a subject is known by its image too.
+static uint32_t find_subject(struct ps_profile *profile, struct ps_text label, bool is_outside,
+                             const char *module, struct ps_error *error)
+{
+    struct ps_map *bindings = profile->counting->bindings;
+    const uint32_t binding = ps_map_find(bindings, label);
+    if (binding != PS_NO_ID)
+        return *(const uint32_t *)ps_map_value(bindings, binding);
+    uint32_t claim = PS_NO_ID;
+    if (!is_outside && !find_claim(profile, label, module, &claim, error))
+        return PS_NO_ID;
+    struct ps_buffer key = {0};
+    ps_buffer_add(&key, PS_KEY(claim));
+    ps_buffer_add(&key, label);
+    bool is_new = false;
+    const uint32_t id = ps_map_add(profile->subjects, ps_buffer_text(&key), &is_new);
+    ps_buffer_free(&key);
+    if (is_new)
+        *ps_profile_subject(profile, id) =
+            (struct ps_subject){.label = ps_text_copy(label), .claim = claim, .is_outside = is_outside};
+    return *(uint32_t *)ps_map_at(bindings, label) = id;
+}
+
+static bool take_function(struct ps_profile *profile, const struct ps_note *note, struct ps_error *error)
+{
+    const struct ps_text label = ps_note_value(note, "label");
+    struct ps_range range;
+    if (label.length == 0 || !ps_note_number(note, "start", &range.start) ||
+        !ps_note_number(note, "end", &range.end) || range.end <= range.start)
+        return true;
+    char *module = ps_note_string(note, "module");
+    const uint32_t id = find_subject(profile, label, false, module, error);
+    free(module);
+    if (id == PS_NO_ID)
+        return false;
+    const uint64_t key[] = {id, range.start, range.end};
+    bool is_new = false;
+    ps_map_add(profile->counting->pieces, PS_KEY(key), &is_new);
+    if (is_new) {
+        struct ps_subject *subject = ps_profile_subject(profile, id);
+        subject->pieces =
+            ps_grow(subject->pieces, &subject->piece_capacity, subject->piece_count + 1, sizeof range);
+        subject->pieces[subject->piece_count++] = range;
+    }
+    return true;
+}
+
+bool ps_profile_note(struct ps_profile *profile, const struct ps_note *note, struct ps_error *error)
+{
+    if (note->kind == PS_NOTE_START)
+        ps_map_clear(profile->counting->modules);
+    if (note->kind == PS_NOTE_START || note->kind == PS_NOTE_IMAGE) {
+        ps_map_clear(profile->counting->bindings);
+        ps_map_clear(profile->counting->cache);
+    }
+    if (note->kind == PS_NOTE_IMAGE)
+        return take_image(profile, note, error);
+    return note->kind != PS_NOTE_FUNCTION || take_function(profile, note, error);
+}
+
+// Samples
+
+static struct ps_site *site_of(const struct ps_profile *profile, uint32_t id)
+{
+    return ps_map_value(profile->sites, id);
+}
+
+static uint32_t find_site(struct ps_profile *profile, uint32_t subject, uint64_t va)
+{
+    const uint64_t key[] = {subject, va};
+    bool is_new = false;
+    const uint32_t id = ps_map_add(profile->sites, PS_KEY(key), &is_new);
+    if (is_new)
+        *site_of(profile, id) = (struct ps_site){.va = va, .subject = subject};
+    return id;
+}
+
+static bool next_step(struct ps_text *steps, struct step *step)
+{
+    if (steps->length == 0)
+        return false;
+    memcpy(step, steps->bytes, sizeof *step);
+    *steps = (struct ps_text){steps->bytes + sizeof *step, steps->length - sizeof *step};
+    return true;
+}
+
+static void count_path(struct ps_profile *profile, struct ps_text steps, const struct path *path)
+{
+    const uint64_t stack = ++profile->counting->stack_count;
+    struct ps_heat *leaf = &ps_profile_subject(profile, path->leaf)->heat;
+    leaf->self += path->samples;
+    leaf->last_stack = stack;
+    profile->outside += path->is_outside ? path->samples : 0;
+    profile->unpaired += path->is_unpaired ? path->samples : 0;
+    uint32_t callee = path->leaf;
+    for (struct step step; next_step(&steps, &step); callee = step.subject) {
+        ps_heat_add_under(&ps_profile_subject(profile, step.subject)->heat, stack, path->samples);
+        if (step.site == PS_NO_ID)
+            continue;
+        const struct pair edge = {step.site, callee};
+        ps_heat_add_under(&site_of(profile, step.site)->heat, stack, path->samples);
+        *(uint64_t *)ps_map_at(profile->counting->edges, PS_KEY(edge)) += path->samples;
+    }
+}
+
+static void count_paths(struct ps_profile *profile)
+{
+    const struct ps_map *paths = profile->counting->paths;
+    for (uint32_t id = 0; id < ps_map_count(paths); id++)
+        count_path(profile, ps_map_key(paths, id), ps_map_value(paths, id));
+}
+
+static void make_room(struct ps_profile *profile)
+{
+    struct ps_counting *counting = profile->counting;
+    if (ps_map_bytes(counting->cache) + (counting->stacks ? 0 : ps_map_bytes(counting->paths)) < CACHE_BYTES)
+        return;
+    ps_map_clear(counting->cache);
+    if (counting->stacks)
+        return;
+    count_paths(profile);
+    ps_map_clear(counting->paths);
+}
+
+// Returns PS_NO_ID on failure.
+static uint32_t find_path(struct ps_profile *profile, const struct ps_sample *sample, struct ps_error *error)
+{
+    size_t depth = 0;
+    for (struct ps_text rest = sample->stack; rest.bytes; depth++)
+        ps_stack_pop(&rest);
+    struct path path = {.is_unpaired = depth != sample->word_count + 1};
+    struct step *steps = ps_alloc(depth, sizeof *steps);
+    struct ps_text rest = sample->stack;
+    for (size_t i = 0; i < depth; i++) {
+        const bool is_outside = i == 0 && (sample->flags & PS_FLAG_OUTSIDE);
+        const uint32_t subject = find_subject(profile, ps_stack_pop(&rest), is_outside, NULL, error);
+        if (subject == PS_NO_ID) {
+            free(steps);
+            return PS_NO_ID;
+        }
+        const bool has_site = i > 0 && !path.is_unpaired;
+        steps[i] = (struct step){subject,
+                                 has_site ? find_site(profile, subject, sample->words[i - 1] - 1) : PS_NO_ID};
+    }
+    path.leaf = steps[0].subject;
+    path.is_outside = ps_profile_subject(profile, path.leaf)->is_outside;
+    bool is_new = false;
+    const uint32_t id = ps_map_add(profile->counting->paths,
+                                   (struct ps_text){(const char *)steps, depth * sizeof *steps}, &is_new);
+    if (is_new)
+        *(struct path *)ps_map_value(profile->counting->paths, id) = path;
+    free(steps);
+    return id;
+}
+
+static uint32_t recall_path(struct ps_profile *profile, const struct ps_sample *sample,
+                            struct ps_error *error)
+{
+    struct ps_counting *counting = profile->counting;
+    counting->key.length = 0;
+    ps_buffer_add(&counting->key, PS_KEY(sample->word_count));
+    ps_buffer_add(&counting->key,
+                  (struct ps_text){(const char *)sample->words, sample->word_count * sizeof(uint64_t)});
+    ps_buffer_add(&counting->key, sample->stack);
+    const uint32_t cached = ps_map_find(counting->cache, ps_buffer_text(&counting->key));
+    if (cached != PS_NO_ID)
+        return *(const uint32_t *)ps_map_value(counting->cache, cached);
+    make_room(profile);
+    const uint32_t id = find_path(profile, sample, error);
+    return *(uint32_t *)ps_map_at(counting->cache, ps_buffer_text(&counting->key)) = id;
+}
+
+bool ps_profile_sample(struct ps_profile *profile, const struct ps_sample *sample, struct ps_error *error)
+{
+    struct pair stack = {recall_path(profile, sample, error), PS_NO_ID};
+    if (stack.first == PS_NO_ID)
+        return false;
+    struct path *path = ps_map_value(profile->counting->paths, stack.first);
+    path->samples++;
+    profile->samples++;
+    if (!path->is_outside) {
+        stack.second = find_site(profile, path->leaf, sample->ip);
+        site_of(profile, stack.second)->heat.self++;
+    }
+    if (profile->counting->stacks)
+        ++*(uint64_t *)ps_map_at(profile->counting->stacks, PS_KEY(stack));
+    return true;
+}
+
+// Results
+
+static struct pair pair_of(const struct ps_map *map, uint32_t id, uint64_t *samples)
+{
+    struct pair pair;
+    memcpy(&pair, ps_map_key(map, id).bytes, sizeof pair);
+    *samples = *(const uint64_t *)ps_map_value(map, id);
+    return pair;
+}
+
+static void choose_callees(struct ps_profile *profile)
+{
+    for (uint32_t id = 0; id < ps_map_count(profile->counting->edges); id++) {
+        uint64_t samples = 0;
+        const struct pair edge = pair_of(profile->counting->edges, id, &samples);
+        struct ps_site *site = site_of(profile, edge.first);
+        site->callee_count++;
+        if (samples > site->callee_samples) {
+            site->callee = edge.second;
+            site->callee_samples = samples;
+        }
+    }
+}
+
+static int compare_sites(const void *left, const void *right)
+{
+    const struct ps_site *a = *(const struct ps_site *const *)left,
+                         *b = *(const struct ps_site *const *)right;
+    return a->subject != b->subject ? PS_COMPARE(a->subject, b->subject) : PS_COMPARE(a->va, b->va);
+}
+
+void ps_profile_finish(struct ps_profile *profile)
+{
+    count_paths(profile);
+    choose_callees(profile);
+    const uint32_t count = ps_map_count(profile->sites);
+    const struct ps_site **sites = profile->counting->sorted_sites =
+        ps_alloc(count, sizeof(struct ps_site *));
+    for (uint32_t id = 0; id < count; id++)
+        sites[id] = site_of(profile, id);
+    ps_sort(sites, count, sizeof(struct ps_site *), compare_sites);
+    for (uint32_t i = count; i-- > 0;) {
+        struct ps_subject *subject = ps_profile_subject(profile, sites[i]->subject);
+        subject->sites = &sites[i];
+        subject->site_count++;
+    }
+}
+
+void ps_profile_visit(const struct ps_profile *profile, ps_site_visitor *visit, void *context)
+{
+    for (uint32_t id = 0; id < ps_map_count(profile->counting->stacks); id++) {
+        uint64_t samples = 0;
+        const struct pair stack = pair_of(profile->counting->stacks, id, &samples);
+        if (stack.second != PS_NO_ID)
+            visit(context, site_of(profile, stack.second), true, (uint64_t)id + 1, samples);
+        struct ps_text steps = ps_map_key(profile->counting->paths, stack.first);
+        for (struct step step; next_step(&steps, &step);)
+            if (step.site != PS_NO_ID)
+                visit(context, site_of(profile, step.site), false, (uint64_t)id + 1, samples);
+    }
+}
