@@ -57,7 +57,7 @@ calls_by_awk() {
 
 @test "text puts a function between its callers and its callees" {
 	run -0 ps-calls --exact --function Draw sites.resolved
-	run -0 sed -n '/^==/,$p' <<<"$output"
+	run -0 sed '1,/^$/d' <<<"$output"
 	output_is <<-'END'
 		== Draw (0x402000): 4 samples, 80.00% of all; 3 in itself
 		  samples  % of it  Called by

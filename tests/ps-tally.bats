@@ -218,7 +218,8 @@ waits() {
 @test "--by address ranks instruction pointers as self, and every address once a sample as inclusive" {
 	sites >sites.resolved
 	rows ps-tally --by address sites.resolved >table
-	run -0 awk -F'|' 'NR > 1 && $2 != "summary" && ($1 == 1 || $2 == "self") { print $2, $3, $7 }' table
+	awk -F'|' 'NR > 1 && $2 != "summary" && ($1 == 1 || $2 == "self") { print $2, $3, $7 }' table >picked
+	run -0 cat picked
 	output_is <<-'END'
 		self 2 Draw+0x10 (0x402010)
 		self 1 Draw-0x10 (0x401ff0)

@@ -7,6 +7,8 @@
 #include "profstream/stacks.h"
 #include "wanted.h"
 
+enum { SPELLED_BYTES = 4 << 20 };
+
 static const struct ps_column columns[] = {{"tick", NULL},    {"frame", NULL},  {"tid", NULL},
                                            {"time_us", NULL}, {"gap_us", NULL}, {"stack", NULL}};
 
@@ -14,8 +16,12 @@ struct trace {
     uint64_t tick, frame, time_us;
     uint32_t tid;
     struct ps_cell gap_us;
-    struct ps_buffer stack;
-    struct ps_buffer addresses; // innermost first, if they are to be shown
+    struct ps_buffer frames; // the addresses to show, innermost first, and then the stack
+    size_t address_bytes;
+};
+
+struct spelling {
+    size_t start, length;
 };
 
 struct previous {
@@ -35,32 +41,51 @@ struct ps_traces {
     struct trace *ring;
     size_t ring_count, ring_capacity;
     uint64_t taken;
-    struct ps_labels *labels;
-    struct ps_buffer scratch;
+    struct ps_map *spellings; // by a trace's frames, since stacks come again and again
+    struct ps_buffer spelled;
 };
 
-// Adds the frames from the leaf outward, with `separator` between them.
-static void add_frames(struct ps_traces *traces, const struct trace *trace, struct ps_text separator,
-                       struct ps_buffer *out)
+static size_t depth_of(struct ps_text stack)
 {
     size_t depth = 0;
-    for (struct ps_text rest = ps_buffer_text(&trace->stack), label;
-         trace->addresses.length && ps_text_split(&rest, ';', &label);)
+    for (struct ps_text label; ps_text_split(&stack, ';', &label);)
         depth++;
-    const char *next =
-        depth * sizeof(uint64_t) == trace->addresses.length && depth ? trace->addresses.bytes : NULL;
-    for (struct ps_text rest = ps_buffer_text(&trace->stack); rest.bytes;) {
-        uint32_t label = ps_labels_add(traces->labels, ps_stack_pop(&rest));
-        if (next) {
+    return depth;
+}
+
+static void add_frames(struct ps_traces *traces, const struct trace *trace, struct ps_buffer *out)
+{
+    const char *words = trace->frames.bytes;
+    struct ps_text rest = ps_text_between(words + trace->address_bytes, words + trace->frames.length);
+    const bool has_sites = depth_of(rest) * sizeof(uint64_t) == trace->address_bytes;
+    const bool is_text = traces->options.style.format == PS_TABLE_TEXT;
+    for (size_t i = 0; rest.bytes; i++) {
+        const struct ps_text label = ps_stack_pop(&rest);
+        ps_buffer_add_string(out, is_text ? "\n    " : i ? ";" : "");
+        if (has_sites) {
             uint64_t address;
-            memcpy(&address, next, sizeof address);
-            next += sizeof address;
-            label = ps_labels_add_site(traces->labels, label, address);
+            memcpy(&address, words + i * sizeof address, sizeof address);
+            ps_site_format(label, address, out);
+        } else {
+            ps_buffer_add_printable(out, label);
         }
-        ps_buffer_add(out, ps_labels_text(traces->labels, label));
-        if (rest.bytes)
-            ps_buffer_add(out, separator);
     }
+}
+
+// Returns the frames from the leaf outward, valid until the next call.
+static struct ps_text spell_frames(struct ps_traces *traces, const struct trace *trace)
+{
+    if (traces->spelled.length + ps_map_bytes(traces->spellings) > SPELLED_BYTES) {
+        ps_map_clear(traces->spellings);
+        traces->spelled.length = 0;
+    }
+    struct spelling *spelling = ps_map_at(traces->spellings, ps_buffer_text(&trace->frames));
+    if (spelling->length == 0) {
+        spelling->start = traces->spelled.length;
+        add_frames(traces, trace, &traces->spelled);
+        spelling->length = traces->spelled.length - spelling->start;
+    }
+    return (struct ps_text){traces->spelled.bytes + spelling->start, spelling->length};
 }
 
 static void add_ms(struct ps_buffer *out, const char *before, uint64_t us)
@@ -89,9 +114,7 @@ static void write_text(struct ps_traces *traces, const struct trace *trace)
         ps_buffer_add_string(out, ", frame ");
         ps_buffer_add_decimal(out, trace->frame);
     }
-    const struct ps_text indent = ps_text_of("\n    ");
-    ps_buffer_add(out, indent);
-    add_frames(traces, trace, indent, out);
+    ps_buffer_add(out, spell_frames(traces, trace));
     ps_buffer_add_string(out, "\n\n");
 }
 
@@ -104,15 +127,13 @@ static struct ps_table *table_of(struct ps_traces *traces)
 
 static void write_row(struct ps_traces *traces, const struct trace *trace)
 {
-    traces->scratch.length = 0;
-    add_frames(traces, trace, ps_text_of(";"), &traces->scratch);
     const struct ps_cell cells[] = {
         ps_cell_count(trace->tick),
         ps_cell_if(trace->frame != PS_NO_FRAME, ps_cell_count(trace->frame)),
         ps_cell_count(trace->tid),
         ps_cell_count(trace->time_us),
         trace->gap_us,
-        ps_cell_text(ps_buffer_text(&traces->scratch)),
+        ps_cell_text(spell_frames(traces, trace)),
     };
     ps_table_row(table_of(traces), cells);
 }
@@ -151,13 +172,18 @@ static bool take_sample(void *context, const struct ps_sample *sample, struct ps
     if (!ps_wanted_search(&traces->wanted, sample->stack))
         return true;
     struct trace *trace = next_slot(traces);
-    *trace =
-        (struct trace){sample->tick, sample->frame,   sample->time_us, sample->tid, take_gap(traces, sample),
-                       trace->stack, trace->addresses};
-    trace->stack.length = trace->addresses.length = 0;
-    ps_buffer_add(&trace->stack, sample->stack);
+    *trace = (struct trace){sample->tick,
+                            sample->frame,
+                            sample->time_us,
+                            sample->tid,
+                            take_gap(traces, sample),
+                            trace->frames,
+                            0};
+    trace->frames.length = 0;
     if (traces->options.exact)
-        ps_sites_pack(sample, &trace->addresses);
+        ps_sites_pack(sample, &trace->frames);
+    trace->address_bytes = trace->frames.length;
+    ps_buffer_add(&trace->frames, sample->stack);
     return traces->options.last > 0 || write_trace(traces, trace, error);
 }
 
@@ -184,7 +210,7 @@ struct ps_traces *ps_traces_create(const struct ps_calls_options *options, struc
         .wanted = ps_wanted_start(options->functions, options->function_count),
         .previous = ps_map_create(sizeof(struct previous)),
         .capture = 1,
-        .labels = ps_labels_create(),
+        .spellings = ps_map_create(sizeof(struct spelling)),
     };
     return traces;
 }
@@ -202,13 +228,11 @@ void ps_traces_destroy(struct ps_traces *traces)
 {
     if (!traces)
         return;
-    for (size_t i = 0; i < traces->ring_count; i++) {
-        ps_buffer_free(&traces->ring[i].stack);
-        ps_buffer_free(&traces->ring[i].addresses);
-    }
+    for (size_t i = 0; i < traces->ring_count; i++)
+        ps_buffer_free(&traces->ring[i].frames);
     free(traces->ring);
-    ps_buffer_free(&traces->scratch);
-    ps_labels_destroy(traces->labels);
+    ps_buffer_free(&traces->spelled);
+    ps_map_destroy(traces->spellings);
     ps_map_destroy(traces->previous);
     ps_wanted_free(&traces->wanted);
     ps_overview_destroy(traces->overview);
