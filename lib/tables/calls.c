@@ -263,7 +263,7 @@ bool ps_calls_write(struct ps_calls *calls, struct ps_output *output, struct ps_
     ps_overview_finish(calls->overview);
     struct ps_map *names = name_calls(calls);
     struct ps_ranking ranking = rank_counts(calls, names);
-    bool ok = ps_overview_sample_count(calls->overview) == 0 || ps_wanted_check(&calls->wanted, error);
+    bool ok = ps_overview_sample_count(calls->overview) == 0 || ps_wanted_check(&calls->wanted, true, error);
     if (ok) {
         struct ps_table *table =
             ps_table_start(output, &calls->options.style, call_columns, PS_COUNT(call_columns));

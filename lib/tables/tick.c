@@ -68,10 +68,10 @@ static void see_other(struct ps_tick *tick, const struct ps_sample *sample, cons
 
 static void see_subject(struct ps_tick *tick, const struct ps_sample *sample)
 {
-    const uint32_t pair_count = (uint32_t)tick->watch.pair_count;
+    const uint32_t pair_count = (uint32_t)tick->watch.pairs.count;
     tick->has_subject_thread = true;
     for (uint32_t i = 0; i < pair_count; i++)
-        if (ps_query_search(tick->watch.pairs[i], sample->stack))
+        if (ps_query_search(tick->watch.pairs.queries[i], sample->stack))
             tick->subjects[tick->subject_count++] = i;
     if (!(sample->flags & PS_FLAG_OUTSIDE))
         return;
@@ -240,7 +240,7 @@ static struct ps_ranking rank_callers(const struct ps_tick *tick)
 {
     struct ps_ranking callers = {0};
     for (uint32_t label = 0; label < ps_labels_count(tick->labels); label++) {
-        const uint32_t subject = (uint32_t)tick->watch.pair_count + label;
+        const uint32_t subject = (uint32_t)tick->watch.pairs.count + label;
         const uint64_t count = ticks_of(tick, subject);
         if (count > 0)
             ps_ranking_add(&callers,
@@ -278,8 +278,8 @@ static void write_pair_view(struct report *report)
     const struct ps_watch *watch = &report->tick->watch;
     struct ps_map *written = ps_map_create(0);
     report->view = "pair";
-    for (uint32_t i = 0; i < watch->pair_count; i++) {
-        const struct ps_text label = ps_query_label(watch->pairs[i]);
+    for (uint32_t i = 0; i < watch->pairs.count; i++) {
+        const struct ps_text label = ps_query_label(watch->pairs.queries[i]);
         bool is_new = false;
         if (label.bytes)
             ps_map_add(written, label, &is_new);

@@ -26,8 +26,8 @@ static void decide(struct ps_tick_selection *selection, bool keep)
 static void judge(struct ps_tick_selection *selection, const struct ps_sample *sample)
 {
     bool keep = false;
-    for (size_t i = 0; i < selection->watch.pair_count; i++) {
-        struct ps_query *pair = selection->watch.pairs[i];
+    for (size_t i = 0; i < selection->watch.pairs.count; i++) {
+        struct ps_query *pair = selection->watch.pairs.queries[i];
         keep |= ps_query_search(pair, sample->stack) && !ps_query_is_ambiguous(pair);
     }
     decide(selection, keep);

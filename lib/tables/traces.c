@@ -221,7 +221,7 @@ bool ps_traces_finish(struct ps_traces *traces, struct ps_error *error)
     for (size_t i = 0; ok && traces->options.last > 0 && i < traces->ring_count; i++)
         ok = write_trace(traces, &traces->ring[(traces->taken + i) % traces->ring_count], error);
     return ps_table_finish(table_of(traces), error) &&
-           (ps_overview_sample_count(traces->overview) == 0 || ps_wanted_check(&traces->wanted, error));
+           (ps_overview_sample_count(traces->overview) == 0 || ps_wanted_check(&traces->wanted, true, error));
 }
 
 void ps_traces_destroy(struct ps_traces *traces)

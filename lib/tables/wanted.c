@@ -32,9 +32,8 @@ bool ps_wanted_search(const struct ps_wanted *wanted, struct ps_text stack)
     return found;
 }
 
-bool ps_wanted_check(const struct ps_wanted *wanted, struct ps_error *error)
+bool ps_wanted_check(const struct ps_wanted *wanted, bool ok, struct ps_error *error)
 {
-    bool ok = true;
     for (size_t i = 0; i < wanted->count; i++) {
         if (ps_query_label(wanted->queries[i]).bytes)
             continue;

@@ -17,7 +17,8 @@ void ps_wanted_note(const struct ps_wanted *wanted, const struct ps_note *note);
 // Says whether `stack` has one of the functions. With none asked for, every stack is wanted.
 bool ps_wanted_search(const struct ps_wanted *wanted, struct ps_text stack);
 
-// Fails if a function was not found, or is ambiguous. Of several such faults, all but the last are warnings.
-bool ps_wanted_check(const struct ps_wanted *wanted, struct ps_error *error);
+// Fails if a function was not found, or is ambiguous, or unless `ok`, which says that `error` holds no fault
+// yet. It holds only one, so those before the last go out as warnings.
+bool ps_wanted_check(const struct ps_wanted *wanted, bool ok, struct ps_error *error);
 
 #endif

@@ -2,14 +2,13 @@
 #ifndef PROFSTREAM_TABLES_WATCH_H
 #define PROFSTREAM_TABLES_WATCH_H
 
-#include "profstream/query.h"
 #include "profstream/tick.h"
+#include "wanted.h"
 
 struct ps_watch {
     struct ps_overview *overview;
     struct ps_ticks *ticks;
-    struct ps_query **pairs;
-    size_t pair_count;
+    struct ps_wanted pairs;
 };
 
 struct ps_watch ps_watch_start(const struct ps_tick_options *options, struct ps_ticks_visitor visitor);
