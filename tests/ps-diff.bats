@@ -81,7 +81,7 @@ changes() {
 	[[ ${lines[1]} == *'|40.00|50.00|10.00|25.00|'*'|percent_of_time|more|A (0x1000)' ]]
 }
 
-@test "the margin is Student's t times the standard error, with the rows as comparisons" {
+@test "the margin is Student's t times the standard error, corrected for four rows of equal weight" {
 	# 32 stretches of 256 ticks, half of them in A: each side has a variance of 2048 in 8192 ticks. With 62 degrees
 	# of freedom, t for 0.05 / 4 is 2.573, and 2.573 * sqrt(2 * 2048) / 8192 is 2.01%.
 	frames 4096 1 'a = b = 1' | awk -F'\t' -v OFS='\t' '{ $3 = "-" } 1' >even

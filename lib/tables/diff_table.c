@@ -10,7 +10,7 @@
 enum { BEFORE = PS_DIFF_BEFORE, AFTER = PS_DIFF_AFTER, SIDES = PS_DIFF_SIDES };
 enum { USUAL_TOP = 5, USUAL_REAL = 30 };
 
-// With fewer samples than this a row is not tested, so that the many such rows do not widen every margin.
+// Fewer samples than this are too few for the test.
 enum { FEWEST_TESTED = 10 };
 
 static const char *const table_names[PS_SIDE_TABLES] = {"self", "inclusive"};
@@ -85,9 +85,11 @@ static struct ps_variance variance_of(const struct ps_diff *diff, const struct c
     return variance;
 }
 
-static bool is_tested(const struct change *change)
+// Both sides' samples, or 0 if the row is not tested.
+static uint64_t weight_of(const struct change *change)
 {
-    return change->samples[BEFORE] + change->samples[AFTER] >= FEWEST_TESTED;
+    const uint64_t samples = change->samples[BEFORE] + change->samples[AFTER];
+    return samples >= FEWEST_TESTED ? samples : 0;
 }
 
 static double size_of(const struct change *change)
@@ -97,20 +99,23 @@ static double size_of(const struct change *change)
 
 static bool is_real(const struct change *change)
 {
-    return is_tested(change) && fabs(size_of(change)) > change->margin;
+    return fabs(size_of(change)) > change->margin;
 }
 
+// Each table gets an equal part of the chance of a false alarm, and shares it out by samples. Even shares
+// would hide a change in a hot function for the sake of hundreds of cold ones.
 static void judge_changes(struct report *report)
 {
-    struct ps_noise_test test = {0};
+    uint64_t weights[PS_SIDE_TABLES] = {0};
     for (uint32_t id = 0; id < ps_map_count(report->changes); id++)
-        test.comparisons += is_tested(ps_map_value(report->changes, id));
+        weights[key_of(report->changes, id).table] += weight_of(ps_map_value(report->changes, id));
     for (uint32_t id = 0; id < ps_map_count(report->changes); id++) {
         struct change *change = ps_map_value(report->changes, id);
         const struct ps_side_key key = key_of(report->changes, id);
-        change->margin = is_tested(change) ? ps_noise_margin(&test, variance_of(report->diff, change, BEFORE),
-                                                             variance_of(report->diff, change, AFTER))
-                                           : INFINITY;
+        const double weight = ps_ratio((double)weight_of(change), weights[key.table] * PS_SIDE_TABLES);
+        change->margin = weight > 0 ? ps_noise_margin(variance_of(report->diff, change, BEFORE),
+                                                      variance_of(report->diff, change, AFTER), weight)
+                                    : INFINITY;
         report->real_count += is_real(change);
         // In millionths, so that rounding errors do not order equal changes.
         const uint64_t size = (uint64_t)fmin(round(fabs(size_of(change)) * 1e6), 1e18);
@@ -132,6 +137,11 @@ static const char *unit_of(const struct ps_diff *diff)
 static double tidy(double value)
 {
     return fabs(value) < 0.005 ? 0 : value;
+}
+
+static bool is_nothing(const struct change *change)
+{
+    return tidy(size_of(change)) == 0 && !is_real(change);
 }
 
 static double percent_of(const struct change *change)
@@ -200,7 +210,7 @@ static void write_text_rows(const struct report *report, struct ps_ranking rows,
 {
     const struct ps_table_style *style = &report->diff->options.style;
     const uint64_t top = ps_table_top(style, USUAL_TOP);
-    while (rows.count > 0 && rows.rows[rows.count - 1].count == 0)
+    while (rows.count > 0 && is_nothing(ps_map_value(report->changes, rows.rows[rows.count - 1].id)))
         rows.count--;
     ps_table_gap(report->table);
     if (rows.count == 0)

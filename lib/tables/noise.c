@@ -1,4 +1,4 @@
-// Batch means, and Welch's test with Bonferroni's correction.
+// Batch means, and Welch's test with a weighted Bonferroni correction.
 #include "noise.h"
 
 #include "profstream/alloc.h"
@@ -139,7 +139,7 @@ static double critical_t(double chance_beyond, unsigned freedom)
     return sqrt(freedom) * tan(low);
 }
 
-double ps_noise_margin(struct ps_noise_test *test, struct ps_variance a, struct ps_variance b)
+double ps_noise_margin(struct ps_variance a, struct ps_variance b, double weight)
 {
     const double variance = a.value + b.value;
     if (!isfinite(variance) || variance <= 0)
@@ -147,8 +147,5 @@ double ps_noise_margin(struct ps_noise_test *test, struct ps_variance a, struct 
     const double part = a.value / variance;
     const unsigned freedom =
         (unsigned)fmax(1, 1 / (part * part / a.freedom + (1 - part) * (1 - part) / b.freedom));
-    if (test->critical[freedom] == 0)
-        test->critical[freedom] =
-            critical_t(FALSE_ALARM_RATE / (double)PS_MAX(test->comparisons, 1), freedom);
-    return test->critical[freedom] * sqrt(variance);
+    return critical_t(FALSE_ALARM_RATE * weight, freedom) * sqrt(variance);
 }

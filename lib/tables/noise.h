@@ -47,14 +47,9 @@ struct ps_variance {
 struct ps_variance ps_batches_variance(const struct ps_batches *batches, const struct ps_series *samples,
                                        bool per_frame, bool is_selected);
 
-// A test of many differences at once. Set `comparisons` and zero the rest.
-struct ps_noise_test {
-    uint64_t comparisons;
-    double critical[2 * PS_BATCHES]; // by degrees of freedom, once known
-};
-
-// Returns how far apart two estimates may lie by chance: if nothing changed, about one test in twenty has any
-// difference beyond its margin.
-double ps_noise_margin(struct ps_noise_test *test, struct ps_variance a, struct ps_variance b);
+// Returns how far apart two estimates may lie by chance. Many differences are tested at once, each with a
+// `weight`; where those add up to 1 and nothing changed, at most about one comparison in twenty has any
+// beyond its margin.
+double ps_noise_margin(struct ps_variance a, struct ps_variance b, double weight);
 
 #endif
