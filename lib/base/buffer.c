@@ -50,8 +50,30 @@ void ps_buffer_format(struct ps_buffer *buffer, const char *format, ...)
     va_end(arguments);
 }
 
+// Compilers turn the inner loop, of fixed length and with no early exit, into vector code.
+static bool is_plain_ascii(struct ps_text text)
+{
+    enum { LANES = 16 };
+    uint8_t most[LANES] = {0};
+    if (text.length < LANES)
+        return false;
+    for (size_t at = 0; at < text.length; at += LANES) {
+        const char *block = text.bytes + PS_MIN(at, text.length - LANES);
+        for (size_t i = 0; i < LANES; i++)
+            most[i] = (uint8_t)PS_MAX(most[i], (uint8_t)(block[i] - ' '));
+    }
+    uint8_t strays = 0;
+    for (size_t i = 0; i < LANES; i++)
+        strays |= most[i] >= 0x7f - ' ';
+    return !strays;
+}
+
 void ps_buffer_add_printable(struct ps_buffer *buffer, struct ps_text text)
 {
+    if (is_plain_ascii(text)) {
+        ps_buffer_add(buffer, text);
+        return;
+    }
     char *out = ps_buffer_reserve(buffer, text.length);
     for (size_t i = 0; i < text.length; i++) {
         const uint8_t byte = (uint8_t)text.bytes[i];
