@@ -4,6 +4,7 @@
 #include "profstream/alloc.h"
 #include "profstream/capture.h"
 
+#include <signal.h>
 #include <stdio.h>
 #include <time.h>
 #include <unistd.h>
@@ -62,14 +63,42 @@ void cli_close_input(struct ps_input *input)
     ps_input_close(input);
 }
 
+static void carry_on(int signal_number)
+{
+    (void)signal_number;
+}
+
+// Ctrl-C is how a recording ends, and it reaches the whole pipeline. Whoever reads a recorder's stream must
+// outlast the first, to finish with what was recorded. A second one is obeyed.
+static bool watch_for_recorder(void *context, const struct ps_note *note, struct ps_error *error)
+{
+    (void)context;
+    (void)error;
+    struct sigaction present;
+    if (note->kind == PS_NOTE_CAPTURE && ps_note_value(note, "started_us").bytes &&
+        sigaction(SIGINT, NULL, &present) == 0 && present.sa_handler == SIG_DFL)
+        sigaction(SIGINT,
+                  &(struct sigaction){.sa_handler = carry_on, .sa_flags = (int)(SA_RESETHAND | SA_RESTART)},
+                  NULL);
+    return true;
+}
+
+static bool read_stream(struct cli *cli, struct ps_input *input, enum content content,
+                        const struct ps_sink *sink)
+{
+    const struct ps_sink sinks[] = {{.note = watch_for_recorder, .ignores_words = true}, *sink};
+    struct ps_tee tee = {sinks, PS_COUNT(sinks)};
+    const struct ps_sink watched = ps_tee_sink(&tee);
+    return ps_stream_read(input, content == RAW_STREAM ? PS_STAGE_RAW : PS_STAGE_RESOLVED,
+                          input->size ? sink : &watched, &cli->sample_count, &cli->error);
+}
+
 static bool read_file(struct cli *cli, const char *path, enum content content, const struct ps_sink *sink)
 {
     struct ps_input input;
-    const enum ps_stage stage = content == RAW_STREAM ? PS_STAGE_RAW : PS_STAGE_RESOLVED;
-    const bool ok =
-        cli_open_input(cli, path, &input) &&
-        (content == CAPTURE ? ps_capture_read(&input, sink, &cli->sample_count, &cli->error)
-                            : ps_stream_read(&input, stage, sink, &cli->sample_count, &cli->error));
+    const bool ok = cli_open_input(cli, path, &input) &&
+                    (content == CAPTURE ? ps_capture_read(&input, sink, &cli->sample_count, &cli->error)
+                                        : read_stream(cli, &input, content, sink));
     cli_close_input(&input);
     if (!ok)
         cli_defer_fault(cli);

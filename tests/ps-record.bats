@@ -264,6 +264,22 @@ check_caller() {
     tell hello
 }
 
+@test "Ctrl-C on a whole pipeline still gives its report" {
+    start_puppet
+    mkfifo to-resolve to-tally
+    # The shell starts a job in the background with SIGINT ignored, which env undoes.
+    env --default-signal=INT ps-tally <to-tally >table &
+    local tally=$!
+    env --default-signal=INT ps-resolve <to-resolve >to-tally &
+    local resolve=$!
+    ps-record -p "$target" >to-resolve 2>report &
+    recorder=$!
+    eventually grep -q '^SigCgt:.*[2367abef]$' "/proc/$tally/status"
+    kill -INT "$tally" "$resolve" "$recorder"
+    wait "$tally"
+    grep -q '^Recorded' table
+}
+
 @test "a blocked reader costs whole ticks, but no note, and holds no thread" {
     start_puppet
     tell start spin

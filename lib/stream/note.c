@@ -21,7 +21,7 @@ static const struct {
     [PS_NOTE_FUNCTION] = {"#function", "start end"},
     [PS_NOTE_SPAN] = {"#span", "ticks us frames"},
     [PS_NOTE_RECORDED] = {"#recorded",
-                          "ticks kept dropped threads_seen threads_present held_us longest_hold_us"},
+                          "ticks us kept dropped threads_seen threads_present held_us longest_hold_us"},
 };
 
 static bool read_number(struct ps_text text, uint64_t *value)
