@@ -27,7 +27,7 @@ static DWORD WINAPI visitor(void *unused)
 static void name_thread(HANDLE thread, const wchar_t *name)
 {
     typedef HRESULT WINAPI namer(HANDLE, const wchar_t *);
-    const FARPROC found = GetProcAddress(GetModuleHandleW(L"kernel32"), "SetThreadDescription");
+    FARPROC found = GetProcAddress(GetModuleHandleW(L"kernel32"), "SetThreadDescription");
     ((namer *)(void (*)(void))found)(thread, name);
 }
 

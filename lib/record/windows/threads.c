@@ -119,6 +119,7 @@ static uintptr_t find_stack_end(HANDLE process, struct ps_followed *thread, uint
     if (is_on_stack(thread, sp))
         return thread->stack_base;
     MEMORY_BASIC_INFORMATION region;
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): the address is another process's
     return VirtualQueryEx(process, (const void *)sp, &region, sizeof region)
                ? (uintptr_t)region.BaseAddress + region.RegionSize
                : sp;

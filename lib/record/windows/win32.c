@@ -57,6 +57,7 @@ bool ps_win32_is_wine(void)
 bool ps_win32_read(HANDLE process, uint64_t address, void *bytes, size_t size)
 {
     const uintptr_t place = (uintptr_t)address;
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): the address is another process's
     return place == address && ReadProcessMemory(process, (const void *)place, bytes, size, NULL);
 }
 
