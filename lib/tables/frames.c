@@ -208,14 +208,14 @@ static bool is_often_missed(const struct ps_boundary *boundary)
 char *ps_frames_describe_boundary(const struct ps_frames *frames)
 {
     const struct ps_boundary *boundary = &frames->boundary;
-    return ps_format("frames are coarse: a call of %s that falls between two ticks (%.2f ms) is missed, and "
-                     "joins two frames. Of the %" PRIu64 " seen, %.0f%% lasted for one tick only, so %s",
-                     ps_query_label(boundary->query).bytes, frames->cutter.period_us / 1000, boundary->visits,
-                     ps_percent(boundary->brief_visits, boundary->visits),
-                     is_often_missed(boundary)
-                         ? "many were probably missed; sample faster, or name a longer call"
-                     : boundary->brief_visits > 0 ? "some may have been missed"
-                                                  : "probably none was missed");
+    return ps_format(
+        "frames are coarse: a call of %s that falls between two ticks (%.2f ms) is missed, and "
+        "joins two frames. Of the %" PRIu64 " seen, %.0f%% lasted for one tick only, so %s",
+        ps_query_label(boundary->query).bytes, frames->cutter.period_us / 1000, boundary->visits,
+        ps_percent(boundary->brief_visits, boundary->visits),
+        is_often_missed(boundary)    ? "many were probably missed; sample faster, or name a longer call"
+        : boundary->brief_visits > 0 ? "some may have been missed"
+                                     : "few were missed, unless a late frame cuts that call short");
 }
 
 static bool check_frames_exist(const struct ps_frames *frames, struct ps_error *error)
