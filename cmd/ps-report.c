@@ -4,6 +4,7 @@
 
 #include "profstream/alloc.h"
 #include "profstream/fold.h"
+#include "profstream/relay.h"
 #include "profstream/tally.h"
 #include "profstream/tick.h"
 
@@ -30,9 +31,9 @@ struct options {
     const char *folded_path;
 };
 
-static bool read_captures(struct cli *cli, const struct options *options, struct ps_tee *sinks)
+static bool read_captures(struct cli *cli, const struct options *options, struct ps_sink next)
 {
-    struct ps_resolver *resolver = ps_resolver_create(&options->resolve, ps_tee_sink(sinks), &cli->error);
+    struct ps_resolver *resolver = ps_resolver_create(&options->resolve, next, &cli->error);
     bool ok = resolver && cli_read_captures(cli, ps_resolver_sink(resolver)) &&
               ps_resolver_finish(resolver, &cli->error);
     // Unlike ps-tick we have the whole list, so a function that was never sampled has 0 ticks.
@@ -56,7 +57,10 @@ static bool report(struct cli *cli, const struct options *options, struct ps_out
     struct ps_fold *fold = ps_fold_create(&(struct ps_fold_options){0});
     const struct ps_sink sinks[] = {ps_tally_sink(tally), ps_tick_sink(tick), ps_fold_sink(fold)};
 
-    bool ok = read_captures(cli, options, &(struct ps_tee){sinks, folded ? 3 : 2});
+    struct ps_tee tee = {sinks, folded ? 3 : 2};
+    struct ps_relay *relay = ps_relay_create(ps_tee_sink(&tee), &cli->error);
+    bool ok = relay && read_captures(cli, options, ps_relay_sink(relay));
+    ok = relay && ps_relay_finish(relay, &cli->error) && ok;
     // The file comes first, so that `| head` on the tables cannot cost the user it.
     if (folded)
         ok = ps_output_finish(folded, ok && ps_fold_write(fold, folded, &cli->error), &cli->error);
