@@ -1,6 +1,6 @@
 // Reading the fields of one sample line.
-#ifndef PROFSTREAM_STREAM_FIELDS_H
-#define PROFSTREAM_STREAM_FIELDS_H
+#ifndef PROFSTREAM_FIELDS_H
+#define PROFSTREAM_FIELDS_H
 
 #include "profstream/error.h"
 #include "profstream/limits.h"
@@ -15,6 +15,9 @@ struct ps_word_store {
 // they are passed over. The error names the field and the likely cause.
 bool ps_fields_parse(struct ps_text line, struct ps_word_store *store, struct ps_sample *sample,
                      struct ps_error *error);
+
+// Reads the words of a sample that was parsed without a store.
+bool ps_fields_parse_words(struct ps_word_store *store, struct ps_sample *sample, struct ps_error *error);
 
 // Says whether a sample whose line had no line feed is whole all the same.
 bool ps_fields_are_whole(const struct ps_sample *sample);

@@ -13,6 +13,13 @@
 // The hash that the table uses.
 uint64_t ps_hash(struct ps_text key);
 
+// A hash so wide that two keys never share one by chance, which can therefore stand in for its key.
+struct ps_wide_hash {
+    uint64_t low, high;
+};
+
+struct ps_wide_hash ps_hash_wide(struct ps_text key, uint64_t seed);
+
 struct ps_map;
 
 // Each key gets `value_size` zeroed bytes; 0 makes a plain set. Destroying NULL does nothing, here and in
@@ -29,7 +36,8 @@ uint32_t ps_map_add(struct ps_map *map, struct ps_text key, bool *added);
 // Returns the key's id, or PS_NO_ID.
 uint32_t ps_map_find(const struct ps_map *map, struct ps_text key);
 
-// The key is followed by a NUL, and is not aligned. Key and value stay valid until the next key is added.
+// The key is followed by a NUL, and aligned for a uint64_t. Key and value stay valid until the next key is
+// added.
 struct ps_text ps_map_key(const struct ps_map *map, uint32_t id);
 void *ps_map_value(const struct ps_map *map, uint32_t id);
 

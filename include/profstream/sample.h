@@ -34,10 +34,17 @@ struct ps_sample {
     uint32_t dropped;
     struct ps_text stack; // labels joined by `;`, leaf last; empty while the sample is raw
     struct ps_text extra; // the fields after the tenth, with their leading tab
-    struct ps_text line;  // the line that this was read from; whoever changes a sample empties it
+
+    // Text that is spelled already, where there is any. Whoever changes a field empties what spells it.
+    struct ps_text line;         // all of it
+    struct ps_text spelled_head; // tick, time, frame and tid, each with its tab
+    struct ps_text spelled_words;
 };
 
 // Adds the sample's line, with its line feed.
 void ps_sample_format(const struct ps_sample *sample, struct ps_buffer *buffer);
+
+// Adds its field of words alone.
+void ps_words_format(const struct ps_sample *sample, struct ps_buffer *buffer);
 
 #endif

@@ -97,13 +97,34 @@ uint64_t ps_hash(struct ps_text key)
     return XXH3_64bits(key.bytes, key.length);
 }
 
+struct ps_wide_hash ps_hash_wide(struct ps_text key, uint64_t seed)
+{
+    // XXH3's own seeding costs more than the hash, on long keys.
+    const XXH128_hash_t hash = XXH3_128bits(key.bytes, key.length);
+    return (struct ps_wide_hash){hash.low64 ^ seed, hash.high64 + seed};
+}
+
+// Most keys are a few numbers, which a call to memcmp would take longer to compare than to hash.
+static bool are_equal(struct ps_text a, struct ps_text b)
+{
+    if (a.length != b.length || a.length < 4 || a.length > 16)
+        return ps_text_equal(a, b);
+    uint32_t difference = 0;
+    for (size_t at = 0; at < a.length; at += 4) {
+        uint32_t left, right;
+        memcpy(&left, a.bytes + PS_MIN(at, a.length - 4), 4);
+        memcpy(&right, b.bytes + PS_MIN(at, a.length - 4), 4);
+        difference |= left ^ right;
+    }
+    return difference == 0;
+}
+
 // Returns the slot that holds `key`, or the free one where it belongs.
 static struct slot *probe(const struct ps_map *map, struct ps_text key, uint32_t hash)
 {
     for (size_t at = hash;; at++) {
         struct slot *slot = &map->slots[at & map->slot_mask];
-        if (!slot->place ||
-            (slot->hash == hash && ps_text_equal(key, key_of(map, record_at(map, slot->place)))))
+        if (!slot->place || (slot->hash == hash && are_equal(key, key_of(map, record_at(map, slot->place)))))
             return slot;
     }
 }

@@ -8,6 +8,7 @@
 struct ps_answer {
     struct ps_text stack;
     const uint64_t *words;
+    struct ps_text spelled_words; // or empty
     uint32_t word_count, dropped;
     bool is_broken;
 };
@@ -18,9 +19,9 @@ struct ps_memo *ps_memo_create(void);
 void ps_memo_destroy(struct ps_memo *memo);
 void ps_memo_clear(struct ps_memo *memo);
 
-// Looks for an answer to the sample's words and offsets. `context` is all else that the answer depends on, as
-// a key. The answer is valid until the next call.
-bool ps_memo_find(struct ps_memo *memo, struct ps_text context, const struct ps_sample *sample,
+// Looks for an answer to the sample's words, which need not have been parsed. `context` is a hash of all else
+// that the answer depends on. The answer is valid until the next call.
+bool ps_memo_find(struct ps_memo *memo, uint64_t context, const struct ps_sample *sample,
                   struct ps_answer *answer);
 
 // Offers the answer to the last look-up, which found none.

@@ -5,6 +5,7 @@
 #include "classic.h"
 #include "memo.h"
 #include "profstream/alloc.h"
+#include "profstream/fields.h"
 #include "verdicts.h"
 
 // Past this, notes stop waiting for a first sample.
@@ -22,6 +23,7 @@ struct ps_resolver {
 
     struct ps_memo *memo;
     uint32_t memo_age; // of the verdicts that it rests on
+    struct ps_word_store store;
     struct ps_walk walk;
     uint64_t words[PS_MAX_WORDS];
     struct ps_buffer stack;
@@ -65,21 +67,23 @@ void ps_resolver_destroy(struct ps_resolver *resolver)
     free(resolver);
 }
 
+static const struct ps_routine *root_of(const struct ps_resolver *resolver, uint64_t tid)
+{
+    struct ps_routine *const *root = ps_map_get(resolver->roots, PS_KEY(tid));
+    return root ? *root : NULL;
+}
+
 // A later thread may reuse an id, with another start or none.
 static bool set_root(struct ps_resolver *resolver, const struct ps_note *note, struct ps_routine *root,
                      struct ps_error *error)
 {
     uint64_t tid = 0;
-    if (ps_note_number(note, "tid", &tid) && (root || ps_map_find(resolver->roots, PS_KEY(tid)) != PS_NO_ID))
-        *(struct ps_routine **)ps_map_at(resolver->roots, PS_KEY(tid)) = root;
+    if (!ps_note_number(note, "tid", &tid) || root == root_of(resolver, tid))
+        return true;
+    *(struct ps_routine **)ps_map_at(resolver->roots, PS_KEY(tid)) = root;
+    ps_memo_clear(resolver->memo);
     return ps_map_count(resolver->roots) <= PS_MAX_THREADS ||
            ps_fail(error, "more threads than the limit of %d", PS_MAX_THREADS);
-}
-
-static const struct ps_routine *root_of(const struct ps_resolver *resolver, uint64_t tid)
-{
-    struct ps_routine *const *root = ps_map_get(resolver->roots, PS_KEY(tid));
-    return root ? *root : NULL;
 }
 
 static bool pass_thread(struct ps_resolver *resolver, const struct ps_note *note, struct ps_error *error)
@@ -185,41 +189,40 @@ static bool spell_stack(struct ps_resolver *resolver, const struct ps_leaf *leaf
     return true;
 }
 
-static bool work_out(struct ps_resolver *resolver, const struct ps_sample *raw, const struct ps_leaf *leaf,
+static bool work_out(struct ps_resolver *resolver, struct ps_sample *sample, const struct ps_leaf *leaf,
                      struct ps_answer *answer, struct ps_error *error)
 {
     struct ps_walk *walk = &resolver->walk;
-    if (!ps_verdicts_walk(resolver->verdicts, raw, leaf, walk, error))
+    if (sample->spelled_words.length && !sample->words &&
+        !ps_fields_parse_words(&resolver->store, sample, error))
         return false;
+    if (!ps_verdicts_walk(resolver->verdicts, sample, leaf, walk, error))
+        return false;
+    walk->root = root_of(resolver, sample->tid);
     if (resolver->options->method == PS_METHOD_CHAIN)
         ps_chain_choose(walk, resolver->options->keeps_recursion);
     else
         ps_classic_choose(walk, resolver->options->keeps_recursion);
     if (!spell_stack(resolver, leaf, error))
         return false;
-    *answer = (struct ps_answer){ps_buffer_text(&resolver->stack), resolver->words, walk->caller_count,
-                                 walk->dropped, walk->is_broken};
+    *answer = (struct ps_answer){ps_buffer_text(&resolver->stack), resolver->words,
+                                 .word_count = walk->caller_count, .dropped = walk->dropped,
+                                 .is_broken = walk->is_broken};
     ps_memo_offer(resolver->memo, answer);
     return true;
 }
 
-static bool find_answer(struct ps_resolver *resolver, const struct ps_sample *raw, const struct ps_leaf *leaf,
+static bool find_answer(struct ps_resolver *resolver, struct ps_sample *sample, const struct ps_leaf *leaf,
                         struct ps_answer *answer, struct ps_error *error)
 {
     if (resolver->memo_age != ps_verdicts_age(resolver->verdicts))
         ps_memo_clear(resolver->memo);
     resolver->memo_age = ps_verdicts_age(resolver->verdicts);
-    resolver->walk.root = root_of(resolver, raw->tid);
-    // Of the IP, only its function and its frame matter.
-    const struct ps_stack_frame *frame = &leaf->place.frame;
-    const uint64_t context[] = {
-        leaf->place.routine ? (uintptr_t)leaf->place.routine : (uintptr_t)leaf->outside.label.bytes,
-        (uintptr_t)resolver->walk.root,
-        (uint64_t)frame->size << 32 | (uint64_t)frame->slack << 16 | frame->loose,
-        (raw->flags & PS_FLAG_SCAN_LIMIT) | frame->is_known,
-    };
-    return ps_memo_find(resolver->memo, PS_KEY(context), raw, answer) ||
-           work_out(resolver, raw, leaf, answer, error);
+    // The thread stands for its start function.
+    const uint64_t context =
+        leaf->hash + ((uint64_t)sample->tid << 1 | ((sample->flags & PS_FLAG_SCAN_LIMIT) != 0));
+    return ps_memo_find(resolver->memo, context, sample, answer) ||
+           work_out(resolver, sample, leaf, answer, error);
 }
 
 static bool take_sample(void *context, const struct ps_sample *raw, struct ps_error *error)
@@ -229,16 +232,17 @@ static bool take_sample(void *context, const struct ps_sample *raw, struct ps_er
     if (!resolver->layout.is_settled && !settle(resolver, error))
         return false;
     const struct ps_leaf *leaf = ps_verdicts_leaf(resolver->verdicts, raw, error);
-    if (!leaf || !find_answer(resolver, raw, leaf, &answer, error))
+    struct ps_sample sample = *raw;
+    if (!leaf || !find_answer(resolver, &sample, leaf, &answer, error))
         return false;
 
-    struct ps_sample sample = *raw;
     sample.flags = (raw->flags & ~(PS_FLAG_OUTSIDE | PS_FLAG_BROKEN)) |
                    (leaf->place.routine ? 0 : PS_FLAG_OUTSIDE) | (answer.is_broken ? PS_FLAG_BROKEN : 0) |
                    (leaf->outside.is_wait ? PS_FLAG_WAITING : 0);
     sample.ip = leaf->place.va;
     sample.word_count = answer.word_count;
     sample.words = answer.words;
+    sample.spelled_words = answer.spelled_words;
     sample.offsets = NULL;
     sample.dropped = answer.dropped;
     sample.stack = answer.stack;
@@ -248,7 +252,8 @@ static bool take_sample(void *context, const struct ps_sample *raw, struct ps_er
 
 struct ps_sink ps_resolver_sink(struct ps_resolver *resolver)
 {
-    return (struct ps_sink){.context = resolver, .note = take_note, .sample = take_sample};
+    // Words are parsed only if the memo does not know their text.
+    return (struct ps_sink){resolver, take_note, take_sample, .ignores_words = true};
 }
 
 bool ps_resolver_finish(struct ps_resolver *resolver, struct ps_error *error)

@@ -78,6 +78,10 @@ static const struct ps_leaf *judge_leaf(struct ps_verdicts *verdicts, const stru
         leaf->verdict.outside = ps_outside_leaf(verdicts->outside, sample, error);
     else if (program->graph)
         *place = ps_chain_place(place->routine, place->va);
+    const uint64_t essence[] = {(uintptr_t)place->routine, (uintptr_t)leaf->verdict.outside.label.bytes,
+                                place->frame.size,         place->frame.slack,
+                                place->frame.loose,        place->frame.is_known};
+    leaf->verdict.hash = ps_hash(PS_KEY(essence));
     return &leaf->verdict;
 }
 
@@ -85,7 +89,7 @@ const struct ps_leaf *ps_verdicts_leaf(struct ps_verdicts *verdicts, const struc
                                        struct ps_error *error)
 {
     if (verdicts->layout_version != verdicts->layout->version ||
-        ps_map_count(verdicts->words) + sample->word_count > MAX_RETURNS)
+        ps_map_count(verdicts->words) > MAX_RETURNS - PS_MAX_WORDS)
         forget_all(verdicts);
     const struct leaf *leaf = ps_map_get(verdicts->leaves, PS_KEY(sample->ip));
     const bool is_known =

@@ -6,6 +6,7 @@
 #include "outside.h"
 
 struct ps_leaf {
+    uint64_t hash; // of all about it that a stack depends on: its label and its frame, but not its address
     struct ps_return place;
     struct ps_outside_leaf outside; // if the place has no routine
 };

@@ -2,7 +2,7 @@
 //
 // Each reader takes the start of its field and returns the start of the next, or NULL. None needs the line's
 // end to stop a number: the line feed, or the input's padding, does that.
-#include "fields.h"
+#include "profstream/fields.h"
 
 #include "profstream/digits.h"
 #include "profstream/label.h"
@@ -95,9 +95,11 @@ static const char *take_words(const char *at, const char *end, struct ps_word_st
     sample->word_count = 0;
     sample->words = NULL;
     sample->offsets = NULL;
-    if (is_none(at))
-        return at + 2;
-    return store ? read_words(at, store, sample) : after_tab(memchr(at, '\t', (size_t)(end - at)));
+    const char *next = is_none(at) ? at + 2
+                       : store     ? read_words(at, store, sample)
+                                   : after_tab(memchr(at, '\t', (size_t)(end - at)));
+    sample->spelled_words = ps_text_between(at, next ? next - 1 : at);
+    return sample->spelled_words.length ? next : NULL;
 }
 
 static bool read_stack(const char *at, const char *end, bool raw, struct ps_sample *sample)
@@ -121,6 +123,7 @@ static int read_fields(struct ps_text line, struct ps_word_store *store, struct 
         return 3;
     if (!(at = read_decimal32(at, &sample->tid)))
         return 4;
+    sample->spelled_head = ps_text_between(line.bytes, at);
     if (!(at = read_flags(at, &sample->flags)))
         return 5;
     if (!(at = read_address(at, &sample->ip)))
@@ -197,6 +200,12 @@ bool ps_fields_parse(struct ps_text line, struct ps_word_store *store, struct ps
     sample->line = line;
     const int bad_field = read_fields(line, store, sample);
     return !bad_field || explain(line, bad_field, error);
+}
+
+bool ps_fields_parse_words(struct ps_word_store *store, struct ps_sample *sample, struct ps_error *error)
+{
+    const char *at = sample->spelled_words.bytes;
+    return is_none(at) || read_words(at, store, sample) || explain(sample->line, 8, error);
 }
 
 bool ps_fields_are_whole(const struct ps_sample *sample)

@@ -1,8 +1,8 @@
 // Reading the text stream into a sink.
 #include "profstream/stream.h"
 
-#include "fields.h"
 #include "profstream/alloc.h"
+#include "profstream/fields.h"
 
 struct reader {
     struct ps_input *input;

@@ -59,7 +59,7 @@ static char *put_words(char *out, const struct ps_sample *sample)
     return count ? out - 1 : put_none(out);
 }
 
-static char *put_fields(char *out, const struct ps_sample *sample)
+static char *put_head(char *out, const struct ps_sample *sample)
 {
     out = ps_put_decimal(out, sample->tick);
     *out++ = '\t';
@@ -69,13 +69,19 @@ static char *put_fields(char *out, const struct ps_sample *sample)
     *out++ = '\t';
     out = ps_put_decimal(out, sample->tid);
     *out++ = '\t';
+    return out;
+}
+
+static char *put_fields(char *out, const struct ps_sample *sample)
+{
+    out = sample->spelled_head.length ? put_text(out, sample->spelled_head) : put_head(out, sample);
     out = put_flags(out, sample->flags);
     *out++ = '\t';
     out = ps_put_address(out, sample->ip);
     *out++ = '\t';
     out = put_module(out, sample);
     *out++ = '\t';
-    out = put_words(out, sample);
+    out = sample->spelled_words.length ? put_text(out, sample->spelled_words) : put_words(out, sample);
     *out++ = '\t';
     out = sample->stack.length ? ps_put_decimal(out, sample->dropped) : put_none(out);
     *out++ = '\t';
@@ -89,8 +95,16 @@ void ps_sample_format(const struct ps_sample *sample, struct ps_buffer *buffer)
         ps_buffer_add(buffer, sample->line);
     } else {
         const size_t room = FIXED_FIELDS_ROOM + sample->module.length + sample->word_count * WORD_ROOM +
+                            sample->spelled_head.length + sample->spelled_words.length +
                             sample->stack.length + sample->extra.length;
         ps_buffer_commit(buffer, put_fields(ps_buffer_reserve(buffer, room), sample));
     }
     ps_buffer_add_byte(buffer, '\n');
+}
+
+void ps_words_format(const struct ps_sample *sample, struct ps_buffer *buffer)
+{
+    ps_buffer_commit(
+        buffer,
+        put_words(ps_buffer_reserve(buffer, PS_DIGITS_ROOM + sample->word_count * WORD_ROOM), sample));
 }
