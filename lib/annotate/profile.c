@@ -3,9 +3,10 @@
 
 #include "profstream/alloc.h"
 #include "profstream/label.h"
+#include "profstream/spool.h"
 #include "profstream/stacks.h"
 
-enum { CACHE_BYTES = 12 << 20 };
+enum { CACHE_BYTES = 12 << 20, STACK_BYTES = 8 << 20 };
 
 // A path is a run of steps, innermost first. The leaf's has no site, so that all its addresses share the
 // path.
@@ -23,6 +24,11 @@ struct pair {
     uint32_t first, second;
 };
 
+// A spooled stack is this, and then its path.
+struct kept_stack {
+    uint64_t samples, leaf_site;
+};
+
 struct ps_counting {
     struct ps_map *cache;    // return addresses and stack, to the path's id
     struct ps_map *paths;    // steps, to struct path
@@ -31,6 +37,7 @@ struct ps_counting {
     struct ps_map *pieces;   // those that subjects have already
     struct ps_map *bindings; // the present capture's labels, to subjects
     struct ps_map *modules;  // its modules, to claims; the empty name stands for the first
+    struct ps_spool kept;    // the stacks that have left memory
     struct ps_buffer key;
     const struct ps_site **sorted_sites;
     uint64_t stack_count;
@@ -76,6 +83,7 @@ void ps_profile_free(struct ps_profile *profile)
     for (size_t i = 0; i < PS_COUNT(maps); i++)
         ps_map_destroy(maps[i]);
     ps_buffer_free(&counting->key);
+    ps_spool_free(&counting->kept);
     free(counting->sorted_sites);
     free(counting);
 }
@@ -239,23 +247,40 @@ static void count_path(struct ps_profile *profile, struct ps_text steps, const s
     }
 }
 
-static void count_paths(struct ps_profile *profile)
+static struct pair pair_of(const struct ps_map *map, uint32_t id, uint64_t *samples)
 {
-    const struct ps_map *paths = profile->counting->paths;
-    for (uint32_t id = 0; id < ps_map_count(paths); id++)
-        count_path(profile, ps_map_key(paths, id), ps_map_value(paths, id));
+    struct pair pair;
+    memcpy(&pair, ps_map_key(map, id).bytes, sizeof pair);
+    *samples = *(const uint64_t *)ps_map_value(map, id);
+    return pair;
 }
 
-static void make_room(struct ps_profile *profile)
+static void keep_stacks(struct ps_counting *counting)
+{
+    struct ps_buffer record = {0};
+    for (uint32_t id = 0; id < ps_map_count(counting->stacks); id++) {
+        uint64_t samples = 0;
+        const struct pair stack = pair_of(counting->stacks, id, &samples);
+        const struct kept_stack head = {samples, stack.second};
+        record.length = 0;
+        ps_buffer_add(&record, PS_KEY(head));
+        ps_buffer_add(&record, ps_map_key(counting->paths, stack.first));
+        ps_spool_add(&counting->kept, 0, ps_buffer_text(&record));
+    }
+    ps_buffer_free(&record);
+    ps_map_clear(counting->stacks);
+}
+
+// Counts what the caches hold, and empties them.
+static void settle(struct ps_profile *profile)
 {
     struct ps_counting *counting = profile->counting;
-    if (ps_map_bytes(counting->cache) + (counting->stacks ? 0 : ps_map_bytes(counting->paths)) < CACHE_BYTES)
-        return;
-    ps_map_clear(counting->cache);
     if (counting->stacks)
-        return;
-    count_paths(profile);
+        keep_stacks(counting);
+    for (uint32_t id = 0; id < ps_map_count(counting->paths); id++)
+        count_path(profile, ps_map_key(counting->paths, id), ps_map_value(counting->paths, id));
     ps_map_clear(counting->paths);
+    ps_map_clear(counting->cache);
 }
 
 // Returns PS_NO_ID on failure.
@@ -301,7 +326,8 @@ static uint32_t recall_path(struct ps_profile *profile, const struct ps_sample *
     const uint32_t cached = ps_map_find(counting->cache, ps_buffer_text(&counting->key));
     if (cached != PS_NO_ID)
         return *(const uint32_t *)ps_map_value(counting->cache, cached);
-    make_room(profile);
+    if (ps_map_bytes(counting->cache) + ps_map_bytes(counting->paths) >= CACHE_BYTES)
+        settle(profile);
     const uint32_t id = find_path(profile, sample, error);
     return *(uint32_t *)ps_map_at(counting->cache, ps_buffer_text(&counting->key)) = id;
 }
@@ -318,20 +344,13 @@ bool ps_profile_sample(struct ps_profile *profile, const struct ps_sample *sampl
         stack.second = find_site(profile, path->leaf, sample->ip);
         site_of(profile, stack.second)->heat.self++;
     }
-    if (profile->counting->stacks)
-        ++*(uint64_t *)ps_map_at(profile->counting->stacks, PS_KEY(stack));
+    struct ps_map *stacks = profile->counting->stacks;
+    if (stacks && ++*(uint64_t *)ps_map_at(stacks, PS_KEY(stack)) == 1 && ps_map_bytes(stacks) >= STACK_BYTES)
+        keep_stacks(profile->counting);
     return true;
 }
 
 // Results
-
-static struct pair pair_of(const struct ps_map *map, uint32_t id, uint64_t *samples)
-{
-    struct pair pair;
-    memcpy(&pair, ps_map_key(map, id).bytes, sizeof pair);
-    *samples = *(const uint64_t *)ps_map_value(map, id);
-    return pair;
-}
 
 static void choose_callees(struct ps_profile *profile)
 {
@@ -356,7 +375,7 @@ static int compare_sites(const void *left, const void *right)
 
 void ps_profile_finish(struct ps_profile *profile)
 {
-    count_paths(profile);
+    settle(profile);
     choose_callees(profile);
     const uint32_t count = ps_map_count(profile->sites);
     const struct ps_site **sites = profile->counting->sorted_sites =
@@ -371,16 +390,20 @@ void ps_profile_finish(struct ps_profile *profile)
     }
 }
 
-void ps_profile_visit(const struct ps_profile *profile, ps_site_visitor *visit, void *context)
+bool ps_profile_visit(const struct ps_profile *profile, ps_site_visitor *visit, void *context,
+                      struct ps_error *error)
 {
-    for (uint32_t id = 0; id < ps_map_count(profile->counting->stacks); id++) {
-        uint64_t samples = 0;
-        const struct pair stack = pair_of(profile->counting->stacks, id, &samples);
-        if (stack.second != PS_NO_ID)
-            visit(context, site_of(profile, stack.second), true, (uint64_t)id + 1, samples);
-        struct ps_text steps = ps_map_key(profile->counting->paths, stack.first);
+    struct ps_spool *kept = &profile->counting->kept;
+    ps_spool_rewind(kept);
+    for (struct ps_spooled record; ps_spool_next(kept, &record);) {
+        struct kept_stack stack;
+        memcpy(&stack, record.bytes.bytes, sizeof stack);
+        if (stack.leaf_site != PS_NO_ID)
+            visit(context, site_of(profile, (uint32_t)stack.leaf_site), true, kept->count, stack.samples);
+        struct ps_text steps = {record.bytes.bytes + sizeof stack, record.bytes.length - sizeof stack};
         for (struct step step; next_step(&steps, &step);)
             if (step.site != PS_NO_ID)
-                visit(context, site_of(profile, step.site), false, (uint64_t)id + 1, samples);
+                visit(context, site_of(profile, step.site), false, kept->count, stack.samples);
     }
+    return ps_spool_check(kept, error);
 }

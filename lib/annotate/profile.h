@@ -60,7 +60,7 @@ struct ps_profile {
     struct ps_counting *counting;
 };
 
-// Memory follows the addresses sampled; with `keeps_stacks`, the distinct stacks.
+// Memory follows the addresses sampled. With `keeps_stacks`, many stacks go to a temporary file.
 void ps_profile_start(struct ps_profile *profile, bool keeps_stacks);
 void ps_profile_free(struct ps_profile *profile);
 
@@ -78,6 +78,7 @@ static inline struct ps_subject *ps_profile_subject(const struct ps_profile *pro
 // Delivers each site of each kept stack, innermost first. `stack` numbers the stacks from 1.
 typedef void ps_site_visitor(void *context, const struct ps_site *site, bool is_leaf, uint64_t stack,
                              uint64_t samples);
-void ps_profile_visit(const struct ps_profile *profile, ps_site_visitor *visit, void *context);
+bool ps_profile_visit(const struct ps_profile *profile, ps_site_visitor *visit, void *context,
+                      struct ps_error *error);
 
 #endif

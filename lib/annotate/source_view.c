@@ -259,7 +259,10 @@ static void write_lineless(const struct view *view, struct ps_table *table, cons
 bool ps_sources_write(const struct ps_report *report, struct ps_table *table, struct ps_error *error)
 {
     struct view view = {.report = report, .map = ps_map_create(sizeof(struct total))};
-    ps_profile_visit(&report->profile, count_site, &view);
+    if (!ps_profile_visit(&report->profile, count_site, &view, error)) {
+        ps_map_destroy(view.map);
+        return false;
+    }
     gather_files(&view);
     const bool is_text = ps_table_format_of(table) == PS_TABLE_TEXT;
     if (is_text && view.file_count > 0)

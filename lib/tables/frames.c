@@ -118,7 +118,8 @@ static void end_capture(struct ps_frames *frames)
 
 static bool check_spools(const struct ps_frames *frames, struct ps_error *error)
 {
-    return ps_spool_check(&frames->kept, error) && ps_spool_check(&frames->cutter.frames, error);
+    return ps_spool_check(&frames->kept, error) && ps_spool_check(&frames->slowest, error) &&
+           ps_spool_check(&frames->cutter.frames, error);
 }
 
 static bool take_note(void *context, const struct ps_note *note, struct ps_error *error)
@@ -180,7 +181,7 @@ void ps_frames_destroy(struct ps_frames *frames)
     ps_query_destroy(frames->boundary.query);
     free(frames->ordinary.costs);
     free(frames->slow.costs);
-    free(frames->slowest);
+    ps_spool_free(&frames->slowest);
     free(frames);
 }
 
@@ -190,9 +191,8 @@ bool ps_frames_replay(struct ps_frames *frames, struct ps_frames_visitor visitor
 {
     ps_spool_rewind(&frames->kept);
     ps_spool_rewind(&frames->cutter.frames);
-    for (struct ps_spooled record; ps_spool_next(&frames->cutter.frames, &record);) {
-        struct ps_frame frame;
-        memcpy(&frame, record.bytes.bytes, sizeof frame);
+    for (struct ps_frame frame; ps_spool_next_into(&frames->cutter.frames, &frame, sizeof frame);) {
+        struct ps_spooled record;
         while (frames->kept.count < frame.end && ps_spool_next(&frames->kept, &record))
             visitor.record(visitor.context, &frame, &record);
         visitor.end_frame(visitor.context, &frame);

@@ -2,6 +2,7 @@
 #include "frames_model.h"
 
 #include "profstream/alloc.h"
+#include "profstream/sorter.h"
 
 #include <math.h>
 
@@ -24,7 +25,8 @@ struct inquiry {
 
     struct suspect *suspects; // by label
     uint32_t *seen;
-    size_t seen_count, slow_capacity;
+    size_t seen_count;
+    struct ps_sorter *slow_frames;
 };
 
 static void learn_stack(struct inquiry *inquiry, struct ps_text labels)
@@ -124,9 +126,7 @@ static void list_slow(struct inquiry *inquiry, const struct ps_frame *frame)
     struct ps_frames *frames = inquiry->frames;
     const uint32_t culprit = find_culprit(inquiry, frame);
     const uint64_t there = culprit == PS_NO_ID ? 0 : inquiry->suspects[culprit].samples;
-    frames->slowest =
-        ps_grow(frames->slowest, &inquiry->slow_capacity, frames->slow.count + 1, sizeof *frames->slowest);
-    frames->slowest[frames->slow.count] = (struct ps_slow_frame){
+    const struct ps_slow_frame slow = {
         .number = frame->number,
         .start_us = frame->start_us,
         .us = frame->us,
@@ -137,6 +137,7 @@ static void list_slow(struct inquiry *inquiry, const struct ps_frame *frame)
         .percent = (float)ps_percent(there, frame->samples),
         .is_partial = frame->kind == PS_FRAME_PARTIAL,
     };
+    ps_sorter_add(inquiry->slow_frames, &slow);
     frames->slow_partial += frame->kind == PS_FRAME_PARTIAL;
     while (inquiry->seen_count > 0)
         inquiry->suspects[inquiry->seen[--inquiry->seen_count]] = (struct suspect){0};
@@ -173,16 +174,19 @@ bool ps_frames_blame(struct ps_frames *frames, struct ps_error *error)
                               .last_stack = ps_alloc(labels, sizeof(uint64_t)),
                               .suspects = ps_alloc(labels, sizeof(struct suspect)),
                               .seen = ps_alloc(labels, sizeof(uint32_t))};
+    inquiry.slow_frames = ps_sorter_create(sizeof(struct ps_slow_frame), compare_slow,
+                                           frames->options.draws ? UINT64_MAX : ps_frames_top(frames));
     const struct ps_frames_visitor visitor = {&inquiry, visit_record, end_frame};
     bool ok = ps_frames_replay(frames, visitor, error);
     inquiry.judges_slow = true;
     inquiry.stack_count = 0;
     ok = ok && ps_frames_replay(frames, visitor, error);
-    ps_sort(frames->slowest, frames->slow.count, sizeof *frames->slowest, compare_slow);
+    ps_sorter_finish(inquiry.slow_frames, &frames->slowest);
+    ps_spool_next_into(&frames->slowest, &frames->worst, sizeof frames->worst);
     free(inquiry.places);
     free(inquiry.starts);
     free(inquiry.last_stack);
     free(inquiry.suspects);
     free(inquiry.seen);
-    return ok;
+    return ok && ps_spool_check(&frames->slowest, error);
 }

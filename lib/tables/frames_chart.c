@@ -158,10 +158,11 @@ bool ps_chart_fill(struct ps_chart *chart, struct ps_frames *frames, struct ps_e
     // With under two ticks to a column, their jitter would leave holes.
     const double room = (double)chart->us / PS_MAX(2 * frames->cutter.period_us, 1);
     chart->column_count = (size_t)PS_MAX(PS_MIN(room, PS_CHART_COLUMNS), 1);
-    for (size_t i = 0; i < frames->slow.count; i++) {
-        struct ps_chart_column *column = &chart->columns[column_at(chart, frames->slowest[i].axis_us)];
+    ps_spool_rewind(&frames->slowest);
+    for (struct ps_slow_frame frame; ps_spool_next_into(&frames->slowest, &frame, sizeof frame);) {
+        struct ps_chart_column *column = &chart->columns[column_at(chart, frame.axis_us)];
         if (column->slow_count++ == 0)
-            column->slow = &frames->slowest[i];
+            column->slow = frame;
     }
     struct survey survey = {chart, frames, .votes = ps_map_create(sizeof(uint64_t))};
     survey.lanes = ps_alloc((size_t)ps_overview_thread_count(frames->overview) + 1, sizeof *survey.lanes);

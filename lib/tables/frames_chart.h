@@ -19,8 +19,8 @@ struct ps_chart_lane {
 };
 
 struct ps_chart_column {
-    uint64_t ordinary_us;             // the longest frame that is not slow
-    const struct ps_slow_frame *slow; // the slowest that starts here
+    uint64_t ordinary_us;      // the longest frame that is not slow
+    struct ps_slow_frame slow; // the slowest that starts here, if any does
     uint64_t slow_count;
     bool shows_slow;
 };

@@ -2,9 +2,8 @@
 #ifndef PROFSTREAM_TABLES_FRAMES_CUT_H
 #define PROFSTREAM_TABLES_FRAMES_CUT_H
 
-#include "spool.h"
-
 #include "profstream/map.h"
+#include "profstream/spool.h"
 
 struct ps_frame {
     uint64_t number;

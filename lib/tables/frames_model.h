@@ -70,7 +70,8 @@ struct ps_frames {
     uint64_t percentiles_us[PS_PERCENTILES];
     double threshold_us; // infinite if there is no way to choose one
     struct ps_frame_group ordinary, slow;
-    struct ps_slow_frame *slowest; // all of them, slowest first, unless only selecting
+    struct ps_spool slowest; // each a struct ps_slow_frame, slowest first; as many as are shown or drawn
+    struct ps_slow_frame worst;
     uint64_t slow_partial;
 };
 
@@ -88,7 +89,14 @@ struct ps_frames_visitor {
 // Goes through the frames in order, each after its records.
 bool ps_frames_replay(struct ps_frames *frames, struct ps_frames_visitor visitor, struct ps_error *error);
 
-// Fills `ordinary`, `slow` and `slowest`.
+// How many slow frames the table lists at most.
+static inline uint64_t ps_frames_top(const struct ps_frames *frames)
+{
+    enum { USUAL_FRAMES = 25 };
+    return ps_table_top(&frames->options.style, USUAL_FRAMES);
+}
+
+// Fills `ordinary`, `slow`, `slowest` and `worst`.
 bool ps_frames_blame(struct ps_frames *frames, struct ps_error *error);
 
 // Returns how coarse the frames of a boundary function are, for the caller to free.

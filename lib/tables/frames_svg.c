@@ -93,7 +93,7 @@ static double y_of(const struct canvas *canvas, double us)
 
 static uint64_t worst_us(const struct ps_frames *frames)
 {
-    return frames->slow.count ? frames->slowest[0].us : frames->percentiles_us[PS_P100];
+    return frames->slow.count ? frames->worst.us : frames->percentiles_us[PS_P100];
 }
 
 // Says whether a column has room for several slow frames.
@@ -118,11 +118,11 @@ static void draw_heading(const struct canvas *canvas)
     if (frames->cutter.whole)
         ps_buffer_format(canvas->out, "The median of %" PRIu64 " is %.1f ms. ", frames->cutter.whole,
                          (double)frames->percentiles_us[PS_P50] / 1000);
-    if (frames->slow.count && frames->slowest[0].function != PS_NO_ID) {
+    if (frames->slow.count && frames->worst.function != PS_NO_ID) {
         ps_buffer_format(canvas->out, "The slowest, frame %" PRIu64 ", took %s%.1f ms, in ",
-                         frames->slowest[0].number, frames->slowest[0].is_partial ? "at least " : "",
+                         frames->worst.number, frames->worst.is_partial ? "at least " : "",
                          (double)worst_us(frames) / 1000);
-        add_function(canvas, frames->slowest[0].function, KEY_NAME + LANE_NAME);
+        add_function(canvas, frames->worst.function, KEY_NAME + LANE_NAME);
         ps_buffer_add_byte(canvas->out, '.');
     }
     ps_buffer_add_string(canvas->out, "</text>\n");
@@ -192,7 +192,7 @@ static void draw_ordinary(const struct canvas *canvas)
 static void draw_slow(const struct canvas *canvas, size_t index)
 {
     const struct ps_chart_column *column = &canvas->chart->columns[index];
-    const struct ps_slow_frame *frame = column->slow;
+    const struct ps_slow_frame *frame = &column->slow;
     const double x =
         is_dense(canvas) ? column_x(canvas, index) : LEFT + width_of(canvas, (double)frame->axis_us);
     // A bar that is wider than its frame leaves the ordinary frames of its column in sight.
@@ -328,7 +328,7 @@ static void draw_chart(struct canvas *canvas)
     draw_time_axis(canvas);
     draw_ordinary(canvas);
     for (size_t i = 0; i < chart->column_count; i++)
-        if (chart->columns[i].slow)
+        if (chart->columns[i].slow_count)
             draw_slow(canvas, i);
     for (size_t i = 0; i < chart->lane_count; i++)
         draw_lane(canvas, i);

@@ -7,7 +7,7 @@
 #include <inttypes.h>
 #include <math.h>
 
-enum { USUAL_FRAMES = 25, USUAL_FUNCTIONS = 10, LEAST_EXCESS_US = 5 };
+enum { USUAL_FUNCTIONS = 10, LEAST_EXCESS_US = 5 };
 
 static const struct ps_column time_columns[] = {
     {"mean_ms", "mean"}, {"p50_ms", "median"}, {"p90_ms", "90%"}, {"p95_ms", "95%"},
@@ -106,17 +106,24 @@ static void write_slow_title(const struct ps_frames *frames, struct ps_table *ta
         ps_table_line(table, "No frame took longer than %.2f ms%s.", frames->threshold_us / 1000, why);
 }
 
-static void write_slow_frames(const struct ps_frames *frames, struct ps_table *table)
+static void show_frames(struct ps_frames *frames, uint64_t count, struct ps_table *table,
+                        void (*show)(struct ps_table *, const struct ps_cell *))
 {
-    const uint64_t shown = PS_MIN(frames->slow.count, ps_table_top(&frames->options.style, USUAL_FRAMES));
-    const bool is_text = ps_table_format_of(table) == PS_TABLE_TEXT;
+    struct ps_slow_frame frame;
+    ps_spool_rewind(&frames->slowest);
+    while (frames->slowest.count < count && ps_spool_next_into(&frames->slowest, &frame, sizeof frame))
+        show_frame(frames, &frame, table, show);
+}
+
+static void write_slow_frames(struct ps_frames *frames, struct ps_table *table)
+{
+    const uint64_t shown = PS_MIN(frames->slow.count, ps_frames_top(frames));
     write_slow_title(frames, table);
-    for (size_t i = 0; is_text && i < shown; i++)
-        show_frame(frames, &frames->slowest[i], table, ps_table_fit);
+    if (ps_table_format_of(table) == PS_TABLE_TEXT)
+        show_frames(frames, shown, table, ps_table_fit);
     if (shown)
         ps_table_headings(table, "where the extra time went");
-    for (size_t i = 0; i < shown; i++)
-        show_frame(frames, &frames->slowest[i], table, ps_table_row);
+    show_frames(frames, shown, table, ps_table_row);
     ps_table_left_out(table, frames->slow.count - shown);
 }
 
@@ -193,7 +200,7 @@ static void write_boundary(const struct ps_frames *frames, struct ps_table *tabl
     free(caveat);
 }
 
-static void write_text(const struct ps_frames *frames, struct ps_table *table, const struct ps_error *error)
+static void write_text(struct ps_frames *frames, struct ps_table *table, const struct ps_error *error)
 {
     if (frames->boundary.query)
         write_boundary(frames, table);
@@ -207,7 +214,7 @@ static void write_text(const struct ps_frames *frames, struct ps_table *table, c
         ps_table_line(table, "For what the other threads did meanwhile, add: --select | ps-tick");
 }
 
-static void write_data(const struct ps_frames *frames, struct ps_table *table, const struct ps_error *error)
+static void write_data(struct ps_frames *frames, struct ps_table *table, const struct ps_error *error)
 {
     ps_overview_write(frames->overview, PS_OVERVIEW_SPAN, table, error);
     write_counts(frames, table);
@@ -236,5 +243,5 @@ bool ps_frames_write(struct ps_frames *frames, struct ps_output *output, struct 
         write_data(frames, table, error);
     else if (ps_overview_sample_count(frames->overview) > 0)
         write_text(frames, table, error);
-    return ps_table_finish(table, error);
+    return ps_table_finish(table, error) && ps_spool_check(&frames->slowest, error);
 }

@@ -1,7 +1,7 @@
 // Records that are written once and then read any number of times. Past a few megabytes they move to an
 // unlinked file in TMPDIR. The first failure sticks, and ps_spool_check reports it.
-#ifndef PROFSTREAM_TABLES_SPOOL_H
-#define PROFSTREAM_TABLES_SPOOL_H
+#ifndef PROFSTREAM_SPOOL_H
+#define PROFSTREAM_SPOOL_H
 
 #include "profstream/output.h"
 
@@ -27,6 +27,9 @@ void ps_spool_rewind(struct ps_spool *spool);
 
 // Returns false at the end, or after a failure.
 bool ps_spool_next(struct ps_spool *spool, struct ps_spooled *record);
+
+// The same, for a spool whose records all have `size` bytes, which it copies to `record`.
+bool ps_spool_next_into(struct ps_spool *spool, void *record, size_t size);
 
 bool ps_spool_check(const struct ps_spool *spool, struct ps_error *error);
 

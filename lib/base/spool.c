@@ -1,5 +1,5 @@
 // Keeping records in memory, or in a temporary file.
-#include "spool.h"
+#include "profstream/spool.h"
 
 #include "profstream/alloc.h"
 #include "profstream/map.h"
@@ -30,11 +30,14 @@ static void create_file(struct ps_spool *spool)
 
 static void flush(struct ps_spool *spool)
 {
-    if (!spool->name)
+    const bool is_first = !spool->name;
+    if (is_first)
         create_file(spool);
     struct ps_error reported_by_check;
     ps_output_flush(&spool->file, &reported_by_check);
-    spool->file.buffer.length = 0;
+    // From here on, a far smaller buffer will do.
+    if (is_first)
+        ps_buffer_free(&spool->file.buffer);
 }
 
 void ps_spool_add(struct ps_spool *spool, unsigned kind, struct ps_text bytes)
@@ -67,7 +70,8 @@ static bool read_more(struct ps_spool *spool)
     if (!spool->name || spool->file.failure)
         return false;
     buffer->length -= spool->position;
-    memmove(buffer->bytes, buffer->bytes + spool->position, buffer->length);
+    if (buffer->length > 0)
+        memmove(buffer->bytes, buffer->bytes + spool->position, buffer->length);
     spool->position = 0;
     const ssize_t count =
         read(spool->file.descriptor, ps_buffer_reserve(buffer, PS_OUTPUT_BLOCK_BYTES), PS_OUTPUT_BLOCK_BYTES);
@@ -99,6 +103,15 @@ bool ps_spool_next(struct ps_spool *spool, struct ps_spooled *record)
         (struct ps_spooled){head % (1 << KIND_BITS), {take(spool, head >> KIND_BITS), head >> KIND_BITS}};
     spool->count++;
     return record->bytes.bytes != NULL;
+}
+
+bool ps_spool_next_into(struct ps_spool *spool, void *record, size_t size)
+{
+    struct ps_spooled next;
+    if (!ps_spool_next(spool, &next))
+        return false;
+    memcpy(record, next.bytes.bytes, size);
+    return true;
 }
 
 bool ps_spool_check(const struct ps_spool *spool, struct ps_error *error)
