@@ -45,7 +45,7 @@ bool cli_open_input(struct cli *cli, const char *path, struct ps_input *input)
 {
     if (strcmp(path, "-") == 0 && isatty(STDIN_FILENO))
         cli_misuse(cli, "no input: name a file or pipe one in, as in: %s", cli->about->example);
-    if (!ps_input_open(input, path, &cli->error))
+    if (!ps_input_open_operand(input, path, &cli->error))
         return false;
     struct watch *watch = ps_alloc(1, sizeof *watch);
     *watch = (struct watch){cli, input->size && isatty(STDERR_FILENO), false, now_ms() + PROGRESS_DELAY_MS};

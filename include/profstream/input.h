@@ -25,9 +25,13 @@ struct ps_input {
     size_t start, end, capacity;
 };
 
-// Opens `path`; `-` is standard input. A folder is refused. Closing is safe after a failed open.
+// Opens `path`; `-` is standard input. A folder is refused, as is a FIFO that nobody writes to. Closing is
+// safe after a failed open.
 bool ps_input_open(struct ps_input *input, const char *path, struct ps_error *error);
 void ps_input_close(struct ps_input *input);
+
+// The same, but it waits as long as it takes for the writer of a FIFO, and says so.
+bool ps_input_open_operand(struct ps_input *input, const char *path, struct ps_error *error);
 
 // Opens a copy of `bytes`.
 void ps_input_open_memory(struct ps_input *input, const char *name, struct ps_text bytes);

@@ -2,6 +2,7 @@
 #include "profstream/input.h"
 
 #include "profstream/alloc.h"
+#include "profstream/file.h"
 #include "profstream/limits.h"
 
 #include <errno.h>
@@ -20,11 +21,15 @@ static void start(struct ps_input *input, const char *name, size_t capacity)
     input->bytes = ps_alloc(capacity + PS_INPUT_PADDING, 1);
 }
 
-bool ps_input_open(struct ps_input *input, const char *path, struct ps_error *error)
+static bool open_path(struct ps_input *input, const char *path, enum ps_patience patience,
+                      struct ps_error *error)
 {
     const bool is_stdin = strcmp(path, "-") == 0;
     start(input, is_stdin ? "stdin" : path, BLOCK_BYTES);
-    input->descriptor = is_stdin ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 3) : open(path, O_RDONLY | O_CLOEXEC);
+    input->descriptor =
+        is_stdin ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 3) : ps_file_open(path, O_RDONLY, patience, error);
+    if (input->descriptor < 0 && !is_stdin)
+        return false;
     struct stat status;
     if (input->descriptor < 0 || fstat(input->descriptor, &status) != 0)
         return ps_fail_errno(error, input->name);
@@ -35,6 +40,16 @@ bool ps_input_open(struct ps_input *input, const char *path, struct ps_error *er
     if (position >= 0 && position < status.st_size)
         input->size = (uint64_t)(status.st_size - position);
     return true;
+}
+
+bool ps_input_open(struct ps_input *input, const char *path, struct ps_error *error)
+{
+    return open_path(input, path, PS_GIVE_UP, error);
+}
+
+bool ps_input_open_operand(struct ps_input *input, const char *path, struct ps_error *error)
+{
+    return open_path(input, path, PS_WAIT_ON, error);
 }
 
 void ps_input_open_memory(struct ps_input *input, const char *name, struct ps_text bytes)

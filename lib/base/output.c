@@ -3,6 +3,7 @@
 #include "profstream/output.h"
 
 #include "profstream/alloc.h"
+#include "profstream/file.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -80,9 +81,10 @@ bool ps_output_open_file(struct ps_output *output, const char *path, struct ps_e
     const bool exists = stat(path, &status) == 0;
     const bool to_stdout = strcmp(path, "-") == 0 || (exists && is_standard_output(&status));
     if (to_stdout || (exists && !S_ISREG(status.st_mode))) {
-        const int descriptor = to_stdout ? dup(STDOUT_FILENO) : open(path, O_WRONLY | O_CLOEXEC);
+        const int descriptor =
+            to_stdout ? dup(STDOUT_FILENO) : ps_file_open(path, O_WRONLY, PS_GIVE_UP, error);
         if (descriptor < 0)
-            return ps_fail_errno(error, path);
+            return to_stdout && ps_fail_errno(error, path);
         ps_output_open(output, descriptor, path);
         return true;
     }

@@ -2,6 +2,7 @@
 #include "system.h"
 
 #include "profstream/alloc.h"
+#include "profstream/file.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -37,10 +38,11 @@ struct ps_outlet {
 struct ps_outlet *ps_outlet_open(const char *path, struct ps_error *error)
 {
     const char *name = path ? path : "stdout";
-    const int fd = path ? open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666)
+    const int fd = path ? ps_file_open(path, O_WRONLY | O_CREAT | O_TRUNC, PS_WAIT_ON, error)
                         : fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
     if (fd < 0) {
-        ps_fail_errno(error, name);
+        if (!path)
+            ps_fail_errno(error, name);
         return NULL;
     }
     struct ps_outlet *outlet = ps_alloc(1, sizeof *outlet);
