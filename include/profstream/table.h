@@ -27,7 +27,7 @@ struct ps_column {
 
 // A zeroed cell has no value: `-`, or null in JSON.
 struct ps_cell {
-    enum { PS_CELL_NONE, PS_CELL_COUNT, PS_CELL_REAL, PS_CELL_TRUTH, PS_CELL_TEXT } kind;
+    enum { PS_CELL_NONE, PS_CELL_COUNT, PS_CELL_WIDE, PS_CELL_REAL, PS_CELL_TRUTH, PS_CELL_TEXT } kind;
     uint64_t count;
     double real;
     struct ps_text text;
@@ -36,6 +36,12 @@ struct ps_cell {
 static inline struct ps_cell ps_cell_count(uint64_t count)
 {
     return (struct ps_cell){.kind = PS_CELL_COUNT, .count = count};
+}
+
+// A count that may pass 2^53. JSON has it as a string, since most readers would round a number.
+static inline struct ps_cell ps_cell_wide(uint64_t count)
+{
+    return (struct ps_cell){.kind = PS_CELL_WIDE, .count = count};
 }
 
 static inline struct ps_cell ps_cell_truth(bool truth)
@@ -78,6 +84,9 @@ enum ps_table_format ps_table_format_of(const struct ps_table *table);
 // Takes one cell for each column.
 void ps_table_row(struct ps_table *table, const struct ps_cell *cells);
 
+// The same, but a JSON row stays open for more members, until ps_table_close_object.
+void ps_table_open_row(struct ps_table *table, const struct ps_cell *cells);
+
 // Text alone takes these. Control characters are made harmless.
 
 // Widens the columns to hold `cells`. Call it with the largest values before the first row.
@@ -99,7 +108,7 @@ void ps_table_left_out(struct ps_table *table, uint64_t count);
 struct ps_table *ps_table_aside(struct ps_table *table, const struct ps_column *columns, size_t column_count);
 void ps_table_end_aside(struct ps_table *aside);
 
-// JSON alone takes these, before the first row: they fill "overview". In a list, `key` is NULL.
+// JSON alone takes these, to fill an open row or, before the first row, "overview". In a list, `key` is NULL.
 
 void ps_table_member(struct ps_table *table, const char *key, struct ps_cell value);
 void ps_table_open_list(struct ps_table *table, const char *key);

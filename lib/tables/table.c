@@ -73,7 +73,7 @@ static bool is_json(const struct ps_table *table)
 
 static void add_cell(struct ps_buffer *buffer, struct ps_cell cell)
 {
-    if (cell.kind == PS_CELL_COUNT)
+    if (cell.kind == PS_CELL_COUNT || cell.kind == PS_CELL_WIDE)
         ps_buffer_add_decimal(buffer, cell.count);
     else if (cell.kind == PS_CELL_TRUTH)
         ps_buffer_add_string(buffer, cell.count ? "true" : "false");
@@ -237,6 +237,8 @@ void ps_table_member(struct ps_table *table, const char *key, struct ps_cell val
     start_value(table, key);
     if (value.kind == PS_CELL_TEXT)
         ps_json_add_string(table->out, spell(table, value));
+    else if (value.kind == PS_CELL_WIDE)
+        ps_buffer_format(table->out, "\"%" PRIu64 "\"", value.count);
     else if (value.kind == PS_CELL_NONE)
         ps_buffer_add_string(table->out, "null");
     else
@@ -281,7 +283,7 @@ void ps_table_close_object(struct ps_table *table)
     close_value(table, "}");
 }
 
-static void write_json_row(struct ps_table *table, const struct ps_cell *cells)
+static void open_json_row(struct ps_table *table, const struct ps_cell *cells)
 {
     ps_buffer_add_string(table->out, table->page->has_rows ? ",\n  {" : "},\n \"rows\": [\n  {");
     table->page->has_rows = true;
@@ -289,19 +291,24 @@ static void write_json_row(struct ps_table *table, const struct ps_cell *cells)
     for (size_t i = 0; i < table->column_count; i++)
         if (table->columns[i].name)
             ps_table_member(table, table->columns[i].name, cells[i]);
-    ps_table_close_object(table);
 }
 
 // Every format
 
-void ps_table_row(struct ps_table *table, const struct ps_cell *cells)
+void ps_table_open_row(struct ps_table *table, const struct ps_cell *cells)
 {
     if (is_text(table))
         write_text_row(table, cells);
     else if (is_json(table))
-        write_json_row(table, cells);
+        open_json_row(table, cells);
     else
         write_tsv_row(table, cells);
+}
+
+void ps_table_row(struct ps_table *table, const struct ps_cell *cells)
+{
+    ps_table_open_row(table, cells);
+    ps_table_close_object(table);
 }
 
 static struct ps_table *create(struct page *page, const struct ps_column *columns, size_t column_count)
