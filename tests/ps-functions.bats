@@ -15,6 +15,15 @@ gives() {
     echo '401000 20 f' | gives '401000 20 f'
 }
 
+@test "a name does not make its list pass for another format" {
+    local row
+    for row in 'Move(Actor*, Location, int)' 'f(int, Function name, Start, int)' 'T max<T>(T, T)'; do
+        printf '401000 10 %s\n402000 10 g\n' "$row" | gives "401000 10 $row|402000 10 g"
+        printf '00401000 T %s\n' "$row" | gives "401000 0 $row"
+    done
+    printf 'Location\t.text\t00401000\t00000010\n' | gives '401000 10 Location'
+}
+
 @test "Ghidra's CSV has decimal sizes, its own escapes and columns in any order" {
     gives $'20 7 a<b,"c">|4011e0 3fb ends\\' <<'EOF'
 "Location","Name","Function Size"

@@ -52,6 +52,20 @@ static bool fail_unknown(const struct ps_input *input, struct ps_error *error)
                           input->name);
 }
 
+// A row is no header, though its name may read like one, as does Move(Actor *, Location, int).
+static void add_votes(struct ps_reader *reader, struct ps_row *scratch, struct ps_text line, uint64_t *sums)
+{
+    enum ps_vote votes[PS_COUNT(formats)];
+    bool is_row = false;
+    for (size_t i = 0; i < PS_COUNT(formats); i++) {
+        const struct ps_text content = content_of(formats[i], scratch, line);
+        votes[i] = content.length > 0 ? formats[i]->vote(&reader->row, content) : PS_VOTE_NONE;
+        is_row |= votes[i] != PS_VOTE_NONE && votes[i] != PS_VOTE_HEADER;
+    }
+    for (size_t i = 0; i < PS_COUNT(formats); i++)
+        sums[i] += is_row && votes[i] == PS_VOTE_HEADER ? PS_VOTE_NONE : votes[i];
+}
+
 // Looks at the head of the input, and consumes none. `*format` stays NULL for a JSON export.
 static bool recognise(struct ps_reader *reader, struct ps_row *scratch, const struct ps_list_format **format)
 {
@@ -63,9 +77,9 @@ static bool recognise(struct ps_reader *reader, struct ps_row *scratch, const st
     for (struct ps_text line; most < PS_VOTE_HEADER && head.offset < HEAD_BYTES && !is_json &&
                               (ok = ps_input_line(&head, &line, reader->error)) && line.bytes;) {
         is_json = most == 0 && ps_text_starts(ps_text_trim(line), "{") && ps_text_find(line, "\":");
-        for (size_t i = 0; !is_json && i < PS_COUNT(formats); i++) {
-            const struct ps_text content = content_of(formats[i], scratch, line);
-            votes[i] += content.length > 0 ? formats[i]->vote(&reader->row, content) : PS_VOTE_NONE;
+        if (!is_json)
+            add_votes(reader, scratch, line, votes);
+        for (size_t i = 0; i < PS_COUNT(formats); i++) {
             if (votes[i] > most) {
                 most = votes[i];
                 *format = formats[i];
