@@ -18,7 +18,7 @@ int32_t ps_link_to_outside(const struct ps_walk *walk, uint32_t place)
         best = PS_WEIGHT_POINTER_OUTSIDE + (site->call.is_direct ? PS_WEIGHT_AFTER_JUMP : 0);
     for (uint32_t i = 0; i < reach->import_count; i++) {
         const struct ps_foreign *import = &site->routine->program->imports[reach->imports[i]];
-        const int32_t weight = ps_foreign_weight(import, walk->foreign_leaf);
+        const int32_t weight = ps_foreign_weight(import, &walk->outside->foreign);
         best = PS_MAX(best, weight);
     }
     const int32_t passed = (int32_t)walk->steps[place - 1].distinct_words * PS_WEIGHT_WORD_OUTSIDE;

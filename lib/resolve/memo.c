@@ -1,34 +1,41 @@
 // The memo of answers. It is kept small, since its speed is that of the processor's cache: a sample is known
-// by a 128-bit hash alone, samples share their answers, and one is kept only when it comes a second time.
+// by a wide hash alone, samples share their answers, and one is kept only when it comes a second time.
 #include "memo.h"
 
 #include "profstream/alloc.h"
 #include "profstream/map.h"
 
-enum { FULL_BYTES = 8 << 20, SEEN_SLOTS = 1 << 15 };
+enum { FULL_BYTES = 8 << 20, BUCKET_COUNT = 1 << 14, WAYS = 4, CACHE_LINE_BYTES = 64 };
 
 struct entry {
-    uint32_t chain; // its id in `chains`
-    uint16_t dropped;
-    bool is_broken;
+    uint64_t key;
+    uint32_t chain; // one more than its id in `chains`; 0 for a sample that came only once
+    uint16_t more_key, dropped;
 };
 
-// A chain's key is its words, then their spelling, then its stack.
+// A chain's key is its words, then their spelling, then its stack, then a byte that says whether it is
+// broken.
 struct chain {
     uint32_t word_count, spelled_length;
 };
 
 struct ps_memo {
-    struct ps_map *entries, *chains;
-    struct ps_wide_hash key; // of the last look-up
+    struct entry *entries; // in buckets of one cache line each, within `room`
+    struct ps_map *chains;
+    uint64_t salt;
     struct ps_buffer scratch;
-    uint16_t seen[SEEN_SLOTS]; // more bits of the last key that fell in each slot
+
+    // Of the last look-up.
+    struct ps_wide_hash key;
+    struct entry *bucket, *found;
+
+    char room[(BUCKET_COUNT + 1) * CACHE_LINE_BYTES];
 };
 
 struct ps_memo *ps_memo_create(void)
 {
     struct ps_memo *memo = ps_alloc(1, sizeof *memo);
-    memo->entries = ps_map_create(sizeof(struct entry));
+    memo->entries = (void *)(memo->room + -(uintptr_t)memo->room % CACHE_LINE_BYTES);
     memo->chains = ps_map_create(sizeof(struct chain));
     return memo;
 }
@@ -37,15 +44,15 @@ void ps_memo_destroy(struct ps_memo *memo)
 {
     if (!memo)
         return;
-    ps_map_destroy(memo->entries);
     ps_map_destroy(memo->chains);
     ps_buffer_free(&memo->scratch);
     free(memo);
 }
 
+// Entries of an earlier age no longer match, which spares wiping them.
 void ps_memo_clear(struct ps_memo *memo)
 {
-    ps_map_clear(memo->entries);
+    memo->salt = ps_hash(PS_KEY(memo->salt));
     ps_map_clear(memo->chains);
 }
 
@@ -63,22 +70,36 @@ static struct ps_wide_hash key_of(uint64_t context, const struct ps_sample *samp
     return ps_hash_wide(bytes_of(sample->words, sample->word_count, sizeof *sample->words), ~context);
 }
 
-bool ps_memo_find(struct ps_memo *memo, uint64_t context, const struct ps_sample *sample,
-                  struct ps_answer *answer)
+static struct ps_answer answer_of(const struct ps_memo *memo, const struct entry *entry)
 {
-    memo->key = key_of(context, sample);
-    const struct entry *entry = ps_map_get(memo->entries, PS_KEY(memo->key));
-    if (!entry)
+    const struct chain *chain = ps_map_value(memo->chains, entry->chain - 1);
+    const struct ps_text key = ps_map_key(memo->chains, entry->chain - 1);
+    const char *spelled = key.bytes + chain->word_count * sizeof(uint64_t),
+               *last = key.bytes + key.length - 1;
+    return (struct ps_answer){ps_text_between(spelled + chain->spelled_length, last),
+                              (const void *)key.bytes,
+                              {spelled, chain->spelled_length},
+                              chain->word_count,
+                              entry->dropped,
+                              *last != 0};
+}
+
+void ps_memo_begin(struct ps_memo *memo, const struct ps_sample *sample)
+{
+    memo->key = key_of((uint64_t)sample->tid << 1 | ((sample->flags & PS_FLAG_SCAN_LIMIT) != 0), sample);
+    memo->bucket = memo->entries + memo->key.high % BUCKET_COUNT * WAYS;
+    __builtin_prefetch(memo->bucket);
+}
+
+bool ps_memo_find(struct ps_memo *memo, uint64_t context, struct ps_answer *answer)
+{
+    memo->key.low ^= context + memo->salt;
+    memo->found = NULL;
+    for (struct entry *entry = memo->bucket; entry < memo->bucket + WAYS; entry++)
+        memo->found = entry->key == memo->key.low ? entry : memo->found;
+    if (!memo->found || !memo->found->chain || memo->found->more_key != memo->key.high >> 48)
         return false;
-    const struct chain *chain = ps_map_value(memo->chains, entry->chain);
-    const struct ps_text key = ps_map_key(memo->chains, entry->chain);
-    const char *spelled = key.bytes + chain->word_count * sizeof *answer->words;
-    *answer = (struct ps_answer){ps_text_between(spelled + chain->spelled_length, key.bytes + key.length),
-                                 (const void *)key.bytes,
-                                 {spelled, chain->spelled_length},
-                                 chain->word_count,
-                                 entry->dropped,
-                                 entry->is_broken};
+    *answer = answer_of(memo, memo->found);
     return true;
 }
 
@@ -91,20 +112,29 @@ static uint32_t add_chain(struct ps_memo *memo, const struct ps_answer *answer)
     ps_words_format(&(struct ps_sample){.word_count = answer->word_count, .words = answer->words}, key);
     const struct chain chain = {answer->word_count, (uint32_t)(key->length - spelled_at)};
     ps_buffer_add(key, answer->stack);
+    ps_buffer_add_byte(key, (char)answer->is_broken);
     const uint32_t id = ps_map_add(memo->chains, ps_buffer_text(key), NULL);
     *(struct chain *)ps_map_value(memo->chains, id) = chain;
     return id;
 }
 
+// A sample that came once gives way first. Otherwise chance decides.
+static struct entry *make_way(const struct ps_memo *memo)
+{
+    const size_t first = memo->key.low % WAYS;
+    for (size_t i = 0; i < WAYS; i++)
+        if (!memo->bucket[(first + i) % WAYS].chain)
+            return &memo->bucket[(first + i) % WAYS];
+    return &memo->bucket[first];
+}
+
 void ps_memo_offer(struct ps_memo *memo, const struct ps_answer *answer)
 {
-    uint16_t *seen = &memo->seen[memo->key.low % SEEN_SLOTS];
-    const bool recurs = *seen == (uint16_t)memo->key.high;
-    *seen = (uint16_t)memo->key.high;
-    if (!recurs)
-        return;
-    if (ps_map_bytes(memo->entries) + ps_map_bytes(memo->chains) > FULL_BYTES)
+    if (!memo->found)
+        *make_way(memo) = (struct entry){.key = memo->key.low};
+    else if (ps_map_bytes(memo->chains) > FULL_BYTES)
         ps_memo_clear(memo);
-    const struct entry entry = {add_chain(memo, answer), (uint16_t)answer->dropped, answer->is_broken};
-    *(struct entry *)ps_map_at(memo->entries, PS_KEY(memo->key)) = entry;
+    else
+        *memo->found = (struct entry){memo->key.low, add_chain(memo, answer) + 1,
+                                      (uint16_t)(memo->key.high >> 48), (uint16_t)answer->dropped};
 }

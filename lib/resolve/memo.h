@@ -19,10 +19,12 @@ struct ps_memo *ps_memo_create(void);
 void ps_memo_destroy(struct ps_memo *memo);
 void ps_memo_clear(struct ps_memo *memo);
 
-// Looks for an answer to the sample's words, which need not have been parsed. `context` is a hash of all else
-// that the answer depends on. The answer is valid until the next call.
-bool ps_memo_find(struct ps_memo *memo, uint64_t context, const struct ps_sample *sample,
-                  struct ps_answer *answer);
+// Begins a look-up of the sample's thread, scan limit and words, which need not have been parsed. The memory
+// that it needs is fetched while the caller does something else.
+void ps_memo_begin(struct ps_memo *memo, const struct ps_sample *sample);
+
+// Ends it, given a hash of all else that the answer depends on. The answer is valid until the next call.
+bool ps_memo_find(struct ps_memo *memo, uint64_t context, struct ps_answer *answer);
 
 // Offers the answer to the last look-up, which found none.
 void ps_memo_offer(struct ps_memo *memo, const struct ps_answer *answer);

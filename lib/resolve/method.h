@@ -2,7 +2,7 @@
 #ifndef PROFSTREAM_RESOLVE_METHOD_H
 #define PROFSTREAM_RESOLVE_METHOD_H
 
-#include "program.h"
+#include "outside.h"
 
 // A word that could be a return address, with what the method needs to know of the call before it.
 // The IP is described as one too, without a call.
@@ -48,7 +48,7 @@ struct ps_walk {
     const struct ps_return *places[PS_MAX_PLACES];
     uint32_t offsets[PS_MAX_PLACES]; // above the stack pointer, or PS_NO_OFFSET
     uint32_t place_count;
-    const struct ps_foreign *foreign_leaf; // if the IP is outside the program
+    const struct ps_outside_leaf *outside; // if the IP is outside the program
     const struct ps_routine *root;         // the thread's start function, or NULL
     bool is_cut_short;                     // the scan stopped at its limit
 

@@ -172,7 +172,7 @@ static bool add_label(struct ps_resolver *resolver, struct ps_routine *routine, 
                    PS_MAX_LINE_BYTES >> 20);
 }
 
-static bool spell_stack(struct ps_resolver *resolver, const struct ps_leaf *leaf, struct ps_error *error)
+static bool spell_stack(struct ps_resolver *resolver, struct ps_error *error)
 {
     const struct ps_walk *walk = &resolver->walk;
     resolver->stack.length = 0;
@@ -183,27 +183,27 @@ static bool spell_stack(struct ps_resolver *resolver, const struct ps_leaf *leaf
             return false;
         ps_buffer_add_byte(&resolver->stack, ';');
     }
-    if (leaf->place.routine)
-        return add_label(resolver, leaf->place.routine, error);
-    ps_buffer_add(&resolver->stack, leaf->outside.label);
+    if (walk->places[0]->routine)
+        return add_label(resolver, walk->places[0]->routine, error);
+    ps_buffer_add(&resolver->stack, walk->outside->label);
     return true;
 }
 
-static bool work_out(struct ps_resolver *resolver, struct ps_sample *sample, const struct ps_leaf *leaf,
-                     struct ps_answer *answer, struct ps_error *error)
+static bool work_out(struct ps_resolver *resolver, struct ps_sample *sample, struct ps_answer *answer,
+                     struct ps_error *error)
 {
     struct ps_walk *walk = &resolver->walk;
     if (sample->spelled_words.length && !sample->words &&
         !ps_fields_parse_words(&resolver->store, sample, error))
         return false;
-    if (!ps_verdicts_walk(resolver->verdicts, sample, leaf, walk, error))
+    if (!ps_verdicts_walk(resolver->verdicts, sample, walk, error))
         return false;
     walk->root = root_of(resolver, sample->tid);
     if (resolver->options->method == PS_METHOD_CHAIN)
         ps_chain_choose(walk, resolver->options->keeps_recursion);
     else
         ps_classic_choose(walk, resolver->options->keeps_recursion);
-    if (!spell_stack(resolver, leaf, error))
+    if (!spell_stack(resolver, error))
         return false;
     *answer = (struct ps_answer){ps_buffer_text(&resolver->stack), resolver->words,
                                  .word_count = walk->caller_count, .dropped = walk->dropped,
@@ -218,11 +218,7 @@ static bool find_answer(struct ps_resolver *resolver, struct ps_sample *sample, 
     if (resolver->memo_age != ps_verdicts_age(resolver->verdicts))
         ps_memo_clear(resolver->memo);
     resolver->memo_age = ps_verdicts_age(resolver->verdicts);
-    // The thread stands for its start function.
-    const uint64_t context =
-        leaf->hash + ((uint64_t)sample->tid << 1 | ((sample->flags & PS_FLAG_SCAN_LIMIT) != 0));
-    return ps_memo_find(resolver->memo, context, sample, answer) ||
-           work_out(resolver, sample, leaf, answer, error);
+    return ps_memo_find(resolver->memo, leaf->hash, answer) || work_out(resolver, sample, answer, error);
 }
 
 static bool take_sample(void *context, const struct ps_sample *raw, struct ps_error *error)
@@ -231,15 +227,15 @@ static bool take_sample(void *context, const struct ps_sample *raw, struct ps_er
     struct ps_answer answer;
     if (!resolver->layout.is_settled && !settle(resolver, error))
         return false;
+    ps_memo_begin(resolver->memo, raw);
     const struct ps_leaf *leaf = ps_verdicts_leaf(resolver->verdicts, raw, error);
     struct ps_sample sample = *raw;
     if (!leaf || !find_answer(resolver, &sample, leaf, &answer, error))
         return false;
 
-    sample.flags = (raw->flags & ~(PS_FLAG_OUTSIDE | PS_FLAG_BROKEN)) |
-                   (leaf->place.routine ? 0 : PS_FLAG_OUTSIDE) | (answer.is_broken ? PS_FLAG_BROKEN : 0) |
-                   (leaf->outside.is_wait ? PS_FLAG_WAITING : 0);
-    sample.ip = leaf->place.va;
+    sample.flags = (raw->flags & ~(PS_FLAG_OUTSIDE | PS_FLAG_BROKEN)) | leaf->flags |
+                   (answer.is_broken ? PS_FLAG_BROKEN : 0);
+    sample.ip = leaf->va;
     sample.word_count = answer.word_count;
     sample.words = answer.words;
     sample.spelled_words = answer.spelled_words;

@@ -5,10 +5,11 @@
 #include "method.h"
 #include "outside.h"
 
+// What every sample needs to know of its IP, small enough for one cache line with its key.
 struct ps_leaf {
-    uint64_t hash; // of all about it that a stack depends on: its label and its frame, but not its address
-    struct ps_return place;
-    struct ps_outside_leaf outside; // if the place has no routine
+    uint64_t va;    // as a resolved line has it
+    uint64_t flags; // outside and waiting
+    uint64_t hash;  // of all about it that a stack depends on: its label and its frame, but not its address
 };
 
 struct ps_verdicts;
@@ -22,8 +23,8 @@ const struct ps_leaf *ps_verdicts_leaf(struct ps_verdicts *verdicts, const struc
                                        struct ps_error *error);
 
 // Starts the walk of that sample: fills in its places. Fails if an image cannot be read.
-bool ps_verdicts_walk(struct ps_verdicts *verdicts, const struct ps_sample *sample,
-                      const struct ps_leaf *leaf, struct ps_walk *walk, struct ps_error *error);
+bool ps_verdicts_walk(struct ps_verdicts *verdicts, const struct ps_sample *sample, struct ps_walk *walk,
+                      struct ps_error *error);
 
 // Changes whenever the verdicts are forgotten, and with them the meaning of a leaf's label.
 uint32_t ps_verdicts_age(const struct ps_verdicts *verdicts);
