@@ -65,6 +65,14 @@ static inline uint64_t ps_cursor_u64(struct ps_cursor *cursor)
     return low | (uint64_t)ps_cursor_u32(cursor) << 32;
 }
 
+// Reads `count` of them with one check, or none.
+static inline void ps_cursor_u32s(struct ps_cursor *cursor, uint64_t *restrict values, size_t count)
+{
+    const uint8_t *at = ps_cursor_take(cursor, (uint64_t)count * 4);
+    for (size_t i = 0; at && i < count; i++)
+        values[i] = ps_cursor_u32(&(struct ps_cursor){.bytes = at + 4 * i, .size = 4});
+}
+
 // Reads a pointer of a 32- or 64-bit program.
 static inline uint64_t ps_cursor_word(struct ps_cursor *cursor, uint32_t bits)
 {

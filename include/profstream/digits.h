@@ -30,6 +30,10 @@ int ps_hex_digit(char byte);
 
 #else
 
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
+
 #define PS_EACH_BYTE(byte) (UINT64_C(0x0101010101010101) * (byte))
 
 // Spreads a value under 10^8 into one decimal digit a byte, the most significant first in memory.
@@ -40,19 +44,6 @@ static inline uint64_t ps_spread_decimal(uint64_t value)
     lanes = high | (lanes - high * 100) << 16;
     high = (lanes * 103 >> 10) & UINT64_C(0x000f000f000f000f);
     return high | (lanes - high * 10) << 8;
-}
-
-static inline uint64_t ps_spread_hex(uint32_t value)
-{
-    uint64_t lanes = value;
-    lanes = (lanes | lanes << 16) & UINT64_C(0x0000ffff0000ffff);
-    lanes = (lanes | lanes << 8) & UINT64_C(0x00ff00ff00ff00ff);
-    return __builtin_bswap64((lanes | lanes << 4) & PS_EACH_BYTE(0x0f));
-}
-
-static inline uint64_t ps_hex_letters(uint64_t digits)
-{
-    return digits + ((digits + PS_EACH_BYTE(6)) >> 4 & PS_EACH_BYTE(1)) * ('a' - '0' - 10);
 }
 
 static inline char *ps_put_spread(char *out, uint64_t digits)
@@ -79,17 +70,33 @@ static inline char *ps_put_decimal(char *out, uint64_t value)
     return ps_put_spread(out, ps_spread_decimal(value % group));
 }
 
+#ifdef __SSE2__
 static inline char *ps_put_hex8(char *out, uint32_t value)
 {
-    return ps_put_spread(out, ps_hex_letters(ps_spread_hex(value)));
+    const __m128i bytes = _mm_cvtsi32_si128((int)__builtin_bswap32(value));
+    const __m128i digits =
+        _mm_and_si128(_mm_unpacklo_epi8(_mm_srli_epi16(bytes, 4), bytes), _mm_set1_epi8(0x0f));
+    const __m128i letters =
+        _mm_and_si128(_mm_cmpgt_epi8(digits, _mm_set1_epi8(9)), _mm_set1_epi8('a' - '0' - 10));
+    const __m128i text = _mm_or_si128(digits, _mm_set1_epi8('0'));
+    _mm_storel_epi64((void *)out, _mm_adds_epu8(text, letters));
+    return out + 8;
+}
+#else
+#define ps_put_hex8 ps_put_hex8_scalar
+#endif
+
+static inline char *ps_put_hex32(char *out, uint32_t value)
+{
+    const int zeros = __builtin_clz(value | 1) / 4;
+    return ps_put_hex8(out, value << 4 * zeros) - zeros;
 }
 
 static inline char *ps_put_hex(char *out, uint64_t value)
 {
     if (value >> 32 == 0)
-        return ps_put_spread_trimmed(out, ps_hex_letters(ps_spread_hex((uint32_t)value)));
-    out = ps_put_spread_trimmed(out, ps_hex_letters(ps_spread_hex((uint32_t)(value >> 32))));
-    return ps_put_hex8(out, (uint32_t)value);
+        return ps_put_hex32(out, (uint32_t)value);
+    return ps_put_hex8(ps_put_hex32(out, (uint32_t)(value >> 32)), (uint32_t)value);
 }
 
 // Sets the top bit of each byte of `bytes` that lies from `low` to `high`, both ASCII.

@@ -9,7 +9,7 @@
 
 #include <inttypes.h>
 
-enum { RECORD_HEAD_BYTES = 28, FLAG_SCAN_LIMIT = 1, FLAG_EXITED = 2 };
+enum { RECORD_HEAD_BYTES = 28, FLAG_SCAN_LIMIT = 1, FLAG_EXITED = 2, RECENT_TIDS = 251 };
 
 struct record {
     uint64_t clock;
@@ -29,7 +29,8 @@ struct reader {
     struct ps_input *input;
     const struct ps_sink *sink;
     struct ps_capture_header header;
-    struct ps_map *exited; // by the id of each listed thread: whether its exit was noted
+    struct ps_map *exited;             // by the id of each listed thread: whether its exit was noted
+    uint64_t recent_tids[RECENT_TIDS]; // one more than ids found there, which spares most records the look-up
     struct timeline timeline;
     uint64_t sample_count;
     uint64_t words[PS_MAX_WORDS];
@@ -56,8 +57,9 @@ static void advance(struct timeline *timeline, const struct record *record)
     ps_frame_counter_read(&timeline->frames, record->frame);
 }
 
-static bool send_exit(struct reader *reader, uint32_t tid, bool *noted, struct ps_error *error)
+static bool send_exit(struct reader *reader, uint32_t tid, struct ps_error *error)
 {
+    bool *noted = ps_map_get(reader->exited, PS_KEY(tid));
     if (*noted)
         return true;
     *noted = true;
@@ -84,8 +86,7 @@ static bool send_sample(struct reader *reader, const struct record *record, stru
         .word_count = record->word_count,
         .words = reader->words,
     };
-    for (size_t i = 0; i < sample.word_count; i++)
-        reader->words[i] = ps_cursor_u32(&words);
+    ps_cursor_u32s(&words, reader->words, sample.word_count);
     ps_modules_locate(reader->header.modules, &sample);
     if (!ps_sink_sample(reader->sink, &sample, error))
         return false;
@@ -115,14 +116,21 @@ static struct record parse_record(struct ps_cursor cursor)
     return record;
 }
 
+static bool is_listed(struct reader *reader, uint32_t tid)
+{
+    uint64_t *recent = &reader->recent_tids[tid % RECENT_TIDS];
+    if (*recent != (uint64_t)tid + 1 && ps_map_get(reader->exited, PS_KEY(tid)))
+        *recent = (uint64_t)tid + 1;
+    return *recent == (uint64_t)tid + 1;
+}
+
 static bool read_record(struct reader *reader, struct ps_error *error)
 {
     struct ps_input *input = reader->input;
     if (!buffer_record(input, RECORD_HEAD_BYTES, error))
         return false;
     const struct record record = parse_record(ps_cursor_of(ps_input_bytes(input).bytes, RECORD_HEAD_BYTES));
-    const uint32_t thread = ps_map_find(reader->exited, PS_KEY(record.tid));
-    if (thread == PS_NO_ID)
+    if (!is_listed(reader, record.tid))
         return ps_fail(error,
                        "this record is of thread %" PRIu32 ", which the header does not list; "
                        "the file is damaged from here on",
@@ -132,9 +140,8 @@ static bool read_record(struct reader *reader, struct ps_error *error)
         return false;
     advance(&reader->timeline, &record);
     const struct ps_cursor words = ps_cursor_of(ps_input_bytes(input).bytes + RECORD_HEAD_BYTES, word_bytes);
-    if (record.flags & FLAG_EXITED
-            ? !send_exit(reader, record.tid, ps_map_value(reader->exited, thread), error)
-            : !send_sample(reader, &record, words, error))
+    if (record.flags & FLAG_EXITED ? !send_exit(reader, record.tid, error)
+                                   : !send_sample(reader, &record, words, error))
         return false;
     ps_input_consume(input, RECORD_HEAD_BYTES + word_bytes);
     return true;
@@ -146,6 +153,7 @@ static bool start_capture(struct reader *reader, struct ps_error *error)
         return false;
     reader->timeline = (struct timeline){0};
     ps_map_clear(reader->exited);
+    memset(reader->recent_tids, 0, sizeof reader->recent_tids);
     for (uint32_t i = 0; i < reader->header.thread_count; i++)
         ps_map_add(reader->exited, PS_KEY(reader->header.threads[i].tid), NULL);
     return ps_capture_header_send(&reader->header, reader->sink, error) ||
@@ -156,7 +164,7 @@ static bool read_records(struct reader *reader, struct ps_error *error)
 {
     struct ps_input *input = reader->input;
     const size_t magic_bytes = strlen(PS_CAPTURE_MAGIC);
-    while (ps_input_fill(input, magic_bytes, error)) {
+    while (ps_input_bytes(input).length >= magic_bytes || ps_input_fill(input, magic_bytes, error)) {
         const struct ps_text next = ps_input_bytes(input);
         if (next.length == 0)
             return true;
