@@ -1,5 +1,5 @@
 // Finding where frames start and end, and how long they took.
-#include "frames_cut.h"
+#include "profstream/frames_cut.h"
 
 #include "profstream/alloc.h"
 #include "profstream/sample.h"

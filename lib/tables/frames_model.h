@@ -2,7 +2,7 @@
 #ifndef PROFSTREAM_TABLES_FRAMES_MODEL_H
 #define PROFSTREAM_TABLES_FRAMES_MODEL_H
 
-#include "frames_cut.h"
+#include "profstream/frames_cut.h"
 
 #include "profstream/frames.h"
 #include "profstream/query.h"

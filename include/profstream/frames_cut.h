@@ -1,6 +1,6 @@
 // Cutting a run of ticks into frames, and the distribution of their times.
-#ifndef PROFSTREAM_TABLES_FRAMES_CUT_H
-#define PROFSTREAM_TABLES_FRAMES_CUT_H
+#ifndef PROFSTREAM_FRAMES_CUT_H
+#define PROFSTREAM_FRAMES_CUT_H
 
 #include "profstream/map.h"
 #include "profstream/spool.h"
