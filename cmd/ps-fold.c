@@ -3,10 +3,11 @@
 
 #include "profstream/fold.h"
 
-enum { MERGE_THREADS = 1 };
+enum { MERGE_THREADS = 1, SORT };
 
 static const struct cli_option own_options[] = {
-    {MERGE_THREADS, "merge-threads", NULL, "sum all threads, and leave out the `thread TID` frame", 0},
+    {MERGE_THREADS, "merge-threads", NULL, "sum all threads, and leave out `thread TID`", 0},
+    {SORT, "sort", "stack|count", "by thread and stack (default), or hottest first", 0},
     {0},
 };
 
@@ -22,8 +23,12 @@ int main(int argc, char **argv)
 {
     struct cli cli = cli_start(&about, argc, argv);
     struct ps_fold_options options = {0};
-    while (cli_next_option(&cli) == MERGE_THREADS)
-        options.merge_threads = true;
+    for (int option; (option = cli_next_option(&cli)) != -1;) {
+        if (option == SORT)
+            options.order = (enum ps_fold_order)cli_choice(&cli);
+        else
+            options.merge_threads = true;
+    }
 
     struct ps_fold *fold = ps_fold_create(&options);
     const bool ok = cli_read_samples(&cli, ps_fold_sink(fold)) && ps_fold_write(fold, cli.out, &cli.error);

@@ -22,6 +22,20 @@ setup() {
 	END
 }
 
+@test "--sort count puts the hottest stack of any thread first, and equals in stack order" {
+	run -0 ps-fold --sort count game.resolved
+	output_is <<-'END'
+		thread 40;Stream (0x405000);[kernel32.dll] 88
+		thread 36;main (0x401000);Render (0x402000);[ntdll.dll!NtWait] 26
+		thread 36;[ntdll.dll] 25
+		thread 36;main (0x401000);Physics (0x403000) 25
+		thread 36;main (0x401000);Physics (0x403000);Solve (0x404000);Physics (0x403000) 25
+		thread 40;Stream (0x405000);Compress (0x406000) 13
+		thread 44;FUN_00407000 3
+	END
+	ps-fold --sort stack game.resolved | cmp - <(ps-fold game.resolved)
+}
+
 @test "stacks are in byte order, also where one label starts another" {
 	stacks=('a;z' 'a' 'a1' 'aB' 'a b;c' 'a;b;c' 'a;b' 'é' 'Z' 'a;;b' 'a;')
 	for stack in "${stacks[@]}"; do sample 0 1 m "$stack"; done >prefixes

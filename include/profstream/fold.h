@@ -5,7 +5,13 @@
 #include "profstream/output.h"
 #include "profstream/sink.h"
 
+enum ps_fold_order {
+    PS_FOLD_BY_STACK, // the threads in report order, each with its stacks in byte order
+    PS_FOLD_BY_COUNT, // most samples first, and equals as above
+};
+
 struct ps_fold_options {
+    enum ps_fold_order order;
     bool merge_threads; // leaves out `thread TID;`
 };
 
@@ -17,7 +23,7 @@ void ps_fold_destroy(struct ps_fold *fold);
 // Takes resolved samples. Memory follows the distinct stacks, at four bytes a frame.
 struct ps_sink ps_fold_sink(struct ps_fold *fold);
 
-// Ends the input, and writes the threads in report order, each with its stacks in byte order.
+// Ends the input, and writes a line for each stack.
 bool ps_fold_write(struct ps_fold *fold, struct ps_output *output, struct ps_error *error);
 
 #endif
