@@ -25,6 +25,7 @@ produce() {
     case $tool in
     ps-decode) "$tool" "$EXAMPLE/lantern.samples" ;;
     ps-diff) "$tool" "$BATS_FILE_TMPDIR/resolved" "$BATS_FILE_TMPDIR/resolved" ;;
+    ps-export) "$tool" --format firefox "$BATS_FILE_TMPDIR/resolved" ;;
     ps-functions) "$tool" --image "$EXAMPLE/lantern.exe" ;;
     ps-record) "$tool" -- sleep 0.3 ;;
     ps-resolve) "$tool" "${program[@]}" "$BATS_FILE_TMPDIR/raw" ;;
