@@ -27,7 +27,7 @@ struct ps_map;
 struct ps_map *ps_map_create(size_t value_size);
 void ps_map_destroy(struct ps_map *map);
 
-// Forgets every key, and keeps the memory.
+// Forgets every key, in time that follows their number, and keeps the memory.
 void ps_map_clear(struct ps_map *map);
 
 // Returns the key's id, copying the key in if it is new. `added`, if not NULL, says whether it was.

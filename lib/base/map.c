@@ -9,7 +9,7 @@
 
 // A look-up touches one slot and one record, which holds the key and the value side by side. A large table
 // spends its time waiting for memory, so each place less to visit counts.
-enum { ALIGNMENT = 8 };
+enum { ALIGNMENT = 8, FEWEST_SLOTS = 16 };
 
 struct slot {
     uint32_t hash;
@@ -38,7 +38,7 @@ static size_t aligned(size_t size)
 struct ps_map *ps_map_create(size_t value_size)
 {
     struct ps_map *map = ps_alloc(1, sizeof *map);
-    map->slot_mask = 15;
+    map->slot_mask = FEWEST_SLOTS - 1;
     map->slots = ps_alloc(map->slot_mask + 1, sizeof *map->slots);
     map->value_size = aligned(value_size);
     return map;
@@ -56,8 +56,10 @@ void ps_map_destroy(struct ps_map *map)
 
 void ps_map_clear(struct ps_map *map)
 {
-    if (map->count > 0)
-        memset(map->slots, 0, (map->slot_mask + 1) * sizeof *map->slots);
+    // A table that was once large must not make every later clearing slow.
+    while (map->slot_mask > FEWEST_SLOTS && map->count < map->slot_mask / 64)
+        map->slot_mask /= 2;
+    memset(map->slots, 0, (map->slot_mask + 1) * sizeof *map->slots);
     map->count = 0;
     map->records.length = 0;
 }

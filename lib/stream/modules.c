@@ -50,13 +50,18 @@ static bool overlap(const struct ps_module *a, const struct ps_module *b)
     return a->base < end_of(b) && b->base < end_of(a);
 }
 
-// Says whether any went.
-static bool remove_overlapping(struct ps_modules *modules, const struct ps_module *module)
+// Returns the addresses from the first that went to the last, which are none if no module went.
+static struct range remove_overlapping(struct ps_modules *modules, const struct ps_module *module)
 {
+    struct range freed = {.start = UINT64_MAX};
     size_t kept = 0;
-    for (size_t i = 0; i < modules->range_count; i++)
-        if (!overlap(modules->ranges[i].module, module))
-            modules->ranges[kept++] = modules->ranges[i];
+    for (size_t i = 0; i < modules->range_count; i++) {
+        const struct range range = modules->ranges[i];
+        if (overlap(range.module, module))
+            freed = (struct range){.start = PS_MIN(freed.start, range.start), .end = range.end};
+        else
+            modules->ranges[kept++] = range;
+    }
     modules->range_count = kept;
     kept = 0;
     for (size_t i = 0; i < modules->count; i++) {
@@ -65,9 +70,8 @@ static bool remove_overlapping(struct ps_modules *modules, const struct ps_modul
         else
             modules->list[kept++] = modules->list[i];
     }
-    const bool removed = kept < modules->count;
     modules->count = kept;
-    return removed;
+    return freed;
 }
 
 // Returns the index of the first range that ends after `address`.
@@ -118,8 +122,9 @@ bool ps_modules_add(struct ps_modules *modules, const struct ps_module *module, 
                     struct ps_error *error)
 {
     // Those that stay take back the addresses that a removed one kept from them.
-    if (replace && remove_overlapping(modules, module))
-        for (size_t i = 0; i < modules->count; i++)
+    const struct range freed = replace ? remove_overlapping(modules, module) : (struct range){0};
+    for (size_t i = 0; freed.start < freed.end && i < modules->count; i++)
+        if (modules->list[i]->base < freed.end && freed.start < end_of(modules->list[i]))
             claim_free_addresses(modules, modules->list[i]);
     if (modules->count == PS_MAX_MODULES)
         return ps_fail(error, "more modules than the limit of %d", PS_MAX_MODULES);
