@@ -11,6 +11,7 @@ enum {
     PS_MAX_CODE_RANGES = 4096,
     PS_MAX_FUNCTIONS = 2000000,
     PS_MAX_NAME_BYTES = 65536,
+    PS_MAX_TABLE_BYTES = 256 << 20, // of distinct names and rows, in a tool that counts them
     PS_MAX_FIFO_SECONDS = 2,        // to wait for the other end of a FIFO that stands for a file
     PS_MAX_PROCESS_BYTES = 1 << 30, // written by a program that we run
 

@@ -2,6 +2,7 @@
 #ifndef PROFSTREAM_STACKS_H
 #define PROFSTREAM_STACKS_H
 
+#include "profstream/error.h"
 #include "profstream/map.h"
 #include "profstream/sample.h"
 
@@ -28,6 +29,10 @@ uint32_t ps_labels_add_site(struct ps_labels *labels, uint32_t label, uint64_t a
 // NUL-terminated, and valid until the next label is added.
 struct ps_text ps_labels_text(const struct ps_labels *labels, uint32_t id);
 uint32_t ps_labels_count(const struct ps_labels *labels);
+
+// Fails once the labels, which may be NULL, and the `row_bytes` that the caller keeps for them pass the
+// limit.
+bool ps_labels_check(const struct ps_labels *labels, size_t row_bytes, struct ps_error *error);
 
 // Some samples of one thread, all with one stack.
 struct ps_stack_count {

@@ -59,6 +59,10 @@ bool ps_text_skip(struct ps_text *text, const char *prefix);
 const char *ps_text_find(struct ps_text text, const char *needle);
 const char *ps_text_find_last(struct ps_text text, const char *needle);
 
+// The same for a needle that is a text and not empty, and for one byte. These are fast on long text.
+const char *ps_text_search(struct ps_text text, struct ps_text needle);
+const char *ps_text_last_byte(struct ps_text text, char byte);
+
 // Without spaces and tabs at either end.
 struct ps_text ps_text_trim(struct ps_text text);
 

@@ -1,4 +1,5 @@
 // Comparing and cutting borrowed text.
+#define _GNU_SOURCE // memmem and memrchr, where there are such
 #include "profstream/text.h"
 
 #include "profstream/alloc.h"
@@ -58,12 +59,41 @@ bool ps_text_skip(struct ps_text *text, const char *prefix)
     return true;
 }
 
-const char *ps_text_find(struct ps_text text, const char *needle)
+#if defined(__GLIBC__) && !defined(PS_SCALAR)
+
+const char *ps_text_search(struct ps_text text, struct ps_text needle)
 {
-    for (; text.length > 0; drop(&text, 1))
-        if (text.bytes[0] == needle[0] && ps_text_starts(text, needle))
+    return text.length ? memmem(text.bytes, text.length, needle.bytes, needle.length) : NULL;
+}
+
+const char *ps_text_last_byte(struct ps_text text, char byte)
+{
+    return text.length ? memrchr(text.bytes, byte, text.length) : NULL;
+}
+
+#else
+
+const char *ps_text_search(struct ps_text text, struct ps_text needle)
+{
+    for (; text.length >= needle.length && text.length > 0; drop(&text, 1))
+        if (text.bytes[0] == needle.bytes[0] && memcmp(text.bytes, needle.bytes, needle.length) == 0)
             return text.bytes;
     return NULL;
+}
+
+const char *ps_text_last_byte(struct ps_text text, char byte)
+{
+    for (size_t at = text.length; at-- > 0;)
+        if (text.bytes[at] == byte)
+            return text.bytes + at;
+    return NULL;
+}
+
+#endif
+
+const char *ps_text_find(struct ps_text text, const char *needle)
+{
+    return *needle ? ps_text_search(text, ps_text_of(needle)) : NULL;
 }
 
 const char *ps_text_find_last(struct ps_text text, const char *needle)

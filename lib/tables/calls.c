@@ -69,7 +69,9 @@ static void count_stack(void *context, const struct ps_stack_count *stack)
 static bool take_sample(void *context, const struct ps_sample *sample, struct ps_error *error)
 {
     struct ps_calls *calls = context;
-    if (!ps_overview_sample(calls->overview, sample, error))
+    // Writing names each count again.
+    if (!ps_labels_check(calls->labels, 2 * ps_map_bytes(calls->counts), error) ||
+        !ps_overview_sample(calls->overview, sample, error))
         return false;
     if (!calls->options.exact) {
         ps_stack_cache_add(calls->cache, 0, sample);

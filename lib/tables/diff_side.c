@@ -71,7 +71,8 @@ static bool take_sample(void *context, const struct ps_sample *sample, struct ps
         end_batch(side);
     ps_batches_take(&side->batches, sample);
     ps_stack_cache_add(side->cache, thread->index, sample);
-    return true;
+    // The comparison will hold each row twice more.
+    return ps_labels_check(side->labels, 3 * ps_map_bytes(side->rows), error);
 }
 
 static bool take_note(void *context, const struct ps_note *note, struct ps_error *error)

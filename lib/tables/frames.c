@@ -141,7 +141,7 @@ static bool take_note(void *context, const struct ps_note *note, struct ps_error
 static bool take_sample(void *context, const struct ps_sample *sample, struct ps_error *error)
 {
     const struct ps_frames *frames = context;
-    if (!ps_ticks_sample(frames->ticks, sample, error))
+    if (!ps_labels_check(frames->labels, 0, error) || !ps_ticks_sample(frames->ticks, sample, error))
         return false;
     // ps_frames_finish gives the cause.
     return !(frames->kept.file.failure || frames->cutter.frames.file.failure) ||

@@ -1,5 +1,4 @@
 // Matching a FUNCTION against the labels of a stream.
-#define _GNU_SOURCE // memmem
 #include "profstream/query.h"
 
 #include "profstream/alloc.h"
@@ -113,7 +112,7 @@ bool ps_query_search(struct ps_query *query, struct ps_text stack)
     const struct ps_text needle = ps_buffer_text(&query->needle);
     const char *end = stack.bytes + stack.length;
     bool found = false;
-    for (const char *hit; (hit = memmem(stack.bytes, stack.length, needle.bytes, needle.length));) {
+    for (const char *hit; (hit = ps_text_search(stack, needle));) {
         const char *separator = memchr(hit, ';', (size_t)(end - hit));
         struct ps_text through_hit = ps_text_between(stack.bytes, separator ? separator : end);
         const struct ps_text label = ps_stack_pop(&through_hit);

@@ -1,9 +1,9 @@
 // Interning labels, and counting samples by stack.
-#define _GNU_SOURCE // memrchr
 #include "profstream/stacks.h"
 
 #include "profstream/alloc.h"
 #include "profstream/label.h"
+#include "profstream/limits.h"
 #include "profstream/site.h"
 
 enum { CACHE_BYTES = 8 << 20 };
@@ -33,7 +33,7 @@ struct ps_stack_cache {
 struct ps_text ps_stack_pop(struct ps_text *stack)
 {
     const struct ps_text whole = *stack;
-    const char *separator = whole.length ? memrchr(whole.bytes, ';', whole.length) : NULL;
+    const char *separator = ps_text_last_byte(whole, ';');
     *stack = separator ? ps_text_between(whole.bytes, separator) : (struct ps_text){0};
     return separator ? ps_text_between(separator + 1, whole.bytes + whole.length) : whole;
 }
@@ -101,6 +101,13 @@ struct ps_text ps_labels_text(const struct ps_labels *labels, uint32_t id)
 uint32_t ps_labels_count(const struct ps_labels *labels)
 {
     return ps_map_count(labels->map);
+}
+
+bool ps_labels_check(const struct ps_labels *labels, size_t row_bytes, struct ps_error *error)
+{
+    return row_bytes + (labels ? ps_map_bytes(labels->map) : 0) <= PS_MAX_TABLE_BYTES ||
+           ps_fail(error, "more distinct functions than fit the limit of %d MiB; narrow the stream with grep",
+                   PS_MAX_TABLE_BYTES >> 20);
 }
 
 struct ps_stack_cache *ps_stack_cache_create(struct ps_labels *labels, ps_stack_visitor *visit, void *context)

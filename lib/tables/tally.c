@@ -129,7 +129,7 @@ static bool take_sample(void *context, const struct ps_sample *sample, struct ps
         ps_cost_add(&summary->totals[BROKEN], tally->overview, 1);
     (tally->options.by_address ? ps_stack_cache_add_by_address : ps_stack_cache_add)(tally->cache, group,
                                                                                      sample);
-    return true;
+    return ps_labels_check(tally->labels, ps_map_bytes(tally->rows), error);
 }
 
 static bool take_note(void *context, const struct ps_note *note, struct ps_error *error)

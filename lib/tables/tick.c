@@ -113,7 +113,9 @@ static bool take_note(void *context, const struct ps_note *note, struct ps_error
 static bool take_sample(void *context, const struct ps_sample *sample, struct ps_error *error)
 {
     const struct ps_tick *tick = context;
-    return ps_ticks_sample(tick->watch.ticks, sample, error);
+    return ps_labels_check(tick->labels,
+                           ps_map_bytes(tick->outside_states) + ps_map_bytes(tick->meeting_ticks), error) &&
+           ps_ticks_sample(tick->watch.ticks, sample, error);
 }
 
 struct ps_sink ps_tick_sink(struct ps_tick *tick)
