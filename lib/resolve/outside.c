@@ -4,6 +4,7 @@
 #include "outside_names.h"
 #include "profstream/alloc.h"
 #include "profstream/label.h"
+#include "profstream/waits.h"
 
 enum { FULL_BYTES = 4 << 20 };
 
@@ -14,19 +15,7 @@ struct ps_outside {
 };
 
 // Functions that do nothing but enter the kernel and block. Those that spin first are not among them.
-static const char *const waits[] = {"NtDelayExecution",
-                                    "NtWaitForSingleObject",
-                                    "NtWaitForMultipleObjects",
-                                    "NtWaitForMultipleObjects32",
-                                    "NtSignalAndWaitForSingleObject",
-                                    "NtWaitForAlertByThreadId",
-                                    "NtWaitForKeyedEvent",
-                                    "NtWaitForWorkViaWorkerFactory",
-                                    "NtRemoveIoCompletion",
-                                    "NtRemoveIoCompletionEx",
-                                    "NtUserGetMessage",
-                                    "NtUserWaitMessage",
-                                    "NtUserMsgWaitForMultipleObjectsEx",
+static const char *const waits[] = {PS_WINDOWS_WAITS,
                                     "futex",
                                     "futex_wait",
                                     "__futex_abstimed_wait_common",

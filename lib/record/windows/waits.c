@@ -8,21 +8,7 @@
 // The shortest that a system call's stub is.
 enum { STUB_BYTES = sizeof(void *) == 8 ? 32 : 16 };
 
-static const char *const calls[PS_WAIT_COUNT] = {
-    "NtDelayExecution",
-    "NtRemoveIoCompletion",
-    "NtRemoveIoCompletionEx",
-    "NtSignalAndWaitForSingleObject",
-    "NtUserGetMessage",
-    "NtUserMsgWaitForMultipleObjectsEx",
-    "NtUserWaitMessage",
-    "NtWaitForAlertByThreadId",
-    "NtWaitForKeyedEvent",
-    "NtWaitForMultipleObjects",
-    "NtWaitForMultipleObjects32",
-    "NtWaitForSingleObject",
-    "NtWaitForWorkViaWorkerFactory",
-};
+static const char *const calls[] = {PS_WINDOWS_WAITS};
 
 static void locate(uint64_t *address, HMODULE own, const char *name, uint64_t base)
 {

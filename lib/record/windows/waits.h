@@ -4,7 +4,9 @@
 
 #include "../recording.h"
 
-enum { PS_WAIT_COUNT = 13 };
+#include "profstream/waits.h"
+
+enum { PS_WAIT_COUNT = sizeof(const char *[]){PS_WINDOWS_WAITS} / sizeof(const char *) };
 
 // Zeroed, it knows none.
 struct ps_waits {
