@@ -7,7 +7,7 @@
 #include <inttypes.h>
 
 enum { PID = 1, EXE, HZ, DURATION, BUFFER, FRAME_COUNTER, OUTPUT };
-enum { DEFAULT_HZ = 99, MOST_HZ = 1000, ATTACHED_SECONDS = 60 };
+enum { DEFAULT_HZ = 99, MOST_HZ = 1000, ATTACHED_SECONDS = 60, FEWEST_MISSED = 10 };
 enum { LEAST_BUFFER = 4 << 10, DEFAULT_BUFFER = 16 << 20, MOST_BUFFER = 512 << 20 };
 
 static const struct cli_option own_options[] = {
@@ -113,6 +113,11 @@ static void report(const struct request *request, const struct ps_record_account
         say(ps_format("stopped after %d seconds; --duration sets another limit", ATTACHED_SECONDS));
     say(ps_format("%" PRIu64 " ticks in %.2f s: %.1f Hz of the %" PRIu32 " asked for", account->ticks,
                   seconds, seconds > 0 ? (double)account->ticks / seconds : 0, request->options.hz));
+    const double due = seconds * request->options.hz, missed = due - (double)account->ticks;
+    if (missed >= FEWEST_MISSED && missed > due / 5)
+        say(ps_format("%.0f%% of the ticks were missed, and busy moments lose the most, so shares lean "
+                      "toward idle ones; lower --hz, or free a processor",
+                      100 * missed / due));
     say(ps_format("fidelity %.1f%%: %" PRIu64 " samples kept, %" PRIu64 " dropped%s",
                   percent(account->kept, account->kept + account->dropped), account->kept, account->dropped,
                   account->dropped ? "; the reader fell behind, so raise --buffer or use -o FILE" : ""));

@@ -3,18 +3,17 @@
 # shellcheck disable=SC2016,SC2030,SC2031 # awk expands them, and each test has its own recorder
 
 load common
+load wine
 
 setup_file() {
     cd "$BATS_FILE_TMPDIR" || return
     cc -O1 -pthread -o puppet "$ROOT/tests/targets/puppet.c" -ldl
     cc -O1 -shared -fPIC -o 'late one.so' "$ROOT/tests/targets/late.c"
-    export WINEPREFIX=$BATS_FILE_TMPDIR/prefix WINEDEBUG=-all WINEDLLOVERRIDES='mscoree,mshtml='
-    # A new prefix takes a while, and is made beside the tests that need none.
-    if command -v wine >/dev/null; then wineboot --init &>/dev/null 3>&- & fi
+    wine_start
 }
 
 teardown_file() {
-    [[ ! -d $WINEPREFIX ]] || wineserver -k || true
+    wine_end
 }
 
 setup() {
@@ -335,6 +334,19 @@ check_caller() {
     [[ $(value capture period_us) == 1000000 && $(value recorded ticks) == 1 ]]
 }
 
+@test "a recorder that is starved says that its shares are biased" {
+    start_puppet
+    attach --hz 1000
+    kill -STOP "$recorder"
+    # As long again as it has run, at the least.
+    sleep "$(awk -F '\t' '!/^#/ { us = $2 } END { print 0.5 + us / 1e6 }' raw)"
+    kill -CONT "$recorder"
+    finish
+    grep -E '^ps-record: [0-9]+% of the ticks were missed.* toward idle' report
+    start_puppet
+    ps-record -p "$target" --hz 5 --duration 0.01 2>&1 >raw | (! grep missed)
+}
+
 @test "what cannot be recorded is refused with the cause" {
     fails_with './none: cannot run it: No such file or directory' ps-record -- ./none
     fails_with 'no process 2147483647 is running' ps-record -p 2147483647
@@ -354,8 +366,7 @@ check_caller() {
 
 # check_wine ARCHITECTURE BITS
 check_wine() {
-    need_command wine
-    need_command "$1-w64-mingw32-gcc"
+    need_wine
     "$1-w64-mingw32-gcc" -O1 -o idler.exe "$ROOT/tests/targets/idler.c"
     launch -- wine idler.exe
     eventually grep -q '^threads .* end' answers
