@@ -15,9 +15,13 @@ PS_LDLIBS := -Wl,--as-needed -lcjson -lcrypto -lZydis -lelf -lz -lm -pthread
 COMPILE = $(CC) $(PS_CPPFLAGS) $(CPPFLAGS) $(PS_CFLAGS) $(CFLAGS)
 LINK = $(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(PS_LDLIBS) $(LDLIBS)
 
-TOOLS := $(sort $(notdir $(basename $(wildcard cmd/ps-*.c))))
+# The recorder has back ends for Linux and, under `make windows`, for Windows. The rest needs only POSIX.
+SYSTEM ?= $(shell uname -s)
+LEFT_OUT := $(if $(filter Linux,$(SYSTEM)),,cmd/ps-record.c lib/record/%)
+
+TOOLS := $(sort $(notdir $(basename $(filter-out $(LEFT_OUT),$(wildcard cmd/ps-*.c)))))
 PROGRAMS := $(TOOLS:%=$(BUILD)/bin/%)
-LIB_OBJECTS := $(patsubst %.c,$(BUILD)/obj/%.o,$(sort $(wildcard lib/*/*.c)))
+LIB_OBJECTS := $(patsubst %.c,$(BUILD)/obj/%.o,$(sort $(filter-out $(LEFT_OUT),$(wildcard lib/*/*.c))))
 CLI_OBJECTS := $(patsubst %.c,$(BUILD)/obj/%.o,$(sort $(wildcard cmd/cli*.c)))
 # Each page as it lies under MANDIR, such as man1/ps-decode.1.
 PAGES := $(foreach page,$(notdir $(wildcard man/*.[1-9])),man$(subst .,,$(suffix $(page)))/$(page))

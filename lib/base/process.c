@@ -82,7 +82,7 @@ static int spawn(const char *const *arguments, int channel, pid_t *child)
 
 static void feed(int channel, struct ps_text *input)
 {
-    const ssize_t sent = send(channel, input->bytes, input->length, MSG_NOSIGNAL | MSG_DONTWAIT);
+    const ssize_t sent = send(channel, input->bytes, input->length, MSG_NOSIGNAL);
     if (sent >= 0)
         *input = ps_text_between(input->bytes + sent, input->bytes + input->length);
     else if (errno != EAGAIN && errno != EINTR)
@@ -100,8 +100,7 @@ static bool converse(int channel, struct ps_text input, struct ps_buffer *output
             return ps_fail(error, "gave no answer in %d seconds", PATIENCE_SECONDS);
         if (wanted.revents & POLLOUT)
             feed(channel, &input);
-        const ssize_t count =
-            recv(channel, ps_buffer_reserve(output, BLOCK_BYTES), BLOCK_BYTES, MSG_DONTWAIT);
+        const ssize_t count = recv(channel, ps_buffer_reserve(output, BLOCK_BYTES), BLOCK_BYTES, 0);
         if (count > 0)
             output->length += (size_t)count;
         else if (count == 0 || errno == ECONNRESET)
@@ -127,8 +126,11 @@ bool ps_process_run(const char *const *arguments, struct ps_text input, struct p
 {
     // Unlike a pipe, a socket can be written to with no risk of SIGPIPE.
     int ends[2];
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
+    if (socketpair(AF_UNIX, SOCK_STREAM, 0, ends) != 0)
         return ps_fail_errno(error, arguments[0]);
+    fcntl(ends[0], F_SETFD, FD_CLOEXEC);
+    fcntl(ends[1], F_SETFD, FD_CLOEXEC);
+    fcntl(ends[0], F_SETFL, O_NONBLOCK);
     pid_t child = 0;
     const int failure = spawn(arguments, ends[1], &child);
     close(ends[1]);
