@@ -105,3 +105,47 @@ classic() {
     [ "$(sample 401000 401015 | stack --image small --exports exports --also v2)" = \
         'a (0x401010) [v2 -];x:y?z (0x401000) [v2 0x00000005]' ]
 }
+
+@test "a catalogue that does not lead to one dump says why" {
+    local exe dump
+    exe=$(hash_of images/any) dump=$(hash_of images/dump)
+    builds() { printf '%s\n' build_id,sha256,layout,recipe_from "$@" | tr , '\t' >builds.tsv; }
+    images() { printf '%s\n' image_id,sha256,build_id,code_image "$@" | tr , '\t' >images.tsv; }
+    refuses() { fails_with "$1" ps-resolve --catalogue . --images images raw; }
+    images "d,$dump,b,-"
+    builds "b,$dump,L,-" && refuses "lists no build with the capture's SHA-256, $exe"
+    builds "b,$exe,-,-" && refuses 'build b has no layout'
+    builds "b,$exe,L,$dump" && refuses 'lists no dump'
+    builds "b,$exe,L,-" "b,$dump,L,-" && refuses 'builds.tsv:3: the build_id b is listed twice'
+    builds "b,${exe}0,L,-" && refuses 'builds.tsv:2: sha256 must be 64 hex digits'
+    builds "b,$exe,L,-"
+    images "d,$dump,b,-" "e,$exe,b,-" && refuses 'both d and e are dumps of layout L'
+    images "d,$dump,b,other" && refuses 'lists no dump'
+    images "d,${dump//?/0},b,-" && refuses 'images: holds no image with the SHA-256 of the catalogued dump'
+    cut -f 1-3 images.tsv >short && mv short images.tsv && refuses 'images.tsv:1: the header has no column code_image'
+}
+
+@test "a damaged export is refused, with its line" {
+    local file=exports/lantern.functions.jsonl
+    mv "$file" whole
+    refuses() { fails_with "$1" ps-resolve --image images/any --exports exports raw; }
+    sed 1d whole >"$file" && refuses "$file:1: an export must start with its image record"
+    sed 3d whole >"$file" && refuses 'it is truncated or damaged'
+    sed '$p' whole >"$file" && refuses 'a record follows the end record'
+    sed '3s/"0x/"zz/' whole >"$file" && refuses "$file:3: va must be a hex address"
+    sed '3s/}$//' whole >"$file" && refuses "$file:3: not one whole JSON object"
+    head -c 1000 whole >"$file" && refuses 'the file ends inside this record'
+}
+
+@test "bad words are an error though the resolver parses them late" {
+    awk -F'\t' -v OFS='\t' 'NR == 100 { $8 = $8 ",xyz" } 1' raw >bad
+    fails_with 'bad:100: field 8 (words) must be hex numbers' ps-resolve --image images/any bad
+}
+
+@test "a thread id that comes back with another start is not answered from memory" {
+    local sample
+    sample=$(grep -m 1 -P '^\d+\t\d+\t\d+\t256\t' raw)
+    { grep '^#' raw && printf '%s\n' "$sample" "$sample" "$sample" && grep '^#thread tid=260' raw | sed s/260/256/ &&
+        echo "$sample"; } | ps-resolve --image images/any | cut -sf 5 | tr '\n' ' ' >flags
+    [ "$(<flags)" = 'o o o ob ' ]
+}
