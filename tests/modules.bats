@@ -59,3 +59,26 @@ ENGINE.DLL!run (0x$(start_of engine.dll run));back (0x$(start_of game.exe back))
     ps-resolve --image game.exe --images . raw | cut -sf 5,10 | diff named -
     [ "$(sed 's/size=[^ ]*/size=0x900000/' raw | stack --image game.exe --images . | uniq)" = '[Engine.dll]' ]
 }
+
+@test "an ELF library gives frames when it is named, and a demangled leaf when it is not" {
+    need_command llvm-cxxfilt
+    cat >engine.c <<'END'
+#include <unistd.h>
+__attribute__((noinline)) void step(void (*callback)(void)) __asm__("_ZN6Engine4stepEPFvvE");
+void step(void (*callback)(void)) { for (volatile int i = 0; i < 3000000; i++) {} callback(); usleep(1); }
+END
+    cat >game.c <<'END'
+#include <unistd.h>
+void step(void (*callback)(void)) __asm__("_ZN6Engine4stepEPFvvE");
+static void rest(void) { usleep(4000); usleep(1); }
+int main(void) { for (int i = 0; i < 60; i++) step(rest); }
+END
+    cc -O2 -shared -fPIC -o libengine.so engine.c
+    cc -O2 -o game game.c "$PWD/libengine.so"
+    ps-record --hz 500 -o raw -- ./game
+    ps-resolve raw >alone
+    grep -q ';main (0x[0-9a-f]*);\[libengine.so!Engine::step(void (\*)())\]$' alone
+    grep -qP '\tmwo\t.*;main \S+;rest \S+;\[libc.so.6!clock_nanosleep\]$' alone
+    ps-resolve --image game --image libengine.so raw >both
+    grep -q ';main \S*;libengine.so!Engine::step(void (\*)()) \S*;rest \S*;\[libc.so.6!clock_nanosleep\]$' both
+}

@@ -40,7 +40,6 @@ static const char *const calling_back[] = {
     "nftw",
     "_initterm",
 
-    "__libc_start_main",
     "pthread_once",
     "dl_iterate_phdr",
     "Enum",

@@ -2,6 +2,7 @@
 #include "links.h"
 
 #include "profstream/alloc.h"
+#include "profstream/rank.h"
 #include "weights.h"
 
 // Past this much doubt about a frame's size, a word within it is not much of a match.
@@ -46,11 +47,35 @@ void ps_link_count_words(struct ps_walk *walk)
     }
 }
 
+// Returns the furthest offset at which the return address of the place's function can lie.
+static uint64_t frame_end(const struct ps_walk *walk, uint32_t place)
+{
+    return (place ? (uint64_t)walk->offsets[place] + walk->places[place]->word_bytes : 0) +
+           walk->places[place]->frame.size;
+}
+
+static size_t count_offsets(const uint32_t *offsets, size_t count, uint64_t least, uint64_t most)
+{
+    const size_t size = sizeof *offsets;
+    return ps_rank(offsets, size, size, count, most) -
+           (least ? ps_rank(offsets, size, size, count, least - 1) : 0);
+}
+
+// A recorder keeps the words of every module, so it shows when a function's return address is in another.
+static bool returns_outside(const struct ps_walk *walk, uint32_t place)
+{
+    const struct ps_stack_frame *frame = &walk->places[place]->frame;
+    if (!walk->sample->offsets || !frame->is_known || walk->offsets[place] == PS_NO_OFFSET)
+        return false;
+    const uint64_t most = frame_end(walk, place), least = most - frame->slack;
+    return count_offsets(walk->sample->offsets, walk->sample->word_count, least, most) > 0 &&
+           count_offsets(walk->offsets + 1, walk->place_count - 1, least, most) == 0;
+}
+
 static int32_t fit_by_offsets(const struct ps_walk *walk, uint32_t inner, uint32_t outer)
 {
     const struct ps_return *place = walk->places[inner];
-    const uint64_t start = inner ? (uint64_t)walk->offsets[inner] + place->word_bytes : 0;
-    const uint64_t short_by = start + place->frame.size - walk->offsets[outer];
+    const uint64_t short_by = frame_end(walk, inner) - walk->offsets[outer];
     if (short_by > place->frame.slack)
         return PS_WEIGHT_OUT_OF_PLACE;
     return place->frame.slack <= MOST_SLACK_WORDS * place->word_bytes ? PS_WEIGHT_IN_PLACE : 0;
@@ -90,14 +115,21 @@ static int32_t pointer_weight(const struct ps_return *site, const struct ps_retu
     return weight;
 }
 
+// A library's frames lie within a callback's link, so the words that it passes over say nothing.
+static int32_t callback_weight(const struct ps_walk *walk, uint32_t inner, const struct ps_return *site)
+{
+    if (site->calls_back)
+        return PS_WEIGHT_KNOWN_CALLBACK;
+    if (returns_outside(walk, inner))
+        return PS_WEIGHT_SEEN_CALLBACK;
+    return site->call.reach->import_count || site->call.reach->has_slot ? PS_WEIGHT_CALLBACK
+                                                                        : PS_WEIGHT_POINTER_CALLBACK;
+}
+
 int32_t ps_link_by_pointer(const struct ps_walk *walk, uint32_t inner, uint32_t outer)
 {
     const struct ps_return *site = walk->places[outer], *place = walk->places[inner];
-    // A library's frames lie within a callback's link, so the words that it passes over say nothing.
-    int32_t weight = site->calls_back ? PS_WEIGHT_KNOWN_CALLBACK
-                     : site->call.reach->import_count || site->call.reach->has_slot
-                         ? PS_WEIGHT_CALLBACK
-                         : PS_WEIGHT_POINTER_CALLBACK;
+    int32_t weight = callback_weight(walk, inner, site);
     if (site->call.reach->has_pointer || site->enters_program) {
         const int32_t straight = pointer_weight(site, place) + fit(walk, inner, outer);
         weight = PS_MAX(weight, straight);

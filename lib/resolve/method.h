@@ -48,6 +48,7 @@ struct ps_walk {
     const struct ps_return *places[PS_MAX_PLACES];
     uint32_t offsets[PS_MAX_PLACES]; // above the stack pointer, or PS_NO_OFFSET
     uint32_t place_count;
+    const struct ps_sample *sample;        // for the words that are no places
     const struct ps_outside_leaf *outside; // if the IP is outside the program
     const struct ps_routine *root;         // the thread's start function, or NULL
     bool is_cut_short;                     // the scan stopped at its limit

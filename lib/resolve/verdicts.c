@@ -159,6 +159,7 @@ bool ps_verdicts_walk(struct ps_verdicts *verdicts, const struct ps_sample *samp
     walk->stamp++;
     walk->places[0] = &leaf->place;
     walk->offsets[0] = 0;
+    walk->sample = sample;
     walk->outside = &leaf->outside;
     walk->is_cut_short = sample->flags & PS_FLAG_SCAN_LIMIT;
     uint32_t count = 1;

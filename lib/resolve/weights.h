@@ -16,6 +16,7 @@ enum ps_weight {
     PS_WEIGHT_POINTER = 10,              // an indirect call, and its address is taken, as are many others
     PS_WEIGHT_OTHER_ENTRY = -50,         // tables have it, but not at N; we may have misjudged where one starts
     PS_WEIGHT_KNOWN_CALLBACK = 50,       // the call is to an import whose job is to call back, such as qsort
+    PS_WEIGHT_SEEN_CALLBACK = 10,        // a library called it, as its return address shows, so any import will do
     PS_WEIGHT_UNKNOWN = -300,            // the call leads into code that we cannot follow
     PS_WEIGHT_CALLBACK = -400,           // another import called back, which few do; such stale calls abound
     PS_WEIGHT_POINTER_CALLBACK = -500,   // a pointer led to a library, which called back: two guesses
