@@ -107,7 +107,8 @@ static bool take_note(void *context, const struct ps_note *note, struct ps_error
 static bool take_sample(void *context, const struct ps_sample *sample, struct ps_error *error)
 {
     const struct ps_export *export = context;
-    return ps_ticks_sample(export->ticks, sample, error);
+    return ps_labels_check(ps_stack_table_labels(export->stacks), 0, error) &&
+           ps_ticks_sample(export->ticks, sample, error);
 }
 
 struct ps_sink ps_export_sink(struct ps_export *export)

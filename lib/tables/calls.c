@@ -7,6 +7,7 @@
 #include "ranking.h"
 #include "wanted.h"
 
+#include <arpa/inet.h>
 #include <inttypes.h>
 
 enum { USUAL_TOP = 20, USUAL_NEIGHBOURS = 10 };
@@ -69,7 +70,7 @@ static void count_stack(void *context, const struct ps_stack_count *stack)
 static bool take_sample(void *context, const struct ps_sample *sample, struct ps_error *error)
 {
     struct ps_calls *calls = context;
-    // Writing names each count again.
+    // Ranking takes as much room again.
     if (!ps_labels_check(calls->labels, 2 * ps_map_bytes(calls->counts), error) ||
         !ps_overview_sample(calls->overview, sample, error))
         return false;
@@ -133,23 +134,32 @@ static bool is_wanted(const struct ps_calls *calls, uint32_t label)
     return ps_wanted_search(&calls->wanted, ps_labels_text(calls->labels, label));
 }
 
-// Returns `CALLER CALLEE` for each count, which orders equal calls. A NUL parts them, as it sorts first.
+// Returns each label's place in byte order, from 1, for the caller to free.
+static uint32_t *place_labels(const struct ps_labels *labels)
+{
+    struct ps_ranking ranking = {0};
+    for (uint32_t id = 0; id < ps_labels_count(labels); id++)
+        ps_ranking_add(&ranking, (struct ps_ranked){.name = ps_labels_text(labels, id), .id = id});
+    ps_ranking_sort(&ranking);
+    uint32_t *places = ps_alloc(ranking.count, sizeof *places);
+    for (uint32_t i = 0; i < ranking.count; i++)
+        places[ranking.rows[i].id] = i + 1;
+    free(ranking.rows);
+    return places;
+}
+
+// Returns a short name for each count, which sorts as its caller's and then its callee's label do.
 static struct ps_map *name_calls(const struct ps_calls *calls)
 {
     struct ps_map *names = ps_map_create(0);
-    struct ps_buffer name = {0};
+    uint32_t *places = place_labels(calls->labels);
     for (uint32_t id = 0; id < ps_map_count(calls->counts); id++) {
         const struct call call = call_of(calls, id);
-        name.length = 0;
-        if (call.site != PS_NO_ID)
-            ps_buffer_add(&name, ps_labels_text(calls->labels, call.site));
-        ps_buffer_add_byte(&name, '\0');
-        ps_buffer_add(&name, ps_labels_text(calls->labels, call.callee));
-        ps_buffer_add_byte(&name, '\0');
-        ps_buffer_add(&name, PS_KEY(id));
-        ps_map_add(names, ps_buffer_text(&name), NULL);
+        const uint32_t name[] = {htonl(call.site == PS_NO_ID ? 0 : places[call.site]),
+                                 htonl(places[call.callee]), id};
+        ps_map_add(names, PS_KEY(name), NULL);
     }
-    ps_buffer_free(&name);
+    free(places);
     return names;
 }
 

@@ -18,7 +18,7 @@ static bool take_sample(void *context, const struct ps_sample *sample, struct ps
     const struct ps_thread *thread = ps_overview_sample(fold->overview, sample, error);
     if (thread)
         ps_stack_table_add(fold->stacks, fold->options.merge_threads ? 0 : thread->index, sample);
-    return thread != NULL;
+    return thread && ps_labels_check(ps_stack_table_labels(fold->stacks), 0, error);
 }
 
 static bool take_note(void *context, const struct ps_note *note, struct ps_error *error)
