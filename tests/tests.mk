@@ -1,7 +1,7 @@
 # The targets that check and measure. The top Makefile includes this.
 SUPPORT := $(patsubst tests/%.c,$(BUILD)/%,$(wildcard tests/support/*.c))
 UNITS := $(patsubst tests/%.c,$(BUILD)/%,$(wildcard tests/unit/*.c))
-# `make check TESTS=tests/cli.bats` runs only those named.
+# `make check TESTS=tests/cli.bats` runs only those named, and WITHOUT=... leaves some out.
 TESTS = $(sort $(wildcard tests/*.bats tests/*/*.bats)) $(UNITS)
 
 .PHONY: test-programs check accuracy bench lint format
@@ -14,7 +14,7 @@ $(SUPPORT) $(UNITS): $(BUILD)/%: $(BUILD)/obj/tests/%.o $(BUILD)/libprofstream.a
 	$(LINK)
 
 check: test-programs
-	@$(WITH_TOOLS) tests/run $(TESTS)
+	@$(WITH_TOOLS) tests/run $(filter-out $(WITHOUT),$(TESTS))
 
 accuracy: all
 	@$(WITH_TOOLS) tests/accuracy/run
