@@ -77,8 +77,7 @@ void ps_buffer_add_printable(struct ps_buffer *buffer, struct ps_text text)
     char *out = ps_buffer_reserve(buffer, text.length);
     for (size_t i = 0; i < text.length; i++) {
         const uint8_t byte = (uint8_t)text.bytes[i];
-        // Terminals also obey U+0080 to U+009F.
-        const bool c1 = byte == 0xc2 && i + 1 < text.length && ((uint8_t)text.bytes[i + 1] & 0xe0) == 0x80;
+        const bool c1 = ps_text_is_c1_at(text, i);
         *out++ = (char)(byte < 0x20 || byte == 0x7f || c1 ? '?' : byte);
         i += c1;
     }

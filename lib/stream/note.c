@@ -152,7 +152,9 @@ void ps_percent_encode(struct ps_buffer *buffer, struct ps_text plain)
 {
     for (size_t i = 0; i < plain.length; i++) {
         const uint8_t byte = (uint8_t)plain.bytes[i];
-        if (byte <= ' ' || byte == '%' || byte == 0x7f)
+        if (ps_text_is_c1_at(plain, i))
+            ps_buffer_format(buffer, "%%%02x%%%02x", byte, (uint8_t)plain.bytes[++i]);
+        else if (byte <= ' ' || byte == '%' || byte == 0x7f)
             ps_buffer_format(buffer, "%%%02x", byte);
         else
             ps_buffer_add_byte(buffer, plain.bytes[i]);
