@@ -38,11 +38,18 @@ static void set_option(struct cli *cli, int option, struct ps_frames_options *op
     }
 }
 
-static bool draw(struct ps_frames *frames, const char *path, struct ps_error *error)
+static bool report(struct cli *cli, const struct ps_frames_options *options, struct ps_output *svg,
+                   bool only_draws)
 {
-    struct ps_output file;
-    return ps_output_open_file(&file, path, error) &&
-           ps_output_finish(&file, ps_frames_draw(frames, &file, error), error);
+    struct ps_frames *frames = ps_frames_create(options);
+    bool ok = cli_read_samples(cli, ps_frames_sink(frames)) && ps_frames_finish(frames, &cli->error);
+    // The picture comes first, since a closed pipe would end the tool.
+    if (options->draws)
+        ok = ps_output_finish(svg, ok && ps_frames_draw(frames, svg, &cli->error), &cli->error);
+    ok = ok && (only_draws ||
+                (options->selects ? ps_frames_select : ps_frames_write)(frames, cli->out, &cli->error));
+    ps_frames_destroy(frames);
+    return ok;
 }
 
 int main(int argc, char **argv)
@@ -63,12 +70,8 @@ int main(int argc, char **argv)
         cli_misuse(&cli, "--select writes a stream; give --format and --top to the tool that reads it");
     options.draws = svg != NULL;
 
-    struct ps_frames *frames = ps_frames_create(&options);
-    // The picture comes first, since a closed pipe would end the tool.
+    struct ps_output file;
     const bool ok =
-        cli_read_samples(&cli, ps_frames_sink(frames)) && ps_frames_finish(frames, &cli.error) &&
-        (!svg || draw(frames, svg, &cli.error)) &&
-        (only_draws || (options.selects ? ps_frames_select : ps_frames_write)(frames, cli.out, &cli.error));
-    ps_frames_destroy(frames);
+        (!svg || ps_output_open_file(&file, svg, &cli.error)) && report(&cli, &options, &file, only_draws);
     return cli_finish(&cli, ok);
 }
