@@ -13,6 +13,7 @@ enum {
     PS_MAX_NAME_BYTES = 65536,
     PS_MAX_TABLE_BYTES = 256 << 20, // of distinct names and rows, in a tool that counts them
     PS_MAX_FIFO_SECONDS = 2,        // to wait for the other end of a FIFO that stands for a file
+    PS_MAX_PROCESS_SECONDS = 60,    // for which a program that we run may be silent
     PS_MAX_PROCESS_BYTES = 1 << 30, // written by a program that we run
 
     // The M2SAMPLE format's own bounds.

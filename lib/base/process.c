@@ -17,7 +17,7 @@
 
 extern char **environ;
 
-enum { PATIENCE_SECONDS = 60, BLOCK_BYTES = 64 << 10 };
+enum { BLOCK_BYTES = 64 << 10 };
 
 struct candidate {
     char *path;
@@ -96,8 +96,8 @@ static bool converse(int channel, struct ps_text input, struct ps_buffer *output
         if (input.length == 0)
             shutdown(channel, SHUT_WR);
         struct pollfd wanted = {.fd = channel, .events = input.length ? POLLIN | POLLOUT : POLLIN};
-        if (poll(&wanted, 1, PATIENCE_SECONDS * 1000) == 0)
-            return ps_fail(error, "gave no answer in %d seconds", PATIENCE_SECONDS);
+        if (poll(&wanted, 1, PS_MAX_PROCESS_SECONDS * 1000) == 0)
+            return ps_fail(error, "gave no answer in %d seconds", PS_MAX_PROCESS_SECONDS);
         if (wanted.revents & POLLOUT)
             feed(channel, &input);
         const ssize_t count = recv(channel, ps_buffer_reserve(output, BLOCK_BYTES), BLOCK_BYTES, 0);
