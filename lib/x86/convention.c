@@ -54,8 +54,8 @@ struct ps_removal ps_removal_of_function(const struct ps_code *code, uint64_t rv
 }
 
 // A caller that stores its arguments in a fixed frame puts back at once what the callee removed.
-struct ps_removal ps_removal_expected(const struct ps_image *image, struct ps_decoder *decoder,
-                                      uint64_t va, uint64_t pushed)
+struct ps_removal ps_removal_expected(const struct ps_image *image, struct ps_decoder *decoder, uint64_t va,
+                                      uint64_t pushed)
 {
     struct glance glance = start_glance(image, decoder, va);
     const struct ps_instruction *instruction = &glance.instruction;

@@ -11,20 +11,37 @@ struct marks {
 
 struct ps_patches ps_patches_start(struct ps_code *code)
 {
-    const struct ps_code_section *last =
-        code->section_count ? &code->sections[code->section_count - 1] : NULL;
-    return (struct ps_patches){code, code->mark_count,
-                               ps_alloc(last ? ((size_t)last->rva + last->size) / 8 + 1 : 1, 1)};
+    struct ps_patches patches = {code, code->mark_count, ps_alloc(code->section_count, sizeof(uint8_t *))};
+    for (size_t i = 0; i < code->section_count; i++)
+        patches.bits[i] = ps_alloc(code->sections[i].size / 8 + 1, 1);
+    return patches;
 }
 
 void ps_patches_add(struct ps_patches *patches, uint32_t start, uint32_t end)
 {
     struct ps_code_section *section = ps_code_section_at(patches->code, start);
-    for (uint32_t rva = start; rva < end; rva++) {
-        patches->bits[rva / 8] |= (uint8_t)(1 << rva % 8);
-        if (rva > start)
-            section->traits[rva - section->rva] &= (uint8_t)~PS_TRAIT_INSTRUCTION;
+    uint8_t *bits = patches->bits[section - patches->code->sections];
+    for (uint32_t first = start - section->rva, at = first; at < end - section->rva; at++) {
+        bits[at / 8] |= (uint8_t)(1 << at % 8);
+        if (at > first)
+            section->traits[at] &= (uint8_t)~PS_TRAIT_INSTRUCTION;
     }
+}
+
+// Returns the end of the run of bytes from `rva`, up to `end`, that are all patched or all not, as is asked.
+static uint32_t run_end(const struct ps_patches *patches, uint32_t rva, uint32_t end, bool is_patched)
+{
+    const struct ps_code_section *section = ps_code_section_at(patches->code, rva);
+    const uint8_t *bits = patches->bits[section - patches->code->sections];
+    uint32_t at = rva - section->rva;
+    while (at < end - section->rva && (bits[at / 8] >> at % 8 & 1) == is_patched)
+        at++;
+    return section->rva + at;
+}
+
+bool ps_patches_hold(const struct ps_patches *patches, uint32_t rva)
+{
+    return run_end(patches, rva, rva + 1, true) > rva;
 }
 
 bool ps_patches_cut_instruction(struct ps_patches *patches, uint32_t rva)
@@ -45,26 +62,18 @@ static void append(struct marks *marks, struct ps_mark mark)
     marks->items[marks->count++] = mark;
 }
 
-// Returns the end of the run of bytes that are all patched, or all not, as the one at `rva` is.
-static uint32_t run_end(const struct ps_patches *patches, uint32_t rva, uint32_t end)
-{
-    const bool is_patched = ps_patches_hold(patches, rva);
-    while (rva < end && ps_patches_hold(patches, rva) == is_patched)
-        rva++;
-    return rva;
-}
-
 static bool is_untouched(const struct ps_patches *patches, const struct ps_mark *mark)
 {
     const uint32_t end = ps_mark_end(mark);
-    return !ps_patches_hold(patches, mark->rva) && run_end(patches, mark->rva, end) == end;
+    return run_end(patches, mark->rva, end, false) == end;
 }
 
 static void keep_rest_of_gap(const struct ps_patches *patches, struct ps_mark gap, struct marks *marks)
 {
     for (const uint32_t end = gap.target; gap.rva < end; gap.rva = gap.target) {
-        gap.target = run_end(patches, gap.rva, end);
-        if (!ps_patches_hold(patches, gap.rva))
+        const bool is_patched = ps_patches_hold(patches, gap.rva);
+        gap.target = run_end(patches, gap.rva, end, is_patched);
+        if (!is_patched)
             append(marks, gap);
     }
 }
@@ -107,5 +116,7 @@ static void replace_marks(const struct ps_patches *patches)
 void ps_patches_finish(struct ps_patches *patches)
 {
     replace_marks(patches);
+    for (size_t i = 0; i < patches->code->section_count; i++)
+        free(patches->bits[i]);
     free(patches->bits);
 }

@@ -7,7 +7,7 @@
 struct ps_patches {
     struct ps_code *code;
     size_t first_mark; // those from here on are of the second reading, in any order
-    uint8_t *bits;     // one for each RVA
+    uint8_t **bits;    // for each section, one for each of its bytes
 };
 
 struct ps_patches ps_patches_start(struct ps_code *code);
@@ -15,10 +15,8 @@ struct ps_patches ps_patches_start(struct ps_code *code);
 // Notes that the bytes from `start` up to `end`, all in one section, were read again as one piece.
 void ps_patches_add(struct ps_patches *patches, uint32_t start, uint32_t end);
 
-static inline bool ps_patches_hold(const struct ps_patches *patches, uint32_t rva)
-{
-    return patches->bits[rva / 8] >> rva % 8 & 1;
-}
+// Says whether the byte at `rva`, which is in the code, was read again.
+bool ps_patches_hold(const struct ps_patches *patches, uint32_t rva);
 
 // If the sweep read an instruction across `rva`, takes the byte before `rva` as patched and returns true.
 bool ps_patches_cut_instruction(struct ps_patches *patches, uint32_t rva);

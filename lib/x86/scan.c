@@ -84,7 +84,9 @@ static void skip(struct scan *scan, enum ps_mark_kind kind, uint32_t length, boo
 {
     struct ps_code *code = scan->code;
     const size_t count = code->mark_count;
-    if (count == 0 || code->marks[count - 1].kind != kind || code->marks[count - 1].target != scan->at)
+    // No gap runs on from one section into the next.
+    if (count == 0 || scan->at == scan->section->rva || code->marks[count - 1].kind != kind ||
+        code->marks[count - 1].target != scan->at)
         add_mark(scan, kind, 0, 0);
     struct ps_mark *mark = &code->marks[code->mark_count - 1];
     mark->flags |= traps ? PS_MARK_TRAPS : 0;
