@@ -30,3 +30,24 @@ lint: | $(AFTER_DEPS)
 
 format:
 	@tests/lint format
+
+# `make fuzz ONLY='capture list-*' FUZZ_SECONDS=60` runs some targets for so long each; tests/fuzz/run has more.
+FUZZ_SECONDS ?= 300
+FUZZ_CFLAGS := -O1 -g -fno-omit-frame-pointer -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all
+FUZZ_COMMON := $(wildcard tests/fuzz/common*.c)
+FUZZERS := $(patsubst tests/fuzz/%.c,$(BUILD)/targets/%,$(filter-out $(FUZZ_COMMON),$(wildcard tests/fuzz/*.c)))
+
+.PHONY: fuzz fuzzers
+
+fuzz: all $(SUPPORT)
+	@$(MAKE) --no-print-directory BUILD='$(BUILD)/fuzz' CC=clang CFLAGS='$(FUZZ_CFLAGS)' fuzzers
+	@set -ef; export $(WITH_TOOLS); BUILD=$$BUILD/fuzz; \
+		tests/fuzz/seed "$$BUILD"; tests/fuzz/run $(FUZZ_SECONDS) $(ONLY)
+
+fuzzers: $(FUZZERS)
+
+$(FUZZERS): PS_LDLIBS += -fsanitize=fuzzer -Wl,--wrap=calloc,--wrap=realloc,--wrap=free
+$(FUZZERS): $(BUILD)/targets/%: $(BUILD)/obj/tests/fuzz/%.o $(FUZZ_COMMON:%.c=$(BUILD)/obj/%.o) \
+		$(BUILD)/libprofstream.a
+	@mkdir -p $(@D)
+	$(LINK)

@@ -1,0 +1,87 @@
+// What must hold of any image that opens, and of all that is worked out from its code.
+#include "fuzz.h"
+
+#include "profstream/discover.h"
+#include "profstream/graph.h"
+#include "profstream/stack_frame.h"
+
+static void check_sections(const struct ps_image *image)
+{
+    struct ps_buffer scratch = {0};
+    REQUIRE(image->size <= UINT32_MAX && (image->bits == 32 || image->bits == 64));
+    for (size_t i = 0; i < image->section_count; i++) {
+        const struct ps_section *section = &image->sections[i];
+        REQUIRE(memchr(section->name, '\0', sizeof section->name));
+        REQUIRE(i == 0 || section[-1].va + section[-1].memory_size <= section->va);
+        REQUIRE(section->va >= image->base && section->size <= section->memory_size);
+        REQUIRE(section->va - image->base + section->memory_size <= image->size);
+        REQUIRE(!section->is_code || section->is_executable);
+        REQUIRE(!section->size ||
+                ps_image_read(image, section->va + section->size - 1, 2, &scratch).size == 1);
+    }
+    ps_buffer_free(&scratch);
+}
+
+struct ps_image *fuzz_open_image(struct ps_text bytes)
+{
+    struct ps_error error = {0};
+    fuzz_write_file("image", bytes);
+    struct ps_image *image = ps_image_open("image", &error);
+    if (!fuzz_explained(image, &error))
+        return NULL;
+    check_sections(image);
+    ps_image_read_tables(image);
+    for (size_t i = 0; i < image->import_count; i++)
+        REQUIRE(ps_image_import_at(image, image->imports[i].slot));
+    for (size_t i = 1; i < image->symbol_count; i++)
+        REQUIRE(image->symbols[i - 1].va <= image->symbols[i].va);
+    REQUIRE(ps_image_check(image, &error));
+    return image;
+}
+
+static void check_reach(const struct ps_reach *reach, const struct ps_image *image, size_t function_count)
+{
+    for (uint32_t i = 0; i < reach->function_count; i++)
+        REQUIRE(reach->functions[i] < function_count);
+    for (uint32_t i = 0; i < reach->import_count; i++)
+        REQUIRE(reach->imports[i] < image->import_count);
+}
+
+static void check_marks(const struct ps_code *code, const struct ps_functions *table, struct ps_graph *graph)
+{
+    struct ps_stack_frames *frames = ps_stack_frames_create(code, table);
+    for (size_t i = 0; i < code->mark_count; i++) {
+        const struct ps_mark *mark = &code->marks[i];
+        const uint64_t end = code->image->base + ps_mark_end(mark);
+        REQUIRE(i == 0 || mark[-1].rva <= mark->rva);
+        const struct ps_code_section *section = ps_code_section_at(code, mark->rva);
+        REQUIRE(section && ps_mark_end(mark) > mark->rva &&
+                ps_mark_end(mark) - section->rva <= section->size);
+        struct ps_call call;
+        if (ps_graph_call_before(graph, end, &call))
+            check_reach(call.reach, code->image, table->count);
+        const struct ps_function *function = ps_functions_at(table, code->image->base + mark->rva);
+        if (function) {
+            ps_stack_frame_at(frames, (uint32_t)(function - table->items), code->image->base + mark->rva);
+            ps_stack_frame_at(frames, (uint32_t)(function - table->items), end);
+        }
+    }
+    ps_stack_frames_destroy(frames);
+}
+
+void fuzz_discover(const struct ps_image *image, struct ps_functions *table)
+{
+    struct ps_error error = {0};
+    struct ps_code *code = ps_discover_scan(image, table, &error);
+    REQUIRE(code && ps_discover_functions(code, table, &error));
+    fuzz_check_functions(table);
+    struct ps_graph *graph = ps_graph_create(code, table);
+    for (uint32_t i = 0; i < table->count; i++) {
+        REQUIRE(!table->items[i].is_discovered || ps_image_is_code(image, table->items[i].start));
+        check_reach(ps_graph_reach(graph, i), image, table->count);
+    }
+    check_marks(code, table, graph);
+    ps_graph_destroy(graph);
+    ps_code_destroy(code);
+    ps_functions_free(table);
+}
