@@ -2,14 +2,17 @@
 #ifndef PROFSTREAM_TALLY_H
 #define PROFSTREAM_TALLY_H
 
+#include "profstream/counts.h"
 #include "profstream/sink.h"
 #include "profstream/table.h"
 
 struct ps_tally_options {
     struct ps_table_style style;
     bool merge_threads;
-    bool by_address; // the rows are exact addresses, not functions
-    bool running;    // leave out the samples flagged as waiting; the overview still covers them
+    bool by_address;          // the rows are exact addresses, not functions
+    bool running;             // leave out the samples flagged as waiting; the overview still covers them
+    bool cutoffs;             // add how few rows hold each share of the self time
+    struct ps_counts *counts; // if set, functions get calls and time per call. Borrowed, and joined here
 };
 
 struct ps_tally;
