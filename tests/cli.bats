@@ -27,6 +27,7 @@ produce() {
     ps-diff) "$tool" "$BATS_FILE_TMPDIR/resolved" "$BATS_FILE_TMPDIR/resolved" ;;
     ps-export) "$tool" --format firefox "$BATS_FILE_TMPDIR/resolved" ;;
     ps-functions) "$tool" --image "$EXAMPLE/lantern.exe" ;;
+    ps-profdata) "$ROOT/tests/profdata/write" 13 <<<'main 1 1' | "$tool" ;;
     ps-record) "$tool" -- sleep 0.3 ;;
     ps-resolve) "$tool" "${program[@]}" "$BATS_FILE_TMPDIR/raw" ;;
     ps-report) "$tool" "${program[@]}" "$EXAMPLE/lantern.samples" ;;
