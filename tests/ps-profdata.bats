@@ -12,8 +12,9 @@ setup() {
 
 # agrees_with SHOWN PROFILE PART: the profile gives the numbers that llvm-profdata show printed.
 agrees_with() {
-    sed -E '/^Statistics/,/^Detailed summary/d; /^(Counters|Detailed summary):$|Results:$|^Functions shown/d
-        s/ +entry_first.*//; s/ \([0-9.]+%\)//; s/ of the total counts\.//
+    sed -E '/^Statistics|^  Total number|histogram|^\t(Num|[0-9])/d
+        /^(Counters|Detailed summary):$|Results:$|^Functions shown/d
+        s/ +entry_first.*//; s/ \([0-9.]+%\)//; s/( percentage|%) of the total counts\./%/
         s/^\s+//; s/ +/ /g; s/^\[([0-9])/[ \1/' "$1" >wanted
     { ps-profdata --format json "$2" && ps-profdata --summary --format json "$2"; } >ours
     jq -rs --arg part "$3" -f "$ROOT/tests/profdata/show.jq" ours | diff wanted -
@@ -56,7 +57,8 @@ END
     printf '%s\n' :csir main 10 2 1 50 2 0 1 2 leaf:30 main:20 1 1 1 64:50 '' leaf 11 1 30 '' \
         main $((1 << 60 | 10)) 3 2 7 7 >p.proftext
     llvm-profdata merge -o p p.proftext
-    show=(llvm-profdata show --all-functions --counts --ic-targets --memop-sizes --detailed-summary p)
+    show=(llvm-profdata show --all-functions --counts --ic-targets --memop-sizes --detailed-summary p
+        "--detailed-summary-cutoffs=10000,$(seq -s , 100000 100000 900000),950000,990000,999000,999900,999990,999999")
     agrees_with <("${show[@]}") p plain
     agrees_with <("${show[@]}" --showcs) p context-sensitive
     run -0 rows ps-profdata --summary p
