@@ -67,7 +67,7 @@ static bool is_text(struct ps_text head)
 {
     ps_text_skip(&head, "\xef\xbb\xbf");
     for (size_t i = 0; i < PS_MIN(head.length, WORD); i++)
-        if ((head.bytes[i] < ' ' || head.bytes[i] > '~') && !memchr("\t\r\n", head.bytes[i], 3))
+        if ((head.bytes[i] < ' ' || head.bytes[i] > '~') && !strchr("\t\r\n", head.bytes[i]))
             return false;
     return !memchr(head.bytes, '\0', PS_MIN(head.length, SNIFFED_BYTES));
 }
