@@ -231,13 +231,13 @@ at_most() (
         "${command[@]}" >text 2>said
         is_clean text said
         [[ ${command[0]} != ps-fold ]] || return 0
-        "${command[@]}" --format tsv >tsv 2>said
-        is_clean tsv said
-        awk -F'\t' 'NR == 1 { n = NF } NF != n { exit 1 }' tsv
+        "${command[@]}" --format tsv >rows 2>said
+        is_clean rows said
+        awk -F'\t' 'NR == 1 { n = NF } NF != n { exit 1 }' rows
         [[ ${command[0]} != ps-annotate ]] || return 0
-        "${command[@]}" --format json >json
-        is_clean json
-        mv json "${command[*]}.json"
+        "${command[@]}" --format json >rows
+        is_clean rows
+        mv rows "${command[*]}.json"
     }
     path=odd each check "${TABLES[@]/%/ @}" 'ps-tally --by address @' 'ps-diff odd @'
     ps-export odd -o firefox.json

@@ -134,7 +134,9 @@ resolve=(ps-resolve --image "$EXAMPLE/lantern.exe")
     TMPDIR=none refused 'cannot keep a temporary file' ps-annotate stream --source --function main
 }
 
-@test "an image of nothing but returns is resolved" {
+@test "an image of nothing but returns is resolved, up to the limit" {
     "$ROOT/tests/patterns/big" returns 4000000 9000000
     capped ps-resolve --image big.exe one | grep -v '^#' | cut -f 10 | grep FUN_00401000
+    bigimage returns 17000000 35000000 big.exe
+    refused 'big.exe: more calls, jumps and returns than the limit of 16000000' ps-functions --image big.exe
 }

@@ -8,6 +8,7 @@
 #include "tables.h"
 
 #include "profstream/alloc.h"
+#include "profstream/limits.h"
 
 enum { WINDOW_BYTES = 256 << 10, LOOKAHEAD_BYTES = 64, BOUND_REACH_BYTES = 48 };
 enum { PATCH_WINDOW_BYTES = 512 };
@@ -45,9 +46,11 @@ static uint32_t section_end(const struct scan *scan)
     return scan->section->rva + scan->section->size;
 }
 
-// Returns the bytes from the present address on, or NULL if they cannot be read.
+// Returns the bytes from the present address on, or NULL if they cannot be read or the map is full.
 static const uint8_t *bytes_here(struct scan *scan)
 {
+    if (scan->code->mark_count > PS_MAX_MARKS)
+        return NULL;
     if (scan->at >= scan->window_end ||
         (scan->window_end - scan->at < LOOKAHEAD_BYTES && scan->window_end < section_end(scan))) {
         const struct ps_cursor read =
@@ -375,5 +378,9 @@ bool ps_code_scan(struct ps_code *code, struct ps_error *error)
     ps_tables_finish(code);
     ps_buffer_free(&scan.window);
     ps_decoder_destroy(scan.decoder);
+    if (code->mark_count > PS_MAX_MARKS)
+        return ps_fail_placed(
+            error, "%s: more calls, jumps and returns than the limit of %d; if it is packed, give a dump",
+            image->path, PS_MAX_MARKS);
     return ps_image_check(image, error);
 }
