@@ -6,6 +6,7 @@
 #include "profstream/functions.h"
 #include "profstream/image.h"
 #include "profstream/stream.h"
+#include "profstream/table.h"
 
 #define REQUIRE(claim) ((claim) ? (void)0 : fuzz_fail(__FILE__, __LINE__, #claim))
 
@@ -37,6 +38,9 @@ void fuzz_check_written(struct ps_text stream, enum ps_stage stage, uint64_t sam
 
 // Returns a sink that writes each sample from its fields, not from its line.
 struct ps_sink fuzz_rewriter(struct ps_output *output);
+
+// Requires text to be harmless on a terminal, TSV to have even rows, and JSON to be valid.
+void fuzz_check_table(struct ps_text output, enum ps_table_format format);
 
 // Requires the order and the bounds that functions.h promises.
 void fuzz_check_functions(const struct ps_functions *table);

@@ -6,7 +6,6 @@
 #include "profstream/export.h"
 #include "profstream/fold.h"
 #include "profstream/frames.h"
-#include "profstream/json.h"
 #include "profstream/tally.h"
 #include "profstream/tick.h"
 
@@ -43,47 +42,15 @@ static uint64_t count_in(struct ps_text text)
     return count;
 }
 
-static size_t tabs_in(struct ps_text line)
+static void check_table(const struct run *run, struct ps_text output)
 {
-    size_t count = 0;
-    for (size_t i = 0; i < line.length; i++)
-        count += line.bytes[i] == '\t';
-    return count;
-}
-
-static void check_printable(const struct run *run, struct ps_text output)
-{
-    (void)run;
-    for (size_t i = 0; i < output.length; i++)
-        REQUIRE((uint8_t)output.bytes[i] >= ' ' || output.bytes[i] == '\n' || output.bytes[i] == '\t');
-}
-
-static void check_json(const struct run *run, struct ps_text output)
-{
-    check_printable(run, output);
-    output.length -= ps_text_ends(output, "\n");
-    struct ps_json *document = ps_json_parse(output, &(struct ps_error){0});
-    REQUIRE(document);
-    ps_json_destroy(document);
-    for (size_t i = 0, length; i < output.length; i += length)
-        REQUIRE(length = ps_text_utf8_length((struct ps_text){output.bytes + i, output.length - i}));
+    fuzz_check_table(output, run->style.format);
 }
 
 static void check_gzip(const struct run *run, struct ps_text output)
 {
     (void)run;
     REQUIRE(ps_text_starts(output, "\x1f\x8b"));
-}
-
-static void check_table(const struct run *run, struct ps_text output)
-{
-    check_printable(run, output);
-    if (run->style.format == PS_TABLE_JSON)
-        check_json(run, output);
-    struct ps_text header, line;
-    if (run->style.format == PS_TABLE_TSV && ps_text_split(&output, '\n', &header))
-        while (ps_text_split(&output, '\n', &line) && output.bytes)
-            REQUIRE(tabs_in(line) == tabs_in(header));
 }
 
 static void check_self_times(const struct run *run, struct ps_text output)
@@ -99,7 +66,7 @@ static void check_self_times(const struct run *run, struct ps_text output)
 
 static void check_folded(const struct run *run, struct ps_text output)
 {
-    check_printable(run, output);
+    fuzz_check_table(output, PS_TABLE_TEXT);
     uint64_t sum = 0;
     for (struct ps_text line; ps_text_split(&output, '\n', &line) && output.bytes;) {
         const char *space = ps_text_find_last(line, " ");
@@ -120,6 +87,7 @@ static bool run_tally(struct run *run)
     struct ps_tally_options options = {run->style, .merge_threads = flip(run)};
     options.by_address = flip(run);
     options.running = flip(run);
+    options.cutoffs = flip(run);
     if (run->style.format == PS_TABLE_TSV && !run->style.has_top && !options.running)
         run->check = check_self_times;
     struct ps_tally *tally = ps_tally_create(&options);
@@ -189,7 +157,9 @@ static bool run_frames(struct run *run)
     struct ps_frames_options options = {run->style, run->subject, .selects = mode == 1, .draws = mode == 2};
     options.boundary = flip(run) ? *run->function : NULL;
     options.has_threshold = flip(run);
-    run->check = options.selects ? check_selection : options.draws ? check_printable : check_table;
+    run->check = options.selects ? check_selection : check_table;
+    if (options.draws)
+        run->style.format = PS_TABLE_TEXT;
     struct ps_frames *frames = ps_frames_create(&options);
     const bool ok = feed(run, ps_frames_sink(frames)) && ps_frames_finish(frames, &run->error) &&
                     (options.selects ? ps_frames_select
@@ -204,7 +174,7 @@ static bool run_diff(struct run *run)
     struct ps_diff_options options = {run->style, {"before", "after"}, .merge_threads = flip(run)};
     options.folded = flip(run);
     if (options.folded)
-        run->check = check_printable;
+        run->style.format = PS_TABLE_TEXT;
     struct ps_diff *diff = ps_diff_create(&options);
     struct ps_text rest = run->stream;
     run->stream = fuzz_part(&rest);
@@ -219,7 +189,8 @@ static bool run_export(struct run *run)
 {
     const enum ps_export_format format = (enum ps_export_format)run->style.format;
     const bool gzipped = ps_export_is_gzipped(format, "-");
-    run->check = gzipped ? check_gzip : check_json;
+    run->check = gzipped ? check_gzip : check_table;
+    run->style.format = PS_TABLE_JSON;
     struct ps_export *export = ps_export_create(format);
     const bool ok =
         feed(run, ps_export_sink(export)) && ps_export_write(export, gzipped, &run->output, &run->error);
