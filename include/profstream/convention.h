@@ -9,10 +9,10 @@
 
 // A range of bytes that a callee removes.
 struct ps_removal {
-    uint8_t least, most; // UINT8_MAX stands for any more
+    uint16_t least, most; // `ret` has 16 bits for it
 };
 
-#define PS_ANY_REMOVAL ((struct ps_removal){0, UINT8_MAX})
+#define PS_ANY_REMOVAL ((struct ps_removal){0, UINT16_MAX})
 
 static inline bool ps_removals_agree(struct ps_removal a, struct ps_removal b)
 {
@@ -24,8 +24,8 @@ struct ps_removal ps_removal_of_function(const struct ps_code *code, uint64_t rv
 
 // What the code at a return address expects to have been removed, with at most `pushed` bytes of arguments
 // pushed.
-struct ps_removal ps_removal_expected(const struct ps_image *image, struct ps_decoder *decoder,
-                                      uint64_t va, uint64_t pushed);
+struct ps_removal ps_removal_expected(const struct ps_image *image, struct ps_decoder *decoder, uint64_t va,
+                                      uint64_t pushed);
 
 // Says whether the function at `va` is a helper that builds its caller's frame, as __chkstk and __SEH_prolog
 // do.

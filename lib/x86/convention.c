@@ -33,7 +33,7 @@ static bool next(struct glance *glance)
 
 static struct ps_removal removal(uint64_t least, uint64_t most)
 {
-    return (struct ps_removal){(uint8_t)PS_MIN(least, UINT8_MAX), (uint8_t)PS_MIN(most, UINT8_MAX)};
+    return (struct ps_removal){(uint16_t)PS_MIN(least, UINT16_MAX), (uint16_t)PS_MIN(most, UINT16_MAX)};
 }
 
 struct ps_removal ps_removal_of_function(const struct ps_code *code, uint64_t rva, uint64_t end)
@@ -67,7 +67,7 @@ struct ps_removal ps_removal_expected(const struct ps_image *image, struct ps_de
             continue;
         if (instruction->operation != PS_OP_ADD || (int64_t)instruction->source.value >= 0)
             break;
-        subtracted = PS_MIN(-instruction->source.value, UINT8_MAX);
+        subtracted = PS_MIN(-instruction->source.value, UINT16_MAX);
     }
     ps_buffer_free(&glance.scratch);
     // Other systems align the stack before they push arguments, which looks the same.
