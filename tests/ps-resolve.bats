@@ -149,3 +149,8 @@ classic() {
         echo "$sample"; } | ps-resolve --image images/any | cut -sf 5 | tr '\n' ' ' >flags
     [ "$(<flags)" = 'o o o ob ' ]
 }
+
+@test "a dump stays loaded when its exe's #module line comes late" {
+    { grep -v '^#module.*lantern.exe' raw && grep '^#module.*lantern.exe' raw && grep -v '^#' raw; } |
+        ps-resolve --image images/any --exports exports | cut -sf 10 | diff <(cat stacks stacks) -
+}

@@ -51,9 +51,10 @@ static inline bool ps_text_is_c1_at(struct ps_text text, size_t at)
 // Byte order, as strcmp.
 int ps_text_compare(struct ps_text a, struct ps_text b);
 
-// These two ignore the case of ASCII letters.
+// These ignore the case of ASCII letters.
 bool ps_text_equal_nocase(struct ps_text a, struct ps_text b);
 bool ps_text_is_nocase(struct ps_text text, const char *string);
+bool ps_text_ends_nocase(struct ps_text text, const char *suffix);
 
 bool ps_text_starts(struct ps_text text, const char *prefix);
 bool ps_text_ends(struct ps_text text, const char *suffix);

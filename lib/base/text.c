@@ -38,6 +38,14 @@ bool ps_text_is_nocase(struct ps_text text, const char *string)
     return ps_text_equal_nocase(text, ps_text_of(string));
 }
 
+bool ps_text_ends_nocase(struct ps_text text, const char *suffix)
+{
+    const size_t length = strlen(suffix);
+    return length == 0 ||
+           (length <= text.length &&
+            ps_text_is_nocase((struct ps_text){text.bytes + text.length - length, length}, suffix));
+}
+
 bool ps_text_starts(struct ps_text text, const char *prefix)
 {
     const size_t length = strlen(prefix);

@@ -187,10 +187,10 @@ static bool annotate(void *context, const struct ps_json *record, struct ps_erro
 // Returns `path` without the ending of a functions file, in any case, or a zeroed text if it has another.
 static struct ps_text stem_of(const char *path)
 {
-    const size_t length = strlen(path), ending = strlen(FUNCTIONS_ENDING);
-    const bool fits =
-        length >= ending && ps_text_is_nocase(ps_text_of(path + length - ending), FUNCTIONS_ENDING);
-    return fits ? (struct ps_text){path, length - ending} : (struct ps_text){0};
+    const struct ps_text whole = ps_text_of(path);
+    return ps_text_ends_nocase(whole, FUNCTIONS_ENDING)
+               ? (struct ps_text){path, whole.length - strlen(FUNCTIONS_ENDING)}
+               : (struct ps_text){0};
 }
 
 bool ps_exports_annotate(const char *path, const char *also_id, struct ps_functions *table,

@@ -10,8 +10,7 @@ enum { MOST_GENERATIONS = 1024 };
 static struct ps_text without_exe(struct ps_text name)
 {
     const size_t length = strlen(".exe");
-    if (name.length > length &&
-        ps_text_is_nocase((struct ps_text){name.bytes + name.length - length, length}, ".exe"))
+    if (name.length > length && ps_text_ends_nocase(name, ".exe"))
         name.length -= length;
     return name;
 }

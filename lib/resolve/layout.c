@@ -19,22 +19,10 @@ void ps_layout_close(struct ps_layout *layout)
     ps_shelf_close(&layout->shelf);
 }
 
-static struct ps_text file_name(const struct ps_program *program)
-{
-    return ps_text_basename(ps_text_of(program->image->path));
-}
-
-// A process names a library by the file that the links to it lead to.
-static bool is_module_of(const struct ps_module *module, const struct ps_program *program)
-{
-    return ps_text_is_nocase(file_name(program), module->name) ||
-           ps_text_is_nocase(ps_text_basename(ps_text_of(program->real_path)), module->name);
-}
-
 static const struct ps_module *module_of(const struct ps_layout *layout, const struct ps_program *program)
 {
     for (size_t i = ps_modules_count(layout->modules); i-- > 0;)
-        if (is_module_of(ps_modules_get(layout->modules, i), program))
+        if (ps_program_is_named(program, ps_text_of(ps_modules_get(layout->modules, i)->name)))
             return ps_modules_get(layout->modules, i);
     return NULL;
 }
@@ -71,7 +59,8 @@ static bool load(struct ps_layout *layout, struct ps_program *program, const str
         ps_warn(error, "%s: --base is not used: the stream says that it was loaded at 0x%" PRIx64,
                 program->image->path, program->load_base);
     free(program->module);
-    program->module = ps_text_copy(module ? ps_text_of(module->name) : file_name(program));
+    program->module =
+        ps_text_copy(module ? ps_text_of(module->name) : ps_text_basename(ps_text_of(program->image->path)));
     program->is_loaded = true;
     program->placement++;
     return send_image(layout, program, dump, error);
@@ -132,14 +121,15 @@ static bool follow_new_module(struct ps_layout *layout, const struct ps_module *
     layout->version++;
     for (size_t i = 0; i < layout->shelf.count; i++) {
         struct ps_program *program = layout->shelf.programs[i];
-        const bool stays = program->is_loaded && program->load_base == module->base &&
-                           ps_text_is_nocase(ps_text_of(program->module), module->name);
-        if (stays)
+        // A dump has another name than its exe.
+        const bool is_same = ps_text_is_nocase(ps_text_of(program->module), module->name) ||
+                             (program->is_exe && ps_image_has_size(program->image, module->size));
+        if (program->is_loaded && program->load_base == module->base && is_same)
             continue;
         if (module->base - program->load_base < program->image->size ||
             program->load_base - module->base < module->size)
             program->is_loaded = false;
-        if (is_named_library(program) && is_module_of(module, program) &&
+        if (is_named_library(program) && ps_program_is_named(program, ps_text_of(module->name)) &&
             !load_library(layout, program, module, error))
             return false;
     }
@@ -252,12 +242,11 @@ bool ps_layout_is_code(const struct ps_layout *layout, const struct ps_program *
 static bool contradicts(const struct ps_program *program, const struct ps_sample *sample,
                         struct ps_text module)
 {
-    const bool is_named = ps_text_equal_nocase(module, file_name(program));
+    const bool is_named = ps_program_is_named(program, module);
     if (!program->is_loaded)
         return is_named && is_named_library(program) && program->placement == 0;
     // A dump has another name than its exe, but a process has one exe, and modules do not overlap.
-    const bool is_exe = module.length > 4 && program->is_exe &&
-                        ps_text_is_nocase((struct ps_text){module.bytes + module.length - 4, 4}, ".exe");
+    const bool is_exe = program->is_exe && ps_text_ends_nocase(module, ".exe");
     return program->is_base_assumed && sample->ip - sample->module_offset != program->load_base &&
            (is_named || is_exe || sample->ip - program->load_base < program->image->size);
 }

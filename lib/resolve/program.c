@@ -136,6 +136,12 @@ struct ps_stack_frame ps_routine_frame(const struct ps_routine *routine, uint64_
     return ps_stack_frame_at(routine->program->frames, (uint32_t)(routine - routine->program->routines), va);
 }
 
+bool ps_program_is_named(const struct ps_program *program, struct ps_text module)
+{
+    return ps_text_equal_nocase(ps_text_basename(ps_text_of(program->image->path)), module) ||
+           ps_text_equal_nocase(ps_text_basename(ps_text_of(program->real_path)), module);
+}
+
 struct ps_routine *ps_program_routine_at(const struct ps_program *program, uint64_t va)
 {
     const struct ps_function *function = ps_functions_at(&program->functions, va);

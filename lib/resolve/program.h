@@ -62,6 +62,9 @@ void ps_program_destroy(struct ps_program *program);
 bool ps_program_prepare(struct ps_program *program, const struct ps_resolve_options *options,
                         const char *export_id, struct ps_error *error);
 
+// Says whether a module of this name can be the program. A process names a file by where its links lead.
+bool ps_program_is_named(const struct ps_program *program, struct ps_text module);
+
 // Returns the routine that holds `va`, or NULL.
 struct ps_routine *ps_program_routine_at(const struct ps_program *program, uint64_t va);
 

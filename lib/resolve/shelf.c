@@ -130,8 +130,7 @@ static struct ps_program *find_named(const struct ps_shelf *shelf, const struct 
     struct ps_program *found = NULL;
     for (size_t i = shelf->count; i-- > 0;) {
         struct ps_program *program = shelf->programs[i];
-        if (exe->module &&
-            ps_text_is_nocase(ps_text_basename(ps_text_of(program->image->path)), exe->module->name))
+        if (exe->module && ps_program_is_named(program, ps_text_of(exe->module->name)))
             return program;
         if (!program->image->is_library)
             found = program;
