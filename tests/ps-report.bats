@@ -50,3 +50,11 @@ setup() {
     [ "$(cat out/folded)" = earlier ]
     fails_with "absent/folded: No such file" ps-report "$capture" "${program[@]}" --folded absent/folded
 }
+
+@test "a folded file is written through a link, even one that leads nowhere yet" {
+    mkdir out
+    ln -s target out/link
+    ps-report "$capture" "${program[@]}" --folded out/link >/dev/null
+    [ -L out/link ]
+    grep -q Game_Frame out/target
+}

@@ -10,7 +10,7 @@ struct ps_relay;
 // feeds until ps_relay_finish.
 struct ps_relay *ps_relay_create(struct ps_sink next, struct ps_error *error);
 
-// A failure of `next` shows here some samples later, or in ps_relay_finish.
+// A failure of `next` shows here some samples later, and so is placed a little late, or in ps_relay_finish.
 struct ps_sink ps_relay_sink(struct ps_relay *relay);
 
 // Waits until all is delivered, and releases the relay.

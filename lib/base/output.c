@@ -29,6 +29,12 @@ void ps_output_open(struct ps_output *output, int descriptor, const char *name)
 #endif
 }
 
+static int folder_length(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return slash ? (int)(slash + 1 - path) : 0;
+}
+
 static void create_temporary(struct ps_output *output)
 {
     struct ps_replacement *replacement = output->replacement;
@@ -39,9 +45,8 @@ static void create_temporary(struct ps_output *output)
         sigaddset(&held, fatal[i]);
     sigprocmask(SIG_BLOCK, &held, &replacement->signals_before);
 
-    const char *slash = strrchr(replacement->path, '/');
-    const int folder_length = slash ? (int)(slash + 1 - replacement->path) : 0;
-    replacement->temporary_path = ps_format("%.*s.profstream-XXXXXX", folder_length, replacement->path);
+    replacement->temporary_path =
+        ps_format("%.*s.profstream-XXXXXX", folder_length(replacement->path), replacement->path);
     output->descriptor = mkstemp(replacement->temporary_path);
     if (output->descriptor < 0 || fchmod(output->descriptor, replacement->mode) != 0)
         output->failure = errno;
@@ -75,6 +80,21 @@ static bool is_standard_output(const struct stat *status)
     return fstat(STDOUT_FILENO, &out) == 0 && out.st_dev == status->st_dev && out.st_ino == status->st_ino;
 }
 
+// Replacing the target of a symbolic link keeps the link. The target need not exist yet.
+static char *follow_links(const char *path)
+{
+    enum { MOST_LINKS = 40, LONGEST_TARGET = 4096 };
+    char *present = ps_text_copy(ps_text_of(path)), target[LONGEST_TARGET];
+    ssize_t length;
+    for (int i = 0; i < MOST_LINKS && (length = readlink(present, target, sizeof target)) > 0; i++) {
+        char *next = ps_format("%.*s%.*s", target[0] == '/' ? 0 : folder_length(present), present,
+                               (int)length, target);
+        free(present);
+        present = next;
+    }
+    return present;
+}
+
 bool ps_output_open_file(struct ps_output *output, const char *path, struct ps_error *error)
 {
     struct stat status;
@@ -88,11 +108,12 @@ bool ps_output_open_file(struct ps_output *output, const char *path, struct ps_e
         ps_output_open(output, descriptor, path);
         return true;
     }
+    // Renaming would get round the file's own permissions.
+    if (exists && access(path, W_OK) != 0)
+        return ps_fail_errno(error, path);
     ps_output_open(output, -1, path);
     output->replacement = ps_alloc(1, sizeof *output->replacement);
-    // Replacing the target of a symbolic link keeps the link.
-    char *target = exists ? realpath(path, NULL) : NULL;
-    output->replacement->path = target ? target : ps_text_copy(ps_text_of(path));
+    output->replacement->path = follow_links(path);
     output->replacement->mode = exists ? status.st_mode & 0777 : new_file_mode();
 
     // A trial run reports a bad folder now, before the work.

@@ -100,6 +100,12 @@ struct ps_relay *ps_relay_create(struct ps_sink next, struct ps_error *error)
     return NULL;
 }
 
+static bool pass_on_failure(const struct ps_relay *relay, struct ps_error *error)
+{
+    *error = relay->failure;
+    return false;
+}
+
 static bool send_batch(struct ps_relay *relay, bool is_last, struct ps_error *error)
 {
     pthread_mutex_lock(&relay->lock);
@@ -116,7 +122,7 @@ static bool send_batch(struct ps_relay *relay, bool is_last, struct ps_error *er
     relay->has_ended = is_last;
     pthread_cond_signal(&relay->changed);
     pthread_mutex_unlock(&relay->lock);
-    return ok || ps_fail_placed(error, "%s", relay->failure.message);
+    return ok || pass_on_failure(relay, error);
 }
 
 static bool add_item(struct ps_relay *relay, struct item item, struct ps_text module, struct ps_text text,
@@ -157,7 +163,7 @@ bool ps_relay_finish(struct ps_relay *relay, struct ps_error *error)
 {
     send_batch(relay, true, error);
     pthread_join(relay->thread, NULL);
-    const bool ok = !relay->has_failed || ps_fail_placed(error, "%s", relay->failure.message);
+    const bool ok = !relay->has_failed || pass_on_failure(relay, error);
     for (size_t i = 0; i < BATCH_COUNT; i++)
         ps_buffer_free(&relay->batches[i]);
     ps_buffer_free(&relay->filling);
