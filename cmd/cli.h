@@ -46,8 +46,15 @@ int cli_next_option(struct cli *cli);
 // Each converts the present option's value, or ends the process with status 2.
 uint64_t cli_number(struct cli *cli, uint64_t least, uint64_t most);
 double cli_real(struct cli *cli, double least, double most);
+double cli_size(struct cli *cli); // in bytes
 uint64_t cli_address(struct cli *cli);
 int cli_choice(struct cli *cli); // its place among the option's choices, from 0
+
+// Returns a variable of the environment, or NULL if it is unset or empty.
+const char *cli_environment(const char *name);
+
+// Returns the command as a shell would take it, for the caller to free.
+char *cli_command_line(const struct cli *cli);
 
 // Says what is wrong with the command line, and ends the process with status 2.
 _Noreturn void cli_misuse(const struct cli *cli, const char *format, ...)

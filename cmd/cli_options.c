@@ -184,6 +184,20 @@ double cli_real(struct cli *cli, double least, double most)
     return number;
 }
 
+double cli_size(struct cli *cli)
+{
+    static const char *const units[][3] = {
+        {"", "B", "B"}, {"K", "KB", "KiB"}, {"M", "MB", "MiB"}, {"G", "GB", "GiB"}};
+    char *unit = NULL;
+    const double number = strtod(cli->value, &unit);
+    for (size_t power = 0; unit != cli->value && number >= 0 && power < PS_COUNT(units); power++)
+        for (size_t i = 0; i < PS_COUNT(units[power]); i++)
+            if (ps_text_is_nocase(ps_text_of(unit), units[power][i]))
+                return number * (1 << 10 * power);
+    cli_misuse(cli, "--%s takes a size such as 65536, 512K or 16M, not '%s'", cli->parser->current->name,
+               cli->value);
+}
+
 uint64_t cli_address(struct cli *cli)
 {
     uint64_t address = 0;
@@ -201,4 +215,26 @@ int cli_choice(struct cli *cli)
         if (ps_text_is_nocase(choice, cli->value))
             return place;
     cli_misuse(cli, "--%s takes %s, not '%s'", option->name, option->value, cli->value);
+}
+
+const char *cli_environment(const char *name)
+{
+    const char *value = getenv(name);
+    return value && *value ? value : NULL;
+}
+
+char *cli_command_line(const struct cli *cli)
+{
+    static const char safe[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_./=:,+-";
+    struct ps_buffer line = {0};
+    ps_buffer_add_string(&line, cli->about->name);
+    for (int i = 1; i < cli->parser->argc; i++) {
+        const char *word = cli->parser->argv[i], *quote = *word && !word[strspn(word, safe)] ? "" : "'";
+        ps_buffer_format(&line, " %s", quote);
+        for (; *word; word++)
+            ps_buffer_add(&line, *word == '\'' ? ps_text_of("'\\''") : (struct ps_text){word, 1});
+        ps_buffer_add_string(&line, quote);
+    }
+    ps_buffer_string(&line);
+    return line.bytes;
 }

@@ -1,8 +1,6 @@
 // The resolver's options.
 #include "cli_resolve.h"
 
-#include <stdlib.h>
-
 enum {
     IMAGE = CLI_SHARED_IDS + 50,
     IMAGES,
@@ -32,19 +30,13 @@ const struct cli_option cli_resolve_options[] = {
     {0},
 };
 
-static const char *from_environment(const char *name)
-{
-    const char *value = getenv(name);
-    return value && *value ? value : NULL;
-}
-
 struct ps_resolve_options cli_resolve_defaults(void)
 {
     return (struct ps_resolve_options){
         .image_count = 1,
-        .images_folder = from_environment("PS_IMAGES"),
-        .catalogue_folder = from_environment("PS_CATALOGUE"),
-        .exports_folder = from_environment("PS_EXPORTS"),
+        .images_folder = cli_environment("PS_IMAGES"),
+        .catalogue_folder = cli_environment("PS_CATALOGUE"),
+        .exports_folder = cli_environment("PS_EXPORTS"),
     };
 }
 

@@ -84,9 +84,8 @@ static void settle(struct cli *cli, struct ps_annotate_options *options)
                    "--output-dir, --search-dir, --base-dir, --include-file and --exclude-file need --source");
     if (options->output_folder && options->shows_assembly)
         cli_misuse(cli, "--output-dir writes copies of the sources; redirect --assembly to a file instead");
-    const char *exports = getenv("PS_EXPORTS");
-    if (!options->exports_folder && exports && *exports)
-        options->exports_folder = exports;
+    if (!options->exports_folder)
+        options->exports_folder = cli_environment("PS_EXPORTS");
     const bool is_text = options->style.format == PS_TABLE_TEXT;
     if (options->threshold < 0)
         options->threshold = is_text && !options->output_folder ? USUAL_THRESHOLD : 0;
@@ -96,14 +95,10 @@ static void settle(struct cli *cli, struct ps_annotate_options *options)
 
 int main(int argc, char **argv)
 {
-    struct ps_buffer command = {0};
-    ps_buffer_add_string(&command, about.name);
-    for (int i = 1; i < argc; i++)
-        ps_buffer_format(&command, strpbrk(argv[i], " *?[(") ? " '%s'" : " %s", argv[i]);
-
     struct cli cli = cli_start(&about, argc, argv);
+    char *command = cli_command_line(&cli);
     struct ps_annotate_options options = {
-        .style = cli_table_style(), .command = ps_buffer_string(&command), .threshold = -1, .folds = true};
+        .style = cli_table_style(), .command = command, .threshold = -1, .folds = true};
     for (int option; (option = cli_next_option(&cli)) != -1;)
         set_option(&cli, option, &options);
     settle(&cli, &options);
@@ -114,6 +109,6 @@ int main(int argc, char **argv)
     ps_annotate_destroy(annotate);
     for (int option = IMAGE; option < LIST_COUNT; option++)
         free(list_of(&options, option)->items);
-    ps_buffer_free(&command);
+    free(command);
     return cli_finish(&cli, ok);
 }

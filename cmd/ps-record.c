@@ -7,7 +7,7 @@
 #include <inttypes.h>
 
 enum { PID = 1, EXE, HZ, DURATION, BUFFER, FRAME_COUNTER, OUTPUT };
-enum { DEFAULT_HZ = 99, MOST_HZ = 1000, ATTACHED_SECONDS = 60, FEWEST_MISSED = 10 };
+enum { DEFAULT_HZ = 99, MOST_HZ = 1000, ATTACHED_SECONDS = 60 };
 enum { LEAST_BUFFER = 4 << 10, DEFAULT_BUFFER = 16 << 20, MOST_BUFFER = 512 << 20 };
 
 static const struct cli_option own_options[] = {
@@ -35,35 +35,16 @@ struct request {
     bool has_duration;
 };
 
-static void say(char *message)
-{
-    cli_say(message);
-    free(message);
-}
-
 static uint32_t clamp(const struct cli *cli, struct request *request, const char *name, double wanted,
                       uint32_t least, uint32_t most)
 {
     if (wanted >= least && wanted <= most)
         return (uint32_t)(wanted + 0.5);
     const uint32_t given = wanted < least ? least : most;
-    say(ps_format("--%s %s is out of range, and was clamped to %" PRIu32, name, cli->value, given));
+    ps_warn(&cli->error, "--%s %s is out of range, and was clamped to %" PRIu32, name, cli->value, given);
     ps_buffer_format(&request->clamped, "%s%s", request->clamped.length ? "," : "", name);
     request->options.clamped = ps_buffer_string(&request->clamped);
     return given;
-}
-
-static double read_size(const struct cli *cli)
-{
-    static const char *const units[][3] = {
-        {"", "B", "B"}, {"K", "KB", "KiB"}, {"M", "MB", "MiB"}, {"G", "GB", "GiB"}};
-    char *unit = NULL;
-    const double number = strtod(cli->value, &unit);
-    for (size_t power = 0; unit != cli->value && number >= 0 && power < PS_COUNT(units); power++)
-        for (size_t i = 0; i < PS_COUNT(units[power]); i++)
-            if (ps_text_is_nocase(ps_text_of(unit), units[power][i]))
-                return number * (1 << 10 * power);
-    cli_misuse(cli, "--buffer takes a size such as 65536, 512K or 16M, not '%s'", cli->value);
 }
 
 static void set_option(struct cli *cli, int option, struct request *request)
@@ -80,7 +61,7 @@ static void set_option(struct cli *cli, int option, struct request *request)
         options->duration_us = seconds > 0 ? (uint64_t)PS_MAX(seconds * 1e6, 1) : 0;
         request->has_duration = true;
     } else if (option == BUFFER) {
-        options->buffer_bytes = clamp(cli, request, "buffer", read_size(cli), LEAST_BUFFER, MOST_BUFFER);
+        options->buffer_bytes = clamp(cli, request, "buffer", cli_size(cli), LEAST_BUFFER, MOST_BUFFER);
     } else if (option == FRAME_COUNTER) {
         options->frame_counter = cli_address(cli);
         options->has_frame_counter = true;
@@ -101,44 +82,6 @@ static void choose_target(const struct cli *cli, struct request *request)
         options->duration_us = ATTACHED_SECONDS * UINT64_C(1000000);
 }
 
-static double percent(uint64_t part, uint64_t whole)
-{
-    return whole ? 100.0 * (double)part / (double)whole : 0;
-}
-
-static void report(const struct request *request, const struct ps_record_account *account)
-{
-    const double seconds = (double)account->elapsed_us / 1e6;
-    if (account->timed_out && !request->has_duration)
-        say(ps_format("stopped after %d seconds; --duration sets another limit", ATTACHED_SECONDS));
-    say(ps_format("%" PRIu64 " ticks in %.2f s: %.1f Hz of the %" PRIu32 " asked for", account->ticks,
-                  seconds, seconds > 0 ? (double)account->ticks / seconds : 0, request->options.hz));
-    const double due = seconds * request->options.hz, missed = due - (double)account->ticks;
-    if (missed >= FEWEST_MISSED && missed > due / 5)
-        say(ps_format("%.0f%% of the ticks were missed, and busy moments lose the most, so shares lean "
-                      "toward idle ones; lower --hz, or free a processor",
-                      100 * missed / due));
-    say(ps_format("fidelity %.1f%%: %" PRIu64 " samples kept, %" PRIu64 " dropped%s",
-                  percent(account->kept, account->kept + account->dropped), account->kept, account->dropped,
-                  account->dropped ? "; the reader fell behind, so raise --buffer or use -o FILE" : ""));
-    say(ps_format("coverage %.1f%%: %" PRIu64 " of %" PRIu64 " threads seen",
-                  percent(account->threads_seen, account->threads_present), account->threads_seen,
-                  account->threads_present));
-    say(ps_format("overhead %.2f%%: threads held for %.1f ms in all, and %" PRIu64 " us at the longest",
-                  percent(account->held_us, account->elapsed_us), (double)account->held_us / 1e3,
-                  account->longest_hold_us));
-}
-
-static void report_command(const struct ps_record_account *account)
-{
-    if (account->fate == PS_COMMAND_RUNNING)
-        cli_say("the command runs on");
-    else if (account->fate == PS_COMMAND_EXITED)
-        say(ps_format("the command exited with status %" PRIu32, account->status));
-    else if (account->fate == PS_COMMAND_KILLED)
-        say(ps_format("the command was ended by signal %" PRIu32, account->status));
-}
-
 int main(int argc, char **argv)
 {
     struct request request = {.options = {.hz = DEFAULT_HZ, .buffer_bytes = DEFAULT_BUFFER}};
@@ -150,14 +93,16 @@ int main(int argc, char **argv)
 
     struct ps_record_account account;
     const bool ok = ps_record(&request.options, &account, &cli.error);
+    if (ok && account.timed_out && !request.has_duration)
+        ps_warn(&cli.error, "stopped after %d seconds; --duration sets another limit", ATTACHED_SECONDS);
     if (!ok)
         cli_say(cli.error.message);
     else if (account.ticks == 0)
         cli_say("the recording ended before its first tick");
     else
-        report(&request, &account);
+        ps_record_tell_figures(&account, request.options.hz, &cli.error);
     if (ok || account.ticks == 0)
-        report_command(&account);
+        ps_record_tell_fate(&account, &cli.error);
     ps_buffer_free(&request.clamped);
     cli_options_finish(&cli);
     return ok ? 0 : CLI_EXIT_FAILURE;

@@ -60,6 +60,9 @@ void ps_buffer_format(struct ps_buffer *buffer, const char *format, ...)
 void ps_buffer_vformat(struct ps_buffer *buffer, const char *format, va_list arguments)
     __attribute__((format(printf, 2, 0)));
 
+// Adds `text` with its ASCII letters in lower case.
+void ps_buffer_add_lower(struct ps_buffer *buffer, struct ps_text text);
+
 // Adds `text` with `?` for each control character, so that it can neither break a line nor drive a terminal.
 void ps_buffer_add_printable(struct ps_buffer *buffer, struct ps_text text);
 

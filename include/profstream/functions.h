@@ -55,7 +55,4 @@ uint64_t ps_functions_end(const struct ps_functions *table, const struct ps_func
 // Returns the function that starts at `va`, or NULL.
 struct ps_function *ps_functions_starting(const struct ps_functions *table, uint64_t va);
 
-// Returns how many functions start at or before `va`.
-size_t ps_functions_rank(const struct ps_functions *table, uint64_t va);
-
 #endif

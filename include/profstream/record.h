@@ -36,4 +36,10 @@ struct ps_record_account {
 bool ps_record(const struct ps_record_options *options, struct ps_record_account *account,
                struct ps_error *error);
 
+// Each tells the user through the error's warnings: the rate, fidelity, coverage and overhead; the command's
+// fate.
+void ps_record_tell_figures(const struct ps_record_account *account, uint32_t hz,
+                            const struct ps_error *error);
+void ps_record_tell_fate(const struct ps_record_account *account, const struct ps_error *error);
+
 #endif

@@ -5,6 +5,7 @@
 #ifndef PROFSTREAM_TABLE_H
 #define PROFSTREAM_TABLE_H
 
+#include "profstream/figures.h"
 #include "profstream/output.h"
 
 enum ps_table_format { PS_TABLE_TEXT, PS_TABLE_TSV, PS_TABLE_JSON };
@@ -62,13 +63,6 @@ static inline struct ps_cell ps_cell_if(bool known, struct ps_cell cell)
 
 // Shown with two decimals. What is not finite has no value.
 struct ps_cell ps_cell_real(double real);
-
-// Both are 0 when `whole` is.
-double ps_ratio(double part, uint64_t whole);
-double ps_percent(uint64_t part, uint64_t whole);
-
-// The ending of a regular noun after `count`.
-const char *ps_plural(uint64_t count);
 
 struct ps_table;
 

@@ -50,6 +50,12 @@ void ps_buffer_format(struct ps_buffer *buffer, const char *format, ...)
     va_end(arguments);
 }
 
+void ps_buffer_add_lower(struct ps_buffer *buffer, struct ps_text text)
+{
+    for (size_t i = 0; i < text.length; i++)
+        ps_buffer_add_byte(buffer, ps_ascii_lower(text.bytes[i]));
+}
+
 // Compilers turn the inner loop, of fixed length and with no early exit, into vector code.
 static bool is_plain_ascii(struct ps_text text)
 {

@@ -49,8 +49,7 @@ void ps_places_destroy(struct ps_places *places)
 static uint32_t find_module(struct ps_places *places, struct ps_text name)
 {
     places->scratch.length = 0;
-    for (size_t i = 0; i < name.length; i++)
-        ps_buffer_add_byte(&places->scratch, ps_ascii_lower(name.bytes[i]));
+    ps_buffer_add_lower(&places->scratch, name);
     bool is_new;
     const uint32_t id = ps_map_add(places->modules, ps_text_of(ps_buffer_string(&places->scratch)), &is_new);
     if (is_new && name.length > 0)

@@ -113,14 +113,9 @@ bool ps_functions_absorb(struct ps_functions *table, struct ps_functions *more, 
     return table->count <= PS_MAX_FUNCTIONS || fail_too_many(error);
 }
 
-size_t ps_functions_rank(const struct ps_functions *table, uint64_t va)
-{
-    return PS_RANK(table->items, table->count, start, va);
-}
-
 const struct ps_function *ps_functions_at(const struct ps_functions *table, uint64_t va)
 {
-    const size_t rank = ps_functions_rank(table, va);
+    const size_t rank = PS_RANK(table->items, table->count, start, va);
     const struct ps_function *function = rank ? &table->items[rank - 1] : NULL;
     return function && va - function->start < PS_MAX(function->size, 1) ? function : NULL;
 }
@@ -133,6 +128,6 @@ uint64_t ps_functions_end(const struct ps_functions *table, const struct ps_func
 
 struct ps_function *ps_functions_starting(const struct ps_functions *table, uint64_t va)
 {
-    const size_t rank = ps_functions_rank(table, va);
+    const size_t rank = PS_RANK(table->items, table->count, start, va);
     return rank && table->items[rank - 1].start == va ? &table->items[rank - 1] : NULL;
 }

@@ -74,8 +74,7 @@ static bool calls_back(struct ps_text name)
 struct ps_foreign ps_foreign_of(struct ps_text module, struct ps_text name)
 {
     struct ps_buffer lower = {0};
-    for (size_t i = 0; i < module.length; i++)
-        ps_buffer_add_byte(&lower, ps_ascii_lower(module.bytes[i]));
+    ps_buffer_add_lower(&lower, module);
     struct ps_foreign foreign = {module.length ? ps_hash(ps_buffer_text(&lower)) : 0,
                                  name.length ? ps_hash(name) : 0, module.length ? LAYER_OTHER : LAYER_UNKNOWN,
                                  calls_back(name), name.length && only_computes(name)};

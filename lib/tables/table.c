@@ -41,21 +41,6 @@ struct ps_cell ps_cell_real(double real)
     return (struct ps_cell){.kind = isfinite(real) ? PS_CELL_REAL : PS_CELL_NONE, .real = real};
 }
 
-double ps_ratio(double part, uint64_t whole)
-{
-    return whole ? part / (double)whole : 0;
-}
-
-double ps_percent(uint64_t part, uint64_t whole)
-{
-    return ps_ratio(100 * (double)part, whole);
-}
-
-const char *ps_plural(uint64_t count)
-{
-    return count == 1 ? "" : "s";
-}
-
 enum ps_table_format ps_table_format_of(const struct ps_table *table)
 {
     return table->page->style.format;

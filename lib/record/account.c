@@ -1,0 +1,41 @@
+// Putting a recording's account into words.
+#include "profstream/record.h"
+
+#include "profstream/figures.h"
+
+#include <inttypes.h>
+
+enum { FEWEST_MISSED = 10 };
+
+void ps_record_tell_figures(const struct ps_record_account *account, uint32_t hz,
+                            const struct ps_error *error)
+{
+    const double seconds = (double)account->elapsed_us / 1e6;
+    ps_warn(error, "%" PRIu64 " ticks in %.2f s: %.1f Hz of the %" PRIu32 " asked for", account->ticks,
+            seconds, seconds > 0 ? (double)account->ticks / seconds : 0, hz);
+    const double due = seconds * hz, missed = due - (double)account->ticks;
+    if (missed >= FEWEST_MISSED && missed > due / 5)
+        ps_warn(error,
+                "%.0f%% of the ticks were missed, and busy moments lose the most, so shares lean "
+                "toward idle ones; lower --hz, or free a processor",
+                100 * missed / due);
+    ps_warn(error, "fidelity %.1f%%: %" PRIu64 " samples kept, %" PRIu64 " dropped%s",
+            ps_percent(account->kept, account->kept + account->dropped), account->kept, account->dropped,
+            account->dropped ? "; the reader fell behind, so raise --buffer or use -o FILE" : "");
+    ps_warn(error, "coverage %.1f%%: %" PRIu64 " of %" PRIu64 " threads seen",
+            ps_percent(account->threads_seen, account->threads_present), account->threads_seen,
+            account->threads_present);
+    ps_warn(error, "overhead %.2f%%: threads held for %.1f ms in all, and %" PRIu64 " us at the longest",
+            ps_percent(account->held_us, account->elapsed_us), (double)account->held_us / 1e3,
+            account->longest_hold_us);
+}
+
+void ps_record_tell_fate(const struct ps_record_account *account, const struct ps_error *error)
+{
+    if (account->fate == PS_COMMAND_RUNNING)
+        ps_warn(error, "the command runs on");
+    else if (account->fate == PS_COMMAND_EXITED)
+        ps_warn(error, "the command exited with status %" PRIu32, account->status);
+    else if (account->fate == PS_COMMAND_KILLED)
+        ps_warn(error, "the command was ended by signal %" PRIu32, account->status);
+}
