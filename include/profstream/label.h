@@ -25,4 +25,7 @@ void ps_label_format(const struct ps_label *label, struct ps_buffer *buffer);
 // Takes a label apart; the parts point into `text`. What fits no pattern is all name.
 struct ps_label ps_label_parse(struct ps_text text);
 
+// Removes the innermost label from `*stack` and returns it. After the last, `*stack` is zeroed.
+struct ps_text ps_stack_pop(struct ps_text *stack);
+
 #endif

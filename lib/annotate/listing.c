@@ -86,7 +86,7 @@ static bool name_operand(struct sweep *sweep, const struct ps_instruction *instr
 }
 
 // Where the code does not tell what a call reaches, the stacks do.
-static void name_callee(struct sweep *sweep, const struct ps_site *call)
+static void name_callee(struct sweep *sweep, const struct ps_spot *call)
 {
     const struct ps_text label = ps_text_of(ps_profile_subject(sweep->profile, call->callee)->label);
     const struct ps_label parts = ps_label_parse(label);
@@ -100,7 +100,7 @@ static void name_callee(struct sweep *sweep, const struct ps_site *call)
 
 // Entries
 
-static const struct ps_site *next_site(const struct sweep *sweep)
+static const struct ps_spot *next_site(const struct sweep *sweep)
 {
     return sweep->next_site < sweep->subject->site_count ? sweep->subject->sites[sweep->next_site] : NULL;
 }
@@ -110,8 +110,8 @@ static void add_entry(struct sweep *sweep, uint64_t va, size_t size, bool is_nam
 {
     struct ps_listing *listing = sweep->listing;
     struct ps_entry entry = {.va = va, .follows_gap = listing->count > 0 && va != sweep->end};
-    const struct ps_site *call = NULL;
-    for (const struct ps_site *site; (site = next_site(sweep)) && site->va - va < size; sweep->next_site++) {
+    const struct ps_spot *call = NULL;
+    for (const struct ps_spot *site; (site = next_site(sweep)) && site->va - va < size; sweep->next_site++) {
         entry.heat.self += site->heat.self;
         entry.heat.under += site->heat.under;
         call = site->callee_count ? site : call;
@@ -127,7 +127,7 @@ static void add_entry(struct sweep *sweep, uint64_t va, size_t size, bool is_nam
 
 static void add_bare_sites(struct sweep *sweep, uint64_t last)
 {
-    for (const struct ps_site *site; (site = next_site(sweep)) && site->va <= last;) {
+    for (const struct ps_spot *site; (site = next_site(sweep)) && site->va <= last;) {
         ps_buffer_add_string(&sweep->text, site->heat.self ? "(no code)" : "(the end of a call)");
         add_entry(sweep, site->va, 1, false);
         sweep->listing->entries[sweep->listing->count - 1].follows_gap = false;

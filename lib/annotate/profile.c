@@ -1,5 +1,5 @@
 // Counting samples by function and by address.
-#include "profile.h"
+#include "subjects.h"
 
 #include "profstream/alloc.h"
 #include "profstream/label.h"
@@ -30,56 +30,37 @@ struct kept_stack {
 };
 
 struct ps_counting {
-    struct ps_map *cache;    // return addresses and stack, to the path's id
-    struct ps_map *paths;    // steps, to struct path
-    struct ps_map *edges;    // site and callee, to samples
-    struct ps_map *stacks;   // path and leaf site, to samples; NULL unless they are kept
-    struct ps_map *pieces;   // those that subjects have already
-    struct ps_map *bindings; // the present capture's labels, to subjects
-    struct ps_map *modules;  // its modules, to claims; the empty name stands for the first
-    struct ps_spool kept;    // the stacks that have left memory
+    struct ps_map *cache;  // return addresses and stack, to the path's id
+    struct ps_map *paths;  // steps, to struct path
+    struct ps_map *edges;  // site and callee, to samples
+    struct ps_map *stacks; // path and leaf site, to samples; NULL unless they are kept
+    struct ps_spool kept;  // the stacks that have left memory
     struct ps_buffer key;
-    const struct ps_site **sorted_sites;
+    const struct ps_spot **sorted_sites;
     uint64_t stack_count;
 };
 
 void ps_profile_start(struct ps_profile *profile, bool keeps_stacks)
 {
     *profile = (struct ps_profile){
-        .subjects = ps_map_create(sizeof(struct ps_subject)),
-        .sites = ps_map_create(sizeof(struct ps_site)),
+        .sites = ps_map_create(sizeof(struct ps_spot)),
         .counting = ps_alloc(1, sizeof *profile->counting),
     };
+    ps_subjects_start(profile);
     *profile->counting = (struct ps_counting){
         .cache = ps_map_create(sizeof(uint32_t)),
         .paths = ps_map_create(sizeof(struct path)),
         .edges = ps_map_create(sizeof(uint64_t)),
         .stacks = keeps_stacks ? ps_map_create(sizeof(uint64_t)) : NULL,
-        .pieces = ps_map_create(0),
-        .bindings = ps_map_create(sizeof(uint32_t)),
-        .modules = ps_map_create(sizeof(uint32_t)),
     };
-}
-
-static void free_claim(struct ps_claim *claim)
-{
-    free(claim->module);
-    free(claim->path);
-    free(claim->export_id);
 }
 
 void ps_profile_free(struct ps_profile *profile)
 {
     struct ps_counting *counting = profile->counting;
-    for (uint32_t id = 0; id < profile->claim_count; id++)
-        free_claim(&profile->claims[id]);
-    for (uint32_t id = 0; id < ps_map_count(profile->subjects); id++) {
-        free(ps_profile_subject(profile, id)->label);
-        free(ps_profile_subject(profile, id)->pieces);
-    }
-    struct ps_map *maps[] = {profile->subjects, profile->sites,     counting->cache,
-                             counting->paths,   counting->edges,    counting->stacks,
-                             counting->pieces,  counting->bindings, counting->modules};
+    ps_subjects_free(profile);
+    struct ps_map *maps[] = {profile->sites, counting->cache, counting->paths, counting->edges,
+                             counting->stacks};
     for (size_t i = 0; i < PS_COUNT(maps); i++)
         ps_map_destroy(maps[i]);
     ps_buffer_free(&counting->key);
@@ -88,125 +69,14 @@ void ps_profile_free(struct ps_profile *profile)
     free(counting);
 }
 
-// Images and functions
-
-// Takes over the claim's strings.
-static bool add_claim(struct ps_profile *profile, struct ps_claim claim, uint32_t *id, struct ps_error *error)
-{
-    for (*id = 0; *id < profile->claim_count; ++*id) {
-        const struct ps_claim *known = &profile->claims[*id];
-        if (strcmp(known->sha256.hex, claim.sha256.hex) == 0 &&
-            (claim.sha256.hex[0] || ps_text_equal(ps_text_of(known->module), ps_text_of(claim.module))))
-            break;
-    }
-    if (*id == profile->claim_count && *id < PS_MAX_IMAGES)
-        profile->claims[profile->claim_count++] = claim;
-    else
-        free_claim(&claim);
-    return *id < PS_MAX_IMAGES || ps_fail(error, "more images than the limit of %d", PS_MAX_IMAGES);
-}
-
-static bool take_image(struct ps_profile *profile, const struct ps_note *note, struct ps_error *error)
-{
-    struct ps_map *modules = profile->counting->modules;
-    struct ps_claim claim = {.module = ps_note_string(note, "module"),
-                             .path = ps_note_string(note, "path"),
-                             .export_id = ps_note_string(note, "id")};
-    char *hash = ps_note_string(note, "sha256");
-    ps_sha256_parse(hash, &claim.sha256);
-    free(hash);
-    const bool is_first = ps_map_count(modules) == 0;
-    const uint32_t slot = ps_map_add(modules, ps_text_of(claim.module ? claim.module : ""), NULL);
-    uint32_t id = 0;
-    if (!add_claim(profile, claim, &id, error))
-        return false;
-    *(uint32_t *)ps_map_value(modules, slot) = id;
-    if (is_first)
-        *(uint32_t *)ps_map_at(modules, ps_text_of("")) = id;
-    return true;
-}
-
-// `module` is the one that a `#function` line gave, or NULL.
-static bool find_claim(struct ps_profile *profile, struct ps_text label, const char *module, uint32_t *id,
-                       struct ps_error *error)
-{
-    const struct ps_text prefix = ps_label_parse(label).module;
-    const struct ps_map *modules = profile->counting->modules;
-    const uint32_t slot = ps_map_find(modules, module          ? ps_text_of(module)
-                                               : prefix.length ? prefix
-                                                               : ps_text_of(""));
-    if (slot == PS_NO_ID)
-        return add_claim(profile, (struct ps_claim){.module = prefix.length ? ps_text_copy(prefix) : NULL},
-                         id, error);
-    *id = *(const uint32_t *)ps_map_value(modules, slot);
-    return true;
-}
-
-// Returns PS_NO_ID on failure. Two builds may share a label, so a subject is known by its image too.
-static uint32_t find_subject(struct ps_profile *profile, struct ps_text label, bool is_outside,
-                             const char *module, struct ps_error *error)
-{
-    struct ps_map *bindings = profile->counting->bindings;
-    const uint32_t binding = ps_map_find(bindings, label);
-    if (binding != PS_NO_ID)
-        return *(const uint32_t *)ps_map_value(bindings, binding);
-    uint32_t claim = PS_NO_ID;
-    // A subject holds its label twice.
-    if (!ps_labels_check(NULL, 2 * ps_map_bytes(profile->subjects) + ps_map_bytes(bindings), error) ||
-        (!is_outside && !find_claim(profile, label, module, &claim, error)))
-        return PS_NO_ID;
-    struct ps_buffer key = {0};
-    ps_buffer_add(&key, PS_KEY(claim));
-    ps_buffer_add(&key, label);
-    bool is_new = false;
-    const uint32_t id = ps_map_add(profile->subjects, ps_buffer_text(&key), &is_new);
-    ps_buffer_free(&key);
-    if (is_new)
-        *ps_profile_subject(profile, id) =
-            (struct ps_subject){.label = ps_text_copy(label), .claim = claim, .is_outside = is_outside};
-    return *(uint32_t *)ps_map_at(bindings, label) = id;
-}
-
-static bool take_function(struct ps_profile *profile, const struct ps_note *note, struct ps_error *error)
-{
-    const struct ps_text label = ps_note_value(note, "label");
-    struct ps_range range;
-    if (label.length == 0 || !ps_note_number(note, "start", &range.start) ||
-        !ps_note_number(note, "end", &range.end) || range.end <= range.start)
-        return true;
-    char *module = ps_note_string(note, "module");
-    const uint32_t id = find_subject(profile, label, false, module, error);
-    free(module);
-    if (id == PS_NO_ID)
-        return false;
-    const uint64_t key[] = {id, range.start, range.end};
-    bool is_new = false;
-    ps_map_add(profile->counting->pieces, PS_KEY(key), &is_new);
-    if (is_new) {
-        struct ps_subject *subject = ps_profile_subject(profile, id);
-        subject->pieces =
-            ps_grow(subject->pieces, &subject->piece_capacity, subject->piece_count + 1, sizeof range);
-        subject->pieces[subject->piece_count++] = range;
-    }
-    return true;
-}
-
 bool ps_profile_note(struct ps_profile *profile, const struct ps_note *note, struct ps_error *error)
 {
-    if (note->kind == PS_NOTE_START)
-        ps_map_clear(profile->counting->modules);
-    if (note->kind == PS_NOTE_START || note->kind == PS_NOTE_IMAGE) {
-        ps_map_clear(profile->counting->bindings);
+    if (note->kind == PS_NOTE_START || note->kind == PS_NOTE_IMAGE)
         ps_map_clear(profile->counting->cache);
-    }
-    if (note->kind == PS_NOTE_IMAGE)
-        return take_image(profile, note, error);
-    return note->kind != PS_NOTE_FUNCTION || take_function(profile, note, error);
+    return ps_subjects_note(profile, note, error);
 }
 
-// Samples
-
-static struct ps_site *site_of(const struct ps_profile *profile, uint32_t id)
+static struct ps_spot *site_of(const struct ps_profile *profile, uint32_t id)
 {
     return ps_map_value(profile->sites, id);
 }
@@ -217,7 +87,7 @@ static uint32_t find_site(struct ps_profile *profile, uint32_t subject, uint64_t
     bool is_new = false;
     const uint32_t id = ps_map_add(profile->sites, PS_KEY(key), &is_new);
     if (is_new)
-        *site_of(profile, id) = (struct ps_site){.va = va, .subject = subject};
+        *site_of(profile, id) = (struct ps_spot){.va = va, .subject = subject};
     return id;
 }
 
@@ -296,7 +166,7 @@ static uint32_t find_path(struct ps_profile *profile, const struct ps_sample *sa
     struct ps_text rest = sample->stack;
     for (size_t i = 0; i < depth; i++) {
         const bool is_outside = i == 0 && (sample->flags & PS_FLAG_OUTSIDE);
-        const uint32_t subject = find_subject(profile, ps_stack_pop(&rest), is_outside, NULL, error);
+        const uint32_t subject = ps_subjects_find(profile, ps_stack_pop(&rest), is_outside, error);
         if (subject == PS_NO_ID) {
             free(steps);
             return PS_NO_ID;
@@ -359,7 +229,7 @@ static void choose_callees(struct ps_profile *profile)
     for (uint32_t id = 0; id < ps_map_count(profile->counting->edges); id++) {
         uint64_t samples = 0;
         const struct pair edge = pair_of(profile->counting->edges, id, &samples);
-        struct ps_site *site = site_of(profile, edge.first);
+        struct ps_spot *site = site_of(profile, edge.first);
         site->callee_count++;
         if (samples > site->callee_samples) {
             site->callee = edge.second;
@@ -370,8 +240,8 @@ static void choose_callees(struct ps_profile *profile)
 
 static int compare_sites(const void *left, const void *right)
 {
-    const struct ps_site *a = *(const struct ps_site *const *)left,
-                         *b = *(const struct ps_site *const *)right;
+    const struct ps_spot *a = *(const struct ps_spot *const *)left,
+                         *b = *(const struct ps_spot *const *)right;
     return a->subject != b->subject ? PS_COMPARE(a->subject, b->subject) : PS_COMPARE(a->va, b->va);
 }
 
@@ -380,11 +250,11 @@ void ps_profile_finish(struct ps_profile *profile)
     settle(profile);
     choose_callees(profile);
     const uint32_t count = ps_map_count(profile->sites);
-    const struct ps_site **sites = profile->counting->sorted_sites =
-        ps_alloc(count, sizeof(struct ps_site *));
+    const struct ps_spot **sites = profile->counting->sorted_sites =
+        ps_alloc(count, sizeof(struct ps_spot *));
     for (uint32_t id = 0; id < count; id++)
         sites[id] = site_of(profile, id);
-    ps_sort(sites, count, sizeof(struct ps_site *), compare_sites);
+    ps_sort(sites, count, sizeof(struct ps_spot *), compare_sites);
     for (uint32_t i = count; i-- > 0;) {
         struct ps_subject *subject = ps_profile_subject(profile, sites[i]->subject);
         subject->sites = &sites[i];
@@ -392,7 +262,7 @@ void ps_profile_finish(struct ps_profile *profile)
     }
 }
 
-bool ps_profile_visit(const struct ps_profile *profile, ps_site_visitor *visit, void *context,
+bool ps_profile_visit(const struct ps_profile *profile, ps_spot_visitor *visit, void *context,
                       struct ps_error *error)
 {
     struct ps_spool *kept = &profile->counting->kept;

@@ -30,7 +30,7 @@ struct ps_range {
 };
 
 // An address with samples. Those under a call are at its last byte.
-struct ps_site {
+struct ps_spot {
     uint64_t va;
     uint32_t subject;
     struct ps_heat heat;
@@ -47,7 +47,7 @@ struct ps_subject {
     struct ps_heat heat; // `under` leaves out what is in `self`
     struct ps_range *pieces;
     size_t piece_count, piece_capacity;
-    const struct ps_site **sites; // by address
+    const struct ps_spot **sites; // by address
     size_t site_count;
 };
 
@@ -57,6 +57,7 @@ struct ps_profile {
     struct ps_map *subjects, *sites; // to the structures above
     uint64_t samples, outside;
     uint64_t unpaired; // samples whose return addresses do not match their callers
+    struct ps_naming *naming;
     struct ps_counting *counting;
 };
 
@@ -76,9 +77,9 @@ static inline struct ps_subject *ps_profile_subject(const struct ps_profile *pro
 }
 
 // Delivers each site of each kept stack, innermost first. `stack` numbers the stacks from 1.
-typedef void ps_site_visitor(void *context, const struct ps_site *site, bool is_leaf, uint64_t stack,
+typedef void ps_spot_visitor(void *context, const struct ps_spot *site, bool is_leaf, uint64_t stack,
                              uint64_t samples);
-bool ps_profile_visit(const struct ps_profile *profile, ps_site_visitor *visit, void *context,
+bool ps_profile_visit(const struct ps_profile *profile, ps_spot_visitor *visit, void *context,
                       struct ps_error *error);
 
 #endif

@@ -45,7 +45,7 @@ static void count(struct view *view, struct total_key key, bool is_self, uint64_
     total->heat.last_stack = stack;
 }
 
-static void count_site(void *context, const struct ps_site *site, bool is_leaf, uint64_t stack,
+static void count_site(void *context, const struct ps_spot *site, bool is_leaf, uint64_t stack,
                        uint64_t samples)
 {
     static const struct ps_position nowhere = {PS_NO_ID, 0, PS_NO_ID};

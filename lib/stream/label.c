@@ -114,3 +114,11 @@ struct ps_label ps_label_parse(struct ps_text text)
         label.has_start = digits.length >= 8 && ps_text_hex(digits, &label.start);
     return label;
 }
+
+struct ps_text ps_stack_pop(struct ps_text *stack)
+{
+    const struct ps_text whole = *stack;
+    const char *separator = ps_text_last_byte(whole, ';');
+    *stack = separator ? ps_text_between(whole.bytes, separator) : (struct ps_text){0};
+    return separator ? ps_text_between(separator + 1, whole.bytes + whole.length) : whole;
+}

@@ -7,11 +7,28 @@
 // From the earliest to the latest of some samples.
 struct ps_extent {
     uint64_t samples;
-    struct ps_bounds {
+    struct ps_interval {
         bool known;
         uint64_t first, last;
     } ticks, us, frames;
 };
+
+// What the samples of one capture cover. Zeroed, it is nothing.
+struct ps_coverage {
+    struct ps_extent main, others;
+    uint64_t tick_runs, last_tick; // of all threads
+    bool is_unordered;
+    uint64_t most_samples; // of one thread
+    char *span_line;       // its last `#span`, or NULL; the owner's
+};
+
+// `thread_samples` counts those of its thread in this capture, with this one.
+void ps_coverage_add(struct ps_coverage *coverage, const struct ps_sample *sample, uint64_t thread_samples);
+
+// The main thread's extent, or all threads' if it has no sample.
+const struct ps_extent *ps_coverage_extent(const struct ps_coverage *coverage);
+struct ps_span ps_coverage_span(const struct ps_coverage *coverage);
+void ps_span_add(struct ps_span *sum, const struct ps_span *span);
 
 struct ps_capture_facts {
     char *header;   // the `#capture` line, or NULL

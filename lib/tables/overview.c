@@ -24,11 +24,7 @@ struct thread {
 struct reading {
     bool has_begun;
     struct ps_capture_facts facts;
-    struct ps_extent main, others;
-    uint64_t tick_runs, last_tick; // of all threads
-    bool is_unordered;
-    uint64_t most_samples; // of one thread
-    char *span_line;
+    struct ps_coverage coverage;
     struct thread *unplaced; // threads whose start waits for the modules
 };
 
@@ -81,7 +77,7 @@ void ps_overview_destroy(struct ps_overview *overview)
     for (size_t i = 0; i < overview->capture_count; i++)
         free_facts(&overview->captures[i]);
     free_facts(&overview->reading.facts);
-    free(overview->reading.span_line);
+    free(overview->reading.coverage.span_line);
     free(overview->captures);
     free(overview->ranked);
     ps_map_destroy(overview->threads);
@@ -166,79 +162,12 @@ static int compare_threads(const void *left, const void *right)
     return a->samples != b->samples ? PS_COMPARE(b->samples, a->samples) : PS_COMPARE(a->index, b->index);
 }
 
-// Spans
-
-static void widen(struct ps_bounds *bounds, uint64_t value)
-{
-    bounds->first = bounds->known ? PS_MIN(bounds->first, value) : value;
-    bounds->last = PS_MAX(bounds->last, value);
-    bounds->known = true;
-}
-
-static void extend(struct ps_extent *extent, const struct ps_sample *sample)
-{
-    extent->samples++;
-    widen(&extent->ticks, sample->tick);
-    widen(&extent->us, sample->time_us);
-    if (sample->frame != PS_NO_FRAME)
-        widen(&extent->frames, sample->frame);
-}
-
-static const struct ps_extent *extent_of(const struct reading *reading)
-{
-    return reading->main.samples ? &reading->main : &reading->others;
-}
-
-static uint64_t add_capped(uint64_t a, uint64_t b)
-{
-    return a + PS_MIN(b, UINT64_MAX - a);
-}
-
-static uint64_t count_ticks_present(const struct reading *reading)
-{
-    if (reading->main.samples)
-        return reading->main.samples;
-    return reading->is_unordered ? reading->most_samples : reading->tick_runs;
-}
+// Captures
 
 struct ps_span ps_overview_present_span(const struct ps_overview *overview)
 {
-    const struct reading *reading = &overview->reading;
-    const struct ps_extent *extent = extent_of(reading);
-    if (extent->samples == 0)
-        return (struct ps_span){0};
-    struct ps_span span = {.ticks = add_capped(extent->ticks.last - extent->ticks.first, 1),
-                           .us = extent->us.last - extent->us.first,
-                           .frames = extent->frames.last - extent->frames.first};
-    // Other threads may outlast the main one, as when a filter kept only a part of its samples.
-    const struct ps_bounds *others = &reading->others.ticks;
-    uint64_t room = PS_MAX(span.ticks, add_capped(others->last - others->first, 1));
-    if (reading->span_line) {
-        const struct ps_note note = {PS_NOTE_SPAN, ps_text_of(reading->span_line)};
-        if (ps_note_number(&note, "ticks", &span.ticks))
-            room = span.ticks;
-        ps_note_number(&note, "us", &span.us);
-        ps_note_number(&note, "frames", &span.frames);
-        span.is_selected = true;
-    }
-    span.is_merged = reading->main.samples > span.ticks || reading->most_samples > room;
-    span.ticks_present = span.is_selected ? span.ticks : PS_MIN(count_ticks_present(reading), span.ticks);
-    span.lacks_frames = span.frames == 0;
-    return span;
+    return ps_coverage_span(&overview->reading.coverage);
 }
-
-static void add_span(struct ps_span *sum, const struct ps_span *span)
-{
-    sum->ticks = add_capped(sum->ticks, span->ticks);
-    sum->us = add_capped(sum->us, span->us);
-    sum->frames = add_capped(sum->frames, span->frames);
-    sum->ticks_present = add_capped(sum->ticks_present, span->ticks_present);
-    sum->is_selected |= span->is_selected;
-    sum->is_merged |= span->is_merged;
-    sum->lacks_frames |= span->lacks_frames;
-}
-
-// Captures
 
 static void end_capture(struct ps_overview *overview)
 {
@@ -246,14 +175,14 @@ static void end_capture(struct ps_overview *overview)
     for (struct thread *thread = reading->unplaced; thread; thread = thread->next_unplaced)
         place_start(thread, overview->modules);
     if (reading->has_begun) {
-        reading->facts.extent = *extent_of(reading);
+        reading->facts.extent = *ps_coverage_extent(&reading->coverage);
         reading->facts.span = ps_overview_present_span(overview);
-        add_span(&overview->span, &reading->facts.span);
+        ps_span_add(&overview->span, &reading->facts.span);
         overview->captures = ps_grow(overview->captures, &overview->capture_capacity,
                                      overview->capture_count + 1, sizeof *overview->captures);
         overview->captures[overview->capture_count++] = reading->facts;
     }
-    free(reading->span_line);
+    free(reading->coverage.span_line);
     *reading = (struct reading){0};
     ps_modules_clear(overview->modules);
 }
@@ -285,11 +214,11 @@ bool ps_overview_note(struct ps_overview *overview, const struct ps_note *note, 
     case PS_NOTE_EXIT:
         return note_thread(overview, note, error);
     case PS_NOTE_MODULE:
-        return ps_modules_add_note(overview->modules, note, reading->tick_runs > 0, error);
+        return ps_modules_add_note(overview->modules, note, reading->coverage.tick_runs > 0, error);
     case PS_NOTE_IMAGE:
         return note_image(reading, note, error);
     case PS_NOTE_SPAN:
-        replace(&reading->span_line, ps_text_copy(note->line));
+        replace(&reading->coverage.span_line, ps_text_copy(note->line));
         return true;
     case PS_NOTE_RECORDED:
         reading->has_begun = true;
@@ -322,12 +251,8 @@ const struct ps_thread *ps_overview_sample(struct ps_overview *overview, const s
     overview->sample_count++;
     overview->marks_waiting |= thread->shown.waiting > 0;
     struct reading *reading = &overview->reading;
-    extend(sample->flags & PS_FLAG_MAIN ? &reading->main : &reading->others, sample);
     reading->has_begun = true;
-    reading->most_samples = PS_MAX(reading->most_samples, thread->capture_samples);
-    reading->tick_runs += reading->tick_runs == 0 || sample->tick != reading->last_tick;
-    reading->is_unordered |= sample->tick < reading->last_tick;
-    reading->last_tick = sample->tick;
+    ps_coverage_add(&reading->coverage, sample, thread->capture_samples);
     return &thread->shown;
 }
 

@@ -75,7 +75,7 @@ static void write_program(struct ps_table *table, const struct ps_capture_facts 
 }
 
 static void add_covered(struct ps_buffer *line, uint64_t count, bool is_selected,
-                        const struct ps_bounds *bounds)
+                        const struct ps_interval *bounds)
 {
     ps_buffer_format(line, "%" PRIu64 "%s", count, is_selected ? " selected" : "");
     if (bounds && bounds->known)
@@ -260,7 +260,7 @@ static void put_span(struct ps_table *table, const struct ps_span *span)
 }
 
 static void put_bounds(struct ps_table *table, const char *first, const char *last,
-                       const struct ps_bounds *bounds)
+                       const struct ps_interval *bounds)
 {
     ps_table_member(table, first, ps_cell_if(bounds->known, ps_cell_count(bounds->first)));
     ps_table_member(table, last, ps_cell_if(bounds->known, ps_cell_count(bounds->last)));
