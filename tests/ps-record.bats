@@ -86,11 +86,11 @@ finish() {
 }
 
 is_untraced() {
-    ! grep -q '^TracerPid:.[1-9]' /proc/"$target"/task/*/status
+    [ -d "/proc/$target" ] && ! grep -q '^TracerPid:.[1-9]' /proc/"$target"/task/*/status
 }
 
 is_stopped() {
-    ! grep -h '^State:' /proc/"$target"/task/*/status | grep -qvi 'stop'
+    [ -d "/proc/$target" ] && ! grep -h '^State:' /proc/"$target"/task/*/status | grep -qvi 'stop'
 }
 
 # extent FILE SYMBOL: its start and end in the file, in decimal.
