@@ -96,6 +96,14 @@ resolve=(ps-resolve --image "$EXAMPLE/lantern.exe")
     done
 }
 
+@test "an image that claims 4 GiB buys no room for switch tables" {
+    bigimage switches 2000000 5000000 big.exe
+    header=$(od -An -tu4 -j 60 -N 4 big.exe)
+    pack 4:0xf0000000 | dd of=big.exe bs=1 seek=$((header + 80)) conv=notrunc status=none
+    capped ps-functions --image big.exe >found
+    grep -q '^401000 ' found
+}
+
 @test "gaps of 10^18 ticks and frames cost nothing" {
     printf '%s\t%s\t%s\t1\tm\t0x00401500\t-\t-\t0\ta\n' 0 0 0 1 1000 9000000000000000000 \
         9000000000000000000 9000000000000000000 9000000000000000001 >gaps

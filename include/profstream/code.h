@@ -70,6 +70,7 @@ struct ps_code {
     const struct ps_image *image;
     struct ps_code_section *sections;
     size_t section_count;
+    uint64_t file_bytes; // of all the image's sections. Unlike its size, this is no mere claim
 
     struct ps_mark *marks; // by address
     size_t mark_count, mark_capacity;

@@ -88,25 +88,34 @@ static struct fit best_usual_fit(const struct ps_list *list, const struct ps_lis
     return best;
 }
 
+struct poll {
+    struct ps_map *votes; // by base
+    uint64_t best;
+    size_t most;
+};
+
 // Rebasing keeps a start's place in its page, so each call target at that place speaks for one base.
-static uint64_t guess_base(const struct ps_functions *table, const struct ps_code *code)
+static void poll_section(struct poll *poll, const struct ps_code_section *section, uint64_t start)
 {
-    struct ps_map *votes = ps_map_create(sizeof(size_t));
-    uint64_t best = code->image->base;
-    size_t most = FEWEST_TO_JUDGE - 1;
-    for (size_t i = 0; i < table->count; i += table->count / STARTS_TO_POLL + 1) {
-        const uint64_t start = table->items[i].start;
-        for (uint64_t rva = start % PAGE_BYTES; rva < code->image->size && rva <= start; rva += PAGE_BYTES) {
-            const uint64_t base = start - rva;
-            size_t *count = ps_code_traits(code, rva) & ENTERED ? ps_map_at(votes, PS_KEY(base)) : NULL;
-            if (count && ++*count > most) {
-                most = *count;
-                best = base;
-            }
+    for (uint64_t at = (start - section->rva) % PAGE_BYTES; at < section->size && section->rva + at <= start;
+         at += PAGE_BYTES) {
+        const uint64_t base = start - section->rva - at;
+        size_t *count = section->traits[at] & ENTERED ? ps_map_at(poll->votes, PS_KEY(base)) : NULL;
+        if (count && ++*count > poll->most) {
+            poll->most = *count;
+            poll->best = base;
         }
     }
-    ps_map_destroy(votes);
-    return best;
+}
+
+static uint64_t guess_base(const struct ps_functions *table, const struct ps_code *code)
+{
+    struct poll poll = {ps_map_create(sizeof(size_t)), code->image->base, FEWEST_TO_JUDGE - 1};
+    for (size_t i = 0; i < table->count; i += table->count / STARTS_TO_POLL + 1)
+        for (size_t j = 0; j < code->section_count; j++)
+            poll_section(&poll, &code->sections[j], table->items[i].start);
+    ps_map_destroy(poll.votes);
+    return poll.best;
 }
 
 static void describe_misfit(struct ps_buffer *text, const struct ps_list *list, const struct ps_code *code,

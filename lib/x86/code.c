@@ -12,6 +12,7 @@ struct ps_code *ps_code_create(const struct ps_image *image)
     code->sections = ps_alloc(image->section_count, sizeof *code->sections);
     for (size_t i = 0; i < image->section_count; i++) {
         const struct ps_section *section = &image->sections[i];
+        code->file_bytes += section->size;
         // Packers unpack the program into the first section, and do not flag it as code.
         const bool is_unpacked = i == 0 && section->is_executable;
         if (section->is_executable && section->size > 0)

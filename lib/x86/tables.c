@@ -36,7 +36,7 @@ bool ps_tables_add_switch(struct ps_code *code, uint32_t rva, struct ps_value en
         entry.address += width;
     const uint64_t table_rva = entry.address - code->image->base;
     // Tables that overlap could otherwise make more cases than the image has bytes.
-    if (code->case_count > code->image->size / 4 + MAX_CASES)
+    if (code->case_count > code->file_bytes / 4 + MAX_CASES)
         return false;
     struct ps_buffer scratch = {0};
     struct ps_cursor table = ps_image_read(code->image, entry.address, (size_t)most * width, &scratch);

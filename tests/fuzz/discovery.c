@@ -59,6 +59,7 @@ void fuzz(struct ps_text bytes, unsigned knobs)
 {
     static const uint32_t flags[] = {0x40000040, 0x60000020, 0x60000040}; // data, code, data that may run
     struct ps_buffer file = start_pe(fuzz_choose(&knobs, 2));
+    put(file.bytes + OPTIONAL_AT + 56, knobs & 0x8000 ? 0xf0000000 : 0); // the size that it claims
     add_section(&file, 0, fuzz_part(&bytes), flags[1 + fuzz_choose(&knobs, 2)]);
     add_section(&file, 1, fuzz_part(&bytes), flags[fuzz_choose(&knobs, 3)]);
     struct ps_image *image = fuzz_open_image(ps_buffer_text(&file));
