@@ -46,11 +46,16 @@ ratio() {
 # each_capture FUNCTION: call it under a heading for each long capture: the corpus's, or else the example's.
 # It finds the files long.samples, raw and resolved, and the program as game.exe and exports/.
 each_capture() {
+    each_source with_capture "$1"
+}
+
+# each_source FUNCTION [ARGUMENT]: call it with each capture's folder, the samples to stretch it to, and that.
+each_source() {
     if [[ -d $SHARED/corpus ]]; then
-        with_capture "$SHARED/corpus/arena" "${SAMPLES:-2000000}" "$1"
-        with_capture "$SHARED/corpus/ledger" "${SAMPLES:-1000000}" "$1"
+        "$1" "$SHARED/corpus/arena" "${SAMPLES:-2000000}" "${@:2}"
+        "$1" "$SHARED/corpus/ledger" "${SAMPLES:-1000000}" "${@:2}"
     else
-        with_capture "$ROOT/examples/lantern" "${SAMPLES:-2000000}" "$1"
+        "$1" "$ROOT/examples/lantern" "${SAMPLES:-2000000}" "${@:2}"
     fi
 }
 
