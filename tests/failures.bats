@@ -12,11 +12,12 @@ setup_file() {
     ps-decode capture >raw
     ps-resolve --image exe --exports exports raw >resolved
     ps-functions --image exe "exports/lantern.functions.jsonl" >list
+    "$ROOT/tests/profdata/write" 13 <<<'main 1 1' >profile
 }
 
 setup() {
     common_setup
-    cp -r "$BATS_FILE_TMPDIR"/{capture,exe,exports,raw,resolved,list} .
+    cp -r "$BATS_FILE_TMPDIR"/{capture,exe,exports,raw,resolved,list,profile} .
     mkdir out
 }
 
@@ -27,7 +28,7 @@ SINKS=("${TABLES[@]}" "${EXPORTS[@]}" 'ps-diff resolved')
 
 # Each is a file that would do, and a command that reads it from the path @.
 OPERANDS=('capture ps-decode @' 'capture ps-report --image exe @' 'raw ps-resolve --image exe @'
-    'list ps-functions @' 'resolved ps-diff @ resolved')
+    'list ps-functions @' 'profile ps-profdata @' 'resolved ps-diff @ resolved')
 for sink in "${SINKS[@]}"; do OPERANDS+=("resolved $sink @"); done
 IMAGES=('exe ps-resolve raw --image @' 'exe ps-report capture --image @' 'exe ps-functions --image @'
     'exe ps-annotate resolved --image @')
@@ -81,7 +82,7 @@ is_clean() {
     check() { "${command[@]}" </dev/null; }
     path=empty each check "${TABLES[@]/%/ @}" "${EXPORTS[@]/%/ @}" 'ps-resolve --image exe @'
     check() { refuses empty; }
-    path=empty each check "${OPERANDS[@]:0:2}" "${IMAGES[@]}" "${LISTS[@]}" 'ps-diff resolved @'
+    path=empty each check "${OPERANDS[@]:0:2}" "${IMAGES[@]}" "${LISTS[@]}" 'ps-diff resolved @' 'ps-profdata @'
 }
 
 @test "a FIFO that nobody serves is refused where a file belongs, and waited for as an operand" {

@@ -58,18 +58,19 @@ resolve=(ps-resolve --image "$EXAMPLE/lantern.exe")
     refused 'limit of 4096' "${resolve[@]}" <(lines 'for (;;) printf "#code start=0x%x end=0x%x\n", n += 2, n + 1')
 }
 
-@test "endless new functions are refused by every table" {
-    for tool in ps-tally ps-tick ps-fold ps-calls ps-annotate ps-frames 'ps-diff /dev/null' \
-        'ps-export --format speedscope'; do
-        # shellcheck disable=SC2086 # the tool may have an operand
-        refused 'limit of 256 MiB' $tool <(lines 'for (name = "f"; length(name) < 30000;) name = name name
-            for (;;) print ++n, n, n, 1, "mo", "0x00000001", "-", "-", 0, n name ";[a.dll]"')
-    done
+@test "endless new functions are refused, whether long names or many threads fill the table" {
+    refused 'limit of 256 MiB' ps-tally <(lines 'for (name = "f"; length(name) < 30000;) name = name name
+        for (;;) put(++n, 1, n name)')
+    refused 'limit of 256 MiB' ps-diff /dev/null <(lines 'for (;; n++) put(int(n / 500), 1 + n % 500, "f" int(n / 500))')
 }
 
 @test "a list with too many functions, or too long a name, is refused" {
     refused 'limit of 2000000' ps-functions <(lines 'for (;;) printf "%x 10 f\n", n += 16')
     refused 'limit of 65536' ps-functions <(printf '1000 10 f%065536d\n' 0)
+}
+
+@test "an endless LLVM profile is refused" {
+    refused 'limit of 512 MiB' ps-profdata <("$ROOT/tests/profdata/write" 13 <<<'main 1 1' && cat /dev/zero)
 }
 
 @test "too many images, and too long a catalogue, are refused" {

@@ -123,7 +123,7 @@ END
     patched 24 '\1'
     fails_with 'bad: byte 24: unknown hash type 1' ps-profdata bad
     truncate -s 1G bad
-    fails_with 'limit of 1024 MiB' ps-profdata bad
+    fails_with 'limit of 512 MiB' ps-profdata bad
     run -2 ps-profdata bad bad
 }
 

@@ -28,7 +28,7 @@ enum {
     PS_MAX_MARKS = 16000000,       // calls, jumps, returns and gaps in that code
     PS_MAX_CATALOGUE_ROWS = 100000,
     PS_MAX_SOURCE_BYTES = 64 << 20, // of one file that is annotated
-    PS_MAX_PROFDATA_BYTES = 1 << 30,
+    PS_MAX_PROFDATA_BYTES = 512 << 20,
 };
 
 #endif
