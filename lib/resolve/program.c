@@ -64,7 +64,7 @@ static bool find_functions(struct ps_program *program, const struct ps_resolve_o
         .exports_folder = options->exports_folder,
         .export_id = export_id,
         .also_id = options->also_id,
-        .needs_export = program->is_exe,
+        .needs_export = program->is_exe && !program->is_unasked,
         .discovers = options->method == PS_METHOD_CHAIN,
         .keeps_mangling = options->keeps_mangling,
         .force = options->force,
@@ -120,6 +120,8 @@ bool ps_program_prepare(struct ps_program *program, const struct ps_resolve_opti
         return true;
     if (!find_functions(program, options, export_id, error))
         return false;
+    if (options->also_id && program->is_first && !program->export_id && !program->choice->functions)
+        ps_warn(error, "--also needs the translations in Ghidra's JSON exports; give --exports DIR");
     if (program->code)
         link_calls(program);
     make_routines(program);

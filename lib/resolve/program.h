@@ -33,7 +33,8 @@ struct ps_program {
     char *real_path; // absolute, with no link in it
     struct ps_sha256 sha256;
     const struct ps_image_choice *choice;
-    bool is_first; // its labels carry no module
+    bool is_unasked; // the user named only libraries, so the exports need not cover it
+    bool is_first;   // its labels carry no module
 
     char *export_id; // or NULL
     struct ps_functions functions;

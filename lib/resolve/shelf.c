@@ -159,6 +159,24 @@ static bool check_hash(const struct ps_shelf *shelf, const struct ps_exe *exe,
     return force;
 }
 
+// Whoever names only libraries wants them as well as the exe, if the stream says where that is.
+static struct ps_program *add_unnamed_exe(struct ps_shelf *shelf, const struct ps_exe *exe,
+                                          struct ps_error *error)
+{
+    static const struct ps_image_choice unchosen = {0};
+    const bool has_path = exe->module && exe->module->path && shelf->options->method == PS_METHOD_CHAIN;
+    struct ps_program *program = has_path ? ps_program_open(exe->module->path, &unchosen, error) : NULL;
+    if (!program || !ps_sha256_equal(&program->sha256, &exe->sha256)) {
+        ps_program_destroy(program);
+        ps_warn(error, "only libraries were named, so the exe counts as outside; add it with --image FILE");
+        return NULL;
+    }
+    for (size_t i = 0; i < shelf->count; i++)
+        shelf->programs[i]->is_first = false;
+    shelve(shelf, program)->is_first = program->is_unasked = true;
+    return program;
+}
+
 bool ps_shelf_find_exe(struct ps_shelf *shelf, const struct ps_exe *exe, struct ps_program **program,
                        struct ps_dump *dump, struct ps_error *error)
 {
@@ -171,6 +189,7 @@ bool ps_shelf_find_exe(struct ps_shelf *shelf, const struct ps_exe *exe, struct 
             return false;
     } else if (!(*program = shelved(shelf, &dump->sha256)) && !(*program = shelved(shelf, &exe->sha256))) {
         *program = find_named(shelf, exe);
+        *program = *program ? *program : add_unnamed_exe(shelf, exe, error);
     }
     return !*program || check_hash(shelf, exe, *program, dump, error);
 }
