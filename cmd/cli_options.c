@@ -102,7 +102,7 @@ static void print_help(const struct cli *cli)
     }
     // With more options than that, empty lines would push the top off a screen of 24.
     const char *gap = cli->parser->count <= ROOMY_OPTIONS ? "\n" : "";
-    printf("%sexample:\n  %s\n%smore: man %s, and man profstream for the tour\n", gap, about->example, gap,
+    printf("%sexample:\n  %s\n%smore: man %s, and man 7 profstream for the tour\n", gap, about->example, gap,
            about->name);
 }
 

@@ -108,5 +108,6 @@ moved() {
         printf 'my_%s,%08x\n' "$name" $((0x$start + 0x100000))
     done >>list
     start=$(nm "$tool" | sed -n 's/^0*\(.*\) T main$/\1/p')
-    ps-functions list --image "$tool" | grep "^$start .* my_main$"
+    ps-functions list --image "$tool" 2>messages | grep "^$start .* my_main$"
+    grep 'at 0x100000; addresses are shown as in the file' messages
 }

@@ -207,6 +207,10 @@ bool ps_list_fit(struct ps_list *list, const struct ps_list_origin *origin, bool
         return false;
     const struct fit fit = best_usual_fit(list, origin, code);
     const bool ok = judge(list, code, &fit, force, error);
+    if (ok && fit.base != origin->image->base && !(origin->has_base && origin->base == fit.base))
+        ps_warn(error,
+                "%s: has %s at 0x%" PRIx64 "; addresses are shown as in the file, which is that much lower",
+                list->name, origin->image->path, fit.base);
     move(&list->functions, origin->image->base - fit.base);
     move(&list->labels, origin->image->base - fit.base);
     ps_functions_keep(&list->functions, starts_in_code, code);
