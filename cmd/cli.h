@@ -29,6 +29,11 @@ struct cli {
     const char *value; // of the option that cli_next_option last returned
     const char **operands;
     size_t operand_count;
+    struct cli_file {
+        int option;
+        const char *path;
+    } * files; // the values of the options that take a FILE
+    size_t file_count;
     struct ps_output *out; // standard output
     struct ps_error error;
     uint64_t sample_count; // read so far
@@ -95,5 +100,13 @@ bool cli_read_resolved(struct cli *cli, struct ps_sink sink);
 
 // The same for one resolved stream.
 bool cli_read_resolved_file(struct cli *cli, const char *path, struct ps_sink sink);
+
+// cli_write.c
+
+// Opens the file that `option` named. Ends the process with status 2 if the tool also reads it.
+bool cli_open_output(struct cli *cli, int option, const char *path, struct ps_output *output);
+
+// As ps_output_finish, but a file that exists is not replaced when there were no samples.
+bool cli_finish_output(struct cli *cli, struct ps_output *output, bool ok);
 
 #endif

@@ -66,6 +66,7 @@ void cli_options_start(struct cli *cli, const struct cli_about *about, int argc,
     tool_name = about->name;
     *cli = (struct cli){.about = about, .error.warn = cli_say};
     cli->operands = ps_alloc((size_t)argc + 1, sizeof *cli->operands);
+    cli->files = ps_alloc((size_t)argc + 1, sizeof *cli->files);
     cli->parser = ps_alloc(1, sizeof *cli->parser);
     cli->parser->argc = argc;
     cli->parser->argv = argv;
@@ -81,6 +82,7 @@ void cli_options_finish(struct cli *cli)
     ps_buffer_free(&cli->parser->letters);
     free(cli->parser);
     free(cli->operands);
+    free(cli->files);
 }
 
 static char *spell(const struct cli_option *option)
@@ -162,6 +164,8 @@ int cli_next_option(struct cli *cli)
     cli->value = optarg;
     if (parser->current->value && !*optarg)
         cli_misuse(cli, "--%s needs a value, and was given an empty one", parser->current->name);
+    if (parser->current->value && strstr(parser->current->value, "FILE"))
+        cli->files[cli->file_count++] = (struct cli_file){parser->current->id, optarg};
     return parser->current->id;
 }
 

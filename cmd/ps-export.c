@@ -63,7 +63,7 @@ int main(int argc, char **argv)
     if (strcmp(options.path, "-") == 0)
         return cli_finish(&cli, convert(&cli, &options, cli.out));
     struct ps_output file;
-    const bool ok = ps_output_open_file(&file, options.path, &cli.error) &&
-                    ps_output_finish(&file, convert(&cli, &options, &file), &cli.error);
+    const bool ok = cli_open_output(&cli, OUTPUT, options.path, &file) &&
+                    cli_finish_output(&cli, &file, convert(&cli, &options, &file));
     return cli_finish(&cli, ok);
 }

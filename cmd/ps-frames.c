@@ -45,7 +45,7 @@ static bool report(struct cli *cli, const struct ps_frames_options *options, str
     bool ok = cli_read_samples(cli, ps_frames_sink(frames)) && ps_frames_finish(frames, &cli->error);
     // The picture comes first, since a closed pipe would end the tool.
     if (options->draws)
-        ok = ps_output_finish(svg, ok && ps_frames_draw(frames, svg, &cli->error), &cli->error);
+        ok = cli_finish_output(cli, svg, ok && ps_frames_draw(frames, svg, &cli->error));
     ok = ok && (only_draws ||
                 (options->selects ? ps_frames_select : ps_frames_write)(frames, cli->out, &cli->error));
     ps_frames_destroy(frames);
@@ -72,6 +72,6 @@ int main(int argc, char **argv)
 
     struct ps_output file;
     const bool ok =
-        (!svg || ps_output_open_file(&file, svg, &cli.error)) && report(&cli, &options, &file, only_draws);
+        (!svg || cli_open_output(&cli, SVG, svg, &file)) && report(&cli, &options, &file, only_draws);
     return cli_finish(&cli, ok);
 }

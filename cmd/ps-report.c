@@ -63,7 +63,7 @@ static bool report(struct cli *cli, const struct options *options, struct ps_out
     ok = relay && ps_relay_finish(relay, &cli->error) && ok;
     // The file comes first, so that `| head` on the tables cannot cost the user it.
     if (folded)
-        ok = ps_output_finish(folded, ok && ps_fold_write(fold, folded, &cli->error), &cli->error);
+        ok = cli_finish_output(cli, folded, ok && ps_fold_write(fold, folded, &cli->error));
     ok = ok && write_tables(cli, tally, tick);
     ps_fold_destroy(fold);
     ps_tick_destroy(tick);
@@ -86,7 +86,7 @@ int main(int argc, char **argv)
     }
 
     struct ps_output folded;
-    const bool ok = (!options.folded_path || ps_output_open_file(&folded, options.folded_path, &cli.error)) &&
+    const bool ok = (!options.folded_path || cli_open_output(&cli, FOLDED, options.folded_path, &folded)) &&
                     report(&cli, &options, options.folded_path ? &folded : NULL);
     free(pairs);
     return cli_finish(&cli, ok);

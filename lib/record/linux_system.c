@@ -9,6 +9,7 @@
 #include <poll.h>
 #include <pthread.h>
 #include <signal.h>
+#include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -32,13 +33,13 @@ uint64_t ps_clock_unix_us(void)
 struct ps_outlet {
     int fd;
     const char *name;
-    bool has_no_reader;
+    bool has_no_reader, is_stale;
 };
 
 struct ps_outlet *ps_outlet_open(const char *path, struct ps_error *error)
 {
     const char *name = path ? path : "stdout";
-    const int fd = path ? ps_file_open(path, O_WRONLY | O_CREAT | O_TRUNC, PS_WAIT_ON, error)
+    const int fd = path ? ps_file_open(path, O_WRONLY | O_CREAT, PS_WAIT_ON, error)
                         : fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
     if (fd < 0) {
         if (!path)
@@ -47,6 +48,8 @@ struct ps_outlet *ps_outlet_open(const char *path, struct ps_error *error)
     }
     struct ps_outlet *outlet = ps_alloc(1, sizeof *outlet);
     *outlet = (struct ps_outlet){.fd = fd, .name = name};
+    struct stat status;
+    outlet->is_stale = path && fstat(fd, &status) == 0 && S_ISREG(status.st_mode);
     return outlet;
 }
 
@@ -57,6 +60,9 @@ static bool fail_to_write(const struct ps_outlet *outlet, struct ps_error *error
 
 bool ps_outlet_write(struct ps_outlet *outlet, struct ps_text bytes, struct ps_error *error)
 {
+    if (outlet->is_stale && ftruncate(outlet->fd, 0) != 0)
+        return fail_to_write(outlet, error);
+    outlet->is_stale = false;
     for (size_t at = 0; at < bytes.length;) {
         const ssize_t count = write(outlet->fd, bytes.bytes + at, bytes.length - at);
         if (count >= 0) {

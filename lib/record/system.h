@@ -8,8 +8,9 @@
 uint64_t ps_clock_us(void); // never falls
 uint64_t ps_clock_unix_us(void);
 
-// Where the stream goes: a file that is made or emptied, or for NULL standard output. Bytes go out unchanged,
-// and a launched command does not inherit it. A failed write reads `NAME: cannot write: CAUSE`.
+// Where the stream goes: a file, which only the first write empties, or for NULL standard output. Bytes go
+// out unchanged, and a launched command does not inherit it. A failed write reads `NAME: cannot write:
+// CAUSE`.
 struct ps_outlet;
 struct ps_outlet *ps_outlet_open(const char *path, struct ps_error *error);
 bool ps_outlet_write(struct ps_outlet *outlet, struct ps_text bytes, struct ps_error *error);

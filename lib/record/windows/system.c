@@ -25,7 +25,7 @@ uint64_t ps_clock_unix_us(void)
 struct ps_outlet {
     HANDLE file;
     const char *path; // or NULL
-    bool has_no_reader;
+    bool has_no_reader, is_stale;
 };
 
 static bool fail_to_write(const char *path, struct ps_error *error)
@@ -36,7 +36,7 @@ static bool fail_to_write(const char *path, struct ps_error *error)
 static HANDLE create_file(const char *path)
 {
     wchar_t *wide = ps_win32_wide(path);
-    HANDLE file = CreateFileW(wide, GENERIC_WRITE, FILE_SHARE_READ, NULL, CREATE_ALWAYS, 0, NULL);
+    HANDLE file = CreateFileW(wide, GENERIC_WRITE, FILE_SHARE_READ, NULL, OPEN_ALWAYS, 0, NULL);
     const DWORD cause = GetLastError();
     free(wide);
     SetLastError(cause);
@@ -53,12 +53,16 @@ struct ps_outlet *ps_outlet_open(const char *path, struct ps_error *error)
         return NULL;
     }
     struct ps_outlet *outlet = ps_alloc(1, sizeof *outlet);
-    *outlet = (struct ps_outlet){.file = file, .path = path};
+    *outlet = (struct ps_outlet){
+        .file = file, .path = path, .is_stale = path && GetFileType(file) == FILE_TYPE_DISK};
     return outlet;
 }
 
 bool ps_outlet_write(struct ps_outlet *outlet, struct ps_text bytes, struct ps_error *error)
 {
+    if (outlet->is_stale && !SetEndOfFile(outlet->file))
+        return fail_to_write(outlet->path, error);
+    outlet->is_stale = false;
     DWORD count = 0;
     for (size_t at = 0; at < bytes.length; at += count) {
         if (WriteFile(outlet->file, bytes.bytes + at, (DWORD)(bytes.length - at), &count, NULL))
