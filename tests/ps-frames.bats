@@ -163,7 +163,7 @@ both_hitches() {
 	run -0 --separate-stderr rows ps-frames --boundary Present bare
 	both_hitches
 	warned 'Of the 20 seen, 0% lasted for one tick only'
-	ps-frames --boundary Draw bare | grep 'many were probably missed'
+	ps-frames --boundary Draw --format tsv bare 2>&1 | grep 'many were probably missed'
 	[ "$(ps-frames --boundary Present --select bare | tail -n 1)" = '#span ticks=40 us=160000 frames=2' ]
 	fails_with Absent ps-frames --boundary Absent bare
 	fails_with 'never seen to leave main' ps-frames --boundary main bare
@@ -225,4 +225,28 @@ hunt() {
 		echo 'draw examples/lantern/frames.svg again, with ps-frames --svg'
 		return 1
 	}
+}
+
+# 600 frames of 16.7 ms at 10 ms a tick, each with 2.1 ms of work. Frame 300 waits 100 ms more in Bind.
+vsync() {
+	awk -v OFS='\t' 'BEGIN {
+		for (us = 0; us < 600 * 16700 + 100000; us += 10000) {
+			late = us - 300 * 16700
+			stack = late >= 0 && late < 100000 ? "Bind" : (us - (late > 0) * 100000) % 16700 < 2100 ? "Update" : "Present"
+			print us / 10000, us, "-", 1, "m", "0x00401000", "-", "-", 0, "main;" stack
+		}
+	}'
+}
+
+@test "--boundary warns when the work between calls is missed, and does not blame the joined calls" {
+	vsync >light
+	run -0 --separate-stderr rows ps-frames --boundary Present light
+	[ "$(tail -n +2 <<<"$output" | cut -d'|' -f5)" = Bind ]
+	warned 'FRAMES ARE BEING JOINED'
+	warned 'work between calls of Present'
+	warned 'of 607 were missed. Record with --hz 500'
+	run -0 --separate-stderr ps-frames --boundary Present --select light
+	warned 'FRAMES ARE BEING JOINED'
+	[[ $output == *Bind* && $output != *Present* ]]
+	[ "$(ps-frames --boundary Present light | sed -n '/^Note/,/^$/p' | wc -L)" -lt 80 ]
 }

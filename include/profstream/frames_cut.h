@@ -12,6 +12,10 @@ struct ps_frame {
     uint64_t ticks;   // those that are missing too
     uint64_t samples; // of the subject thread
     uint64_t end;     // how many of the caller's records come before the next frame
+    struct ps_frame_part {
+        uint64_t ticks, us, end;
+    } work;        // what came before the call
+    bool has_call; // of the boundary function
     enum {
         PS_FRAME_NONE,    // the stream does not say what frame this is
         PS_FRAME_PARTIAL, // its start or its end was not seen, so it took at least this long
@@ -24,7 +28,7 @@ struct ps_cut_tick {
     uint64_t tick, time_us;
     uint64_t frame; // or PS_NO_FRAME
     uint64_t first_record;
-    bool has_subject;
+    bool has_subject, is_in_boundary;
 };
 
 // Zeroed, it is ready.

@@ -59,33 +59,20 @@ static bool needs_blame(const struct ps_frames *frames)
 
 // Following ticks
 
-static uint64_t watch_boundary(struct ps_boundary *boundary, struct ps_text stack)
-{
-    if (ps_query_search(boundary->query, stack)) {
-        boundary->stay++;
-    } else if (boundary->stay > 0) {
-        boundary->frame++;
-        boundary->visits++;
-        boundary->brief_visits += boundary->stay == 1;
-        boundary->stay = 0;
-    }
-    return boundary->frame;
-}
-
 static void visit_sample(void *context, const struct ps_sample *sample, const struct ps_thread *thread,
                          bool is_subject)
 {
     struct ps_frames *frames = context;
     if (!frames->is_in_tick)
-        frames->tick =
-            (struct ps_cut_tick){sample->tick, sample->time_us, sample->frame, frames->kept.count, false};
+        frames->tick = (struct ps_cut_tick){sample->tick,       sample->time_us, sample->frame,
+                                            frames->kept.count, false,           false};
     frames->is_in_tick = true;
     if (is_subject) {
         frames->tick.has_subject = true;
         frames->tick.time_us = sample->time_us;
     }
     if (frames->boundary.query && is_subject)
-        frames->tick.frame = watch_boundary(&frames->boundary, sample->stack);
+        ps_boundary_watch(&frames->boundary, sample->stack, &frames->tick);
     else if (frames->boundary.query)
         ps_query_glance(frames->boundary.query, sample->stack);
     if (is_subject && needs_blame(frames))
@@ -113,7 +100,7 @@ static void end_capture(struct ps_frames *frames)
     ps_cutter_end_capture(&frames->cutter, frames->kept.count);
     if (has_samples)
         ps_spool_add(&frames->kept, PS_KEPT_END_CAPTURE, (struct ps_text){0});
-    frames->boundary.frame = frames->boundary.stay = 0;
+    frames->boundary.frame = frames->boundary.calls.present = frames->boundary.work.present = 0;
 }
 
 static bool check_spools(const struct ps_frames *frames, struct ps_error *error)
@@ -187,35 +174,44 @@ void ps_frames_destroy(struct ps_frames *frames)
 
 // Judging
 
+static void replay_frame(struct ps_frames *frames, struct ps_frames_visitor visitor,
+                         const struct ps_frame *frame)
+{
+    struct ps_spooled record;
+    while (frames->kept.count < frame->end && ps_spool_next(&frames->kept, &record))
+        visitor.record(visitor.context, frame, &record);
+    visitor.end_frame(visitor.context, frame);
+}
+
+// Takes the work off the front of `frame`, and leaves its stay in the boundary function.
+static struct ps_frame take_work(struct ps_frame *frame)
+{
+    struct ps_frame work = *frame;
+    work.ticks = work.samples = frame->work.ticks;
+    work.us = frame->work.us;
+    work.end = frame->work.end;
+    frame->kind = PS_FRAME_NONE;
+    frame->start_us += work.us;
+    frame->axis_us += work.us;
+    frame->us -= work.us;
+    frame->ticks -= work.ticks;
+    frame->samples -= work.samples;
+    return work;
+}
+
 bool ps_frames_replay(struct ps_frames *frames, struct ps_frames_visitor visitor, struct ps_error *error)
 {
     ps_spool_rewind(&frames->kept);
     ps_spool_rewind(&frames->cutter.frames);
     for (struct ps_frame frame; ps_spool_next_into(&frames->cutter.frames, &frame, sizeof frame);) {
-        struct ps_spooled record;
-        while (frames->kept.count < frame.end && ps_spool_next(&frames->kept, &record))
-            visitor.record(visitor.context, &frame, &record);
-        visitor.end_frame(visitor.context, &frame);
+        if (frame.has_call && ps_frames_judges_work(frames)) {
+            const struct ps_frame work = take_work(&frame);
+            if (work.ticks > 0)
+                replay_frame(frames, visitor, &work);
+        }
+        replay_frame(frames, visitor, &frame);
     }
     return check_spools(frames, error);
-}
-
-static bool is_often_missed(const struct ps_boundary *boundary)
-{
-    return boundary->brief_visits > boundary->visits / 2;
-}
-
-char *ps_frames_describe_boundary(const struct ps_frames *frames)
-{
-    const struct ps_boundary *boundary = &frames->boundary;
-    return ps_format(
-        "frames are coarse: a call of %s that falls between two ticks (%.2f ms) is missed, and "
-        "joins two frames. Of the %" PRIu64 " seen, %.0f%% lasted for one tick only, so %s",
-        ps_query_label(boundary->query).bytes, frames->cutter.period_us / 1000, boundary->visits,
-        ps_percent(boundary->brief_visits, boundary->visits),
-        is_often_missed(boundary)    ? "many were probably missed; sample faster, or name a longer call"
-        : boundary->brief_visits > 0 ? "some may have been missed"
-                                     : "few were missed, unless a late frame cuts that call short");
 }
 
 static bool check_frames_exist(const struct ps_frames *frames, struct ps_error *error)
@@ -252,19 +248,23 @@ static void warn_of_gaps(const struct ps_frames *frames, const struct ps_error *
     if (cutter->frameless_captures)
         ps_warn(error, "there are no frames in %" PRIu32 " of the %" PRIu32 " captures",
                 cutter->frameless_captures, cutter->captures);
-    if (cutter->whole == 0 && !frames->options.has_threshold)
+    if (isinf(frames->threshold_us))
         ps_warn(error, "no frame is whole, so there is no median to judge by; give --slower-than MS");
 }
 
 // A frame of twice the usual time has cost a whole frame. Both of its ends may be seen a tick off. Where
-// missed boundaries often join frames, such joined ones are usual too.
+// missed boundaries often join frames, such joined ones are usual too. Work that is mostly seen at one
+// tick is slow at four, but not before it has cost a frame.
 static void choose_threshold(struct ps_frames *frames)
 {
     static const double percents[PS_PERCENTILES] = {50, 90, 95, 99, 100};
     ps_cutter_percentiles(&frames->cutter, percents, frames->percentiles_us, PS_PERCENTILES);
-    const uint64_t usual_us = frames->percentiles_us[is_often_missed(&frames->boundary) ? PS_P90 : PS_P50];
+    const uint64_t usual_us =
+        frames->percentiles_us[ps_runs_are_brief(&frames->boundary.calls) ? PS_P90 : PS_P50];
     if (frames->options.has_threshold)
         frames->threshold_us = round(1000 * frames->options.threshold_ms);
+    else if (ps_frames_judges_work(frames))
+        frames->threshold_us = fmax(4 * frames->cutter.period_us, PS_USUAL_FRAME_US);
     else if (frames->cutter.whole == 0)
         frames->threshold_us = INFINITY;
     else

@@ -135,10 +135,10 @@ static void list_slow(struct inquiry *inquiry, const struct ps_frame *frame)
         .capture = frame->capture,
         .function = culprit,
         .percent = (float)ps_percent(there, frame->samples),
-        .is_partial = frame->kind == PS_FRAME_PARTIAL,
+        .is_partial = frame->kind == PS_FRAME_PARTIAL || ps_frames_judges_work(frames),
     };
     ps_sorter_add(inquiry->slow_frames, &slow);
-    frames->slow_partial += frame->kind == PS_FRAME_PARTIAL;
+    frames->slow_partial += slow.is_partial;
     while (inquiry->seen_count > 0)
         inquiry->suspects[inquiry->seen[--inquiry->seen_count]] = (struct suspect){0};
 }

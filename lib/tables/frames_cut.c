@@ -98,6 +98,11 @@ void ps_cutter_tick(struct ps_cutter *cutter, const struct ps_cut_tick *tick)
         cutter->captures++;
         open_frame(cutter, tick, false);
     }
+    if (tick->is_in_boundary && !cutter->frame.has_call) {
+        cutter->frame.has_call = true;
+        cutter->frame.work = (struct ps_frame_part){
+            cutter->frame.ticks - 1, tick->time_us - cutter->frame.start_us, tick->first_record};
+    }
     cutter->is_open = true;
     cutter->last = *tick;
     cutter->frame.samples += tick->has_subject;

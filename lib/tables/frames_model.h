@@ -47,6 +47,19 @@ struct ps_frame_group {
 
 enum { PS_P50, PS_P90, PS_P95, PS_P99, PS_P100, PS_PERCENTILES };
 
+// Runs of ticks on one side of the boundary, by how many ticks they lasted.
+struct ps_runs {
+    uint64_t count, of_one, of_two;
+    uint64_t present; // the ticks of the one that has not ended
+};
+
+static inline bool ps_runs_are_brief(const struct ps_runs *runs)
+{
+    return runs->of_one > runs->count / 2;
+}
+
+#define PS_USUAL_FRAME_US (1e6 / 60)
+
 struct ps_frames {
     struct ps_frames_options options;
     struct ps_overview *overview;
@@ -62,8 +75,8 @@ struct ps_frames {
     struct ps_cut_tick tick;
     struct ps_boundary {
         struct ps_query *query; // NULL when the frame field is used
-        uint64_t frame, stay;
-        uint64_t visits, brief_visits; // those seen at one tick only
+        uint64_t frame, ticks;
+        struct ps_runs calls, work; // in the function, and between its calls
     } boundary;
 
     // Once finished.
@@ -80,13 +93,20 @@ static inline bool ps_frames_is_slow(const struct ps_frames *frames, const struc
     return frame->kind != PS_FRAME_NONE && (double)frame->us > frames->threshold_us;
 }
 
+// Where the work between calls is often unseen, one stay in the boundary function may be many frames.
+static inline bool ps_frames_judges_work(const struct ps_frames *frames)
+{
+    return ps_runs_are_brief(&frames->boundary.work);
+}
+
 struct ps_frames_visitor {
     void *context;
     void (*record)(void *context, const struct ps_frame *frame, const struct ps_spooled *record);
     void (*end_frame)(void *context, const struct ps_frame *frame);
 };
 
-// Goes through the frames in order, each after its records.
+// Goes through the frames in order, each after its records. When only work is judged, a frame ends at its
+// call of the boundary function, and the stay there is no frame.
 bool ps_frames_replay(struct ps_frames *frames, struct ps_frames_visitor visitor, struct ps_error *error);
 
 // How many slow frames the table lists at most.
@@ -98,6 +118,9 @@ static inline uint64_t ps_frames_top(const struct ps_frames *frames)
 
 // Fills `ordinary`, `slow`, `slowest` and `worst`.
 bool ps_frames_blame(struct ps_frames *frames, struct ps_error *error);
+
+// Sets the tick's frame from the subject thread's stack.
+void ps_boundary_watch(struct ps_boundary *boundary, struct ps_text stack, struct ps_cut_tick *tick);
 
 // Returns how coarse the frames of a boundary function are, for the caller to free.
 char *ps_frames_describe_boundary(const struct ps_frames *frames);

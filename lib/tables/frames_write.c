@@ -97,13 +97,15 @@ static void show_frame(const struct ps_frames *frames, const struct ps_slow_fram
 static void write_slow_title(const struct ps_frames *frames, struct ps_table *table)
 {
     const char *why = frames->options.has_threshold ? "" : " (see --slower-than)";
+    const char *where = ps_frames_judges_work(frames) ? " outside the boundary" : "";
     const uint64_t count = frames->slow.count;
     ps_table_gap(table);
     if (count)
-        ps_table_title(table, "%" PRIu64 " frame%s took longer than %.2f ms%s", count, ps_plural(count),
-                       frames->threshold_us / 1000, why);
+        ps_table_title(table, "%" PRIu64 " frame%s took longer than %.2f ms%s%s", count, ps_plural(count),
+                       frames->threshold_us / 1000, where, why);
     else if (isfinite(frames->threshold_us))
-        ps_table_line(table, "No frame took longer than %.2f ms%s.", frames->threshold_us / 1000, why);
+        ps_table_line(table, "No frame took longer than %.2f ms%s%s.", frames->threshold_us / 1000, where,
+                      why);
 }
 
 static void show_frames(struct ps_frames *frames, uint64_t count, struct ps_table *table,
@@ -189,14 +191,29 @@ static void write_excess(const struct ps_frames *frames, struct ps_table *table)
 
 // The report
 
+static void write_wrapped(struct ps_table *table, const char *topic, struct ps_text rest)
+{
+    enum { WIDTH = 70 };
+    for (; rest.length > 0; topic = "") {
+        const char *space =
+            rest.length > WIDTH ? ps_text_last_byte((struct ps_text){rest.bytes, WIDTH + 1}, ' ') : NULL;
+        if (!space && rest.length > WIDTH)
+            space = ps_text_find(rest, " ");
+        const char *end = rest.bytes + rest.length, *cut = space ? space : end;
+        ps_table_line(table, "%-8s %.*s", topic, (int)(cut - rest.bytes), rest.bytes);
+        rest = ps_text_trim(ps_text_between(cut, end));
+    }
+}
+
 // In place of the overview, whose frames are those of the frame field.
 static void write_boundary(const struct ps_frames *frames, struct ps_table *table)
 {
     const struct ps_span span = ps_overview_span(frames->overview);
     char *caveat = ps_frames_describe_boundary(frames);
     ps_table_line(table, "Ticks    %" PRIu64 " in %.2f s", span.ticks, (double)span.us / 1e6);
-    ps_table_line(table, "Frames   %" PRIu64 ", by --boundary, numbered from 0", frames->boundary.visits);
-    ps_table_line(table, "Note     %s", caveat);
+    ps_table_line(table, "Frames   %" PRIu64 ", by --boundary, numbered from 0",
+                  frames->boundary.calls.count);
+    write_wrapped(table, "Note", ps_text_of(caveat));
     free(caveat);
 }
 
