@@ -26,6 +26,7 @@ struct ps_tick {
     struct ps_labels *labels;      // of subjects and states
     struct ps_map *outside_states; // the last two labels of a stack, to their state
     struct ps_map *subject_ticks, *meeting_ticks;
+    uint32_t *revisions; // of each pair's query
 
     // The present tick.
     bool has_subject_thread;
@@ -66,13 +67,47 @@ static void see_other(struct ps_tick *tick, const struct ps_sample *sample, cons
     tick->others[tick->other_count++] = (struct meeting){.thread = thread->index, .state = state};
 }
 
+static void forget_pair(struct ps_tick *tick, uint32_t pair)
+{
+    struct ps_map *kept = ps_map_create(sizeof(uint64_t));
+    for (uint32_t id = 0; id < ps_map_count(tick->meeting_ticks); id++) {
+        struct meeting meeting;
+        memcpy(&meeting, ps_map_key(tick->meeting_ticks, id).bytes, sizeof meeting);
+        if (meeting.subject != pair)
+            *(uint64_t *)ps_map_at(kept, PS_KEY(meeting)) =
+                *(const uint64_t *)ps_map_value(tick->meeting_ticks, id);
+    }
+    ps_map_destroy(tick->meeting_ticks);
+    tick->meeting_ticks = kept;
+    uint64_t *ticks = ps_map_get(tick->subject_ticks, PS_KEY(pair));
+    if (ticks)
+        *ticks = 0;
+    for (size_t i = 0; i < tick->subject_count; i++)
+        if (tick->subjects[i] == pair)
+            tick->subjects[i] = tick->subjects[--tick->subject_count];
+}
+
+// What was counted for a pair is void once another function spells its name more closely.
+static void revise_pairs(struct ps_tick *tick)
+{
+    for (uint32_t i = 0; i < tick->watch.pairs.count; i++) {
+        const uint32_t revision = ps_query_revision(tick->watch.pairs.queries[i]);
+        if (revision != tick->revisions[i])
+            forget_pair(tick, i);
+        tick->revisions[i] = revision;
+    }
+}
+
 static void see_subject(struct ps_tick *tick, const struct ps_sample *sample)
 {
     const uint32_t pair_count = (uint32_t)tick->watch.pairs.count;
     tick->has_subject_thread = true;
-    for (uint32_t i = 0; i < pair_count; i++)
-        if (ps_query_search(tick->watch.pairs.queries[i], sample->stack))
-            tick->subjects[tick->subject_count++] = i;
+    for (uint32_t i = 0; i < pair_count; i++) {
+        if (!ps_query_try(tick->watch.pairs.queries[i], sample->stack))
+            continue;
+        revise_pairs(tick);
+        tick->subjects[tick->subject_count++] = i;
+    }
     if (!(sample->flags & PS_FLAG_OUTSIDE))
         return;
     struct ps_text stack = sample->stack;
@@ -93,6 +128,7 @@ static void visit_sample(void *context, const struct ps_sample *sample, const st
 static void end_tick(void *context)
 {
     struct ps_tick *tick = context;
+    revise_pairs(tick);
     for (size_t i = 0; i < tick->subject_count; i++) {
         ++*(uint64_t *)ps_map_at(tick->subject_ticks, PS_KEY(tick->subjects[i]));
         for (size_t k = 0; k < tick->other_count; k++) {
@@ -134,6 +170,7 @@ struct ps_tick *ps_tick_create(const struct ps_tick_options *options)
     tick->subject_ticks = ps_map_create(sizeof(uint64_t));
     tick->meeting_ticks = ps_map_create(sizeof(uint64_t));
     tick->subjects = ps_alloc(options->pair_count + 1, sizeof *tick->subjects);
+    tick->revisions = ps_alloc(options->pair_count + 1, sizeof *tick->revisions);
     return tick;
 }
 
@@ -147,6 +184,7 @@ void ps_tick_destroy(struct ps_tick *tick)
     ps_map_destroy(tick->subject_ticks);
     ps_map_destroy(tick->meeting_ticks);
     free(tick->subjects);
+    free(tick->revisions);
     free(tick->others);
     free(tick);
 }
@@ -327,6 +365,7 @@ bool ps_tick_write(struct ps_tick *tick, struct ps_output *output, struct ps_err
 {
     const struct ps_watch *watch = &tick->watch;
     ps_ticks_end(watch->ticks);
+    revise_pairs(tick);
     ps_overview_finish(watch->overview);
     struct ps_table *table = ps_table_start(output, &tick->style, columns, PS_COUNT(columns));
     ps_overview_write(watch->overview, PS_OVERVIEW_SPAN, table, error);
