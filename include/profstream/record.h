@@ -24,9 +24,11 @@ enum ps_command_fate { PS_COMMAND_NONE, PS_COMMAND_RUNNING, PS_COMMAND_EXITED, P
 struct ps_record_account {
     uint64_t ticks, elapsed_us;
     uint64_t kept, dropped; // samples
+    uint64_t running;       // of those samples
     uint64_t threads_seen, threads_present;
     uint64_t held_us, longest_hold_us;
     bool timed_out; // the duration ended it
+    char child[64]; // the name of a program that the recorded one started, or empty
     enum ps_command_fate fate;
     uint32_t status; // the command's exit status, or the signal that killed it
 };
@@ -36,8 +38,8 @@ struct ps_record_account {
 bool ps_record(const struct ps_record_options *options, struct ps_record_account *account,
                struct ps_error *error);
 
-// Each tells the user through the error's warnings: the rate, fidelity, coverage and overhead; the command's
-// fate.
+// Each tells the user through the error's warnings: the rate, fidelity, coverage and overhead, and whether a
+// launcher was recorded; the command's fate.
 void ps_record_tell_figures(const struct ps_record_account *account, uint32_t hz,
                             const struct ps_error *error);
 void ps_record_tell_fate(const struct ps_record_account *account, const struct ps_error *error);

@@ -5,7 +5,7 @@
 
 #include <inttypes.h>
 
-enum { FEWEST_MISSED = 10 };
+enum { FEWEST_MISSED = 10, IDLE_SHARE = 10 };
 
 void ps_record_tell_figures(const struct ps_record_account *account, uint32_t hz,
                             const struct ps_error *error)
@@ -28,6 +28,9 @@ void ps_record_tell_figures(const struct ps_record_account *account, uint32_t hz
     ps_warn(error, "overhead %.2f%%: threads held for %.1f ms in all, and %" PRIu64 " us at the longest",
             ps_percent(account->held_us, account->elapsed_us), (double)account->held_us / 1e3,
             account->longest_hold_us);
+    if (account->child[0] && account->running * IDLE_SHARE < account->kept)
+        ps_warn(error, "the process did little but wait, and started %s; to record that, give --exe %s",
+                account->child, account->child);
 }
 
 void ps_record_tell_fate(const struct ps_record_account *account, const struct ps_error *error)

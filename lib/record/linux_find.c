@@ -3,6 +3,9 @@
 
 #include "linux_proc.h"
 
+#include "profstream/alloc.h"
+
+#include <stdio.h>
 #include <unistd.h>
 
 enum { MOST_GENERATIONS = 1024 };
@@ -47,6 +50,25 @@ pid_t ps_find_process(const char *name, bool only_descendants, struct ps_buffer 
             break;
     closedir(all);
     return pid;
+}
+
+struct ps_text ps_find_child_name(pid_t pid, struct ps_buffer *scratch)
+{
+    char file[64];
+    snprintf(file, sizeof file, "task/%d/children", pid);
+    struct ps_text children = ps_proc_read(pid, file, scratch);
+    uint64_t newest = 0;
+    for (uint64_t child; ps_text_decimal(ps_text_word(&children), &child);)
+        newest = child;
+    if (!newest)
+        return (struct ps_text){0};
+    char *name =
+        ps_text_copy(ps_text_basename(ps_text_of(ps_proc_read((pid_t)newest, "cmdline", scratch).bytes)));
+    const bool is_fork = ps_has_name(pid, name, scratch);
+    scratch->length = 0;
+    ps_buffer_add_string(scratch, is_fork ? "" : name);
+    free(name);
+    return ps_buffer_text(scratch);
 }
 
 static bool is_wine_command(const char *word)

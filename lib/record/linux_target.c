@@ -5,6 +5,7 @@
 
 #include "profstream/alloc.h"
 
+#include <stdio.h>
 #include <unistd.h>
 
 enum {
@@ -20,6 +21,8 @@ struct ps_target {
     pid_t pid; // or 0
     struct ps_live_program *program;
     bool has_ended;
+    uint64_t ticks;
+    struct ps_buffer child; // the name last seen of a child
     struct ps_buffer scratch;
 };
 
@@ -75,6 +78,8 @@ void ps_target_close(struct ps_target *target, struct ps_record_account *account
     const uint64_t until_us = ps_clock_us() + (may_end ? PARTING_US : 0);
     while (pass_time(target, target->children.fate == PS_COMMAND_RUNNING ? until_us : 0, false))
         continue;
+    snprintf(account->child, sizeof account->child, "%s", ps_buffer_string(&target->child));
+    ps_buffer_free(&target->child);
     account->fate = target->children.fate;
     account->status = target->children.status;
     ps_live_program_close(target->program);
@@ -141,9 +146,23 @@ enum ps_target_state ps_target_prepare(struct ps_target *target, struct ps_recor
     return state;
 }
 
+// Looks ever more rarely, so it costs next to nothing, and a child that lasts outlives a script's helpers.
+static void look_for_child(struct ps_target *target)
+{
+    target->ticks++;
+    if (target->options->exe || (target->ticks & (target->ticks - 1)) != 0)
+        return;
+    const struct ps_text name = ps_find_child_name(target->pid, &target->scratch);
+    if (name.length == 0)
+        return;
+    target->child.length = 0;
+    ps_buffer_add(&target->child, name);
+}
+
 enum ps_target_state ps_target_sample(struct ps_target *target, struct ps_recording *recording,
                                       struct ps_error *error)
 {
+    look_for_child(target);
     return ps_live_program_sample(target->program, recording, error);
 }
 

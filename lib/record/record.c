@@ -89,7 +89,9 @@ static bool record_target(struct run *run, struct ps_error *error)
     const enum ps_target_state state = tick_to_the_end(run, error);
     run->account->elapsed_us = run->account->ticks ? ps_clock_us() - run->first_us : 0;
     ps_target_close(run->target, run->account);
-    ps_recording_finish(run->recording, state == PS_TARGET_ENDED);
+    // Nothing is written of an attach that failed, so the file keeps what it held.
+    if (state != PS_TARGET_FAILED || run->account->ticks > 0)
+        ps_recording_finish(run->recording, state == PS_TARGET_ENDED);
     ps_recording_destroy(run->recording);
     return state != PS_TARGET_FAILED;
 }

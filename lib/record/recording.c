@@ -172,6 +172,7 @@ void ps_recording_thread(struct ps_recording *recording, const struct ps_thread_
     if (!state->is_sampled)
         return;
     account->threads_seen += !thread->was_sampled;
+    account->running += !state->is_waiting;
     thread->was_sampled = true;
     add_sample(recording, state);
 }
