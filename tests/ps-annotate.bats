@@ -288,3 +288,11 @@ END
     diff -r kept src
     run -2 ps-annotate stream --output-dir out
 }
+
+@test "--top shows only the hottest functions" {
+    awk -F'\t' '!/^#/ && $5 !~ /o/ { n = split($10, f, ";"); print f[n] }' "$resolved" |
+        sort | uniq -c | sort -rn | head -n 2 | sed 's/^ *[0-9]* //' >hottest
+    ps-annotate --top 2 "$resolved" >listing
+    sed -n 's/^== \(.*\): [0-9]* samples.*/\1/p' listing | diff - hottest
+    grep 'functions past --top' listing
+}

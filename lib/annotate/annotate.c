@@ -114,6 +114,19 @@ static int compare_subjects(const void *left, const void *right)
     return order ? order : PS_COMPARE(a->claim, b->claim);
 }
 
+static void keep_top(struct ps_report *report)
+{
+    const struct ps_table_style *style = &report->options->style;
+    if (!style->has_top || report->ranked_count <= style->top)
+        return;
+    report->past_top_count = report->ranked_count - (size_t)style->top;
+    report->ranked_count = (size_t)style->top;
+    for (uint32_t id = 0; id < ps_map_count(report->profile.subjects); id++) {
+        struct ps_subject *subject = ps_profile_subject(&report->profile, id);
+        subject->is_wanted &= compare_subjects(&subject, &report->ranked[report->ranked_count]) < 0;
+    }
+}
+
 static bool rank(struct ps_annotate *annotate, struct ps_error *error)
 {
     struct ps_report *report = &annotate->report;
@@ -127,6 +140,7 @@ static bool rank(struct ps_annotate *annotate, struct ps_error *error)
             report->ranked[report->ranked_count++] = subject;
     }
     ps_sort(report->ranked, report->ranked_count, sizeof(struct ps_subject *), compare_subjects);
+    keep_top(report);
     return check_queries(annotate, error);
 }
 
@@ -250,6 +264,9 @@ bool ps_annotate_write(struct ps_annotate *annotate, struct ps_output *output, s
     const bool ok = !options->shows_source || ps_sources_write(report, table, error);
     if (options->shows_assembly)
         ps_assembly_write(report, table, error);
+    if (report->past_top_count)
+        ps_table_line(table, "Left out: %zu function%s past --top", report->past_top_count,
+                      ps_plural(report->past_top_count));
     return ps_table_finish(table, error) && ok &&
            (!annotate->fault.message[0] || ps_fail_placed(error, "%s", annotate->fault.message));
 }

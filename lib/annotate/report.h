@@ -11,7 +11,7 @@ struct ps_report {
     struct ps_profile profile;
     struct ps_binary binaries[PS_MAX_IMAGES]; // one for each claim
     const struct ps_subject **ranked;         // the wanted functions, hottest first
-    size_t ranked_count;
+    size_t ranked_count, past_top_count;
     struct ps_listing *listings; // of the first of those
     size_t listing_count;
     struct ps_lines lines;
