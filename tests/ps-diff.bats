@@ -187,3 +187,9 @@ changes() {
 	fails_with '/dev/null: no samples to compare' ps-diff game.resolved /dev/null
 	fails_with 'missing' ps-diff missing game.resolved
 }
+
+@test "a small fall has the same sign in ms and in percent" {
+	frames 10 1 'a = 300; b = 1' >before
+	frames 10 1 'a = 299; b = 1' >after
+	ps-diff before after | grep -E -- '-1\.[0-9]+ +-0%'
+}

@@ -259,7 +259,10 @@ recorded() {
 @test "the overview gives the recorder's account, in text and JSON" {
 	recorded >live
 	run -0 ps-tally live
-	has_line 'Recorded 10 ticks in 0.04 s, at 250.0 Hz, after clamping hz'
+	has_line 'Recorded 10 ticks, after clamping hz'
+	[[ $output == *'use ps-record --frame-counter or ps-frames --boundary'* ]]
+	[[ $output == *'"name", and where it started'* ]]
+	grep -v '^9' live | ps-tally | grep -Fx 'Recorded 10 ticks in 0.04 s, at 250.0 Hz, after clamping hz'
 	has_line 'Fidelity 85.7%: 12 samples kept, 2 dropped'
 	has_line 'Coverage 66.7%: 2 of 3 threads seen'
 	has_line 'Overhead 1.25%: threads held for 0.5 ms in all, longest hold 70 us'
@@ -285,4 +288,27 @@ recorded() {
 	run -0 --separate-stderr rows ps-tally live
 	has_line '1|self|8|100.00|29.09|-|a'
 	has_line '2|self|4|100.00|14.54|-|b'
+}
+
+@test "captures that were joined without their # lines get no time per frame" {
+	grep -v '^#' game.resolved >bare
+	run -0 ps-tally <(cat bare bare)
+	has_line 'Frames   25 (0 to 25)'
+}
+
+# in_library NAME PATH: three of four running samples are in that module, and most samples wait.
+in_library() {
+	echo "#module base=0x1000 size=0x1000 name=$1 path=$2"
+	for tick in 0 1 2; do sample "$tick" 1 mo "main;[$1]"; done | sed "s/\t-\t-\t/\t$1+0x10\t-\t/"
+	sample 3 1 m main
+	for tick in 4 5 6 7 8; do sample "$tick" 1 mow 'main;[outside game code]'; done
+}
+
+@test "a thread that runs in a library that is not the system's gets a hint to resolve it" {
+	run -0 ps-tally <(in_library liblzma.so.5 /usr/lib/liblzma.so.5)
+	has_line 'It mostly runs in a library; to see inside: ps-resolve --image /usr/lib/liblzma.so.5'
+	run -0 ps-tally <(in_library libc.so.6 /usr/lib/libc.so.6)
+	[[ $output != *--image* ]]
+	run -0 ps-tally <(in_library ntdll.dll C:/Windows/System32/ntdll.dll)
+	[[ $output != *--image* ]]
 }

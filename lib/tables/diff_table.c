@@ -189,8 +189,9 @@ static void show_text_row(const struct report *report, const struct ps_ranked *r
 {
     const struct change *change = ps_map_value(report->changes, row->id);
     char *size = ps_format("%+.2f", tidy(size_of(change)));
-    char *percent =
-        change->cost[BEFORE] > 0 ? ps_format("%+.0f%%", round(percent_of(change)) + 0.0) : ps_format("new");
+    char *percent = change->cost[BEFORE] > 0
+                        ? ps_format("%+.0f%%", copysign(round(percent_of(change)), tidy(size_of(change))))
+                        : ps_format("new");
     const struct ps_cell cells[] = {
         ps_cell_real(change->cost[BEFORE]),
         ps_cell_real(change->cost[AFTER]),

@@ -101,10 +101,13 @@ static void write_span(struct ps_table *table, const struct ps_span *span,
         add_covered(&line, span->frames, span->is_selected, capture ? &capture->extent.frames : NULL);
     else
         ps_buffer_add_string(&line, "none: the frame count does not advance, so there is no ms per frame");
-    if (span->frames && !span->lacks_frames)
+    if (span->frames && !span->lacks_frames && !span->is_merged)
         ps_buffer_format(&line, span->is_selected ? ", with %.2f ms of each" : ", %.2f ms each",
                          ps_ratio((double)span->us / 1000, span->frames));
     write_fact(table, "Frames", &line);
+    if (!span->frames)
+        ps_table_line(table, "%-8s %s", "",
+                      "for frames, use ps-record --frame-counter or ps-frames --boundary");
 }
 
 // The figures of a `#recorded` line, each with no value if the line does not give it.
@@ -154,7 +157,8 @@ static void write_account(struct ps_table *table, const struct ps_capture_facts 
     struct ps_buffer line = {0};
     if (account.ticks.kind)
         ps_buffer_format(&line, "%" PRIu64 " tick%s", account.ticks.count, ps_plural(account.ticks.count));
-    if (account.rate_hz.kind)
+    // Unless some were left out, the Ticks line has given their rate.
+    if (account.rate_hz.kind && (account.ticks.count != capture->span.ticks || !capture->span.us))
         ps_buffer_format(&line, " in %.2f s, at %.1f Hz", account.seconds.real, account.rate_hz.real);
     add_fact(&line, &note, "clamped", "after clamping ");
     write_fact(table, "Recorded", &line);
@@ -229,10 +233,13 @@ static void write_threads(const struct ps_overview *overview, struct ps_table *t
         {NULL, "% broken"}, {NULL, waiting},   {NULL, ""},
     };
     struct ps_table *aside = ps_table_aside(table, columns, PS_COUNT(columns));
-    for (uint32_t rank = 0; rank < ps_overview_thread_count(overview); rank++)
+    bool has_names = false;
+    for (uint32_t rank = 0; rank < ps_overview_thread_count(overview); rank++) {
         show_thread(aside, ps_overview_thread(overview, rank), ps_table_fit);
+        has_names |= ps_overview_thread(overview, rank)->name != NULL;
+    }
     ps_table_gap(aside);
-    ps_table_headings(aside, "started at");
+    ps_table_headings(aside, has_names ? "\"name\", and where it started" : "started at");
     for (uint32_t rank = 0; rank < ps_overview_thread_count(overview); rank++)
         show_thread(aside, ps_overview_thread(overview, rank), ps_table_row);
     ps_table_end_aside(aside);

@@ -66,6 +66,9 @@ static bool take_sample(void *context, const struct ps_sample *sample, struct ps
         summary->left_out++;
         return true;
     }
+    summary->running += !(sample->flags & PS_FLAG_WAITING);
+    if ((sample->flags & PS_FLAG_OUTSIDE) && !(sample->flags & PS_FLAG_WAITING))
+        ps_libraries_count(&tally->libraries, group, sample);
     summary->dropped += sample->dropped;
     if (sample->flags & PS_FLAG_BROKEN)
         ps_cost_add(&summary->totals[BROKEN], tally->overview, 1);
@@ -79,6 +82,7 @@ static bool take_note(void *context, const struct ps_note *note, struct ps_error
     struct ps_tally *tally = context;
     if (note->kind == PS_NOTE_START)
         ps_stack_cache_flush(tally->cache);
+    ps_libraries_note(&tally->libraries, note);
     if (tally->options.counts)
         ps_counts_note(tally->options.counts, note);
     return ps_overview_note(tally->overview, note, error);
@@ -99,6 +103,7 @@ struct ps_tally *ps_tally_create(const struct ps_tally_options *options)
     tally->outside_label = ps_labels_add(tally->labels, ps_text_of(PS_LABEL_OUTSIDE));
     tally->no_caller_label = ps_labels_add(tally->labels, ps_text_of(PS_LABEL_NO_CALLER));
     tally->rows = ps_map_create(sizeof(struct row));
+    tally->libraries = ps_libraries_start();
     return tally;
 }
 
@@ -107,6 +112,7 @@ void ps_tally_destroy(struct ps_tally *tally)
     if (!tally)
         return;
     ps_map_destroy(tally->rows);
+    ps_libraries_free(&tally->libraries);
     free(tally->summaries);
     ps_stack_cache_destroy(tally->cache);
     ps_labels_destroy(tally->labels);

@@ -2,6 +2,8 @@
 #ifndef PROFSTREAM_TABLES_TALLY_MODEL_H
 #define PROFSTREAM_TABLES_TALLY_MODEL_H
 
+#include "libraries.h"
+
 #include "profstream/overview.h"
 #include "profstream/stacks.h"
 #include "profstream/tally.h"
@@ -12,7 +14,7 @@ enum total { SAMPLES, OUTSIDE, WITH_CALLER, BROKEN, TOTAL_COUNT };
 // A group is a thread by its index, or 0 for all when they are merged.
 struct summary {
     struct ps_cost totals[TOTAL_COUNT];
-    uint64_t dropped, left_out;
+    uint64_t dropped, left_out, running;
 };
 
 struct row_key {
@@ -32,6 +34,7 @@ struct ps_tally {
     uint32_t outside_label, no_caller_label;
     struct summary *summaries;
     size_t summary_count, summary_capacity;
+    struct ps_libraries libraries;
     struct ps_map *rows;
     uint64_t stack_count;
 };

@@ -148,6 +148,10 @@ static void write_summary_text(const struct section *section, const struct summa
     ps_table_line(section->table, "%" PRIu64 " stale return address%s dropped, %.2f a sample",
                   summary->dropped, summary->dropped == 1 ? "" : "es",
                   ps_ratio((double)summary->dropped, samples));
+    const char *library = ps_libraries_busiest(&section->tally->libraries, section->group, summary->running);
+    if (library)
+        ps_table_line(section->table, "It mostly runs in a library; to see inside: ps-resolve --image %s",
+                      library);
     const struct line widest = line_of_cost(section, NULL, (struct ps_text){0}, &totals[SAMPLES]);
     ps_table_fit(section->table, widest.cells);
 }
