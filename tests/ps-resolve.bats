@@ -36,6 +36,13 @@ hash_of() {
     ps-resolve --image images/dump --exports exports --force raw | cut -sf 10 | diff stacks -
 }
 
+@test "a NUL byte in a catalogue or an export cuts no name short" {
+    printf 'build_id\tsha256\tlayout\trecipe_from\nre\0tail\t%064d\tgold\t-\n' 0 >builds.tsv
+    fails_with 'builds.tsv:2: a NUL byte' ps-resolve --images images --catalogue . raw
+    sed -i '2s/"name":"./&\x00/' exports/*.functions.jsonl
+    fails_with 'functions.jsonl:2: a NUL byte' ps-resolve --image images/any --exports exports raw
+}
+
 @test "a truncated export, and a repeated address, are errors" {
     sed -i '$d' exports/*.functions.jsonl
     fails_with truncated ps-resolve --image images/any --exports exports raw

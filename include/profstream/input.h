@@ -55,6 +55,9 @@ static inline void ps_input_consume(struct ps_input *input, size_t count)
 // text at the end. It is valid until the next call. Refuses UTF-16, gzip data, and a line past the limit.
 bool ps_input_line(struct ps_input *input, struct ps_text *line, struct ps_error *error);
 
+// Fails if `line` has a NUL byte, which would silently cut short a string that is made from it.
+bool ps_input_check_line(struct ps_text line, struct ps_error *error);
+
 // Places the error at the last line returned, as `name:line`. Returns false.
 bool ps_input_place(const struct ps_input *input, struct ps_error *error);
 

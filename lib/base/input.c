@@ -175,6 +175,12 @@ bool ps_input_line(struct ps_input *input, struct ps_text *line, struct ps_error
     return true;
 }
 
+bool ps_input_check_line(struct ps_text line, struct ps_error *error)
+{
+    return !memchr(line.bytes, '\0', line.length) ||
+           ps_fail(error, "a NUL byte: the file is damaged, or is not text");
+}
+
 bool ps_input_place(const struct ps_input *input, struct ps_error *error)
 {
     return ps_error_place(error, "%s:%" PRIu64, input->name, input->line);

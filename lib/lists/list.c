@@ -109,8 +109,8 @@ static bool read_lines(struct ps_reader *reader, struct ps_input *input, struct 
         line = content_of(format, scratch, line);
         if (line.length == 0)
             continue;
-        if (memchr(line.bytes, '\0', line.length))
-            return ps_fail(reader->error, "a NUL byte: the file is damaged, or is not text");
+        if (!ps_input_check_line(line, reader->error))
+            return false;
         has_begun = has_begun || format->vote(&reader->row, line) || (!format->is_table && is_like_row(line));
         if (has_begun && !format->read(reader, line))
             return false;
