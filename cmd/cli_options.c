@@ -103,9 +103,8 @@ static void print_help(const struct cli *cli)
         free(spelling);
     }
     // With more options than that, empty lines would push the top off a screen of 24.
-    const char *gap = cli->parser->count <= ROOMY_OPTIONS ? "\n" : "";
-    printf("%sexample:\n  %s\n%smore: man %s, and man 7 profstream for the tour\n", gap, about->example, gap,
-           about->name);
+    printf(cli->parser->count <= ROOMY_OPTIONS ? "\nexample:\n  %s\n\n" : "example: %s\n", about->example);
+    printf("more: man %s, and man 7 profstream for the tour\n", about->name);
 }
 
 static _Noreturn void answer(const struct cli *cli, int id)
