@@ -46,7 +46,10 @@ agrees() {
     for seed in "${SEEDS[@]}"; do
         random_stream "$seed" >stream
         ps-fold stream | sed -E 's/ ([0-9]+)$/\t\1/' | agrees '{ n["thread " $4 ";" $10]++ }'
-        ps-diff --folded --merge-threads stream stream | sed -E 's/ ([0-9]+) \1$/\t\1/' | agrees '{ n[$10]++ }'
+        # ps-diff weighs each capture by its own interval, so it gets the second alone.
+        sed '1d; 2,/^#profstream/d' stream >second
+        ps-diff --folded --merge-threads second second | sed -E 's/ ([0-9]+) \1$/\t\1/' |
+            agrees '{ captures += $1 < tick; tick = $1 } captures { n[$10]++ }'
         ps-tally --format tsv stream | awk -F '\t' '$2 == "self" { print $1, $7 "\t" $3 }' |
             agrees '{ n[$4 " " ($5 ~ /o/ ? "[outside game code]" : f[depth])]++ }'
         ps-calls --traces --format tsv stream | awk 'NR > 1 { n[$3]++ } END { for (t in n) print t "\t" n[t] }' |

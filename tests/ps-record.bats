@@ -223,7 +223,9 @@ check_caller() {
     attach --hz 1000
     eventually has 50 '$5 == "mw"'
     [ "$(grep ctxt_switches "/proc/$target/status")" = "$before" ]
-    finish
+    # An order to exit would wake it.
+    kill -TERM "$recorder"
+    wait "$recorder"
     [ "$(value recorded held_us)" -eq 0 ]
 }
 
