@@ -29,7 +29,7 @@ static inline struct ps_text ps_text_between(const char *start, const char *end)
 
 static inline bool ps_text_equal(struct ps_text a, struct ps_text b)
 {
-    return a.length == b.length && (a.length == 0 || memcmp(a.bytes, b.bytes, a.length) == 0);
+    return a.length == b.length && (b.length == 0 || memcmp(a.bytes, b.bytes, b.length) == 0);
 }
 
 static inline bool ps_text_is(struct ps_text text, const char *string)

@@ -282,7 +282,7 @@ struct ps_stack_frame ps_stack_frame_at(struct ps_stack_frames *frames, uint32_t
         *changes = trace_function(frames, &frames->table->items[function]);
     const size_t rank =
         PS_RANK(changes->items, changes->count, offset, va - frames->table->items[function].start);
-    // Offset 0 always has a change.
+    // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): offset 0 always has a change
     struct ps_stack_frame frame = changes->items[rank - 1].frame;
     frame.removes = changes->removes;
     return frame;

@@ -90,7 +90,7 @@ static bool read_optional_header(struct pe *pe, struct ps_error *error)
 static void expand_name(const struct ps_image *image, struct ps_section *section)
 {
     const struct ps_pe_tables *tables = &image->file->pe;
-    struct ps_text digits = ps_text_of(section->name);
+    struct ps_text digits = {section->name, strlen(section->name)};
     uint64_t offset = 0;
     if (!tables->symbols_offset || !ps_text_skip(&digits, "/") || !ps_text_decimal(digits, &offset))
         return;

@@ -111,7 +111,7 @@ void ps_classic_choose(struct ps_walk *walk, bool keeps_recursion)
     for (uint32_t i = 1; i < walk->place_count; i++) {
         const struct ps_return *word = walk->places[i];
         const struct ps_routine *inner = inner_of(walk);
-        const bool recurses = keeps_recursion && word->routine == inner && word->callee == inner;
+        const bool recurses = keeps_recursion && inner && word->routine == inner && word->callee == inner;
         if (word->is_direct && inner && !recurses && !check_link(walk, word, inner))
             walk->dropped++;
         else if (recurses || word->routine != inner_of(walk))

@@ -39,9 +39,11 @@ void ps_shelf_close(struct ps_shelf *shelf)
 
 static struct ps_program *shelved(const struct ps_shelf *shelf, const struct ps_sha256 *sha256)
 {
-    for (size_t i = 0; i < shelf->count; i++)
-        if (ps_sha256_equal(&shelf->programs[i]->sha256, sha256))
+    for (size_t i = 0; i < shelf->count; i++) {
+        const struct ps_sha256 own = shelf->programs[i]->sha256;
+        if (ps_sha256_equal(&own, sha256))
             return shelf->programs[i];
+    }
     return NULL;
 }
 
