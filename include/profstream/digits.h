@@ -1,7 +1,7 @@
-// Numbers to and from text, eight digits at a time, each routine beside its scalar twin.
+// Numbers to and from text, many digits at a time, each routine beside its scalar twin.
 //
-// The ps_put_* routines may scribble up to PS_DIGITS_ROOM bytes from `out`, and return the end of the number.
-// The ps_scan_* routines may read 8 bytes past the number. They return its end, or NULL if there is no digit
+// The ps_put_* routines may scribble up to PS_DIGITS_ROOM bytes from each number's start, and return its end.
+// The ps_scan_* routines may read 16 bytes from `in`. They return its end, or NULL if there is no digit
 // or the value passes 64 bits. Building with -DPS_SCALAR selects the twins.
 #ifndef PROFSTREAM_DIGITS_H
 #define PROFSTREAM_DIGITS_H
@@ -13,26 +13,26 @@ enum { PS_DIGITS_ROOM = 24 };
 
 char *ps_put_decimal_scalar(char *out, uint64_t value);
 char *ps_put_hex_scalar(char *out, uint64_t value);
-char *ps_put_hex8_scalar(char *out, uint32_t value); // exactly eight digits
+char *ps_put_hex8_scalar(char *out, uint32_t value);                           // exactly eight digits
+char *ps_put_hex_list_scalar(char *out, const uint64_t *values, size_t count); // a comma after each
 const char *ps_scan_decimal_scalar(const char *in, uint64_t *value);
 const char *ps_scan_hex_scalar(const char *in, uint64_t *value);
 
 // Returns the value of a hex digit in either case, or -1.
 int ps_hex_digit(char byte);
 
-#if defined(PS_SCALAR) || !defined(__BYTE_ORDER__) || __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
+#if defined(PS_SCALAR) || !defined(__SSE2__)
 
 #define ps_put_decimal ps_put_decimal_scalar
 #define ps_put_hex ps_put_hex_scalar
 #define ps_put_hex8 ps_put_hex8_scalar
+#define ps_put_hex_list ps_put_hex_list_scalar
 #define ps_scan_decimal ps_scan_decimal_scalar
 #define ps_scan_hex ps_scan_hex_scalar
 
 #else
 
-#ifdef __SSE2__
 #include <emmintrin.h>
-#endif
 
 #define PS_EACH_BYTE(byte) (UINT64_C(0x0101010101010101) * (byte))
 
@@ -70,21 +70,26 @@ static inline char *ps_put_decimal(char *out, uint64_t value)
     return ps_put_spread(out, ps_spread_decimal(value % group));
 }
 
-#ifdef __SSE2__
-static inline char *ps_put_hex8(char *out, uint32_t value)
+// Spells the low four bits of each byte.
+static inline __m128i ps_spell_nibbles(__m128i bytes)
 {
-    const __m128i bytes = _mm_cvtsi32_si128((int)__builtin_bswap32(value));
-    const __m128i digits =
-        _mm_and_si128(_mm_unpacklo_epi8(_mm_srli_epi16(bytes, 4), bytes), _mm_set1_epi8(0x0f));
+    const __m128i digits = _mm_and_si128(bytes, _mm_set1_epi8(0x0f));
     const __m128i letters =
         _mm_and_si128(_mm_cmpgt_epi8(digits, _mm_set1_epi8(9)), _mm_set1_epi8('a' - '0' - 10));
-    const __m128i text = _mm_or_si128(digits, _mm_set1_epi8('0'));
-    _mm_storel_epi64((void *)out, _mm_adds_epu8(text, letters));
+    return _mm_adds_epu8(_mm_or_si128(digits, _mm_set1_epi8('0')), letters);
+}
+
+// Spells the eight low bytes, in their order in memory.
+static inline __m128i ps_spell_bytes(__m128i bytes)
+{
+    return ps_spell_nibbles(_mm_unpacklo_epi8(_mm_srli_epi16(bytes, 4), bytes));
+}
+
+static inline char *ps_put_hex8(char *out, uint32_t value)
+{
+    _mm_storel_epi64((void *)out, ps_spell_bytes(_mm_cvtsi32_si128((int)__builtin_bswap32(value))));
     return out + 8;
 }
-#else
-#define ps_put_hex8 ps_put_hex8_scalar
-#endif
 
 static inline char *ps_put_hex32(char *out, uint32_t value)
 {
@@ -99,75 +104,61 @@ static inline char *ps_put_hex(char *out, uint64_t value)
     return ps_put_hex8(ps_put_hex32(out, (uint32_t)(value >> 32)), (uint32_t)value);
 }
 
-// Sets the top bit of each byte of `bytes` that lies from `low` to `high`, both ASCII.
-static inline uint64_t ps_bytes_between(uint64_t bytes, uint64_t low, uint64_t high)
+char *ps_put_hex_list(char *out, const uint64_t *values, size_t count);
+
+// Sets each byte that is at most `most`, and clears the others.
+static inline __m128i ps_mark_at_most(__m128i bytes, char most)
 {
-    const uint64_t ascii = bytes & PS_EACH_BYTE(0x7f);
-    return (ascii + PS_EACH_BYTE(0x80 - low)) & ~(ascii + PS_EACH_BYTE(0x7f - high)) & ~bytes;
+    return _mm_cmpeq_epi8(_mm_subs_epu8(bytes, _mm_set1_epi8(most)), _mm_setzero_si128());
 }
 
-// Counts the leading bytes whose top bit is set.
-static inline int ps_leading_marks(uint64_t marks)
+static inline uint32_t ps_leading_marks(__m128i marks)
 {
-    const uint64_t others = ~marks & PS_EACH_BYTE(0x80);
-    return others ? __builtin_ctzll(others) / 8 : 8;
+    return (uint32_t)__builtin_ctz(~(uint32_t)_mm_movemask_epi8(marks));
 }
 
-// Gathers the first `count` bytes, one digit each, into a number in `base`.
-static inline uint64_t ps_gather(uint64_t digits, int count, uint64_t base)
+// Returns the value of `count` decimal digits, from 1 to 8.
+static inline uint64_t ps_gather_decimal(const char *in, uint32_t count)
 {
-    digits <<= 64 - 8 * count;
-    digits = (digits * (base << 8 | 1) >> 8) & UINT64_C(0x00ff00ff00ff00ff);
-    digits = (digits * (base * base << 16 | 1) >> 16) & UINT64_C(0x0000ffff0000ffff);
-    return digits * (base * base * base * base << 32 | 1) >> 32;
+    __m128i lanes = _mm_and_si128(_mm_loadl_epi64((const void *)in), _mm_set1_epi8(0x0f));
+    lanes = _mm_sll_epi64(lanes, _mm_cvtsi32_si128((int)(64 - 8 * count)));
+    lanes = _mm_srli_epi16(_mm_mullo_epi16(lanes, _mm_set1_epi16(10 << 8 | 1)), 8);
+    lanes = _mm_madd_epi16(lanes, _mm_set1_epi32(1 << 16 | 100));
+    lanes = _mm_madd_epi16(_mm_packs_epi32(lanes, lanes), _mm_set1_epi32(1 << 16 | 10000));
+    return (uint32_t)_mm_cvtsi128_si32(lanes);
 }
 
-// Each reads up to eight digits, and returns how many.
-static inline int ps_scan_decimal8(const char *in, uint64_t *value)
+static inline __attribute__((always_inline)) const char *ps_scan_decimal(const char *in, uint64_t *value)
 {
-    uint64_t bytes;
-    memcpy(&bytes, in, 8);
-    const int count = ps_leading_marks(ps_bytes_between(bytes, '0', '9'));
-    *value = count ? ps_gather(bytes & PS_EACH_BYTE(0x0f), count, 10) : 0;
-    return count;
-}
-
-static inline int ps_scan_hex8(const char *in, uint64_t *value)
-{
-    uint64_t bytes;
-    memcpy(&bytes, in, 8);
-    const uint64_t letters = ps_bytes_between(bytes | PS_EACH_BYTE(0x20), 'a', 'f');
-    const int count = ps_leading_marks(letters | ps_bytes_between(bytes, '0', '9'));
-    const uint64_t digits = (bytes & PS_EACH_BYTE(0x0f)) + (letters >> 7 & PS_EACH_BYTE(1)) * 9;
-    *value = count ? ps_gather(digits, count, 16) : 0;
-    return count;
-}
-
-static inline const char *ps_scan_decimal(const char *in, uint64_t *value)
-{
-    static const uint32_t scale[] = {1, 10, 100, 1000, 10000, 100000, 1000000, 10000000};
-    int count = ps_scan_decimal8(in, value);
-    if (count < 8)
-        return count ? in + count : NULL;
-    uint64_t low;
-    count = ps_scan_decimal8(in + 8, &low);
-    if (count == 8)
+    const __m128i digits = _mm_xor_si128(_mm_loadu_si128((const void *)in), _mm_set1_epi8('0'));
+    const uint32_t count = ps_leading_marks(ps_mark_at_most(digits, 9));
+    if (count >= 1 && count <= 8)
+        *value = ps_gather_decimal(in, count);
+    else if (count > 8 && count < 16)
+        *value = ps_gather_decimal(in, count - 8) * 100000000 + ps_gather_decimal(in + count - 8, 8);
+    else
         return ps_scan_decimal_scalar(in, value);
-    *value = *value * scale[count] + low;
-    return in + 8 + count;
+    return in + count;
 }
 
-static inline const char *ps_scan_hex(const char *in, uint64_t *value)
+static inline __attribute__((always_inline)) const char *ps_scan_hex(const char *in, uint64_t *value)
 {
-    int count = ps_scan_hex8(in, value);
-    if (count < 8)
-        return count ? in + count : NULL;
-    uint64_t low;
-    count = ps_scan_hex8(in + 8, &low);
-    if (count == 8)
+    const __m128i bytes = _mm_loadu_si128((const void *)in);
+    const __m128i digits = _mm_xor_si128(bytes, _mm_set1_epi8('0'));
+    // Letters of either case become 1 to 6.
+    const __m128i ordinals = _mm_xor_si128(_mm_or_si128(bytes, _mm_set1_epi8(0x20)), _mm_set1_epi8(0x60));
+    const __m128i letters =
+        _mm_andnot_si128(_mm_cmpeq_epi8(ordinals, _mm_setzero_si128()), ps_mark_at_most(ordinals, 6));
+    const uint32_t count = ps_leading_marks(_mm_or_si128(letters, ps_mark_at_most(digits, 9)));
+    if (count % 16 == 0)
         return ps_scan_hex_scalar(in, value);
-    *value = *value << 4 * count | low;
-    return in + 8 + count;
+    __m128i lanes =
+        _mm_adds_epu8(_mm_and_si128(bytes, _mm_set1_epi8(0x0f)), _mm_and_si128(letters, _mm_set1_epi8(9)));
+    lanes = _mm_srli_epi16(_mm_mullo_epi16(lanes, _mm_set1_epi16(16 << 8 | 1)), 8);
+    uint64_t packed;
+    _mm_storel_epi64((void *)&packed, _mm_packus_epi16(lanes, lanes));
+    *value = __builtin_bswap64(packed) >> (64 - 4 * count);
+    return in + count;
 }
 
 #endif

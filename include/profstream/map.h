@@ -13,13 +13,6 @@
 // The hash that the table uses.
 uint64_t ps_hash(struct ps_text key);
 
-// A hash so wide that two keys never share one by chance, which can therefore stand in for its key.
-struct ps_wide_hash {
-    uint64_t low, high;
-};
-
-struct ps_wide_hash ps_hash_wide(struct ps_text key, uint64_t seed);
-
 struct ps_map;
 
 // Each key gets `value_size` zeroed bytes; 0 makes a plain set. Destroying NULL does nothing, here and in

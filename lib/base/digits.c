@@ -1,4 +1,4 @@
-// The scalar twins of the word-at-a-time number routines.
+// The scalar twins of the vector number routines, and the one that is too long for a header.
 #include "profstream/digits.h"
 
 #include <stddef.h>
@@ -36,6 +36,41 @@ char *ps_put_hex8_scalar(char *out, uint32_t value)
 {
     return put(out, value, 16, 8);
 }
+
+char *ps_put_hex_list_scalar(char *out, const uint64_t *values, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        out = ps_put_hex_scalar(out, values[i]);
+        *out++ = ',';
+    }
+    return out;
+}
+
+#ifndef ps_put_hex_list
+// The addresses in one image mostly have one width, and such a run is spelled two at a time.
+char *ps_put_hex_list(char *out, const uint64_t *values, size_t count)
+{
+    for (const uint64_t *at = values, *end = values + count; at < end;) {
+        const uint32_t width = 8 - (uint32_t)__builtin_clz((uint32_t)*at | 1) / 4;
+        const uint64_t least = UINT64_C(1) << 4 * (width - 1), spread = 15 * least;
+        for (; at + 1 < end && at[0] - least < spread && at[1] - least < spread; at += 2) {
+            const uint64_t both = __builtin_bswap64((at[0] << 32 | at[1]) << (32 - 4 * width));
+            const __m128i text = ps_spell_bytes(_mm_loadl_epi64((const void *)&both));
+            _mm_storel_epi64((void *)out, text);
+            out[width] = ',';
+            out += width + 1;
+            _mm_storel_epi64((void *)out, _mm_srli_si128(text, 8));
+            out[width] = ',';
+            out += width + 1;
+        }
+        if (at < end) {
+            out = ps_put_hex(out, *at++);
+            *out++ = ',';
+        }
+    }
+    return out;
+}
+#endif
 
 static inline const char *scan(const char *in, int base, uint64_t *value)
 {

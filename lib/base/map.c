@@ -99,13 +99,6 @@ uint64_t ps_hash(struct ps_text key)
     return XXH3_64bits(key.bytes, key.length);
 }
 
-struct ps_wide_hash ps_hash_wide(struct ps_text key, uint64_t seed)
-{
-    // XXH3's own seeding costs more than the hash, on long keys.
-    const XXH128_hash_t hash = XXH3_128bits(key.bytes, key.length);
-    return (struct ps_wide_hash){hash.low64 ^ seed, hash.high64 + seed};
-}
-
 // Most keys are a few numbers, which a call to memcmp would take longer to compare than to hash.
 static bool are_equal(struct ps_text a, struct ps_text b)
 {

@@ -33,12 +33,16 @@ struct reader {
     uint64_t recent_tids[RECENT_TIDS]; // one more than ids found there, which spares most records the look-up
     struct timeline timeline;
     uint64_t sample_count;
+    struct ps_sample sample; // kept, since zeroing one for each record is slow
     uint64_t words[PS_MAX_WORDS];
 };
 
 static uint64_t microseconds(uint64_t clock, uint64_t clock_hz)
 {
     const uint64_t million = 1000000;
+    // Windows's usual rate needs no division by a variable, which is slow.
+    if (clock_hz == 10 * million)
+        return clock / 10;
     if (clock <= UINT64_MAX / million)
         return clock * million / clock_hz;
     const uint64_t rest = clock % clock_hz;
@@ -75,20 +79,19 @@ static bool send_sample(struct reader *reader, const struct record *record, stru
     const struct timeline *timeline = &reader->timeline;
     // Clocks read on different processors can disagree by a little.
     const uint64_t elapsed = record->clock - PS_MIN(record->clock, timeline->first_clock);
-    struct ps_sample sample = {
-        .tick = timeline->tick,
-        .time_us = microseconds(elapsed, reader->header.clock_hz),
-        .frame = timeline->frames.frame,
-        .flags = (record->tid == reader->header.main_tid ? PS_FLAG_MAIN : 0) |
-                 (record->flags & FLAG_SCAN_LIMIT ? PS_FLAG_SCAN_LIMIT : 0),
-        .ip = record->ip,
-        .tid = record->tid,
-        .word_count = record->word_count,
-        .words = reader->words,
-    };
-    ps_cursor_u32s(&words, reader->words, sample.word_count);
-    ps_modules_locate(reader->header.modules, &sample);
-    if (!ps_sink_sample(reader->sink, &sample, error))
+    struct ps_sample *sample = &reader->sample;
+    sample->tick = timeline->tick;
+    sample->time_us = microseconds(elapsed, reader->header.clock_hz);
+    sample->frame = timeline->frames.frame;
+    sample->flags = (record->tid == reader->header.main_tid ? PS_FLAG_MAIN : 0) |
+                    (record->flags & FLAG_SCAN_LIMIT ? PS_FLAG_SCAN_LIMIT : 0);
+    sample->ip = record->ip;
+    sample->tid = record->tid;
+    sample->word_count = record->word_count;
+    sample->words = reader->words;
+    ps_cursor_u32s(&words, reader->words, sample->word_count);
+    ps_modules_locate(reader->header.modules, sample);
+    if (!ps_sink_sample(reader->sink, sample, error))
         return false;
     reader->sample_count++;
     return true;

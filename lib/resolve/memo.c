@@ -1,5 +1,6 @@
 // The memo of answers. It is kept small, since its speed is that of the processor's cache: a sample is known
-// by a wide hash alone, samples share their answers, and one is kept only when it comes a second time.
+// by its hash alone, samples share their answers, and one is kept only when it comes a second time. One
+// look-up in 2^48 takes another sample's answer by chance.
 #include "memo.h"
 
 #include "profstream/alloc.h"
@@ -10,7 +11,7 @@ enum { FULL_BYTES = 8 << 20, BUCKET_COUNT = 1 << 14, WAYS = 4, CACHE_LINE_BYTES 
 struct entry {
     uint64_t key;
     uint32_t chain; // one more than its id in `chains`; 0 for a sample that came only once
-    uint16_t more_key, dropped;
+    uint32_t dropped;
 };
 
 // A chain's key is its words, then their spelling, then its stack, then a byte that says whether it is
@@ -26,7 +27,7 @@ struct ps_memo {
     struct ps_buffer scratch;
 
     // Of the last look-up.
-    struct ps_wide_hash key;
+    uint64_t key;
     struct entry *bucket, *found;
 
     char room[(BUCKET_COUNT + 1) * CACHE_LINE_BYTES];
@@ -61,13 +62,14 @@ static struct ps_text bytes_of(const void *items, size_t count, size_t item_size
     return (struct ps_text){items, count * item_size};
 }
 
-static struct ps_wide_hash key_of(uint64_t context, const struct ps_sample *sample)
+static uint64_t hash_words(const struct ps_sample *sample)
 {
     if (sample->spelled_words.length)
-        return ps_hash_wide(sample->spelled_words, context);
-    if (sample->offsets)
-        context += ps_hash(bytes_of(sample->offsets, sample->word_count, sizeof *sample->offsets));
-    return ps_hash_wide(bytes_of(sample->words, sample->word_count, sizeof *sample->words), ~context);
+        return ps_hash(sample->spelled_words);
+    const uint64_t hash = ~ps_hash(bytes_of(sample->words, sample->word_count, sizeof *sample->words));
+    return sample->offsets
+               ? hash + ps_hash(bytes_of(sample->offsets, sample->word_count, sizeof *sample->offsets))
+               : hash;
 }
 
 static struct ps_answer answer_of(const struct ps_memo *memo, const struct entry *entry)
@@ -86,18 +88,19 @@ static struct ps_answer answer_of(const struct ps_memo *memo, const struct entry
 
 void ps_memo_begin(struct ps_memo *memo, const struct ps_sample *sample)
 {
-    memo->key = key_of((uint64_t)sample->tid << 1 | ((sample->flags & PS_FLAG_SCAN_LIMIT) != 0), sample);
-    memo->bucket = memo->entries + memo->key.high % BUCKET_COUNT * WAYS;
+    memo->key =
+        hash_words(sample) + ((uint64_t)sample->tid << 1 | ((sample->flags & PS_FLAG_SCAN_LIMIT) != 0));
+    memo->bucket = memo->entries + memo->key % BUCKET_COUNT * WAYS;
     __builtin_prefetch(memo->bucket);
 }
 
 bool ps_memo_find(struct ps_memo *memo, uint64_t context, struct ps_answer *answer)
 {
-    memo->key.low ^= context + memo->salt;
+    memo->key ^= context + memo->salt;
     memo->found = NULL;
     for (struct entry *entry = memo->bucket; entry < memo->bucket + WAYS; entry++)
-        memo->found = entry->key == memo->key.low ? entry : memo->found;
-    if (!memo->found || !memo->found->chain || memo->found->more_key != memo->key.high >> 48)
+        memo->found = entry->key == memo->key ? entry : memo->found;
+    if (!memo->found || !memo->found->chain)
         return false;
     *answer = answer_of(memo, memo->found);
     return true;
@@ -121,7 +124,7 @@ static uint32_t add_chain(struct ps_memo *memo, const struct ps_answer *answer)
 // A sample that came once gives way first. Otherwise chance decides.
 static struct entry *make_way(const struct ps_memo *memo)
 {
-    const size_t first = memo->key.low % WAYS;
+    const size_t first = (memo->key >> 32) % WAYS;
     for (size_t i = 0; i < WAYS; i++)
         if (!memo->bucket[(first + i) % WAYS].chain)
             return &memo->bucket[(first + i) % WAYS];
@@ -131,10 +134,9 @@ static struct entry *make_way(const struct ps_memo *memo)
 void ps_memo_offer(struct ps_memo *memo, const struct ps_answer *answer)
 {
     if (!memo->found)
-        *make_way(memo) = (struct entry){.key = memo->key.low};
+        *make_way(memo) = (struct entry){.key = memo->key};
     else if (ps_map_bytes(memo->chains) > FULL_BYTES)
         ps_memo_clear(memo);
     else
-        *memo->found = (struct entry){memo->key.low, add_chain(memo, answer) + 1,
-                                      (uint16_t)(memo->key.high >> 48), (uint16_t)answer->dropped};
+        *memo->found = (struct entry){memo->key, add_chain(memo, answer) + 1, answer->dropped};
 }

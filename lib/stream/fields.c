@@ -19,7 +19,7 @@ static bool is_none(const char *at)
     return at[0] == '-' && at[1] == '\t';
 }
 
-static const char *read_decimal(const char *at, uint64_t *value)
+static inline const char *read_decimal(const char *at, uint64_t *value)
 {
     return after_tab(ps_scan_decimal(at, value));
 }
@@ -48,7 +48,7 @@ static const char *read_flags(const char *at, uint64_t *flags)
     return *flags ? after_tab(at) : NULL;
 }
 
-static const char *read_address(const char *at, uint64_t *address)
+static inline const char *read_address(const char *at, uint64_t *address)
 {
     return at[0] == '0' && (at[1] | 0x20) == 'x' ? after_tab(ps_scan_hex(at + 2, address)) : NULL;
 }
@@ -59,13 +59,12 @@ static const char *read_module(const char *at, const char *end, struct ps_sample
     sample->module_offset = 0;
     if (is_none(at))
         return at + 2;
-    const char *plus = memchr(at, '\t', (size_t)(end - at));
+    const char *tab = memchr(at, '\t', (size_t)(end - at));
+    const char *plus = tab ? ps_text_last_byte(ps_text_between(at, tab), '+') : NULL;
     if (!plus)
         return NULL;
-    while (plus > at && *plus != '+')
-        plus--;
     sample->module = ps_text_between(at, plus);
-    return *plus == '+' ? read_address(plus + 1, &sample->module_offset) : NULL;
+    return read_address(plus + 1, &sample->module_offset);
 }
 
 static const char *read_words(const char *at, struct ps_word_store *store, struct ps_sample *sample)

@@ -36,30 +36,33 @@ static size_t size_of(const struct item *item)
     return (size + alignof(struct item) - 1) / alignof(struct item) * alignof(struct item);
 }
 
-static bool deliver(const struct ps_sink *next, const struct item *item, struct ps_error *error)
+// `sample` is kept from item to item, since zeroing one is slow.
+static bool deliver(const struct ps_sink *next, const struct item *item, struct ps_sample *sample,
+                    struct ps_error *error)
 {
     const struct ps_text module = {(const char *)(item + 1), item->module_length};
     const struct ps_text text = {module.bytes + module.length, item->text_length};
     if (item->is_note)
         return ps_sink_note(next, &(struct ps_note){item->kind, text}, error);
-    const struct ps_sample sample = {item->tick,
-                                     item->time_us,
-                                     item->frame,
-                                     item->flags,
-                                     item->ip,
-                                     item->tid,
-                                     item->has_module ? module : (struct ps_text){0},
-                                     item->module_offset,
-                                     .dropped = item->dropped,
-                                     .stack = text};
-    return ps_sink_sample(next, &sample, error);
+    sample->tick = item->tick;
+    sample->time_us = item->time_us;
+    sample->frame = item->frame;
+    sample->flags = item->flags;
+    sample->ip = item->ip;
+    sample->tid = item->tid;
+    sample->module = item->has_module ? module : (struct ps_text){0};
+    sample->module_offset = item->module_offset;
+    sample->dropped = item->dropped;
+    sample->stack = text;
+    return ps_sink_sample(next, sample, error);
 }
 
 static bool deliver_batch(struct ps_sink next, struct ps_text batch, struct ps_error *error)
 {
+    struct ps_sample sample = {0};
     for (size_t at = 0; at < batch.length;) {
         const struct item *item = (const void *)(batch.bytes + at);
-        if (!deliver(&next, item, error))
+        if (!deliver(&next, item, &sample, error))
             return false;
         at += size_of(item);
     }

@@ -23,12 +23,14 @@ static char *put_flags(char *out, uint64_t flags)
     if (!flags)
         return put_none(out);
     static const char known[] = "mlwob";
+    uint64_t spelled = 0;
+#pragma GCC unroll 5
     for (size_t i = 0; i < sizeof known - 1; i++) {
         *out = known[i];
         out += (flags & PS_FLAG(known[i])) != 0;
-        flags &= ~PS_FLAG(known[i]);
+        spelled |= PS_FLAG(known[i]);
     }
-    for (; flags; flags &= flags - 1) {
+    for (flags &= ~spelled; flags; flags &= flags - 1) {
         const int bit = __builtin_ctzll(flags);
         *out++ = (char)(bit < 26 ? 'a' + bit : 'A' + bit - 26);
     }
@@ -48,15 +50,19 @@ static char *put_words(char *out, const struct ps_sample *sample)
     const uint64_t *words = sample->words;
     const uint32_t *offsets = sample->offsets;
     const size_t count = sample->word_count;
+    if (count == 0)
+        return put_none(out);
+    if (!offsets)
+        return ps_put_hex_list(out, words, count) - 1;
     for (size_t i = 0; i < count; i++) {
         out = ps_put_hex(out, words[i]);
-        if (offsets && offsets[i] != PS_NO_OFFSET) {
+        if (offsets[i] != PS_NO_OFFSET) {
             *out++ = '@';
             out = ps_put_hex(out, offsets[i]);
         }
         *out++ = ',';
     }
-    return count ? out - 1 : put_none(out);
+    return out - 1;
 }
 
 static char *put_head(char *out, const struct ps_sample *sample)

@@ -5,9 +5,12 @@
 
 static void widen(struct ps_interval *bounds, uint64_t value)
 {
-    bounds->first = bounds->known ? PS_MIN(bounds->first, value) : value;
-    bounds->last = PS_MAX(bounds->last, value);
-    bounds->known = true;
+    if (!bounds->known)
+        *bounds = (struct ps_interval){true, value, value};
+    else if (value >= bounds->last)
+        bounds->last = value;
+    else
+        bounds->first = PS_MIN(bounds->first, value);
 }
 
 static void extend(struct ps_extent *extent, const struct ps_sample *sample)

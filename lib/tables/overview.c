@@ -87,11 +87,8 @@ void ps_overview_destroy(struct ps_overview *overview)
 
 // Threads
 
-static struct thread *find_thread(struct ps_overview *overview, uint32_t tid, struct ps_error *error)
+static struct thread *find_or_add_thread(struct ps_overview *overview, uint32_t tid, struct ps_error *error)
 {
-    struct thread **recent = &overview->recent[tid % RECENT_THREADS];
-    if (*recent && (*recent)->shown.tid == tid)
-        return *recent;
     uint32_t index = ps_map_find(overview->threads, PS_KEY(tid));
     if (index == PS_NO_ID && ps_overview_thread_count(overview) == PS_MAX_THREADS) {
         ps_fail(error, "more threads than the limit of %d", PS_MAX_THREADS);
@@ -103,7 +100,15 @@ static struct thread *find_thread(struct ps_overview *overview, uint32_t tid, st
         thread->shown = (struct ps_thread){.index = index, .tid = tid};
         *(struct thread **)ps_map_value(overview->threads, index) = thread;
     }
-    return *recent = thread_at(overview, index);
+    return thread_at(overview, index);
+}
+
+static inline struct thread *find_thread(struct ps_overview *overview, uint32_t tid, struct ps_error *error)
+{
+    struct thread **recent = &overview->recent[tid % RECENT_THREADS];
+    if (!*recent || (*recent)->shown.tid != tid)
+        *recent = find_or_add_thread(overview, tid, error);
+    return *recent;
 }
 
 static void replace(char **string, char *newer)

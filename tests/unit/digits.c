@@ -1,4 +1,4 @@
-// The word-at-a-time digit routines agree with their scalar twins, and both with the C library.
+// The vector digit routines agree with their scalar twins, and both with the C library.
 #include "profstream/digits.h"
 #include "unit.h"
 
@@ -42,6 +42,22 @@ TEST(random_numbers_are_spelled_and_read_back)
         check_value(random_any_width(&seed));
 }
 
+TEST(lists_of_like_and_unlike_widths_are_spelled)
+{
+    uint64_t seed = 2, values[6];
+    for (size_t round = 0; round < 50000; round++) {
+        char wanted[PS_COUNT(values) * PS_DIGITS_ROOM] = "", got[sizeof wanted];
+        const size_t count = round % (PS_COUNT(values) + 1);
+        for (size_t i = 0; i < count; i++) {
+            const uint64_t other = random_any_width(&seed);
+            values[i] = i == 0 || other % 5 == 0 ? other : values[i - 1] + other % 3 - 1;
+            snprintf(wanted + strlen(wanted), PS_DIGITS_ROOM, "%" PRIx64 ",", values[i]);
+        }
+        assert_text_is(ps_text_between(got, ps_put_hex_list(got, values, count)), wanted);
+        assert_text_is(ps_text_between(got, ps_put_hex_list_scalar(got, values, count)), wanted);
+    }
+}
+
 static void check_scan(const char *text)
 {
     uint64_t fast = 0, slow = 0;
@@ -80,6 +96,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(numbers_beside_each_power_are_spelled_and_read_back),
         cmocka_unit_test(random_numbers_are_spelled_and_read_back),
+        cmocka_unit_test(lists_of_like_and_unlike_widths_are_spelled),
         cmocka_unit_test(scans_agree_with_any_byte_at_any_place),
         cmocka_unit_test(a_number_past_64_bits_is_refused),
     };
