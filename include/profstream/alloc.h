@@ -3,6 +3,7 @@
 #define PROFSTREAM_ALLOC_H
 
 #include <stddef.h>
+#include <stdint.h>
 #include <stdlib.h>
 
 // Returns `count` zeroed items. Release this module's memory with free().
@@ -22,6 +23,14 @@ void *ps_must_exist(void *memory);
 
 // qsort that also takes an empty, unallocated array.
 void ps_sort(void *items, size_t count, size_t item_size, int (*compare)(const void *, const void *));
+
+enum { PS_CACHE_LINE_BYTES = 64 };
+
+// Returns where the first whole line of the processor's cache starts in `room`.
+static inline void *ps_first_cache_line(char *room)
+{
+    return room + -(uintptr_t)room % PS_CACHE_LINE_BYTES;
+}
 
 #define PS_COUNT(array) (sizeof(array) / sizeof((array)[0]))
 #define PS_MIN(a, b) ((a) < (b) ? (a) : (b))

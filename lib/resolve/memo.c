@@ -6,7 +6,7 @@
 #include "profstream/alloc.h"
 #include "profstream/map.h"
 
-enum { FULL_BYTES = 8 << 20, BUCKET_COUNT = 1 << 14, WAYS = 4, CACHE_LINE_BYTES = 64 };
+enum { FULL_BYTES = 8 << 20, BUCKET_COUNT = 1 << 14, WAYS = 4 };
 
 struct entry {
     uint64_t key;
@@ -30,13 +30,13 @@ struct ps_memo {
     uint64_t key;
     struct entry *bucket, *found;
 
-    char room[(BUCKET_COUNT + 1) * CACHE_LINE_BYTES];
+    char room[(BUCKET_COUNT + 1) * PS_CACHE_LINE_BYTES];
 };
 
 struct ps_memo *ps_memo_create(void)
 {
     struct ps_memo *memo = ps_alloc(1, sizeof *memo);
-    memo->entries = (void *)(memo->room + -(uintptr_t)memo->room % CACHE_LINE_BYTES);
+    memo->entries = ps_first_cache_line(memo->room);
     memo->chains = ps_map_create(sizeof(struct chain));
     return memo;
 }

@@ -227,6 +227,7 @@ static bool take_sample(void *context, const struct ps_sample *raw, struct ps_er
     struct ps_answer answer;
     if (!resolver->layout.is_settled && !settle(resolver, error))
         return false;
+    ps_verdicts_expect(resolver->verdicts, raw->ip);
     ps_memo_begin(resolver->memo, raw);
     const struct ps_leaf *leaf = ps_verdicts_leaf(resolver->verdicts, raw, error);
     struct ps_sample sample = *raw;

@@ -36,7 +36,8 @@ struct ps_verdicts {
     struct ps_map *leaves; // by IP
     struct ps_map *words;  // each value points into `returns`, or is NULL
     struct word_slot slots[1 << SLOT_BITS];
-    struct leaf_slot leaf_slots[1 << SLOT_BITS];
+    struct leaf_slot *leaf_slots; // within `leaf_room`
+    char leaf_room[(sizeof(struct leaf_slot) << SLOT_BITS) + PS_CACHE_LINE_BYTES];
     struct ps_return returns[MAX_RETURNS]; // by the id of their word, so that they never move
 };
 
@@ -44,6 +45,7 @@ struct ps_verdicts *ps_verdicts_create(const struct ps_layout *layout)
 {
     struct ps_verdicts *verdicts = ps_alloc(1, sizeof *verdicts);
     verdicts->layout = layout;
+    verdicts->leaf_slots = ps_first_cache_line(verdicts->leaf_room);
     verdicts->outside = ps_outside_create(layout);
     verdicts->leaves = ps_map_create(sizeof(struct leaf));
     verdicts->words = ps_map_create(sizeof(struct ps_return *));
@@ -118,6 +120,11 @@ static const struct leaf *judge_leaf(struct ps_verdicts *verdicts, const struct 
     *leaf = (struct leaf){0};
     describe_leaf(verdicts, sample, leaf, error);
     return leaf;
+}
+
+void ps_verdicts_expect(const struct ps_verdicts *verdicts, uint64_t ip)
+{
+    __builtin_prefetch(&verdicts->leaf_slots[slot_of(ip)]);
 }
 
 const struct ps_leaf *ps_verdicts_leaf(struct ps_verdicts *verdicts, const struct ps_sample *sample,

@@ -18,6 +18,9 @@ struct ps_verdicts;
 struct ps_verdicts *ps_verdicts_create(const struct ps_layout *layout);
 void ps_verdicts_destroy(struct ps_verdicts *verdicts);
 
+// Starts to fetch the memory that the next call will need.
+void ps_verdicts_expect(const struct ps_verdicts *verdicts, uint64_t ip);
+
 // Returns the sample's leaf, until the next call, or NULL if the sample contradicts the layout.
 const struct ps_leaf *ps_verdicts_leaf(struct ps_verdicts *verdicts, const struct ps_sample *sample,
                                        struct ps_error *error);
