@@ -72,6 +72,11 @@ moved() {
         <(moved 0 | ps-functions - --image "$EXAMPLE/lantern.exe")
 }
 
+@test "a function that is moved up does not run past the last address" {
+    echo '11000 fffffffffff00000 endless' >list
+    ps-functions list --image "$EXAMPLE/lantern.exe" --base 0x10000 | grep -x '401000 ffffffffffbfefff endless'
+}
+
 @test "a list on which calls do not land is refused, unless forced" {
     for distance in 3 0x30; do
         moved "$distance" >list

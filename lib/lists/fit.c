@@ -165,8 +165,10 @@ static bool judge(const struct ps_list *list, const struct ps_code *code, const 
 static void move(struct ps_functions *table, uint64_t shift)
 {
     for (size_t i = 0; i < table->count; i++) {
-        table->items[i].start += shift;
-        table->items[i].owner += table->items[i].owner ? shift : 0;
+        struct ps_function *function = &table->items[i];
+        function->start += shift;
+        function->size = PS_MIN(function->size, UINT64_MAX - function->start);
+        function->owner += function->owner ? shift : 0;
     }
 }
 
