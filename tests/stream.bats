@@ -127,6 +127,19 @@ END
     fails_with 'cut short' restream <(printf '#profstream 1\n#exit tid=26')
 }
 
+@test "zeros in any line are refused, and the lines before it are delivered" {
+    local first damaged
+    first=$(grep -m 1 -v '^#' "$RESOLVED")
+    for damaged in '# a remark' '#exit tid=1 tick=2' "$first"; do
+        # The longer run of text puts the zeros and the line feed in different reads.
+        for length in 1 300000; do
+            printf '%s\n%s\0\0%0*d\n' "$first" "$damaged" "$length" 0 >stream
+            fails_with 'stream:2: a NUL byte' restream stream
+            [[ $output == "$first" ]]
+        done
+    done
+}
+
 @test "a whole last sample needs no line feed" {
     grep -v '^#' "$RESOLVED" >stream
     head -c -1 stream | restream | cmp - stream

@@ -5,7 +5,7 @@
 #include "profstream/error.h"
 #include "profstream/text.h"
 
-// This many zero bytes follow the buffered ones, so that a word-at-a-time scan may overrun them.
+// This many zero bytes follow the buffered ones, so that a vector scan may overrun them.
 enum { PS_INPUT_PADDING = 64 };
 
 struct ps_input {
@@ -14,6 +14,7 @@ struct ps_input {
     uint64_t offset;   // of the first byte not yet consumed
     uint64_t line;     // the number of the last line returned
     bool line_is_open; // that line ended with the input, not with a line feed
+    bool line_has_nul;
 
     // Called before each read, if set. `will_wait` means that the read would block.
     void (*before_read)(void *context, const struct ps_input *input, bool will_wait);
@@ -55,8 +56,8 @@ static inline void ps_input_consume(struct ps_input *input, size_t count)
 // text at the end. It is valid until the next call. Refuses UTF-16, gzip data, and a line past the limit.
 bool ps_input_line(struct ps_input *input, struct ps_text *line, struct ps_error *error);
 
-// Fails if `line` has a NUL byte, which would silently cut short a string that is made from it.
-bool ps_input_check_line(struct ps_text line, struct ps_error *error);
+// Fails if the last line has a NUL byte, which would silently cut short a string that is made from it.
+bool ps_input_check_line(const struct ps_input *input, struct ps_error *error);
 
 // Places the error at the last line returned, as `name:line`. Returns false.
 bool ps_input_place(const struct ps_input *input, struct ps_error *error);

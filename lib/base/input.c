@@ -141,9 +141,15 @@ static bool check_is_text(const struct ps_input *input, struct ps_error *error)
 // Buffers a whole line, and sets `*length` to its bytes before the line feed or the end of the input.
 static bool find_line_end(struct ps_input *input, size_t *length, struct ps_error *error)
 {
+    input->line_has_nul = false;
     for (size_t searched = 0;;) {
         const struct ps_text bytes = ps_input_bytes(input);
-        const char *end = memchr(bytes.bytes + searched, '\n', bytes.length - searched);
+        // The padding stops this search, and so does a NUL in the line, which saves a second pass for those.
+        const char *end = strchr(bytes.bytes + searched, '\n');
+        if (!end) {
+            end = memchr(bytes.bytes + searched, '\n', bytes.length - searched);
+            input->line_has_nul |= end || searched + strlen(bytes.bytes + searched) < bytes.length;
+        }
         *length = searched = end ? (size_t)(end - bytes.bytes) : bytes.length;
         if (*length >= PS_MAX_LINE_BYTES)
             return ps_fail_placed(error, "%s:%" PRIu64 ": the line reaches the limit of %d MiB", input->name,
@@ -175,10 +181,9 @@ bool ps_input_line(struct ps_input *input, struct ps_text *line, struct ps_error
     return true;
 }
 
-bool ps_input_check_line(struct ps_text line, struct ps_error *error)
+bool ps_input_check_line(const struct ps_input *input, struct ps_error *error)
 {
-    return !memchr(line.bytes, '\0', line.length) ||
-           ps_fail(error, "a NUL byte: the file is damaged, or is not text");
+    return !input->line_has_nul || ps_fail(error, "a NUL byte: the file is damaged, or is not text");
 }
 
 bool ps_input_place(const struct ps_input *input, struct ps_error *error)

@@ -20,7 +20,7 @@ static bool next_record(struct ps_input *input, struct ps_json **record, struct 
         if (!ps_input_line(input, &line, error))
             return false;
     } while (line.bytes && ps_text_trim(line).length == 0);
-    if (!line.bytes || (ps_input_check_line(line, error) && (*record = ps_json_parse(line, error))))
+    if (!line.bytes || (ps_input_check_line(input, error) && (*record = ps_json_parse(line, error))))
         return true;
     if (input->line_is_open)
         ps_fail(error, "the file ends inside this record: the export is truncated; export it again");

@@ -97,7 +97,7 @@ static bool read_lines(struct reader *reader, struct ps_input *input, struct ps_
         if (!line.bytes)
             return reader->has_header || ps_fail_placed(error, "%s: no header row names the column %s",
                                                         input->name, reader->names[ID]);
-        if (!ps_input_check_line(line, error) ||
+        if (!ps_input_check_line(input, error) ||
             !(reader->has_header ? read_entry : read_header)(reader, line, error))
             return ps_input_place(input, error);
     }

@@ -109,7 +109,7 @@ static bool read_lines(struct ps_reader *reader, struct ps_input *input, struct 
         line = content_of(format, scratch, line);
         if (line.length == 0)
             continue;
-        if (!ps_input_check_line(line, reader->error))
+        if (!ps_input_check_line(input, reader->error))
             return false;
         has_begun = has_begun || format->vote(&reader->row, line) || (!format->is_table && is_like_row(line));
         if (has_begun && !format->read(reader, line))

@@ -158,8 +158,6 @@ static struct ps_text field_of(struct ps_text line, int number)
 static bool explain_shape(struct ps_text line, size_t field_count, struct ps_error *error)
 {
     const bool starts_like_sample = line.bytes[0] >= '0' && line.bytes[0] <= '9';
-    if (memchr(line.bytes, '\0', line.length))
-        return ps_fail(error, "this is binary data, not a stream of samples");
     if (field_count == 1 && starts_like_sample && count_parts(line, ' ') >= FIELD_COUNT)
         return ps_fail(error, "spaces stand where tabs must part the fields; give awk -F'\\t' -v OFS='\\t'");
     for (const char *other = ";,"; field_count == 1 && starts_like_sample && *other; other++)

@@ -67,8 +67,6 @@ static bool read_other(const struct reader *reader, struct ps_text line, struct 
 {
     if (ps_text_trim(line).length == 0)
         return true;
-    if (ps_text_starts(line, "M2SAMPLE"))
-        return ps_fail(error, "this is a binary capture; turn it into lines with ps-decode first");
     return reader->input->line_is_open && reader->input->line > 1 ? fail_cut_short(error) : false;
 }
 
@@ -86,12 +84,27 @@ static bool read_sample(struct reader *reader, struct ps_text line, struct ps_er
     return true;
 }
 
+// A crash can leave a block of zeros, which would hide the lines that were there.
+static bool refuse_binary(struct ps_text line, struct ps_error *error)
+{
+    if (ps_text_starts(line, "M2SAMPLE"))
+        return ps_fail(error, "this is a binary capture; turn it into lines with ps-decode first");
+    return ps_fail(error, "a NUL byte: the stream is damaged here, or this is binary data and no stream");
+}
+
+static bool read_line(struct reader *reader, struct ps_text line, struct ps_error *error)
+{
+    if (reader->input->line_has_nul)
+        return refuse_binary(line, error);
+    return line.length == 0 || (line.bytes[0] == '#' ? read_note : read_sample)(reader, line, error);
+}
+
 static bool read_lines(struct reader *reader, struct ps_error *error)
 {
     for (struct ps_text line; ps_input_line(reader->input, &line, error);) {
         if (!line.bytes)
             return true;
-        if (line.length > 0 && !(line.bytes[0] == '#' ? read_note : read_sample)(reader, line, error))
+        if (!read_line(reader, line, error))
             return ps_input_place(reader->input, error);
     }
     return false;
