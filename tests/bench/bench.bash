@@ -12,9 +12,11 @@ scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 cd "$scratch"
 
+declare -A fastest_us # by the title of a row
+
 # heading TITLE: start a table.
 heading() {
-    reference_us='' floor_us=''
+    reference_us='' floor_us='' fastest_us=()
     printf '\n%s\n%9s %9s %11s %9s  %s\n' "$1" seconds 'peak MB' 'x original' 'x floor' what
 }
 
@@ -22,8 +24,9 @@ heading() {
 # The memory is that of its largest process. Later rows say how many times as fast they are as the row marked
 # --original, and how many times as long they take as the one marked --floor.
 measure() {
-    local role='' best_us='' peak_kb=0 run start us kb
+    local role='' best_us peak_kb=0 run start us kb
     [[ $1 != --* ]] || { role=$1 && shift; }
+    best_us=${fastest_us[$1]:-0}
     for ((run = 0; run < ${RUNS:-3}; run++)); do
         start=${EPOCHREALTIME/./}
         command time -f %M -o peak bash -o pipefail -c "$2" >/dev/null 2>messages || {
@@ -31,12 +34,22 @@ measure() {
             return 1
         }
         us=$((${EPOCHREALTIME/./} - start)) kb=$(<peak)
-        best_us=$((run == 0 || us < best_us ? us : best_us)) peak_kb=$((kb > peak_kb ? kb : peak_kb))
+        best_us=$((best_us == 0 || us < best_us ? us : best_us)) peak_kb=$((kb > peak_kb ? kb : peak_kb))
     done
+    fastest_us[$1]=$best_us
     [[ $role != --original ]] || reference_us=$best_us
     [[ $role != --floor ]] || floor_us=$best_us
     printf '%9.3f %9.1f %11s %9s  %s\n' "${best_us}e-6" "$((peak_kb * 1024))e-6" \
         "$(ratio "$reference_us" "$best_us")" "$(ratio "$best_us" "$floor_us")" "$1"
+}
+
+# in_turns FUNCTION: its rows run once each, RUNS times over, so that a slow spell of the machine hits them alike.
+in_turns() {
+    local round
+    for ((round = 1; round < ${RUNS:-3}; round++)); do
+        RUNS=1 "$1" >/dev/null
+    done
+    RUNS=1 "$1"
 }
 
 ratio() {
@@ -68,7 +81,7 @@ with_capture() {
     ps-resolve --image game.exe --exports exports raw >resolved
     heading "${0##*/[0-9][0-9]-}: $name, $2 samples ($(megabytes long.samples), $(megabytes raw) as raw lines, \
 $(megabytes resolved) resolved)"
-    "$3"
+    in_turns "$3"
 }
 
 megabytes() {
