@@ -1,8 +1,8 @@
 // Numbers to and from text, many digits at a time, each routine beside its scalar twin.
 //
 // The ps_put_* routines may scribble up to PS_DIGITS_ROOM bytes from each number's start, and return its end.
-// The ps_scan_* routines may read 16 bytes from `in`. They return its end, or NULL if there is no digit
-// or the value passes 64 bits. Building with -DPS_SCALAR selects the twins.
+// The ps_scan_* routines may read 16 bytes from `in`. They return the number's end, or NULL if there is no
+// digit or the value passes 64 bits. Building with -DPS_SCALAR selects the twins.
 #ifndef PROFSTREAM_DIGITS_H
 #define PROFSTREAM_DIGITS_H
 
@@ -34,8 +34,6 @@ int ps_hex_digit(char byte);
 
 #include <emmintrin.h>
 
-#define PS_EACH_BYTE(byte) (UINT64_C(0x0101010101010101) * (byte))
-
 // Spreads a value under 10^8 into one decimal digit a byte, the most significant first in memory.
 static inline uint64_t ps_spread_decimal(uint64_t value)
 {
@@ -48,7 +46,7 @@ static inline uint64_t ps_spread_decimal(uint64_t value)
 
 static inline char *ps_put_spread(char *out, uint64_t digits)
 {
-    digits += PS_EACH_BYTE('0');
+    digits += UINT64_C(0x0101010101010101) * '0';
     memcpy(out, &digits, 8);
     return out + 8;
 }
@@ -70,19 +68,14 @@ static inline char *ps_put_decimal(char *out, uint64_t value)
     return ps_put_spread(out, ps_spread_decimal(value % group));
 }
 
-// Spells the low four bits of each byte.
-static inline __m128i ps_spell_nibbles(__m128i bytes)
+// Spells the eight low bytes in hex, in their order in memory.
+static inline __m128i ps_spell_bytes(__m128i bytes)
 {
-    const __m128i digits = _mm_and_si128(bytes, _mm_set1_epi8(0x0f));
+    const __m128i digits =
+        _mm_and_si128(_mm_unpacklo_epi8(_mm_srli_epi16(bytes, 4), bytes), _mm_set1_epi8(0x0f));
     const __m128i letters =
         _mm_and_si128(_mm_cmpgt_epi8(digits, _mm_set1_epi8(9)), _mm_set1_epi8('a' - '0' - 10));
     return _mm_adds_epu8(_mm_or_si128(digits, _mm_set1_epi8('0')), letters);
-}
-
-// Spells the eight low bytes, in their order in memory.
-static inline __m128i ps_spell_bytes(__m128i bytes)
-{
-    return ps_spell_nibbles(_mm_unpacklo_epi8(_mm_srli_epi16(bytes, 4), bytes));
 }
 
 static inline char *ps_put_hex8(char *out, uint32_t value)
