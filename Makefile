@@ -21,8 +21,9 @@ LEFT_OUT := $(if $(filter Linux,$(SYSTEM)),,cmd/ps-record.c lib/record/%)
 
 TOOLS := $(sort $(notdir $(basename $(filter-out $(LEFT_OUT),$(wildcard cmd/ps-*.c)))))
 PROGRAMS := $(TOOLS:%=$(BUILD)/bin/%)
-LIB_OBJECTS := $(patsubst %.c,$(BUILD)/obj/%.o,$(sort $(filter-out $(LEFT_OUT),$(wildcard lib/*/*.c))))
-CLI_OBJECTS := $(patsubst %.c,$(BUILD)/obj/%.o,$(sort $(wildcard cmd/cli*.c)))
+LIB_SOURCES := $(filter-out lib/record/windows/%,$(wildcard lib/*/*.c lib/*/*/*.c))
+LIB_OBJECTS := $(patsubst %.c,$(BUILD)/obj/%.o,$(sort $(filter-out $(LEFT_OUT),$(LIB_SOURCES))))
+CLI_OBJECTS := $(patsubst %.c,$(BUILD)/obj/%.o,$(sort $(wildcard cmd/cli/*.c)))
 # Each page as it lies under MANDIR, such as man1/ps-decode.1.
 PAGES := $(foreach page,$(notdir $(wildcard man/*.[1-9])),man$(subst .,,$(suffix $(page)))/$(page))
 
@@ -65,11 +66,11 @@ $(BUILD)/completion.bash: cmd/completion.bash $(BUILD)/parts.stamp
 
 # The recorder for Windows: the core and what it uses, over the back end in lib/record/windows.
 WINDOWS_CFLAGS ?= -O2
-WINDOWS_SOURCES := cmd/ps-record.c cmd/cli_options.c $(wildcard lib/record/windows/*.c) \
+WINDOWS_SOURCES := cmd/ps-record.c cmd/cli/options.c $(wildcard lib/record/windows/*.c) \
 	$(patsubst %,lib/record/%.c,account queue record recording words) \
 	$(patsubst %,lib/stream/%.c,modules note sample sink) \
 	$(patsubst %,lib/base/%.c,alloc buffer digits error text)
-WINDOWS_HEADERS := $(wildcard cmd/*.h include/profstream/*.h lib/record/*.h lib/record/windows/*.h)
+WINDOWS_HEADERS := $(wildcard cmd/cli/*.h include/profstream/*/*.h lib/record/*.h lib/record/windows/*.h)
 
 windows: $(BUILD)/bin/ps-record.exe $(BUILD)/bin/ps-record64.exe
 
@@ -105,4 +106,4 @@ clean:
 	rm -rf $(BUILD)
 
 include tests/tests.mk
--include $(wildcard $(BUILD)/obj/*/*.d $(BUILD)/obj/*/*/*.d)
+-include $(wildcard $(BUILD)/obj/*/*.d $(BUILD)/obj/*/*/*.d $(BUILD)/obj/*/*/*/*.d)

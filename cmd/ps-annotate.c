@@ -1,8 +1,8 @@
 // ps-annotate: show the samples beside the assembly or the source.
-#include "cli_table.h"
+#include "cli/table.h"
 
-#include "profstream/alloc.h"
-#include "profstream/annotate.h"
+#include "profstream/base/alloc.h"
+#include "profstream/views/annotate/annotate.h"
 
 #define USUAL_THRESHOLD 0.5
 

@@ -1,8 +1,8 @@
 // ps-calls: show callers and callees, or each sample's stack.
-#include "cli_table.h"
+#include "cli/table.h"
 
-#include "profstream/alloc.h"
-#include "profstream/calls.h"
+#include "profstream/base/alloc.h"
+#include "profstream/views/calls/calls.h"
 
 enum { FUNCTION = 1, CALLERS, CALLEES, LEAVES, EXACT, TRACES, LAST, MOST_KEPT = 1000000 };
 

@@ -1,5 +1,5 @@
 // ps-decode: turn M2SAMPLE captures into raw stream lines.
-#include "cli.h"
+#include "cli/cli.h"
 
 static const struct cli_about about = {
     .name = "ps-decode",

@@ -1,7 +1,7 @@
 // ps-diff: compare two resolved streams.
-#include "cli_table.h"
+#include "cli/table.h"
 
-#include "profstream/diff.h"
+#include "profstream/views/diff/diff.h"
 
 enum { FOLDED = 1, MERGE_THREADS };
 

@@ -1,7 +1,7 @@
 // ps-export: write a profile for pprof, the Firefox Profiler or speedscope.
-#include "cli_table.h"
+#include "cli/table.h"
 
-#include "profstream/export.h"
+#include "profstream/views/export/export.h"
 
 #include <unistd.h>
 

@@ -1,7 +1,7 @@
 // ps-fold: write folded stacks for flame graph tools.
-#include "cli_table.h"
+#include "cli/table.h"
 
-#include "profstream/fold.h"
+#include "profstream/views/fold/fold.h"
 
 enum { MERGE_THREADS = 1, SORT };
 

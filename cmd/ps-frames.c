@@ -1,7 +1,7 @@
 // ps-frames: show frame times, and where the slow frames went.
-#include "cli_table.h"
+#include "cli/table.h"
 
-#include "profstream/frames.h"
+#include "profstream/views/frames/frames.h"
 
 enum { SLOWER_THAN = 1, BOUNDARY, MAIN, SELECT, SVG };
 

@@ -1,7 +1,7 @@
 // ps-functions: print the functions of a list, of an image, or of both together.
-#include "cli.h"
+#include "cli/cli.h"
 
-#include "profstream/inventory.h"
+#include "profstream/symbols/inventory.h"
 
 enum { IMAGE = 1, BASE, NO_DEMANGLE, FORCE };
 

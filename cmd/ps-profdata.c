@@ -1,7 +1,7 @@
 // ps-profdata: print an indexed LLVM profile.
-#include "cli_table.h"
+#include "cli/table.h"
 
-#include "profstream/profdata.h"
+#include "profstream/profdata/profdata.h"
 
 enum { SUMMARY = 1 };
 

@@ -1,8 +1,8 @@
 // ps-record: sample a live program into raw stream lines. This file also builds for Windows.
-#include "cli.h"
+#include "cli/cli.h"
 
-#include "profstream/alloc.h"
-#include "profstream/record.h"
+#include "profstream/base/alloc.h"
+#include "profstream/record/record.h"
 
 #include <inttypes.h>
 

@@ -1,12 +1,12 @@
 // ps-report: the whole pipeline in one process, with the original analyser's command line.
-#include "cli_resolve.h"
-#include "cli_table.h"
+#include "cli/resolve.h"
+#include "cli/table.h"
 
-#include "profstream/alloc.h"
-#include "profstream/fold.h"
-#include "profstream/relay.h"
-#include "profstream/tally.h"
-#include "profstream/tick.h"
+#include "profstream/base/alloc.h"
+#include "profstream/stream/relay.h"
+#include "profstream/views/fold/fold.h"
+#include "profstream/views/tally/tally.h"
+#include "profstream/views/tick/tick.h"
 
 enum { FOLDED = 1, PAIR };
 

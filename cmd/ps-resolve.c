@@ -1,5 +1,5 @@
 // ps-resolve: give each raw sample its call stack.
-#include "cli_resolve.h"
+#include "cli/resolve.h"
 
 static const struct cli_about about = {
     .name = "ps-resolve",

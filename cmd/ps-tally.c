@@ -1,8 +1,8 @@
 // ps-tally: show where each thread spent its time.
-#include "cli_table.h"
+#include "cli/table.h"
 
-#include "profstream/profdata.h"
-#include "profstream/tally.h"
+#include "profstream/profdata/profdata.h"
+#include "profstream/views/tally/tally.h"
 
 enum { MERGE_THREADS = 1, RUNNING, BY, CUTOFFS, COUNTS };
 

@@ -1,8 +1,8 @@
 // ps-tick: show what the other threads did at the same tick.
-#include "cli_table.h"
+#include "cli/table.h"
 
-#include "profstream/alloc.h"
-#include "profstream/tick.h"
+#include "profstream/base/alloc.h"
+#include "profstream/views/tick/tick.h"
 
 enum { PAIR = 1, MAIN, SELECT };
 

@@ -36,8 +36,8 @@ resolve=(ps-resolve --image "$EXAMPLE/lantern.exe")
 
 @test "the manual gives every limit" {
     sed -n '/^.Sh LIMITS/,/^.Sh SEE/p' "$ROOT/man/profstream.7" | tr -d , >section
-    sed -nE 's/^ +PS_MAX_([A-Z_]+) = ([0-9]+)( << ([0-9]+))?,.*/\1 \2 \4/p' "$ROOT/include/profstream/limits.h" >limits
-    [ "$(wc -l <limits)" -eq "$(grep -c PS_MAX_ "$ROOT/include/profstream/limits.h")" ]
+    sed -nE 's/^ +PS_MAX_([A-Z_]+) = ([0-9]+)( << ([0-9]+))?,.*/\1 \2 \4/p' "$ROOT/include/profstream/base/limits.h" >limits
+    [ "$(wc -l <limits)" -eq "$(grep -c PS_MAX_ "$ROOT/include/profstream/base/limits.h")" ]
     while read -r name number shift; do
         case $shift in 10) number+=' KiB' ;; 20) number+=' MiB' ;; 30) number+=' GiB' ;; esac
         grep -qw "$number" section || { echo "$name, $number" && false; }

@@ -1,7 +1,7 @@
 // The single allocator.
-#include "profstream/alloc.h"
+#include "profstream/base/alloc.h"
 
-#include "profstream/buffer.h"
+#include "profstream/base/buffer.h"
 
 #include <stdio.h>
 

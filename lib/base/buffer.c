@@ -1,8 +1,8 @@
 // A growing run of bytes.
-#include "profstream/buffer.h"
+#include "profstream/base/buffer.h"
 
-#include "profstream/alloc.h"
-#include "profstream/digits.h"
+#include "profstream/base/alloc.h"
+#include "profstream/base/digits.h"
 
 #include <stdio.h>
 

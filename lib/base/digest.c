@@ -1,9 +1,9 @@
 // SHA-256 of a file, through OpenSSL.
-#include "profstream/digest.h"
+#include "profstream/base/digest.h"
 
-#include "profstream/alloc.h"
-#include "profstream/digits.h"
-#include "profstream/input.h"
+#include "profstream/base/alloc.h"
+#include "profstream/base/digits.h"
+#include "profstream/base/input.h"
 
 #include <openssl/evp.h>
 #include <stdio.h>

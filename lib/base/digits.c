@@ -1,5 +1,5 @@
 // The scalar twins of the vector number routines, and the one that is too long for a header.
-#include "profstream/digits.h"
+#include "profstream/base/digits.h"
 
 #include <stddef.h>
 

@@ -1,7 +1,7 @@
 // Errors and warnings as values.
-#include "profstream/error.h"
+#include "profstream/base/error.h"
 
-#include "profstream/buffer.h"
+#include "profstream/base/buffer.h"
 
 #include <errno.h>
 #include <stdio.h>

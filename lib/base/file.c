@@ -1,7 +1,7 @@
 // Opening a path that may be a FIFO.
-#include "profstream/file.h"
+#include "profstream/base/file.h"
 
-#include "profstream/limits.h"
+#include "profstream/base/limits.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,9 +1,9 @@
 // Listing the files in a folder.
-#include "profstream/folder.h"
+#include "profstream/base/folder.h"
 
-#include "profstream/alloc.h"
-#include "profstream/limits.h"
-#include "profstream/map.h"
+#include "profstream/base/alloc.h"
+#include "profstream/base/limits.h"
+#include "profstream/base/map.h"
 
 #include <dirent.h>
 #include <sys/stat.h>

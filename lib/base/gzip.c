@@ -1,7 +1,7 @@
 // gzip through zlib.
-#include "profstream/gzip.h"
+#include "profstream/base/gzip.h"
 
-#include "profstream/alloc.h"
+#include "profstream/base/alloc.h"
 
 #define ZLIB_CONST
 #include <zlib.h>

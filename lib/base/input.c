@@ -1,9 +1,9 @@
 // Buffered reading of a file or a pipe.
-#include "profstream/input.h"
+#include "profstream/base/input.h"
 
-#include "profstream/alloc.h"
-#include "profstream/file.h"
-#include "profstream/limits.h"
+#include "profstream/base/alloc.h"
+#include "profstream/base/file.h"
+#include "profstream/base/limits.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,7 +1,7 @@
 // JSON through cJSON. A `struct ps_json` is a cJSON node under a name that hides the library.
-#include "profstream/json.h"
+#include "profstream/base/json.h"
 
-#include "profstream/alloc.h"
+#include "profstream/base/alloc.h"
 
 #include <cjson/cJSON.h>
 

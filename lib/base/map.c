@@ -1,8 +1,8 @@
 // The one hash table: open addressing with linear probing, over XXH3.
-#include "profstream/map.h"
+#include "profstream/base/map.h"
 
-#include "profstream/alloc.h"
-#include "profstream/buffer.h"
+#include "profstream/base/alloc.h"
+#include "profstream/base/buffer.h"
 
 #define XXH_INLINE_ALL
 #include <xxhash.h>

@@ -1,9 +1,9 @@
 // Buffered writing, and files that appear whole or not at all.
 #define _GNU_SOURCE // F_SETPIPE_SZ
-#include "profstream/output.h"
+#include "profstream/base/output.h"
 
-#include "profstream/alloc.h"
-#include "profstream/file.h"
+#include "profstream/base/alloc.h"
+#include "profstream/base/file.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,8 +1,8 @@
 // Running another program as a filter.
-#include "profstream/process.h"
+#include "profstream/base/process.h"
 
-#include "profstream/alloc.h"
-#include "profstream/limits.h"
+#include "profstream/base/alloc.h"
+#include "profstream/base/limits.h"
 
 #include <dirent.h>
 #include <errno.h>

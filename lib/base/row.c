@@ -1,5 +1,5 @@
 // Splitting a line of a saved table into cells.
-#include "profstream/row.h"
+#include "profstream/base/row.h"
 
 void ps_row_free(struct ps_row *row)
 {

@@ -1,7 +1,7 @@
 // A merge sort over spools.
-#include "profstream/sorter.h"
+#include "profstream/base/sorter.h"
 
-#include "profstream/alloc.h"
+#include "profstream/base/alloc.h"
 
 enum { BATCH_BYTES = 8 << 20, LEVELS = 64 };
 

@@ -1,8 +1,8 @@
 // Keeping records in memory, or in a temporary file.
-#include "profstream/spool.h"
+#include "profstream/base/spool.h"
 
-#include "profstream/alloc.h"
-#include "profstream/map.h"
+#include "profstream/base/alloc.h"
+#include "profstream/base/map.h"
 
 #include <errno.h>
 #include <unistd.h>

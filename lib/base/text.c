@@ -1,9 +1,9 @@
 // Comparing and cutting borrowed text.
 #define _GNU_SOURCE // memmem and memrchr, where there are such
-#include "profstream/text.h"
+#include "profstream/base/text.h"
 
-#include "profstream/alloc.h"
-#include "profstream/digits.h"
+#include "profstream/base/alloc.h"
+#include "profstream/base/digits.h"
 
 static bool is_blank(char byte)
 {

@@ -1,8 +1,8 @@
 // Reading the header of an M2SAMPLE capture, and restating it as notes.
 #include "header.h"
 
-#include "profstream/alloc.h"
-#include "profstream/cursor.h"
+#include "profstream/base/alloc.h"
+#include "profstream/base/cursor.h"
 
 #include <inttypes.h>
 

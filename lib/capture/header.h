@@ -2,9 +2,9 @@
 #ifndef PROFSTREAM_CAPTURE_HEADER_H
 #define PROFSTREAM_CAPTURE_HEADER_H
 
-#include "profstream/input.h"
-#include "profstream/limits.h"
-#include "profstream/modules.h"
+#include "profstream/base/input.h"
+#include "profstream/base/limits.h"
+#include "profstream/stream/modules.h"
 
 #define PS_CAPTURE_MAGIC "M2SAMPLE"
 

@@ -1,11 +1,11 @@
 // Reading the records of an M2SAMPLE capture into samples.
-#include "profstream/capture.h"
+#include "profstream/capture/capture.h"
 
 #include "header.h"
-#include "profstream/alloc.h"
-#include "profstream/counter.h"
-#include "profstream/cursor.h"
-#include "profstream/map.h"
+#include "profstream/base/alloc.h"
+#include "profstream/base/cursor.h"
+#include "profstream/base/map.h"
+#include "profstream/stream/frame_counter.h"
 
 #include <inttypes.h>
 

@@ -1,11 +1,11 @@
 // Reading the catalogue, and finding an exe's dump in it.
-#include "profstream/catalogue.h"
+#include "profstream/image/catalogue.h"
 
-#include "profstream/alloc.h"
-#include "profstream/input.h"
-#include "profstream/limits.h"
-#include "profstream/map.h"
-#include "profstream/row.h"
+#include "profstream/base/alloc.h"
+#include "profstream/base/input.h"
+#include "profstream/base/limits.h"
+#include "profstream/base/map.h"
+#include "profstream/base/row.h"
 
 enum column { ID, SHA256, SIZE, LAYOUT, CODE_VERSION, RECIPE_FROM, BUILD, CODE_IMAGE, COLUMN_COUNT };
 

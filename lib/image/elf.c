@@ -1,7 +1,7 @@
 // Reading the headers and the layout of an ELF32 or ELF64 image.
 #include "elf_file.h"
 
-#include "profstream/alloc.h"
+#include "profstream/base/alloc.h"
 
 #include <inttypes.h>
 #include <stdio.h>

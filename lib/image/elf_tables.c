@@ -2,7 +2,7 @@
 // takes no section header.
 #include "elf_file.h"
 
-#include "profstream/alloc.h"
+#include "profstream/base/alloc.h"
 
 // Older C libraries do not define these.
 enum { TAG_RELR_SIZE = 35, TAG_RELR = 36 };

@@ -2,7 +2,7 @@
 #ifndef PROFSTREAM_IMAGE_FORMAT_H
 #define PROFSTREAM_IMAGE_FORMAT_H
 
-#include "profstream/image.h"
+#include "profstream/image/image.h"
 
 enum {
     PS_PAGE_BYTES = 4096,

@@ -1,9 +1,9 @@
 // An image's file, sections and imports, whatever its format.
 #include "format.h"
 
-#include "profstream/alloc.h"
-#include "profstream/limits.h"
-#include "profstream/rank.h"
+#include "profstream/base/alloc.h"
+#include "profstream/base/limits.h"
+#include "profstream/base/rank.h"
 
 #include <fcntl.h>
 #include <inttypes.h>

@@ -1,7 +1,7 @@
 // Reading the headers, sections and imports of a PE32 or PE32+ image.
 #include "format.h"
 
-#include "profstream/alloc.h"
+#include "profstream/base/alloc.h"
 
 #include <inttypes.h>
 

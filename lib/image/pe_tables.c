@@ -1,7 +1,7 @@
 // Reading what a PE image says of its functions: exports, COFF symbols, unwind records and relocations.
 #include "format.h"
 
-#include "profstream/alloc.h"
+#include "profstream/base/alloc.h"
 
 enum {
     DIRECTORY_EXPORT = 0,

@@ -1,8 +1,8 @@
 // An image's symbols and pointers, whatever its format.
 #include "format.h"
 
-#include "profstream/alloc.h"
-#include "profstream/limits.h"
+#include "profstream/base/alloc.h"
+#include "profstream/base/limits.h"
 
 bool ps_image_afford_name(struct ps_image *image, size_t length)
 {

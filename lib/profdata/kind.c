@@ -1,7 +1,7 @@
 // Naming a profile's kind and flags.
 #include "kind.h"
 
-#include "profstream/alloc.h"
+#include "profstream/base/alloc.h"
 
 static const struct {
     enum ps_profdata_flag flag;

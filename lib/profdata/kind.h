@@ -2,7 +2,7 @@
 #ifndef PROFSTREAM_PROFDATA_KIND_H
 #define PROFSTREAM_PROFDATA_KIND_H
 
-#include "profstream/profdata.h"
+#include "profstream/profdata/profdata.h"
 
 // Returns "front-end", "IR" or "context-sensitive".
 const char *ps_profdata_kind(const struct ps_profdata *profile);

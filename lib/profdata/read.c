@@ -1,8 +1,8 @@
 // Reading an indexed profile: a header, summaries, a hash table of records by name, and later sections.
-#include "profstream/profdata.h"
+#include "profstream/profdata/profdata.h"
 
-#include "profstream/alloc.h"
-#include "profstream/limits.h"
+#include "profstream/base/alloc.h"
+#include "profstream/base/limits.h"
 
 #include <inttypes.h>
 

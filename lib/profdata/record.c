@@ -1,5 +1,5 @@
 // What one record of a profile means: its value sites, its entry count and its symbol.
-#include "profstream/profdata.h"
+#include "profstream/profdata/profdata.h"
 
 enum { CONTEXT_BIT = 60, ALIGNMENT = 8, PAIR_BYTES = 16 };
 

@@ -1,8 +1,8 @@
 // Summing up a profile's records as llvm-profdata does, and printing that.
 #include "kind.h"
 
-#include "profstream/alloc.h"
-#include "profstream/cutoffs.h"
+#include "profstream/base/alloc.h"
+#include "profstream/table/cutoffs.h"
 
 static const struct ps_column columns[] = {
     {"part", NULL},     {"field", NULL},      {"cutoff", "cutoff %"},

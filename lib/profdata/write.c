@@ -1,8 +1,8 @@
 // Printing a profile's records.
 #include "kind.h"
 
-#include "profstream/alloc.h"
-#include "profstream/map.h"
+#include "profstream/base/alloc.h"
+#include "profstream/base/map.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -1,7 +1,7 @@
 // Putting a recording's account into words.
-#include "profstream/record.h"
+#include "profstream/record/record.h"
 
-#include "profstream/figures.h"
+#include "profstream/base/figures.h"
 
 #include <inttypes.h>
 

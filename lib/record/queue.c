@@ -3,8 +3,8 @@
 
 #include "system.h"
 
-#include "profstream/alloc.h"
-#include "profstream/buffer.h"
+#include "profstream/base/alloc.h"
+#include "profstream/base/buffer.h"
 
 // Waking the writer costs more than a tick's lines do, so they gather for a moment.
 enum { GATHER_US = 20000, GATHER_SHARE = 8 };

@@ -2,8 +2,8 @@
 #ifndef PROFSTREAM_RECORD_QUEUE_H
 #define PROFSTREAM_RECORD_QUEUE_H
 
-#include "profstream/error.h"
-#include "profstream/text.h"
+#include "profstream/base/error.h"
+#include "profstream/base/text.h"
 
 struct ps_queue;
 

@@ -1,11 +1,11 @@
 // The recorder's tick loop.
-#include "profstream/record.h"
+#include "profstream/record/record.h"
 
 #include "queue.h"
 #include "system.h"
 #include "target.h"
 
-#include "profstream/alloc.h"
+#include "profstream/base/alloc.h"
 
 #include <inttypes.h>
 

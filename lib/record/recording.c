@@ -5,9 +5,9 @@
 #include "system.h"
 #include "words.h"
 
-#include "profstream/alloc.h"
-#include "profstream/counter.h"
-#include "profstream/rank.h"
+#include "profstream/base/alloc.h"
+#include "profstream/base/rank.h"
+#include "profstream/stream/frame_counter.h"
 
 struct thread {
     uint64_t tid;

@@ -2,8 +2,8 @@
 #ifndef PROFSTREAM_RECORD_RECORDING_H
 #define PROFSTREAM_RECORD_RECORDING_H
 
-#include "profstream/modules.h"
-#include "profstream/record.h"
+#include "profstream/record/record.h"
+#include "profstream/stream/modules.h"
 
 // The most that is copied of one stack: all of a Windows thread's, at the default size.
 enum { PS_MAX_STACK_BYTES = 1 << 20 };

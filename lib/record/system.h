@@ -2,8 +2,8 @@
 #ifndef PROFSTREAM_RECORD_SYSTEM_H
 #define PROFSTREAM_RECORD_SYSTEM_H
 
-#include "profstream/error.h"
-#include "profstream/text.h"
+#include "profstream/base/error.h"
+#include "profstream/base/text.h"
 
 uint64_t ps_clock_us(void); // never falls
 uint64_t ps_clock_unix_us(void);

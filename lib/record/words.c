@@ -1,9 +1,9 @@
 // Picking the words that point into code out of a copy of a stack.
 #include "words.h"
 
-#include "profstream/alloc.h"
-#include "profstream/limits.h"
-#include "profstream/rank.h"
+#include "profstream/base/alloc.h"
+#include "profstream/base/limits.h"
+#include "profstream/base/rank.h"
 
 void ps_word_filter_free(struct ps_word_filter *filter)
 {

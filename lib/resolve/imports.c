@@ -1,9 +1,9 @@
 // What is known of the system's modules and functions.
 #include "imports.h"
 
-#include "profstream/alloc.h"
-#include "profstream/buffer.h"
-#include "profstream/map.h"
+#include "profstream/base/alloc.h"
+#include "profstream/base/buffer.h"
+#include "profstream/base/map.h"
 #include "weights.h"
 
 // An IP in no module is on the far side of a system call, as in Wine's Unix half.

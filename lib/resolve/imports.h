@@ -2,7 +2,7 @@
 #ifndef PROFSTREAM_RESOLVE_IMPORTS_H
 #define PROFSTREAM_RESOLVE_IMPORTS_H
 
-#include "profstream/text.h"
+#include "profstream/base/text.h"
 
 // A function outside the program, or as much as is known of it.
 struct ps_foreign {

@@ -1,7 +1,7 @@
 // Placing programs in the captured process.
 #include "layout.h"
 
-#include "profstream/alloc.h"
+#include "profstream/base/alloc.h"
 
 #include <inttypes.h>
 

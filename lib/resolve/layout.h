@@ -2,7 +2,7 @@
 #ifndef PROFSTREAM_RESOLVE_LAYOUT_H
 #define PROFSTREAM_RESOLVE_LAYOUT_H
 
-#include "profstream/map.h"
+#include "profstream/base/map.h"
 #include "shelf.h"
 
 struct ps_layout {

@@ -1,8 +1,8 @@
 // Weighing links.
 #include "links.h"
 
-#include "profstream/alloc.h"
-#include "profstream/rank.h"
+#include "profstream/base/alloc.h"
+#include "profstream/base/rank.h"
 #include "weights.h"
 
 // Past this much doubt about a frame's size, a word within it is not much of a match.

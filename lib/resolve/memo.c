@@ -3,8 +3,8 @@
 // look-up in 2^48 takes another sample's answer by chance.
 #include "memo.h"
 
-#include "profstream/alloc.h"
-#include "profstream/map.h"
+#include "profstream/base/alloc.h"
+#include "profstream/base/map.h"
 
 enum { FULL_BYTES = 8 << 20, BUCKET_COUNT = 1 << 14, WAYS = 4 };
 

@@ -2,7 +2,7 @@
 #ifndef PROFSTREAM_RESOLVE_MEMO_H
 #define PROFSTREAM_RESOLVE_MEMO_H
 
-#include "profstream/sample.h"
+#include "profstream/stream/sample.h"
 
 // All that resolving adds to a sample.
 struct ps_answer {

@@ -2,9 +2,9 @@
 #include "outside.h"
 
 #include "outside_names.h"
-#include "profstream/alloc.h"
-#include "profstream/label.h"
-#include "profstream/waits.h"
+#include "profstream/base/alloc.h"
+#include "profstream/stream/label.h"
+#include "profstream/stream/waits.h"
 
 enum { FULL_BYTES = 4 << 20 };
 

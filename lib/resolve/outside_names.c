@@ -1,11 +1,11 @@
 // Finding an outside module's file, and reading its functions when an IP first lands there.
 #include "outside_names.h"
 
-#include "profstream/alloc.h"
-#include "profstream/demangle.h"
-#include "profstream/discover.h"
-#include "profstream/folder.h"
-#include "profstream/map.h"
+#include "profstream/analysis/discover.h"
+#include "profstream/base/alloc.h"
+#include "profstream/base/folder.h"
+#include "profstream/base/map.h"
+#include "profstream/symbols/demangle.h"
 
 enum {
     FULL_BYTES = 128 << 20,

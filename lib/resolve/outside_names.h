@@ -2,9 +2,9 @@
 #ifndef PROFSTREAM_RESOLVE_OUTSIDE_NAMES_H
 #define PROFSTREAM_RESOLVE_OUTSIDE_NAMES_H
 
-#include "profstream/functions.h"
-#include "profstream/modules.h"
-#include "profstream/resolver.h"
+#include "profstream/analysis/functions.h"
+#include "profstream/resolve/resolver.h"
+#include "profstream/stream/modules.h"
 
 struct ps_outside_names;
 

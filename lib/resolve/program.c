@@ -1,9 +1,9 @@
 // Opening a program, and giving it its functions.
 #include "program.h"
 
-#include "profstream/alloc.h"
-#include "profstream/inventory.h"
-#include "profstream/label.h"
+#include "profstream/base/alloc.h"
+#include "profstream/stream/label.h"
+#include "profstream/symbols/inventory.h"
 
 struct ps_program *ps_program_open(const char *path, const struct ps_image_choice *choice,
                                    struct ps_error *error)

@@ -3,13 +3,13 @@
 #define PROFSTREAM_RESOLVE_PROGRAM_H
 
 #include "imports.h"
-#include "profstream/digest.h"
-#include "profstream/functions.h"
-#include "profstream/graph.h"
-#include "profstream/image.h"
-#include "profstream/map.h"
-#include "profstream/resolver.h"
-#include "profstream/stack_frame.h"
+#include "profstream/analysis/functions.h"
+#include "profstream/analysis/graph.h"
+#include "profstream/analysis/stack_frame.h"
+#include "profstream/base/digest.h"
+#include "profstream/base/map.h"
+#include "profstream/image/image.h"
+#include "profstream/resolve/resolver.h"
 
 // What the resolver keeps for each function. A routine's address is its identity across programs.
 struct ps_routine {

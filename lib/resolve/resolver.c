@@ -1,11 +1,11 @@
 // The resolver's sink: notes in, notes out, and each sample given its stack.
-#include "profstream/resolver.h"
+#include "profstream/resolve/resolver.h"
 
 #include "chain.h"
 #include "classic.h"
 #include "memo.h"
-#include "profstream/alloc.h"
-#include "profstream/fields.h"
+#include "profstream/base/alloc.h"
+#include "profstream/stream/fields.h"
 #include "verdicts.h"
 
 // Past this, notes stop waiting for a first sample.

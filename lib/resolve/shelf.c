@@ -1,9 +1,9 @@
 // Finding the image that holds the code of the exe that ran, and refusing any other.
 #include "shelf.h"
 
-#include "profstream/alloc.h"
-#include "profstream/exports.h"
-#include "profstream/folder.h"
+#include "profstream/base/alloc.h"
+#include "profstream/base/folder.h"
+#include "profstream/symbols/ghidra_exports.h"
 
 static struct ps_program *shelve(struct ps_shelf *shelf, struct ps_program *program)
 {

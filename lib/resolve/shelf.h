@@ -2,8 +2,8 @@
 #ifndef PROFSTREAM_RESOLVE_SHELF_H
 #define PROFSTREAM_RESOLVE_SHELF_H
 
-#include "profstream/catalogue.h"
-#include "profstream/modules.h"
+#include "profstream/image/catalogue.h"
+#include "profstream/stream/modules.h"
 #include "program.h"
 
 struct ps_shelf {

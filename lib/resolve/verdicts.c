@@ -3,7 +3,7 @@
 
 #include "chain.h"
 #include "classic.h"
-#include "profstream/alloc.h"
+#include "profstream/base/alloc.h"
 
 enum { SLOT_BITS = 14, MAX_RETURNS = 2 * PS_MAX_WORDS, LEAVES_FULL_BYTES = 8 << 20 };
 

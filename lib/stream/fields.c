@@ -2,10 +2,10 @@
 //
 // Each reader takes the start of its field and returns the start of the next, or NULL. None needs the line's
 // end to stop a number: the line feed, or the input's padding, does that.
-#include "profstream/fields.h"
+#include "profstream/stream/fields.h"
 
-#include "profstream/digits.h"
-#include "profstream/label.h"
+#include "profstream/base/digits.h"
+#include "profstream/stream/label.h"
 
 enum { FIELD_COUNT = 10 };
 

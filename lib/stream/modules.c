@@ -1,9 +1,9 @@
 // The modules loaded in a process, by address.
-#include "profstream/modules.h"
+#include "profstream/stream/modules.h"
 
-#include "profstream/alloc.h"
-#include "profstream/limits.h"
-#include "profstream/rank.h"
+#include "profstream/base/alloc.h"
+#include "profstream/base/limits.h"
+#include "profstream/base/rank.h"
 
 // Addresses that one module holds. Ranges are sorted and never overlap.
 struct range {

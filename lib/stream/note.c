@@ -1,8 +1,8 @@
 // Reading and writing `#` lines.
-#include "profstream/note.h"
+#include "profstream/stream/note.h"
 
-#include "profstream/alloc.h"
-#include "profstream/digits.h"
+#include "profstream/base/alloc.h"
+#include "profstream/base/digits.h"
 
 #include <inttypes.h>
 

@@ -1,8 +1,8 @@
 // Reading the text stream into a sink.
-#include "profstream/stream.h"
+#include "profstream/stream/stream.h"
 
-#include "profstream/alloc.h"
-#include "profstream/fields.h"
+#include "profstream/base/alloc.h"
+#include "profstream/stream/fields.h"
 
 struct reader {
     struct ps_input *input;

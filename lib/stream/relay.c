@@ -1,7 +1,7 @@
 // Handing notes and samples to another thread, a batch at a time.
-#include "profstream/relay.h"
+#include "profstream/stream/relay.h"
 
-#include "profstream/alloc.h"
+#include "profstream/base/alloc.h"
 
 #include <errno.h>
 #include <pthread.h>

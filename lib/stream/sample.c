@@ -1,7 +1,7 @@
 // Spelling a sample as a line.
-#include "profstream/sample.h"
+#include "profstream/stream/sample.h"
 
-#include "profstream/digits.h"
+#include "profstream/base/digits.h"
 
 enum { FIXED_FIELDS_ROOM = 256, WORD_ROOM = 16 + 1 + 8 + 1 };
 

@@ -1,5 +1,5 @@
 // Sending notes to a sink, and feeding several sinks as one.
-#include "profstream/sink.h"
+#include "profstream/stream/sink.h"
 
 bool ps_sink_send(const struct ps_sink *sink, struct ps_note_draft *draft, struct ps_error *error)
 {

@@ -1,5 +1,5 @@
 // The sink that writes the text stream.
-#include "profstream/stream.h"
+#include "profstream/stream/stream.h"
 
 static bool write_note(void *context, const struct ps_note *note, struct ps_error *error)
 {

@@ -1,9 +1,9 @@
 // Decoding instructions with Zydis. Only its minimal mode is used, which is several times as fast as decoding
 // operands; the few operands that matter are read from the raw ModRM and SIB fields.
-#include "profstream/x86.h"
+#include "profstream/x86/decode.h"
 
-#include "profstream/alloc.h"
-#include "profstream/cursor.h"
+#include "profstream/base/alloc.h"
+#include "profstream/base/cursor.h"
 
 #include <Zydis/Zydis.h>
 

@@ -1,7 +1,7 @@
 // Spelling instructions with Zydis's formatter.
-#include "profstream/disassemble.h"
+#include "profstream/x86/disassemble.h"
 
-#include "profstream/alloc.h"
+#include "profstream/base/alloc.h"
 
 #include <Zydis/Zydis.h>
 

@@ -1,7 +1,7 @@
 // Fuzzes the capture reader. Whatever it delivers must make a raw stream that reads back the same.
 #include "fuzz.h"
 
-#include "profstream/capture.h"
+#include "profstream/capture/capture.h"
 
 void fuzz(struct ps_text bytes, unsigned knobs)
 {

@@ -1,7 +1,7 @@
 // Fuzzes the catalogue's reader. The input's parts are builds.tsv and images.tsv.
 #include "fuzz.h"
 
-#include "profstream/catalogue.h"
+#include "profstream/image/catalogue.h"
 
 void fuzz(struct ps_text bytes, unsigned knobs)
 {

@@ -2,7 +2,7 @@
 // whose callers are among its own words.
 #include "fuzz.h"
 
-#include "profstream/resolver.h"
+#include "profstream/resolve/resolver.h"
 
 struct watch {
     struct ps_sink resolver, writer;

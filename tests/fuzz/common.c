@@ -1,7 +1,7 @@
 // The entry point of every fuzz target, and its files and streams.
 #include "fuzz.h"
 
-#include "profstream/limits.h"
+#include "profstream/base/limits.h"
 
 #include <fcntl.h>
 #include <stdio.h>

@@ -1,9 +1,9 @@
 // What must hold of any image that opens, and of all that is worked out from its code.
 #include "fuzz.h"
 
-#include "profstream/discover.h"
-#include "profstream/graph.h"
-#include "profstream/stack_frame.h"
+#include "profstream/analysis/discover.h"
+#include "profstream/analysis/graph.h"
+#include "profstream/analysis/stack_frame.h"
 
 static void check_sections(const struct ps_image *image)
 {

@@ -1,7 +1,7 @@
 // What must hold of any table that we write, whatever names the input had.
 #include "fuzz.h"
 
-#include "profstream/json.h"
+#include "profstream/base/json.h"
 
 static size_t tabs_in(struct ps_text line)
 {

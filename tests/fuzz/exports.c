@@ -1,7 +1,7 @@
 // Fuzzes the readers of Ghidra's exports. The input's parts are the functions file and the annotate file.
 #include "fuzz.h"
 
-#include "profstream/exports.h"
+#include "profstream/symbols/ghidra_exports.h"
 
 void fuzz(struct ps_text bytes, unsigned knobs)
 {

@@ -2,11 +2,11 @@
 #ifndef PROFSTREAM_TESTS_FUZZ_H
 #define PROFSTREAM_TESTS_FUZZ_H
 
-#include "profstream/alloc.h"
-#include "profstream/functions.h"
-#include "profstream/image.h"
-#include "profstream/stream.h"
-#include "profstream/table.h"
+#include "profstream/analysis/functions.h"
+#include "profstream/base/alloc.h"
+#include "profstream/image/image.h"
+#include "profstream/stream/stream.h"
+#include "profstream/table/table.h"
 
 #define REQUIRE(claim) ((claim) ? (void)0 : fuzz_fail(__FILE__, __LINE__, #claim))
 

@@ -2,7 +2,7 @@
 // reading.
 #include "fuzz.h"
 
-#include "../../lib/lists/reader.h"
+#include "profstream/symbols/formats/reader.h"
 
 #include <inttypes.h>
 

@@ -1,8 +1,8 @@
 // Fuzzes the reader of LLVM's profiles, and all that is done with the records it gives.
 #include "fuzz.h"
 
-#include "profstream/profdata.h"
-#include "profstream/tally.h"
+#include "profstream/profdata/profdata.h"
+#include "profstream/views/tally/tally.h"
 
 static bool write_tally(const struct ps_profdata *profile, const struct ps_table_style *style,
                         struct ps_output *output, struct ps_error *error)

@@ -1,13 +1,13 @@
 // Fuzzes the sinks of the table tools with streams. Counts must be conserved, and each format well formed.
 #include "fuzz.h"
 
-#include "profstream/calls.h"
-#include "profstream/diff.h"
-#include "profstream/export.h"
-#include "profstream/fold.h"
-#include "profstream/frames.h"
-#include "profstream/tally.h"
-#include "profstream/tick.h"
+#include "profstream/views/calls/calls.h"
+#include "profstream/views/diff/diff.h"
+#include "profstream/views/export/export.h"
+#include "profstream/views/fold/fold.h"
+#include "profstream/views/frames/frames.h"
+#include "profstream/views/tally/tally.h"
+#include "profstream/views/tick/tick.h"
 
 struct run {
     struct ps_text stream;

@@ -2,7 +2,7 @@
 // start, size and name. The kind `game` is code in the manner of Microsoft's compiler, with a function
 // every 280 bytes or so. The others are degenerate, and list nothing: returns, calls, random, switches,
 // jumps.
-#include "profstream/alloc.h"
+#include "profstream/base/alloc.h"
 #include "random.h"
 
 #include <stdbool.h>

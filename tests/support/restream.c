@@ -1,5 +1,5 @@
 // restream [FILE]: read a stream of either stage, and spell each sample again from its parsed fields.
-#include "profstream/stream.h"
+#include "profstream/stream/stream.h"
 
 #include <stdio.h>
 #include <unistd.h>

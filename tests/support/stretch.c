@@ -3,11 +3,11 @@
 // The capture's ticks come round again and again, with the clock, the tick and the frame running on. A
 // quarter of the samples gain one stale word, so that stacks never seen before keep coming, as in a long
 // recording.
-#include "profstream/alloc.h"
-#include "profstream/cursor.h"
-#include "profstream/input.h"
-#include "profstream/map.h"
-#include "profstream/output.h"
+#include "profstream/base/alloc.h"
+#include "profstream/base/cursor.h"
+#include "profstream/base/input.h"
+#include "profstream/base/map.h"
+#include "profstream/base/output.h"
 #include "random.h"
 
 #include <stdio.h>

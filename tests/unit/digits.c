@@ -1,5 +1,5 @@
 // The vector digit routines agree with their scalar twins, and both with the C library.
-#include "profstream/digits.h"
+#include "profstream/base/digits.h"
 #include "unit.h"
 
 #include <inttypes.h>

@@ -1,5 +1,5 @@
 // Making labels and taking them apart.
-#include "profstream/label.h"
+#include "profstream/stream/label.h"
 #include "unit.h"
 
 static void check_format(struct ps_label label, const char *wanted)

@@ -1,5 +1,5 @@
 // The hash table.
-#include "profstream/map.h"
+#include "profstream/base/map.h"
 #include "unit.h"
 
 TEST(ids_are_dense_and_values_survive_growth)

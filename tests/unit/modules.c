@@ -1,5 +1,5 @@
 // The modules of a process, against a plain search of a list.
-#include "profstream/modules.h"
+#include "profstream/stream/modules.h"
 #include "unit.h"
 
 enum { MODULE_COUNT = 12, ADDRESS_COUNT = 64 };

@@ -1,5 +1,5 @@
 // Reading and writing `#` lines.
-#include "profstream/note.h"
+#include "profstream/stream/note.h"
 #include "unit.h"
 
 static struct ps_note parse(const char *line)

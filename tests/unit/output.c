@@ -1,6 +1,6 @@
 // Files that appear whole or not at all.
-#include "profstream/output.h"
-#include "profstream/input.h"
+#include "profstream/base/output.h"
+#include "profstream/base/input.h"
 #include "unit.h"
 
 #include <signal.h>

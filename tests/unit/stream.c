@@ -1,5 +1,5 @@
 // Properties of the stream, on seeded random samples.
-#include "profstream/stream.h"
+#include "profstream/stream/stream.h"
 #include "unit.h"
 
 enum { MAX_WORDS = 8 };

@@ -3,8 +3,8 @@
 #define PROFSTREAM_TESTS_UNIT_H
 
 #include "../support/random.h"
-#include "profstream/alloc.h"
-#include "profstream/text.h"
+#include "profstream/base/alloc.h"
+#include "profstream/base/text.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

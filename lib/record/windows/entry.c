@@ -1,7 +1,7 @@
 // Hands the command line to main as UTF-8.
 #include "win32.h"
 
-#include "profstream/alloc.h"
+#include "profstream/base/alloc.h"
 
 #include <fcntl.h>
 #include <io.h>

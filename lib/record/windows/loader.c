@@ -4,8 +4,8 @@
 
 #include "../system.h"
 
-#include "profstream/alloc.h"
-#include "profstream/limits.h"
+#include "profstream/base/alloc.h"
+#include "profstream/base/limits.h"
 
 // New modules join the end of the list, so a glance at that finds them. Only a walk finds those that left.
 enum { GLANCE_US = 5000, WALK_US = 2000000, HEADER_BYTES = 4096, MOST_SECTIONS = 96 };

@@ -1,6 +1,6 @@
 // Following the loader's list of a process's modules.
-#ifndef PROFSTREAM_RECORD_LOADER_H
-#define PROFSTREAM_RECORD_LOADER_H
+#ifndef PROFSTREAM_RECORD_WINDOWS_LOADER_H
+#define PROFSTREAM_RECORD_WINDOWS_LOADER_H
 
 #include "waits.h"
 #include "win32.h"

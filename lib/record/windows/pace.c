@@ -3,7 +3,7 @@
 
 #include "../system.h"
 
-#include "profstream/alloc.h"
+#include "profstream/base/alloc.h"
 
 #include <stdatomic.h>
 

@@ -1,6 +1,6 @@
 // Sleeping until the next tick, and hearing the user's request to stop.
-#ifndef PROFSTREAM_RECORD_PACE_H
-#define PROFSTREAM_RECORD_PACE_H
+#ifndef PROFSTREAM_RECORD_WINDOWS_PACE_H
+#define PROFSTREAM_RECORD_WINDOWS_PACE_H
 
 #include "win32.h"
 

@@ -1,8 +1,8 @@
 // Starting, finding and opening the process to record.
 #include "process.h"
 
-#include "profstream/alloc.h"
-#include "profstream/buffer.h"
+#include "profstream/base/alloc.h"
+#include "profstream/base/buffer.h"
 
 #include <inttypes.h>
 #include <tlhelp32.h>

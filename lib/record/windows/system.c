@@ -3,7 +3,7 @@
 
 #include "win32.h"
 
-#include "profstream/alloc.h"
+#include "profstream/base/alloc.h"
 
 uint64_t ps_clock_us(void)
 {

@@ -7,7 +7,7 @@
 #include "process.h"
 #include "threads.h"
 
-#include "profstream/alloc.h"
+#include "profstream/base/alloc.h"
 
 // A snapshot of every process is dear, so it is taken less often than the core asks.
 enum { SEARCH_US = 25000, PATIENCE_US = 5000000 };

@@ -4,7 +4,7 @@
 #include "../system.h"
 #include "process.h"
 
-#include "profstream/alloc.h"
+#include "profstream/base/alloc.h"
 
 // Most threads are named just after they start, so the name is asked for often at first.
 enum { FIRST_NAME_GAP_US = 10000, LONGEST_NAME_GAP_US = 1000000 };

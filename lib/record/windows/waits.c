@@ -3,7 +3,7 @@
 
 #include "win32.h"
 
-#include "profstream/alloc.h"
+#include "profstream/base/alloc.h"
 
 // The shortest that a system call's stub is.
 enum { STUB_BYTES = sizeof(void *) == 8 ? 32 : 16 };

@@ -1,10 +1,10 @@
 // Where the system calls lie that do nothing but block.
-#ifndef PROFSTREAM_RECORD_WAITS_H
-#define PROFSTREAM_RECORD_WAITS_H
+#ifndef PROFSTREAM_RECORD_WINDOWS_WAITS_H
+#define PROFSTREAM_RECORD_WINDOWS_WAITS_H
 
 #include "../recording.h"
 
-#include "profstream/waits.h"
+#include "profstream/stream/waits.h"
 
 enum { PS_WAIT_COUNT = sizeof(const char *[]){PS_WINDOWS_WAITS} / sizeof(const char *) };
 

@@ -1,8 +1,8 @@
 // Text, errors and files as Windows has them.
 #include "win32.h"
 
-#include "profstream/alloc.h"
-#include "profstream/buffer.h"
+#include "profstream/base/alloc.h"
+#include "profstream/base/buffer.h"
 
 #include <bcrypt.h>
 #include <stdio.h>

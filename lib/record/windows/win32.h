@@ -1,9 +1,9 @@
 // Text, errors and files as Windows has them. Our own strings are UTF-8.
-#ifndef PROFSTREAM_RECORD_WIN32_H
-#define PROFSTREAM_RECORD_WIN32_H
+#ifndef PROFSTREAM_RECORD_WINDOWS_WIN32_H
+#define PROFSTREAM_RECORD_WINDOWS_WIN32_H
 
-#include "profstream/digest.h"
-#include "profstream/text.h"
+#include "profstream/base/digest.h"
+#include "profstream/base/text.h"
 
 #include <windows.h>
 #include <winternl.h>

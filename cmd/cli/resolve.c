@@ -1,0 +1,94 @@
+// The resolver's options.
+#include "resolve.h"
+
+enum {
+    IMAGE = CLI_SHARED_IDS + 50,
+    IMAGES,
+    CATALOGUE,
+    EXPORTS,
+    ALSO,
+    METHOD,
+    RECURSION,
+    BASE,
+    FORCE,
+    FUNCTIONS,
+    NO_DEMANGLE
+};
+
+const struct cli_option cli_resolve_options[] = {
+    {IMAGE, "image", "FILE", "the exe, a dump of it, or a DLL; may repeat", 0},
+    {FUNCTIONS, "functions", "FILE", "a list of names for the --image before it", 0},
+    {EXPORTS, "exports", "DIR", "names from Ghidra's JSON exports ($PS_EXPORTS)", 0},
+    {IMAGES, "images", "DIR", "look for images under DIR ($PS_IMAGES)", 0},
+    {CATALOGUE, "catalogue", "DIR", "says which dump to read ($PS_CATALOGUE)", 0},
+    {ALSO, "also", "ID", "add each function's address in the build ID", 0},
+    {METHOD, "method", "chain|classic", "how callers are found (default: chain)", 0},
+    {RECURSION, "recursion", NULL, "keep every level of a recursive run", 0},
+    {BASE, "base", "ADDRESS", "where the image loaded, if # lines are lost", 0},
+    {NO_DEMANGLE, "no-demangle", NULL, "leave C++ names as they are", 0},
+    {FORCE, "force", NULL, "go on although a hash or a list does not fit", 0},
+    {0},
+};
+
+struct ps_resolve_options cli_resolve_defaults(void)
+{
+    return (struct ps_resolve_options){
+        .image_count = 1,
+        .images_folder = cli_environment("PS_IMAGES"),
+        .catalogue_folder = cli_environment("PS_CATALOGUE"),
+        .exports_folder = cli_environment("PS_EXPORTS"),
+    };
+}
+
+static void add_image(struct cli *cli, struct ps_resolve_options *options)
+{
+    // Options that came before the first --image belong to it.
+    if (options->images[0].path && options->image_count++ == PS_MAX_IMAGES)
+        cli_misuse(cli, "more --image options than the limit of %d", PS_MAX_IMAGES);
+    options->images[options->image_count - 1].path = cli->value;
+}
+
+void cli_set_resolve_option(struct cli *cli, int option, struct ps_resolve_options *options)
+{
+    struct ps_image_choice *image = &options->images[options->image_count - 1];
+    switch (option) {
+    case IMAGE:
+        add_image(cli, options);
+        break;
+    case FUNCTIONS:
+        if (image->functions)
+            cli_misuse(cli, "two --functions for one image; each belongs to the --image before it");
+        image->functions = cli->value;
+        break;
+    case NO_DEMANGLE:
+        options->keeps_mangling = true;
+        break;
+    case IMAGES:
+        options->images_folder = cli->value;
+        break;
+    case CATALOGUE:
+        options->catalogue_folder = cli->value;
+        break;
+    case EXPORTS:
+        options->exports_folder = cli->value;
+        break;
+    case ALSO:
+        options->also_id = cli->value;
+        break;
+    case METHOD:
+        options->method = (enum ps_method)cli_choice(cli);
+        break;
+    case RECURSION:
+        options->keeps_recursion = true;
+        break;
+    case BASE:
+        image->has_base = true;
+        image->base = cli_address(cli);
+        break;
+    case FORCE:
+        options->force = true;
+        break;
+    default:
+        break;
+    }
+}

@@ -1,0 +1,23 @@
+// Listing the files in a folder.
+#ifndef PROFSTREAM_BASE_FOLDER_H
+#define PROFSTREAM_BASE_FOLDER_H
+
+#include "profstream/base/error.h"
+
+#include <stddef.h>
+#include <stdint.h>
+
+struct ps_folder {
+    struct ps_folder_file {
+        char *path;
+        uint64_t size;
+    } * files;
+    size_t count, capacity;
+};
+
+// Lists the regular files in `path`, and with `deep` in all the folders below it, sorted by path. Links are
+// followed, each folder once; what cannot be read below the top is passed over. Free it even on failure.
+bool ps_folder_list(struct ps_folder *folder, const char *path, bool deep, struct ps_error *error);
+void ps_folder_free(struct ps_folder *folder);
+
+#endif

@@ -1,0 +1,80 @@
+// What a stream covers: its captures, their spans of time, and its threads. Every table starts from this.
+#ifndef PROFSTREAM_PROFILE_OVERVIEW_H
+#define PROFSTREAM_PROFILE_OVERVIEW_H
+
+#include "profstream/stream/sink.h"
+#include "profstream/table/table.h"
+
+// One thread id, over all captures. Strings are NULL when unknown, and as the stream had them otherwise.
+struct ps_thread {
+    uint32_t index; // dense from 0, in order of arrival
+    uint32_t tid;
+    bool is_main, is_listed, has_exited;
+    uint64_t exit_tick;
+    char *name;
+    char *start; // a label, else `module+0xOFFSET`, else an address
+    uint64_t samples, outside, broken, waiting, dropped;
+};
+
+struct ps_span {
+    uint64_t ticks, us, frames;
+    uint64_t ticks_present; // fewer than `ticks` where there are gaps
+    bool is_selected;       // a `#span` line gave the figures
+    bool is_merged;         // a thread has more samples than there are ticks
+    bool lacks_frames;      // a capture's frame never advances
+};
+
+struct ps_overview;
+
+struct ps_overview *ps_overview_create(void);
+void ps_overview_destroy(struct ps_overview *overview);
+
+// Give it every note and every sample. Both fail past a limit. A thread lives as long as the overview.
+bool ps_overview_note(struct ps_overview *overview, const struct ps_note *note, struct ps_error *error);
+const struct ps_thread *ps_overview_sample(struct ps_overview *overview, const struct ps_sample *sample,
+                                           struct ps_error *error); // NULL on failure
+
+uint64_t ps_overview_sample_count(const struct ps_overview *overview);
+bool ps_overview_marks_waiting(const struct ps_overview *overview); // some sample has the flag
+uint32_t ps_overview_thread_count(const struct ps_overview *overview);
+
+// The span of the capture being read, so far.
+struct ps_span ps_overview_present_span(const struct ps_overview *overview);
+
+// Samples, and the time that they stand for, each at the rate of its own capture. Zeroed, it is nothing.
+struct ps_cost {
+    uint64_t samples;
+    uint64_t unpriced; // of `capture`, whose rate was not yet known
+    size_t capture;
+    double ms;
+};
+
+// Adds samples of the capture being read. Counts that wait in a cache are due before the next PS_NOTE_START.
+void ps_cost_add(struct ps_cost *cost, const struct ps_overview *overview, uint64_t samples);
+
+// Ends the input. The calls below need this first.
+void ps_overview_finish(struct ps_overview *overview);
+
+double ps_cost_ms(const struct ps_cost *cost, const struct ps_overview *overview);
+
+// The sum of the captures' spans.
+struct ps_span ps_overview_span(const struct ps_overview *overview);
+
+// Has no value where the frames cannot be trusted.
+struct ps_cell ps_overview_per_frame(const struct ps_overview *overview, double ms);
+
+// Report order: the main thread, then by samples, most first, then as listed.
+const struct ps_thread *ps_overview_thread(const struct ps_overview *overview, uint32_t rank);
+uint32_t ps_overview_rank(const struct ps_overview *overview, uint32_t index);
+
+// Returns `36 (main), started at LABEL` or what is known of it, for the caller to free.
+char *ps_thread_describe(const struct ps_thread *thread);
+
+enum ps_overview_detail { PS_OVERVIEW_SPAN, PS_OVERVIEW_FULL };
+
+// Writes the overview: in text to that detail, and in JSON whole. What a reader must know to trust the
+// figures is part of the text, and a warning in the other formats.
+void ps_overview_write(const struct ps_overview *overview, enum ps_overview_detail detail,
+                       struct ps_table *table, const struct ps_error *error);
+
+#endif

@@ -1,0 +1,24 @@
+// The functions that a repeated option asks for.
+#ifndef PROFSTREAM_PROFILE_QUERY_SET_H
+#define PROFSTREAM_PROFILE_QUERY_SET_H
+
+#include "profstream/profile/query.h"
+
+struct ps_wanted {
+    struct ps_query **queries;
+    size_t count;
+};
+
+// The texts must outlive the result.
+struct ps_wanted ps_wanted_start(const char *const *texts, size_t count);
+void ps_wanted_free(struct ps_wanted *wanted);
+void ps_wanted_note(const struct ps_wanted *wanted, const struct ps_note *note);
+
+// Says whether `stack` has one of the functions. With none asked for, every stack is wanted.
+bool ps_wanted_search(const struct ps_wanted *wanted, struct ps_text stack);
+
+// Fails if a function was not found, or is ambiguous, or unless `ok`, which says that `error` holds no fault
+// yet. It holds only one, so those before the last go out as warnings.
+bool ps_wanted_check(const struct ps_wanted *wanted, bool ok, struct ps_error *error);
+
+#endif

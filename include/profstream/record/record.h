@@ -1,0 +1,47 @@
+// Sampling a live process into raw stream lines, as ps-record(1) describes it.
+#ifndef PROFSTREAM_RECORD_RECORD_H
+#define PROFSTREAM_RECORD_RECORD_H
+
+#include "profstream/base/buffer.h"
+#include "profstream/base/error.h"
+
+struct ps_record_options {
+    uint32_t pid;               // or 0
+    const char *exe;            // the name of a process to wait for, or NULL
+    const char *const *command; // ended by NULL, or NULL itself
+    const char *output_path;    // NULL for standard output
+    uint32_t hz;
+    uint64_t duration_us; // from the first tick; 0 for no limit
+    size_t buffer_bytes;
+    bool has_frame_counter;
+    uint64_t frame_counter; // at the exe's preferred base
+    const char *clamped;    // the options that were held to their range, parted by commas, or NULL
+};
+
+enum ps_command_fate { PS_COMMAND_NONE, PS_COMMAND_RUNNING, PS_COMMAND_EXITED, PS_COMMAND_KILLED };
+
+// What a recording achieved, over all its captures.
+struct ps_record_account {
+    uint64_t ticks, elapsed_us;
+    uint64_t kept, dropped; // samples
+    uint64_t running;       // of those samples
+    uint64_t threads_seen, threads_present;
+    uint64_t held_us, longest_hold_us;
+    bool timed_out; // the duration ended it
+    char child[64]; // the name of a program that the recorded one started, or empty
+    enum ps_command_fate fate;
+    uint32_t status; // the command's exit status, or the signal that killed it
+};
+
+// Records until the target ends, the duration passes or the user interrupts, and writes all that was kept.
+// It takes over the process's signals and children meanwhile.
+bool ps_record(const struct ps_record_options *options, struct ps_record_account *account,
+               struct ps_error *error);
+
+// Each tells the user through the error's warnings: the rate, fidelity, coverage and overhead, and whether a
+// launcher was recorded; the command's fate.
+void ps_record_tell_figures(const struct ps_record_account *account, uint32_t hz,
+                            const struct ps_error *error);
+void ps_record_tell_fate(const struct ps_record_account *account, const struct ps_error *error);
+
+#endif

@@ -1,0 +1,39 @@
+// The modules loaded in a process, by address.
+#ifndef PROFSTREAM_STREAM_MODULES_H
+#define PROFSTREAM_STREAM_MODULES_H
+
+#include "profstream/stream/sink.h"
+
+struct ps_module {
+    uint64_t base, size;
+    const char *name;
+    const char *path;            // or NULL
+    struct ps_text encoded_name; // as a sample has it; set by ps_modules_add
+};
+
+struct ps_modules;
+
+struct ps_modules *ps_modules_create(void);
+void ps_modules_destroy(struct ps_modules *modules);
+void ps_modules_clear(struct ps_modules *modules);
+
+// Copies `module` in. With `replace`, those that it overlaps go; without, they keep their addresses.
+bool ps_modules_add(struct ps_modules *modules, const struct ps_module *module, bool replace,
+                    struct ps_error *error);
+
+// The same from a `#module` note. One without a base, a size or a name is passed over.
+bool ps_modules_add_note(struct ps_modules *modules, const struct ps_note *note, bool replace,
+                         struct ps_error *error);
+
+// A module returned by these is valid until the next change. They are listed in order of arrival.
+const struct ps_module *ps_modules_at(const struct ps_modules *modules, uint64_t address); // or NULL
+const struct ps_module *ps_modules_get(const struct ps_modules *modules, size_t index);
+size_t ps_modules_count(const struct ps_modules *modules);
+
+// Sets the sample's module and offset from its IP.
+void ps_modules_locate(const struct ps_modules *modules, struct ps_sample *sample);
+
+// Delivers the module's `#module` note.
+bool ps_module_send(const struct ps_module *module, const struct ps_sink *sink, struct ps_error *error);
+
+#endif

@@ -1,0 +1,50 @@
+// The sample: one thread at one tick, as profstream(5) describes it.
+#ifndef PROFSTREAM_STREAM_SAMPLE_H
+#define PROFSTREAM_STREAM_SAMPLE_H
+
+#include "profstream/base/buffer.h"
+
+#define PS_NO_FRAME UINT64_MAX
+#define PS_NO_OFFSET UINT32_MAX
+
+// Flags are one bit a letter, so unknown letters survive. Upper-case letters follow the lower-case ones.
+#define PS_FLAG(letter) (UINT64_C(1) << ((letter) - 'a'))
+#define PS_FLAG_MAIN PS_FLAG('m')
+#define PS_FLAG_SCAN_LIMIT PS_FLAG('l')
+#define PS_FLAG_WAITING PS_FLAG('w')
+#define PS_FLAG_OUTSIDE PS_FLAG('o')
+#define PS_FLAG_BROKEN PS_FLAG('b')
+
+// Everything that a sample points to is borrowed, and valid only during the call that delivers it.
+struct ps_sample {
+    uint64_t tick;
+    uint64_t time_us;
+    uint64_t frame; // or PS_NO_FRAME
+    uint64_t flags;
+    uint64_t ip;
+    uint32_t tid;
+
+    struct ps_text module; // percent-encoded; zeroed when no module holds the IP
+    uint64_t module_offset;
+
+    size_t word_count; // innermost first
+    const uint64_t *words;
+    const uint32_t *offsets; // each word's bytes above the stack pointer, or PS_NO_OFFSET; NULL for none
+
+    uint32_t dropped;
+    struct ps_text stack; // labels joined by `;`, leaf last; empty while the sample is raw
+    struct ps_text extra; // the fields after the tenth, with their leading tab
+
+    // Text that is spelled already, where there is any. Whoever changes a field empties what spells it.
+    struct ps_text line;         // all of it
+    struct ps_text spelled_head; // tick, time, frame and tid, each with its tab
+    struct ps_text spelled_words;
+};
+
+// Adds the sample's line, with its line feed.
+void ps_sample_format(const struct ps_sample *sample, struct ps_buffer *buffer);
+
+// Adds its field of words alone.
+void ps_words_format(const struct ps_sample *sample, struct ps_buffer *buffer);
+
+#endif

@@ -1,0 +1,81 @@
+// The map of an image's code, and the look-ups in it.
+#include "profstream/analysis/code.h"
+
+#include "profstream/base/alloc.h"
+#include "profstream/base/rank.h"
+
+struct ps_code *ps_code_create(const struct ps_image *image)
+{
+    struct ps_code *code = ps_alloc(1, sizeof *code);
+    code->image = image;
+    code->marks = ps_grow(NULL, &code->mark_capacity, 1, sizeof *code->marks);
+    code->sections = ps_alloc(image->section_count, sizeof *code->sections);
+    for (size_t i = 0; i < image->section_count; i++) {
+        const struct ps_section *section = &image->sections[i];
+        code->file_bytes += section->size;
+        // Packers unpack the program into the first section, and do not flag it as code.
+        const bool is_unpacked = i == 0 && section->is_executable;
+        if (section->is_executable && section->size > 0)
+            code->sections[code->section_count++] =
+                (struct ps_code_section){(uint32_t)(section->va - image->base), (uint32_t)section->size,
+                                         ps_alloc((size_t)section->size, 1), section->is_code || is_unpacked};
+    }
+    return code;
+}
+
+void ps_code_destroy(struct ps_code *code)
+{
+    if (!code)
+        return;
+    for (size_t i = 0; i < code->section_count; i++)
+        free(code->sections[i].traits);
+    free(code->sections);
+    free(code->marks);
+    free(code->switches);
+    free(code->cases);
+    free(code->mentions);
+    free(code);
+}
+
+struct ps_code_section *ps_code_section_at(const struct ps_code *code, uint64_t rva)
+{
+    const size_t rank = PS_RANK(code->sections, code->section_count, rva, rva);
+    struct ps_code_section *section = rank ? &code->sections[rank - 1] : NULL;
+    return section && rva - section->rva < section->size ? section : NULL;
+}
+
+uint8_t ps_code_traits(const struct ps_code *code, uint64_t rva)
+{
+    const struct ps_code_section *section = ps_code_section_at(code, rva);
+    return section ? section->traits[rva - section->rva] : 0;
+}
+
+void ps_code_add_traits(struct ps_code *code, uint64_t rva, uint8_t traits)
+{
+    struct ps_code_section *section = ps_code_section_at(code, rva);
+    if (section)
+        section->traits[rva - section->rva] |= traits;
+}
+
+void ps_code_add_start(struct ps_code *code, uint64_t va)
+{
+    struct ps_code_section *section = ps_code_section_at(code, va - code->image->base);
+    if (section)
+        section->is_surely_code = true;
+    ps_code_add_traits(code, va - code->image->base, PS_TRAIT_START);
+}
+
+size_t ps_code_first_mark(const struct ps_code *code, uint64_t rva)
+{
+    return rva ? PS_RANK(code->marks, code->mark_count, rva, rva - 1) : 0;
+}
+
+const uint32_t *ps_code_targets(const struct ps_code *code, const struct ps_mark *mark, size_t *count)
+{
+    if (mark->kind == PS_MARK_SWITCH) {
+        *count = code->switches[mark->target].case_count;
+        return code->cases + code->switches[mark->target].first_case;
+    }
+    *count = mark->kind == PS_MARK_JUMP || mark->kind == PS_MARK_BRANCH;
+    return &mark->target;
+}

@@ -1,0 +1,400 @@
+// Printing the overview, as text or JSON.
+#include "profstream/profile/captures.h"
+
+#include "profstream/base/alloc.h"
+
+#include <inttypes.h>
+
+static struct ps_note note_of(const char *line)
+{
+    return (struct ps_note){PS_NOTE_OTHER, ps_text_of(line ? line : "#")};
+}
+
+static double seconds_of(const struct ps_span *span)
+{
+    return (double)span->us / 1e6;
+}
+
+static double rate_hz(const struct ps_span *span)
+{
+    return ps_ratio((double)span->ticks * 1e6, span->us);
+}
+
+static void add_thread(struct ps_buffer *text, const struct ps_thread *thread, const char *before_start)
+{
+    if (thread->name)
+        ps_buffer_format(text, " \"%s\"", thread->name);
+    if (thread->start)
+        ps_buffer_format(text, "%s%s", before_start, thread->start);
+}
+
+char *ps_thread_describe(const struct ps_thread *thread)
+{
+    struct ps_buffer text = {0};
+    ps_buffer_format(&text, "%" PRIu32 "%s", thread->tid, thread->is_main ? " (main)" : "");
+    add_thread(&text, thread, ", started at ");
+    ps_buffer_string(&text);
+    return text.bytes;
+}
+
+// Text
+
+// Adds `, WORDS VALUE` if the note has the key.
+static void add_fact(struct ps_buffer *line, const struct ps_note *note, const char *key, const char *words)
+{
+    char *value = ps_note_string(note, key);
+    if (value)
+        ps_buffer_format(line, "%s%s%s", line->length ? ", " : "", words, value);
+    free(value);
+}
+
+// Writes the line, unless it is empty, and empties it.
+static void write_fact(struct ps_table *table, const char *topic, struct ps_buffer *line)
+{
+    if (line->length)
+        ps_table_line(table, "%-8s %s", topic, ps_buffer_string(line));
+    ps_buffer_free(line);
+}
+
+static void write_program(struct ps_table *table, const struct ps_capture_facts *capture)
+{
+    struct ps_buffer line = {0};
+    const struct ps_note header = note_of(capture->header);
+    add_fact(&line, &header, "sha256", "sha256 ");
+    write_fact(table, "Program", &line);
+    for (size_t i = 0; i < capture->image_count; i++) {
+        const struct ps_note image = note_of(capture->images[i]);
+        add_fact(&line, &image, "build", "");
+        add_fact(&line, &image, "version", "code version ");
+        add_fact(&line, &image, "layout", "layout ");
+        write_fact(table, "Build", &line);
+        add_fact(&line, &image, ps_note_value(&image, "path").bytes ? "path" : "module", "");
+        add_fact(&line, &image, "id", "id ");
+        write_fact(table, "Image", &line);
+    }
+}
+
+static void add_covered(struct ps_buffer *line, uint64_t count, bool is_selected,
+                        const struct ps_interval *bounds)
+{
+    ps_buffer_format(line, "%" PRIu64 "%s", count, is_selected ? " selected" : "");
+    if (bounds && bounds->known)
+        ps_buffer_format(line, " (%" PRIu64 " to %" PRIu64 ")", bounds->first, bounds->last);
+}
+
+// `capture` is NULL for the sum of several.
+static void write_span(struct ps_table *table, const struct ps_span *span,
+                       const struct ps_capture_facts *capture)
+{
+    struct ps_buffer line = {0};
+    add_covered(&line, span->ticks, span->is_selected, capture ? &capture->extent.ticks : NULL);
+    if (span->us)
+        ps_buffer_format(&line, " in %.2f s, at %.0f Hz", seconds_of(span), rate_hz(span));
+    const struct ps_note header = note_of(capture ? capture->header : NULL);
+    uint64_t period_us = 0;
+    if (ps_note_number(&header, "period_us", &period_us) && period_us)
+        ps_buffer_format(&line, "; asked for one every %" PRIu64 " us (%.0f Hz)", period_us,
+                         ps_ratio(1e6, period_us));
+    write_fact(table, "Ticks", &line);
+
+    if (span->frames)
+        add_covered(&line, span->frames, span->is_selected, capture ? &capture->extent.frames : NULL);
+    else
+        ps_buffer_add_string(&line, "none: the frame count does not advance, so there is no ms per frame");
+    if (span->frames && !span->lacks_frames && !span->is_merged)
+        ps_buffer_format(&line, span->is_selected ? ", with %.2f ms of each" : ", %.2f ms each",
+                         ps_ratio((double)span->us / 1000, span->frames));
+    write_fact(table, "Frames", &line);
+    if (!span->frames)
+        ps_table_line(table, "%-8s %s", "",
+                      "for frames, use ps-record --frame-counter or ps-frames --boundary");
+}
+
+// The figures of a `#recorded` line, each with no value if the line does not give it.
+struct account {
+    struct ps_cell ticks, seconds, rate_hz, kept, dropped, fidelity, threads_seen, threads_present, coverage,
+        held_us, overhead, longest_hold_us;
+};
+
+static struct ps_cell count_of(const struct ps_note *note, const char *key)
+{
+    uint64_t count = 0;
+    const bool known = ps_note_number(note, key, &count);
+    return ps_cell_if(known, ps_cell_count(count));
+}
+
+static struct ps_cell share_of(struct ps_cell part, double whole, double scale)
+{
+    return ps_cell_if(part.kind && whole > 0, ps_cell_real((double)part.count * scale / PS_MAX(whole, 1)));
+}
+
+static struct account account_of(const struct ps_note *note)
+{
+    const struct ps_cell us = count_of(note, "us");
+    struct account account = {
+        .ticks = count_of(note, "ticks"),
+        .seconds = share_of(us, 1e6, 1),
+        .kept = count_of(note, "kept"),
+        .dropped = count_of(note, "dropped"),
+        .threads_seen = count_of(note, "threads_seen"),
+        .threads_present = count_of(note, "threads_present"),
+        .held_us = count_of(note, "held_us"),
+        .longest_hold_us = count_of(note, "longest_hold_us"),
+    };
+    const double taken =
+        account.dropped.kind ? (double)account.kept.count + (double)account.dropped.count : 0;
+    account.rate_hz = share_of(account.ticks, (double)us.count, 1e6);
+    account.fidelity = share_of(account.kept, taken, 100);
+    account.coverage = share_of(account.threads_seen, (double)account.threads_present.count, 100);
+    account.overhead = share_of(account.held_us, (double)us.count, 100);
+    return account;
+}
+
+static void write_account(struct ps_table *table, const struct ps_capture_facts *capture)
+{
+    const struct ps_note note = note_of(capture->recorded);
+    const struct account account = account_of(&note);
+    struct ps_buffer line = {0};
+    if (account.ticks.kind)
+        ps_buffer_format(&line, "%" PRIu64 " tick%s", account.ticks.count, ps_plural(account.ticks.count));
+    // Unless some were left out, the Ticks line has given their rate.
+    if (account.rate_hz.kind && (account.ticks.count != capture->span.ticks || !capture->span.us))
+        ps_buffer_format(&line, " in %.2f s, at %.1f Hz", account.seconds.real, account.rate_hz.real);
+    add_fact(&line, &note, "clamped", "after clamping ");
+    write_fact(table, "Recorded", &line);
+    if (account.fidelity.kind)
+        ps_table_line(table, "Fidelity %.1f%%: %" PRIu64 " samples kept, %" PRIu64 " dropped",
+                      account.fidelity.real, account.kept.count, account.dropped.count);
+    if (account.coverage.kind)
+        ps_table_line(table, "Coverage %.1f%%: %" PRIu64 " of %" PRIu64 " threads seen",
+                      account.coverage.real, account.threads_seen.count, account.threads_present.count);
+    if (account.overhead.kind)
+        ps_buffer_format(&line, "%.2f%%: ", account.overhead.real);
+    if (account.held_us.kind)
+        ps_buffer_format(&line, "threads held for %.1f ms in all", (double)account.held_us.count / 1000);
+    if (account.longest_hold_us.kind)
+        ps_buffer_format(&line, "%slongest hold %" PRIu64 " us", line.length ? ", " : "",
+                         account.longest_hold_us.count);
+    write_fact(table, "Overhead", &line);
+}
+
+static void write_captures(const struct ps_overview *overview, enum ps_overview_detail detail,
+                           struct ps_table *table)
+{
+    const size_t count = ps_overview_capture_count(overview);
+    for (size_t i = 0; i < count; i++) {
+        const struct ps_capture_facts *capture = ps_overview_capture(overview, i);
+        if (count > 1)
+            ps_table_title(table, "Capture %zu of %zu", i + 1, count);
+        if (detail == PS_OVERVIEW_FULL)
+            write_program(table, capture);
+        if (capture->extent.samples)
+            write_span(table, &capture->span, capture);
+        else
+            ps_table_line(table, "%-8s none", "Ticks");
+        if (detail == PS_OVERVIEW_FULL)
+            write_account(table, capture);
+        if (count > 1)
+            ps_table_gap(table);
+    }
+    if (count > 1) {
+        const struct ps_span sum = ps_overview_span(overview);
+        ps_table_title(table, "Together");
+        write_span(table, &sum, NULL);
+    }
+}
+
+static void show_thread(struct ps_table *table, const struct ps_thread *thread,
+                        void (*show)(struct ps_table *, const struct ps_cell *))
+{
+    struct ps_buffer about = {0};
+    add_thread(&about, thread, " ");
+    ps_buffer_format(&about, "%s%s", about.length ? "" : " unknown",
+                     thread->is_main ? ", the main thread" : "");
+    if (thread->has_exited)
+        ps_buffer_format(&about, ", exited by tick %" PRIu64, thread->exit_tick);
+    const struct ps_cell cells[] = {
+        ps_cell_count(thread->tid),
+        ps_cell_count(thread->samples),
+        ps_cell_if(thread->samples > 0, ps_cell_real(ps_percent(thread->outside, thread->samples))),
+        ps_cell_if(thread->samples > 0, ps_cell_real(ps_percent(thread->broken, thread->samples))),
+        ps_cell_if(thread->samples > 0, ps_cell_real(ps_percent(thread->waiting, thread->samples))),
+        ps_cell_text(ps_text_trim(ps_buffer_text(&about))),
+    };
+    show(table, cells);
+    ps_buffer_free(&about);
+}
+
+static void write_threads(const struct ps_overview *overview, struct ps_table *table)
+{
+    const char *waiting = ps_overview_marks_waiting(overview) ? "% waiting" : NULL;
+    const struct ps_column columns[] = {
+        {NULL, "thread"},   {NULL, "samples"}, {NULL, "% outside"},
+        {NULL, "% broken"}, {NULL, waiting},   {NULL, ""},
+    };
+    struct ps_table *aside = ps_table_aside(table, columns, PS_COUNT(columns));
+    bool has_names = false;
+    for (uint32_t rank = 0; rank < ps_overview_thread_count(overview); rank++) {
+        show_thread(aside, ps_overview_thread(overview, rank), ps_table_fit);
+        has_names |= ps_overview_thread(overview, rank)->name != NULL;
+    }
+    ps_table_gap(aside);
+    ps_table_headings(aside, has_names ? "\"name\", and where it started" : "started at");
+    for (uint32_t rank = 0; rank < ps_overview_thread_count(overview); rank++)
+        show_thread(aside, ps_overview_thread(overview, rank), ps_table_row);
+    ps_table_end_aside(aside);
+}
+
+// JSON
+
+static void put_strings(struct ps_table *table, const struct ps_note *note, const char *const *keys)
+{
+    for (; *keys; keys++) {
+        char *value = ps_note_string(note, *keys);
+        ps_table_member(table, *keys, ps_cell_text(ps_text_of(value)));
+        free(value);
+    }
+}
+
+static void put_span(struct ps_table *table, const struct ps_span *span)
+{
+    ps_table_member(table, "ticks", ps_cell_count(span->ticks));
+    ps_table_member(table, "ticks_present", ps_cell_count(span->ticks_present));
+    ps_table_member(table, "us", ps_cell_count(span->us));
+    ps_table_member(table, "seconds", ps_cell_real(seconds_of(span)));
+    ps_table_member(table, "rate_hz", ps_cell_if(span->us > 0, ps_cell_real(rate_hz(span))));
+    ps_table_member(table, "frames", ps_cell_count(span->frames));
+}
+
+static void put_bounds(struct ps_table *table, const char *first, const char *last,
+                       const struct ps_interval *bounds)
+{
+    ps_table_member(table, first, ps_cell_if(bounds->known, ps_cell_count(bounds->first)));
+    ps_table_member(table, last, ps_cell_if(bounds->known, ps_cell_count(bounds->last)));
+}
+
+static void put_account(struct ps_table *table, const struct ps_capture_facts *capture)
+{
+    static const char *const text_keys[] = {"clamped", NULL};
+    if (!capture->recorded) {
+        ps_table_member(table, "recorded", (struct ps_cell){0});
+        return;
+    }
+    const struct ps_note note = note_of(capture->recorded);
+    const struct account account = account_of(&note);
+    ps_table_open_object(table, "recorded");
+    ps_table_member(table, "ticks", account.ticks);
+    ps_table_member(table, "seconds", account.seconds);
+    ps_table_member(table, "rate_hz", account.rate_hz);
+    ps_table_member(table, "kept", account.kept);
+    ps_table_member(table, "dropped", account.dropped);
+    ps_table_member(table, "fidelity_percent", account.fidelity);
+    ps_table_member(table, "threads_seen", account.threads_seen);
+    ps_table_member(table, "threads_present", account.threads_present);
+    ps_table_member(table, "coverage_percent", account.coverage);
+    ps_table_member(table, "held_us", account.held_us);
+    ps_table_member(table, "overhead_percent", account.overhead);
+    ps_table_member(table, "longest_hold_us", account.longest_hold_us);
+    put_strings(table, &note, text_keys);
+    ps_table_close_object(table);
+}
+
+static void put_capture(struct ps_table *table, const struct ps_capture_facts *capture)
+{
+    static const char *const header_keys[] = {"sha256", NULL};
+    static const char *const image_keys[] = {"module",  "sha256", "base", "id", "build",
+                                             "version", "layout", "path", NULL};
+    const struct ps_note header = note_of(capture->header);
+    uint64_t period_us = 0;
+    const bool has_period = ps_note_number(&header, "period_us", &period_us);
+    ps_table_open_object(table, NULL);
+    put_strings(table, &header, header_keys);
+    ps_table_member(table, "period_us", ps_cell_if(has_period, ps_cell_count(period_us)));
+    put_span(table, &capture->span);
+    put_bounds(table, "first_tick", "last_tick", &capture->extent.ticks);
+    put_bounds(table, "first_frame", "last_frame", &capture->extent.frames);
+    put_account(table, capture);
+    ps_table_open_list(table, "images");
+    for (size_t i = 0; i < capture->image_count; i++) {
+        const struct ps_note image = note_of(capture->images[i]);
+        ps_table_open_object(table, NULL);
+        put_strings(table, &image, image_keys);
+        ps_table_close_object(table);
+    }
+    ps_table_close_list(table);
+    ps_table_close_object(table);
+}
+
+static void put_thread(struct ps_table *table, const struct ps_thread *thread)
+{
+    ps_table_open_object(table, NULL);
+    ps_table_member(table, "tid", ps_cell_count(thread->tid));
+    ps_table_member(table, "main", ps_cell_truth(thread->is_main));
+    ps_table_member(table, "samples", ps_cell_count(thread->samples));
+    ps_table_member(table, "outside", ps_cell_count(thread->outside));
+    ps_table_member(table, "broken", ps_cell_count(thread->broken));
+    ps_table_member(table, "waiting", ps_cell_count(thread->waiting));
+    ps_table_member(table, "exit_tick", ps_cell_if(thread->has_exited, ps_cell_count(thread->exit_tick)));
+    ps_table_member(table, "name", ps_cell_text(ps_text_of(thread->name)));
+    ps_table_member(table, "start", ps_cell_text(ps_text_of(thread->start)));
+    ps_table_close_object(table);
+}
+
+static void put_overview(const struct ps_overview *overview, struct ps_table *table)
+{
+    const struct ps_span span = ps_overview_span(overview);
+    ps_table_member(table, "samples", ps_cell_count(ps_overview_sample_count(overview)));
+    put_span(table, &span);
+    ps_table_member(table, "ms_per_frame", ps_overview_per_frame(overview, (double)span.us / 1000));
+    ps_table_open_list(table, "captures");
+    for (size_t i = 0; i < ps_overview_capture_count(overview); i++)
+        put_capture(table, ps_overview_capture(overview, i));
+    ps_table_close_list(table);
+    ps_table_open_list(table, "threads");
+    for (uint32_t rank = 0; rank < ps_overview_thread_count(overview); rank++)
+        put_thread(table, ps_overview_thread(overview, rank));
+    ps_table_close_list(table);
+}
+
+// Every format
+
+// Returns what limits the figures, for the caller to free, or NULL.
+static char *find_caveat(const struct ps_span *span)
+{
+    if (span->is_merged)
+        return ps_format("a thread has more samples than there are ticks, so there is no ms per frame; "
+                         "keep the # lines when you join captures");
+    if (span->frames && span->lacks_frames)
+        return ps_format(
+            "the frame count advances in only some of the captures, so there is no ms per frame");
+    return NULL;
+}
+
+static void write_caveat(struct ps_table *table, char *caveat, const struct ps_error *error)
+{
+    if (caveat && ps_table_format_of(table) == PS_TABLE_TEXT)
+        ps_table_line(table, "%-8s %s", "Note", caveat);
+    else if (caveat)
+        ps_warn(error, "%s", caveat);
+    free(caveat);
+}
+
+void ps_overview_write(const struct ps_overview *overview, enum ps_overview_detail detail,
+                       struct ps_table *table, const struct ps_error *error)
+{
+    const struct ps_span span = ps_overview_span(overview);
+    const bool has_text =
+        ps_table_format_of(table) == PS_TABLE_TEXT && ps_overview_sample_count(overview) > 0;
+    put_overview(overview, table);
+    if (has_text)
+        write_captures(overview, detail, table);
+    if (span.ticks_present < span.ticks)
+        write_caveat(table,
+                     ps_format("%" PRIu64 " of %" PRIu64 " ticks are present: percentages are of those, "
+                               "and ms per frame is over the whole span",
+                               span.ticks_present, span.ticks),
+                     error);
+    write_caveat(table, find_caveat(&span), error);
+    if (has_text && detail == PS_OVERVIEW_FULL)
+        write_threads(overview, table);
+}

@@ -1,0 +1,279 @@
+// Matching a FUNCTION against the labels of a stream.
+#include "profstream/profile/query.h"
+
+#include "profstream/profile/name_match.h"
+
+#include "profstream/base/alloc.h"
+#include "profstream/base/limits.h"
+#include "profstream/profile/stacks.h"
+#include "profstream/stream/label.h"
+
+#include <inttypes.h>
+
+enum { MATCHES_LISTED = 12 };
+
+struct ps_query {
+    const char *text;
+    bool is_address, is_label;
+    uint64_t address;
+    bool has_extents;         // `#function` notes came
+    bool capture_has_extents; // and in the present capture
+    uint64_t start;           // of the function that holds the address, as far as is known
+    struct ps_buffer needle;  // a part of every label that matches
+    struct ps_labels *matches;
+    enum ps_likeness likeness; // of the best match
+    bool has_answered;         // a caller was told of a match, which a better one can then no longer replace
+
+    // For the advice after a miss.
+    struct ps_labels *near;
+    struct ps_labels *modules_at_zero;
+    uint64_t ghidra_base; // the address less this is in the first of `near`
+};
+
+static void aim_at(struct ps_query *query, uint64_t start)
+{
+    query->start = start;
+    query->needle.length = 0;
+    ps_buffer_format(&query->needle, "%" PRIx64, start);
+}
+
+struct ps_query *ps_query_create(const char *text)
+{
+    struct ps_query *query = ps_alloc(1, sizeof *query);
+    const struct ps_text whole = ps_text_of(text);
+    query->text = text;
+    query->is_address = ps_text_address(whole, &query->address);
+    query->is_label = ps_label_parse(whole).has_start;
+    query->matches = ps_labels_create();
+    query->near = ps_labels_create();
+    query->modules_at_zero = ps_labels_create();
+    if (query->is_address)
+        aim_at(query, query->address);
+    else
+        ps_buffer_add(&query->needle, whole);
+    return query;
+}
+
+void ps_query_destroy(struct ps_query *query)
+{
+    if (!query)
+        return;
+    ps_buffer_free(&query->needle);
+    ps_labels_destroy(query->matches);
+    ps_labels_destroy(query->near);
+    ps_labels_destroy(query->modules_at_zero);
+    free(query);
+}
+
+static enum ps_likeness exactly_if(bool is_same)
+{
+    return is_same ? PS_LIKE_EXACTLY : PS_UNLIKE;
+}
+
+static enum ps_likeness likeness_of_name(const struct ps_query *query, struct ps_text label)
+{
+    struct ps_text wanted = ps_text_of(query->text);
+    if (ps_text_equal(label, wanted))
+        return PS_LIKE_EXACTLY;
+    const struct ps_label parts = ps_label_parse(label);
+    // A label may be given without its translation, but never without its module.
+    if (query->is_label)
+        return exactly_if(
+            parts.also_id.length > 0 &&
+            ps_text_equal(ps_text_between(label.bytes, parts.also_id.bytes - strlen(" [")), wanted));
+    if (parts.name.length == 0)
+        return exactly_if(ps_text_equal(parts.module, wanted));
+    const size_t prefix = parts.module.bytes ? (size_t)(parts.name.bytes - parts.module.bytes) : 0;
+    if (prefix > 0 && prefix < wanted.length && memcmp(wanted.bytes, parts.module.bytes, prefix) == 0)
+        wanted = (struct ps_text){wanted.bytes + prefix, wanted.length - prefix};
+    return ps_spelling_likeness(parts.name, wanted);
+}
+
+// Keeps the label if no other is a better match, and says whether it did.
+static bool offer(struct ps_query *query, struct ps_text label, enum ps_likeness likeness)
+{
+    if (likeness == PS_UNLIKE || likeness < query->likeness)
+        return false;
+    if (likeness > query->likeness && !query->has_answered) {
+        ps_labels_destroy(query->matches);
+        query->matches = ps_labels_create();
+    }
+    query->likeness = likeness;
+    ps_labels_add(query->matches, label);
+    return true;
+}
+
+static bool try_label(struct ps_query *query, struct ps_text label)
+{
+    if (ps_text_equal(label, ps_query_label(query)) && label.length > 0)
+        return true;
+    if (!query->is_address)
+        return offer(query, label, likeness_of_name(query, label));
+    const struct ps_label parts = ps_label_parse(label);
+    return offer(query, label, exactly_if(parts.has_start && parts.start == query->start));
+}
+
+static void seek(struct ps_query *query, struct ps_text needle)
+{
+    query->needle.length = 0;
+    ps_buffer_add(&query->needle, needle);
+}
+
+static bool holds(const struct ps_note *note, uint64_t address)
+{
+    uint64_t start = 0, end = 0;
+    ps_note_number(note, "end", &end);
+    return ps_note_number(note, "start", &start) && (start == address || (start < address && address < end));
+}
+
+static bool is_at_zero(const struct ps_query *query, struct ps_text module)
+{
+    for (uint32_t i = 0; i < ps_labels_count(query->modules_at_zero); i++)
+        if (ps_text_equal(ps_labels_text(query->modules_at_zero, i), module))
+            return true;
+    return false;
+}
+
+static void note_for_address(struct ps_query *query, const struct ps_note *note, struct ps_text label)
+{
+    // Where Ghidra loads a position-independent ELF of 64 and of 32 bits.
+    static const uint64_t ghidra_bases[] = {0x100000, 0x10000};
+    if (holds(note, query->address)) {
+        offer(query, label, PS_LIKE_EXACTLY);
+        ps_note_number(note, "start", &query->start);
+        // A name that starts with FUN_ need not spell its start, so the label itself is sought.
+        seek(query, label);
+    }
+    for (size_t i = 0; i < PS_COUNT(ghidra_bases) && !query->ghidra_base; i++) {
+        if (query->address >= ghidra_bases[i] && holds(note, query->address - ghidra_bases[i]) &&
+            is_at_zero(query, ps_note_value(note, "module"))) {
+            query->ghidra_base = ghidra_bases[i];
+            ps_labels_add(query->near, label);
+        }
+    }
+}
+
+static bool has_symbol(const struct ps_note *note, const char *wanted)
+{
+    char *symbol = ps_note_string(note, "symbol");
+    const bool is_same = symbol && strcmp(symbol, wanted) == 0;
+    free(symbol);
+    return is_same;
+}
+
+static void note_for_name(struct ps_query *query, const struct ps_note *note, struct ps_text label)
+{
+    const struct ps_text wanted = ps_text_of(query->text);
+    enum ps_likeness likeness = likeness_of_name(query, label);
+    if (likeness < PS_LIKE_BARE && has_symbol(note, query->text))
+        likeness = PS_LIKE_BARE;
+    if (offer(query, label, likeness))
+        seek(query, ps_text_search(label, wanted) ? wanted : label);
+    else if (ps_labels_count(query->near) <= MATCHES_LISTED && ps_spelling_is_near(label, wanted))
+        ps_labels_add(query->near, label);
+}
+
+void ps_query_note(struct ps_query *query, const struct ps_note *note)
+{
+    uint64_t base = 0;
+    if (note->kind == PS_NOTE_START)
+        query->capture_has_extents = false;
+    const struct ps_text module =
+        note->kind == PS_NOTE_IMAGE ? ps_note_value(note, "module") : (struct ps_text){0};
+    if (module.length && ps_note_number(note, "base", &base) && base == 0 &&
+        ps_labels_count(query->modules_at_zero) < PS_MAX_IMAGES)
+        ps_labels_add(query->modules_at_zero, module);
+    if (note->kind != PS_NOTE_FUNCTION)
+        return;
+    query->has_extents = query->capture_has_extents = true;
+    const struct ps_text label = ps_note_value(note, "label");
+    if (label.length > 0)
+        (query->is_address ? note_for_address : note_for_name)(query, note, label);
+}
+
+bool ps_query_try(struct ps_query *query, struct ps_text stack)
+{
+    const struct ps_text needle = ps_buffer_text(&query->needle);
+    const char *end = stack.bytes + stack.length;
+    bool found = false;
+    for (const char *hit; (hit = ps_text_search(stack, needle));) {
+        const char *separator = memchr(hit, ';', (size_t)(end - hit));
+        struct ps_text through_hit = ps_text_between(stack.bytes, separator ? separator : end);
+        found |= try_label(query, ps_stack_pop(&through_hit));
+        if (!separator)
+            break;
+        stack = ps_text_between(separator + 1, end);
+    }
+    return found;
+}
+
+bool ps_query_search(struct ps_query *query, struct ps_text stack)
+{
+    const bool found = ps_query_try(query, stack);
+    query->has_answered |= found;
+    return found;
+}
+
+void ps_query_glance(struct ps_query *query, struct ps_text stack)
+{
+    if (!query->capture_has_extents || ps_labels_count(query->matches) == 0)
+        ps_query_try(query, stack);
+}
+
+uint32_t ps_query_revision(const struct ps_query *query)
+{
+    return query->likeness;
+}
+
+bool ps_query_is_ambiguous(const struct ps_query *query)
+{
+    return ps_labels_count(query->matches) > 1;
+}
+
+struct ps_text ps_query_label(const struct ps_query *query)
+{
+    return ps_labels_count(query->matches) == 1 ? ps_labels_text(query->matches, 0) : (struct ps_text){0};
+}
+
+static void add_list(struct ps_buffer *text, const struct ps_labels *labels)
+{
+    const uint32_t count = ps_labels_count(labels);
+    for (uint32_t i = 0; i < PS_MIN(count, MATCHES_LISTED); i++)
+        ps_buffer_format(text, "%s%s", i ? "; " : "", ps_labels_text(labels, i).bytes);
+    ps_buffer_add_string(text, count > MATCHES_LISTED ? "; ..." : "");
+}
+
+static void explain_miss(const struct ps_query *query, struct ps_buffer *text)
+{
+    ps_buffer_add_string(text, "was not found among the sampled functions; ");
+    if (query->ghidra_base)
+        ps_buffer_format(text,
+                         "Ghidra adds 0x%" PRIx64 " to a position-independent ELF, so try 0x%" PRIx64 ", in ",
+                         query->ghidra_base, query->address - query->ghidra_base);
+    else if (query->is_address)
+        ps_buffer_add_string(
+            text, query->has_extents ? "none holds that address"
+                                     : "without the #function lines, an address must be a function's start");
+    else if (ps_labels_count(query->near) > 0)
+        ps_buffer_add_string(text, "these are near: ");
+    else
+        ps_buffer_add_string(text, "give a name as ps-tally shows it, a whole label, or 0x and an address");
+    add_list(text, query->near);
+}
+
+bool ps_query_check(const struct ps_query *query, struct ps_error *error)
+{
+    const uint32_t count = ps_labels_count(query->matches);
+    if (count == 1)
+        return true;
+    struct ps_buffer text = {0};
+    if (count == 0)
+        explain_miss(query, &text);
+    else
+        ps_buffer_format(&text, "is ambiguous; give the %swhole label of one of these %" PRIu32 ": ",
+                         query->is_address ? "" : "address or the ", count);
+    add_list(&text, query->matches);
+    ps_fail_placed(error, "'%s' %s", query->text, ps_buffer_string(&text));
+    ps_buffer_free(&text);
+    return false;
+}

@@ -1,0 +1,40 @@
+// The recorder as a parent and a tracer: the command that it launches, and the events that it waits for.
+#ifndef PROFSTREAM_RECORD_LINUX_CHILDREN_H
+#define PROFSTREAM_RECORD_LINUX_CHILDREN_H
+
+#include "profstream/record/record.h"
+
+#include <signal.h>
+#include <sys/types.h>
+
+struct ps_children {
+    pid_t command; // or 0
+    enum ps_command_fate fate;
+    uint32_t status;
+    bool are_all_gone;
+    bool is_interrupted; // the user wants the recording to end
+    bool wants_pause;    // the user typed Ctrl-Z
+
+    sigset_t caught, mask_before;
+    int own_schedule;  // our /proc/PID/schedstat
+    uint64_t quiet_us; // no thread that is yet to be reported stopped before this
+    struct ps_buffer scratch;
+};
+
+// A traced thread that has stopped or ended.
+struct ps_event {
+    pid_t tid;
+    bool is_stop;
+    int status;        // of a stop: the signal, and above it the ptrace event
+    uint64_t since_us; // it happened no earlier
+};
+
+// Starts to catch signals, and launches `command` unless it is NULL. Close it even after a failure.
+bool ps_children_open(struct ps_children *children, const char *const *command, struct ps_error *error);
+void ps_children_close(struct ps_children *children);
+
+// Waits for an event, and returns false at `until_us` without one; if `is_idle`, also when the user
+// interrupts. The caller must release a thread that has stopped before it calls again.
+bool ps_children_next(struct ps_children *children, uint64_t until_us, bool is_idle, struct ps_event *event);
+
+#endif

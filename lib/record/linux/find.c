@@ -1,0 +1,98 @@
+// Finding a process by the name of its program.
+#include "find.h"
+
+#include "proc.h"
+
+#include "profstream/base/alloc.h"
+
+#include <stdio.h>
+#include <unistd.h>
+
+enum { MOST_GENERATIONS = 1024 };
+
+static struct ps_text without_exe(struct ps_text name)
+{
+    const size_t length = strlen(".exe");
+    if (name.length > length && ps_text_ends_nocase(name, ".exe"))
+        name.length -= length;
+    return name;
+}
+
+static bool is_same_name(struct ps_text path, const char *name)
+{
+    return path.length > 0 && ps_text_equal_nocase(without_exe(ps_text_basename(path)),
+                                                   without_exe(ps_text_basename(ps_text_of(name))));
+}
+
+bool ps_has_name(pid_t pid, const char *name, struct ps_buffer *scratch)
+{
+    // Wine puts the exe first in the command line. A script has its interpreter there, and so does not match.
+    return is_same_name(ps_text_of(ps_proc_read(pid, "cmdline", scratch).bytes), name) ||
+           is_same_name(ps_proc_exe(pid, scratch), name);
+}
+
+static bool is_descendant(pid_t pid, struct ps_buffer *scratch)
+{
+    for (int generation = 0; pid > 0 && pid != getpid() && generation < MOST_GENERATIONS; generation++)
+        pid = ps_proc_stat(pid, scratch).parent;
+    return pid == getpid();
+}
+
+pid_t ps_find_process(const char *name, bool only_descendants, struct ps_buffer *scratch)
+{
+    DIR *all = opendir("/proc");
+    if (!all)
+        return 0;
+    pid_t pid;
+    while ((pid = ps_proc_next_id(all)))
+        if (pid != getpid() && ps_has_name(pid, name, scratch) &&
+            (!only_descendants || is_descendant(pid, scratch)))
+            break;
+    closedir(all);
+    return pid;
+}
+
+struct ps_text ps_find_child_name(pid_t pid, struct ps_buffer *scratch)
+{
+    char file[64];
+    snprintf(file, sizeof file, "task/%d/children", pid);
+    struct ps_text children = ps_proc_read(pid, file, scratch);
+    uint64_t newest = 0;
+    for (uint64_t child; ps_text_decimal(ps_text_word(&children), &child);)
+        newest = child;
+    if (!newest)
+        return (struct ps_text){0};
+    char *name =
+        ps_text_copy(ps_text_basename(ps_text_of(ps_proc_read((pid_t)newest, "cmdline", scratch).bytes)));
+    const bool is_fork = ps_has_name(pid, name, scratch);
+    scratch->length = 0;
+    ps_buffer_add_string(scratch, is_fork ? "" : name);
+    free(name);
+    return ps_buffer_text(scratch);
+}
+
+static bool is_wine_command(const char *word)
+{
+    struct ps_text name = ps_text_basename(ps_text_of(word));
+    if (!ps_text_skip(&name, "wine"))
+        return false;
+    if (!ps_text_skip(&name, "64"))
+        ps_text_skip(&name, "32");
+    return name.length == 0 || ps_text_is(name, "-stable") || ps_text_is(name, "-development");
+}
+
+const char *ps_command_windows_exe(const char *const *command)
+{
+    while (*command && !is_wine_command(*command))
+        command++;
+    if (!*command)
+        return NULL;
+    // `wine start /unix game.exe` and `wine explorer /desktop=d game.exe` only pass the program on.
+    const char *first = command[1];
+    if (!first || !(is_same_name(ps_text_of(first), "start") || is_same_name(ps_text_of(first), "explorer")))
+        return first;
+    for (command += 2; *command; command++)
+        if (without_exe(ps_text_of(*command)).length < strlen(*command))
+            return *command;
+    return first;
+}

@@ -1,0 +1,65 @@
+// Holding a thread for a moment with ptrace, so that it cannot tell.
+#include "hold.h"
+
+#include <errno.h>
+#include <sys/ptrace.h>
+#include <sys/user.h>
+
+bool ps_hold_request(pid_t tid)
+{
+    // A thread that never got to stop for an earlier request is still ours, and cannot be seized again.
+    const int cause = ptrace(PTRACE_SEIZE, tid, 0L, 0L) == 0 ? ESRCH : errno;
+    if (ptrace(PTRACE_INTERRUPT, tid, 0L, 0L) == 0)
+        return true;
+    errno = cause;
+    return false;
+}
+
+void ps_hold_release(const struct ps_event *stop)
+{
+    // Without an event, it stopped on its way to take a signal. The kernel keeps up a stop by SIGSTOP itself.
+    const long signal_number = stop->status >> 8 ? 0 : stop->status;
+    ptrace(PTRACE_DETACH, stop->tid, 0L, signal_number);
+}
+
+#ifdef __x86_64__
+
+// The kernel's own results for a call that is to be restarted.
+enum { RESTART_FIRST = 512, RESTART_UNLESS_HANDLED = 514, RESTART_LAST = 516 };
+enum { CODE_SEGMENT_32 = 0x23, CLOSE_32 = 6, CLOSE_64 = 3 };
+
+bool ps_hold_inspect(const struct ps_event *stop, struct ps_registers *registers)
+{
+    struct user_regs_struct all;
+    if (ptrace(PTRACE_GETREGS, stop->tid, 0L, &all) != 0)
+        return false;
+    const bool is_32 = all.cs == CODE_SEGMENT_32;
+    const int32_t call = (int32_t)all.orig_rax;
+    const int64_t result = is_32 ? (int32_t)all.rax : (int64_t)all.rax;
+    // A few calls, such as epoll_wait, fail with EINTR at any stop. They are made to restart like the rest,
+    // unless a signal handler runs. Only close has done its work by then.
+    const bool is_broken = call >= 0 && result == -EINTR && call != (is_32 ? CLOSE_32 : CLOSE_64);
+    if (is_broken)
+        ptrace(PTRACE_POKEUSER, stop->tid, offsetof(struct user, regs.rax), -(long)RESTART_UNLESS_HANDLED);
+    *registers = (struct ps_registers){
+        .ip = all.rip,
+        .sp = all.rsp,
+        .fs_base = all.fs_base,
+        .gs_base = all.gs_base,
+        .bits = is_32 ? 32 : 64,
+        .is_waiting = is_broken || (call >= 0 && result <= -RESTART_FIRST && result >= -RESTART_LAST),
+    };
+    return true;
+}
+
+#else
+
+// The other tools build anywhere. The recorder refuses to start: see ps_target_open.
+bool ps_hold_inspect(const struct ps_event *stop, struct ps_registers *registers)
+{
+    (void)stop;
+    (void)registers;
+    return false;
+}
+
+#endif

@@ -1,0 +1,21 @@
+// Holding a thread for a moment with ptrace, so that it cannot tell.
+#ifndef PROFSTREAM_RECORD_LINUX_HOLD_H
+#define PROFSTREAM_RECORD_LINUX_HOLD_H
+
+#include "children.h"
+
+struct ps_registers {
+    uint64_t ip, sp;
+    uint64_t fs_base, gs_base;
+    uint32_t bits;   // of the code that it runs
+    bool is_waiting; // it was taken out of a blocking call, which it will go back to
+};
+
+// Attaches to a thread and asks it to stop, which ps_children_next will report. Sets errno if it cannot.
+bool ps_hold_request(pid_t tid);
+
+// Every stop needs both of these, in this order. The first also mends a call that the stop broke into.
+bool ps_hold_inspect(const struct ps_event *stop, struct ps_registers *registers);
+void ps_hold_release(const struct ps_event *stop);
+
+#endif

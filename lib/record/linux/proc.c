@@ -1,0 +1,106 @@
+// Reading a process through /proc, without stopping it.
+#include "proc.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <unistd.h>
+
+enum { PATH_BYTES = 96, LINE_BYTES = 512, BLOCK_BYTES = 16384 };
+
+int ps_proc_open(pid_t pid, const char *name)
+{
+    char path[PATH_BYTES];
+    snprintf(path, sizeof path, "/proc/%d/%s", pid, name);
+    return open(path, O_RDONLY | O_CLOEXEC);
+}
+
+void ps_proc_close(int fd)
+{
+    if (fd >= 0)
+        close(fd);
+}
+
+static struct ps_text finish(struct ps_buffer *scratch, ssize_t length)
+{
+    scratch->length = length > 0 ? (size_t)length : 0;
+    ps_buffer_string(scratch);
+    return ps_buffer_text(scratch);
+}
+
+struct ps_text ps_proc_read(pid_t pid, const char *name, struct ps_buffer *scratch)
+{
+    const int fd = ps_proc_open(pid, name);
+    ssize_t count = -1;
+    scratch->length = 0;
+    while (fd >= 0 && (count = read(fd, ps_buffer_reserve(scratch, BLOCK_BYTES), BLOCK_BYTES)) > 0)
+        scratch->length += (size_t)count;
+    ps_proc_close(fd);
+    return finish(scratch, count < 0 ? 0 : (ssize_t)scratch->length);
+}
+
+struct ps_text ps_proc_reread(int fd, struct ps_buffer *scratch)
+{
+    scratch->length = 0;
+    return finish(scratch, pread(fd, ps_buffer_reserve(scratch, LINE_BYTES), LINE_BYTES, 0));
+}
+
+struct ps_text ps_proc_exe(pid_t pid, struct ps_buffer *scratch)
+{
+    char path[PATH_BYTES];
+    snprintf(path, sizeof path, "/proc/%d/exe", pid);
+    scratch->length = 0;
+    return finish(scratch, readlink(path, ps_buffer_reserve(scratch, PATH_MAX), PATH_MAX));
+}
+
+pid_t ps_proc_next_id(DIR *folder)
+{
+    uint64_t id = 0;
+    for (const struct dirent *entry; (entry = readdir(folder));)
+        if (ps_text_decimal(ps_text_of(entry->d_name), &id))
+            return (pid_t)id;
+    return 0;
+}
+
+uint64_t ps_proc_number(struct ps_text file, const char *key)
+{
+    uint64_t number = 0;
+    for (struct ps_text line; ps_text_split(&file, '\n', &line);)
+        if (ps_text_skip(&line, key) && ps_text_decimal(ps_text_word(&line), &number))
+            return number;
+    return 0;
+}
+
+struct ps_proc_stat ps_proc_stat(pid_t pid, struct ps_buffer *scratch)
+{
+    // As proc(5) numbers them.
+    enum { STATE = 3, PARENT = 4, THREADS = 20, VSIZE = 23, STACK_START = 28 };
+    const struct ps_text file = ps_proc_read(pid, "stat", scratch);
+    const char *name_end = ps_text_find_last(file, ") ");
+    if (!name_end)
+        return (struct ps_proc_stat){.has_ended = true};
+    struct ps_text rest = ps_text_between(name_end + 1, file.bytes + file.length);
+    const struct ps_text state = ps_text_word(&rest);
+    uint64_t fields[STACK_START + 1] = {0};
+    for (size_t i = STATE + 1; i <= STACK_START; i++)
+        ps_text_decimal(ps_text_word(&rest), &fields[i]);
+    return (struct ps_proc_stat){
+        .has_ended = (ps_text_is(state, "Z") || ps_text_is(state, "X")) && fields[THREADS] <= 1,
+        .has_memory = fields[VSIZE] > 0,
+        .parent = (pid_t)fields[PARENT],
+        .stack_start = fields[STACK_START],
+    };
+}
+
+size_t ps_memory_read(int memory, uint64_t address, void *bytes, size_t size)
+{
+    const ssize_t count = pread(memory, bytes, size, (off_t)address);
+    return count > 0 ? (size_t)count : 0;
+}
+
+bool ps_memory_is_gone(int memory)
+{
+    // An unmapped address is an error, while an address space that is gone reads as empty.
+    char byte;
+    return pread(memory, &byte, 1, 0) == 0;
+}

@@ -1,0 +1,52 @@
+// Reading a process through /proc, without stopping it.
+#ifndef PROFSTREAM_RECORD_LINUX_PROC_H
+#define PROFSTREAM_RECORD_LINUX_PROC_H
+
+#include "profstream/base/buffer.h"
+
+#include <dirent.h>
+#include <sys/types.h>
+
+// Opens /proc/PID/NAME to read, or returns -1 and sets errno. A thread's id serves as well as a process's.
+int ps_proc_open(pid_t pid, const char *name);
+void ps_proc_close(int fd); // -1 too
+
+// Each returns the whole file, NUL-terminated, in `scratch`. It is empty if it cannot be read.
+struct ps_text ps_proc_read(pid_t pid, const char *name, struct ps_buffer *scratch);
+struct ps_text ps_proc_reread(int fd, struct ps_buffer *scratch); // for one-line files
+
+// Returns the path of the process's executable, in `scratch`, or the empty text.
+struct ps_text ps_proc_exe(pid_t pid, struct ps_buffer *scratch);
+
+// Returns the next entry of `folder` that is a number, or 0.
+pid_t ps_proc_next_id(DIR *folder);
+
+// Returns the number after `key` in a file such as `status`, or 0.
+uint64_t ps_proc_number(struct ps_text file, const char *key);
+
+struct ps_proc_stat {
+    bool has_ended;  // every thread has
+    bool has_memory; // unlike a kernel thread, or one that is exiting
+    pid_t parent;
+    uint64_t stack_start; // above it lie the arguments and the environment
+};
+
+struct ps_proc_stat ps_proc_stat(pid_t pid, struct ps_buffer *scratch);
+
+// These take an open /proc/PID/mem, which stays with the one program that it was opened on.
+
+// Returns how many of the bytes could be read.
+size_t ps_memory_read(int memory, uint64_t address, void *bytes, size_t size);
+
+// Says whether the process has exited or executed another program.
+bool ps_memory_is_gone(int memory);
+
+// Returns the word of `bits` bits at `bytes`.
+static inline uint64_t ps_word_at(const void *bytes, uint32_t bits)
+{
+    uint64_t word = 0;
+    memcpy(&word, bytes, bits / 8);
+    return word;
+}
+
+#endif

@@ -1,0 +1,213 @@
+// One program in a process, from its start or our arrival to its exit or the next exec.
+#include "program.h"
+
+#include "../system.h"
+#include "find.h"
+
+#include "profstream/base/alloc.h"
+#include "profstream/base/digest.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+// The mappings are read after a sign of change, and without one now and then, for a small share of the time.
+enum { CHANGED_SHARE = 30, ROUTINE_SHARE = 300, ROUTINE_US = 250000 };
+enum { MOST_REFUSALS = 20 };
+
+// Returns a thread that has the process's memory, or 0. The main thread may have left before the others.
+static pid_t live_thread(struct ps_live_program *program)
+{
+    rewinddir(program->threads.tasks);
+    pid_t tid;
+    while ((tid = ps_proc_next_id(program->threads.tasks)) &&
+           ps_proc_exe(tid, &program->scratch).length == 0 && errno == ENOENT)
+        continue;
+    return tid;
+}
+
+static enum ps_target_state refuse(struct ps_live_program *program, struct ps_error *error)
+{
+    struct ps_buffer *scratch = &program->scratch;
+    const struct ps_text status = ps_proc_read(program->pid, "status", scratch);
+    const int tracer = (int)ps_proc_number(status, "TracerPid:");
+    const bool is_foreign = geteuid() != 0 && ps_proc_number(status, "Uid:") != geteuid();
+    const int yama =
+        (int)ps_proc_number(ps_proc_read(getpid(), "../sys/kernel/yama/ptrace_scope", scratch), "");
+    if (tracer)
+        ps_fail(error, "process %d is tracing it; detach that debugger first", tracer);
+    else if (is_foreign)
+        ps_fail(error, "it belongs to another user; run ps-record as that user, or as root");
+    else if (yama == 1 && geteuid() != 0)
+        ps_fail(error, "kernel.yama.ptrace_scope is 1, which allows only descendants; launch it with "
+                       "`ps-record -- COMMAND`, run as root, or `sysctl kernel.yama.ptrace_scope=0`");
+    else if (yama > 1)
+        ps_fail(error, "kernel.yama.ptrace_scope is %d; at 2 run as root, and at 3 reboot with less", yama);
+    else
+        ps_fail(error, "it is privileged or undumpable, or ptrace is forbidden here; run as root, and give a "
+                       "container CAP_SYS_PTRACE");
+    ps_error_place(error, "cannot attach to process %d", program->pid);
+    return PS_TARGET_FAILED;
+}
+
+static enum ps_target_state open_files(struct ps_live_program *program, struct ps_error *error)
+{
+    const int tasks = ps_proc_open(program->pid, "task");
+    program->threads.tasks = tasks < 0 ? NULL : ps_must_exist(fdopendir(tasks));
+    const pid_t tid = tasks < 0 ? 0 : live_thread(program);
+    program->space.memory = tid ? ps_proc_open(tid, "mem") : -1;
+    const bool is_denied = tid && program->space.memory < 0 && (errno == EACCES || errno == EPERM);
+    const struct ps_proc_stat stat = ps_proc_stat(tid ? tid : program->pid, &program->scratch);
+    if (is_denied && stat.has_memory)
+        return refuse(program, error);
+    if (program->space.memory < 0)
+        return ps_proc_stat(program->pid, &program->scratch).has_ended ? PS_TARGET_ENDED : PS_TARGET_ABSENT;
+    program->sizes = ps_proc_open(tid, "statm");
+    return PS_TARGET_READY;
+}
+
+struct ps_live_program *ps_live_program_open(pid_t pid, struct ps_children *children,
+                                             enum ps_target_state *state, struct ps_error *error)
+{
+    struct ps_live_program *program = ps_alloc(1, sizeof *program);
+    *program = (struct ps_live_program){
+        .pid = pid, .sizes = -1, .threads = {.pid = pid, .space = &program->space, .children = children}};
+    *state = open_files(program, error);
+    if (*state == PS_TARGET_READY)
+        return program;
+    ps_live_program_close(program);
+    return NULL;
+}
+
+void ps_live_program_close(struct ps_live_program *program)
+{
+    if (!program)
+        return;
+    if (program->threads.tasks)
+        closedir(program->threads.tasks);
+    ps_proc_close(program->space.memory);
+    ps_proc_close(program->sizes);
+    ps_threads_free(&program->threads);
+    ps_space_free(&program->space);
+    ps_buffer_free(&program->scratch);
+    free(program);
+}
+
+// Counts the pages that are neither data nor stack, which a module changes and the heap does not.
+static uint64_t count_fixed_pages(struct ps_live_program *program)
+{
+    enum { SIZE = 0, DATA = 5 };
+    struct ps_text line = ps_proc_reread(program->sizes, &program->scratch);
+    uint64_t pages[DATA + 1] = {0};
+    for (size_t i = 0; i <= DATA; i++)
+        ps_text_decimal(ps_text_word(&line), &pages[i]);
+    return pages[SIZE] - pages[DATA];
+}
+
+static bool read_space(struct ps_live_program *program)
+{
+    program->fixed_pages = count_fixed_pages(program);
+    const bool ok = ps_space_read(&program->space, live_thread(program));
+    program->read_us = ps_clock_us();
+    return ok && !ps_memory_is_gone(program->space.memory);
+}
+
+static bool is_space_stale(struct ps_live_program *program)
+{
+    const uint64_t age_us = ps_clock_us() - program->read_us, cost_us = program->space.cost_us;
+    return program->threads.saw_unknown_address || age_us >= PS_MAX(ROUTINE_US, ROUTINE_SHARE * cost_us) ||
+           (age_us >= CHANGED_SHARE * cost_us && count_fixed_pages(program) != program->fixed_pages);
+}
+
+static const struct ps_loaded *find_native_exe(struct ps_live_program *program, pid_t tid)
+{
+    const struct ps_space *space = &program->space;
+    const struct ps_text path = ps_proc_exe(tid, &program->scratch);
+    for (size_t i = 0; i < space->file_count; i++)
+        if (space->files[i].is_module && ps_text_equal(ps_space_at(space, space->files[i].base)->path, path))
+            return &space->files[i];
+    return NULL;
+}
+
+// A program may load other exes as libraries, so the one that it was started as comes first.
+static const struct ps_loaded *find_windows_exe(struct ps_live_program *program, pid_t tid)
+{
+    const struct ps_loaded *found = NULL;
+    for (size_t i = 0; i < program->space.file_count; i++) {
+        const struct ps_loaded *file = &program->space.files[i];
+        if (file->is_module && file->is_pe && !file->is_library &&
+            (!found || ps_has_name(tid, file->name, &program->scratch)))
+            found = file;
+    }
+    return found;
+}
+
+static bool is_traced_by_debugger(struct ps_live_program *program)
+{
+    const pid_t tracer =
+        (pid_t)ps_proc_number(ps_proc_read(program->pid, "status", &program->scratch), "TracerPid:");
+    return tracer && tracer != getpid() &&
+           !ps_text_starts(ps_proc_read(tracer, "comm", &program->scratch), "wineserver");
+}
+
+// Returns the program's exe, or NULL while it is still being loaded.
+static const struct ps_loaded *find_exe(struct ps_live_program *program)
+{
+    // The kernel sets the stack's start once it has mapped the program.
+    const pid_t tid = live_thread(program);
+    program->threads.stack_start = ps_proc_stat(tid, &program->scratch).stack_start;
+    const struct ps_loaded *exe = read_space(program) ? find_native_exe(program, tid) : NULL;
+    if (!exe || !ps_space_at(&program->space, program->threads.stack_start))
+        return NULL;
+    if (!ps_wine_is_loader(ps_text_of(exe->name)))
+        return exe;
+    const uint32_t loader_bits = exe->bits;
+    exe = find_windows_exe(program, tid);
+    if (!exe || exe->bits > loader_bits)
+        return NULL;
+    // The main thread's Windows id is known only once it has been stopped.
+    program->threads.wine = (struct ps_wine){loader_bits, exe->bits};
+    ps_threads_take(&program->threads);
+    return ps_threads_main_tid(&program->threads) ? exe : NULL;
+}
+
+enum ps_target_state ps_live_program_begin(struct ps_live_program *program, struct ps_recording *recording,
+                                           struct ps_error *error)
+{
+    if (is_traced_by_debugger(program))
+        return refuse(program, error);
+    const struct ps_loaded *exe = find_exe(program);
+    if (!exe)
+        return PS_TARGET_ABSENT;
+    if (!exe->bits) {
+        ps_fail(error, "%s: cannot read it as an x86 or x86-64 program", exe->path ? exe->path : exe->name);
+        return PS_TARGET_FAILED;
+    }
+    struct ps_sha256 hash = {0};
+    if (!ps_sha256_of_file(exe->path, &hash, error))
+        ps_warn(error, "%s; the capture will have no hash", error->message);
+    program->threads.entry = exe->entry;
+    program->has_begun = true;
+    const uint32_t main_tid =
+        program->threads.wine.bits ? ps_threads_main_tid(&program->threads) : (uint32_t)program->pid;
+    ps_recording_begin(recording, &(struct ps_recorded_program){hash.hex, exe->base, exe->preferred_base,
+                                                                exe->bits, main_tid});
+    return ps_space_tell(&program->space, recording, error) ? PS_TARGET_READY : PS_TARGET_FAILED;
+}
+
+enum ps_target_state ps_live_program_sample(struct ps_live_program *program, struct ps_recording *recording,
+                                            struct ps_error *error)
+{
+    ps_threads_take(&program->threads);
+    if (ps_memory_is_gone(program->space.memory))
+        return PS_TARGET_ABSENT;
+    if (!program->threads.has_held && program->threads.refusals >= MOST_REFUSALS)
+        return refuse(program, error);
+    if (is_space_stale(program)) {
+        if (!read_space(program))
+            return PS_TARGET_ABSENT;
+        if (!ps_space_tell(&program->space, recording, error))
+            return PS_TARGET_FAILED;
+    }
+    ps_threads_tell(&program->threads, recording);
+    return PS_TARGET_READY;
+}

@@ -1,0 +1,32 @@
+// One program in a process, from its start or our arrival to its exit or the next exec.
+#ifndef PROFSTREAM_RECORD_LINUX_PROGRAM_H
+#define PROFSTREAM_RECORD_LINUX_PROGRAM_H
+
+#include "../target.h"
+#include "threads.h"
+
+struct ps_live_program {
+    pid_t pid;
+    struct ps_space space;
+    struct ps_threads threads;
+    bool has_begun; // the recording has been told of it
+
+    int sizes; // the open /proc/PID/statm
+    uint64_t fixed_pages, read_us;
+    struct ps_buffer scratch;
+};
+
+// Returns NULL, and sets `*state`, unless the process has a program that we may read.
+struct ps_live_program *ps_live_program_open(pid_t pid, struct ps_children *children,
+                                             enum ps_target_state *state, struct ps_error *error);
+void ps_live_program_close(struct ps_live_program *program);
+
+// Opens its capture, if it is loaded by now. Under Wine that means its exe.
+enum ps_target_state ps_live_program_begin(struct ps_live_program *program, struct ps_recording *recording,
+                                           struct ps_error *error);
+
+// As ps_target_sample.
+enum ps_target_state ps_live_program_sample(struct ps_live_program *program, struct ps_recording *recording,
+                                            struct ps_error *error);
+
+#endif

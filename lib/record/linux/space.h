@@ -1,0 +1,51 @@
+// A process's address space: its mappings, and the ELF and PE modules among them.
+#ifndef PROFSTREAM_RECORD_LINUX_SPACE_H
+#define PROFSTREAM_RECORD_LINUX_SPACE_H
+
+#include "../recording.h"
+
+#include <sys/types.h>
+
+struct ps_mapping {
+    uint64_t start, end, offset, inode;
+    bool is_executable;
+    struct ps_text path;
+};
+
+struct ps_loaded {
+    uint64_t base, size, inode;
+    char *name, *path; // `path` is one that we can open, or NULL
+    bool is_module;    // if not, the file is only mapped as data
+    bool is_pe, is_library;
+    uint32_t bits;
+    uint64_t preferred_base;
+    uint64_t entry;                 // as loaded, or 0
+    struct ps_code_range *sections; // of a PE's code
+    size_t section_count;
+};
+
+struct ps_space {
+    int memory; // the open /proc/PID/mem; borrowed
+    struct ps_buffer text;
+    struct ps_mapping *mappings; // by address
+    size_t mapping_count, mapping_capacity;
+    struct ps_loaded *files; // by address
+    size_t file_count;
+    uint64_t cost_us; // of the last reading of the mappings
+};
+
+void ps_space_free(struct ps_space *space);
+
+// Reads the mappings anew through a live thread. Returns false, with none, if it has gone.
+bool ps_space_read(struct ps_space *space, pid_t tid);
+
+// Tells `recording` of the modules and their code.
+bool ps_space_tell(const struct ps_space *space, struct ps_recording *recording, struct ps_error *error);
+
+// Returns the first mapping that ends above `address`, or NULL.
+const struct ps_mapping *ps_space_above(const struct ps_space *space, uint64_t address);
+
+// Returns the mapping that holds `address`, or NULL.
+const struct ps_mapping *ps_space_at(const struct ps_space *space, uint64_t address);
+
+#endif

@@ -1,0 +1,172 @@
+// The Linux back end: which process to record, and each program that it runs in turn.
+#include "../system.h"
+#include "find.h"
+#include "program.h"
+
+#include "profstream/base/alloc.h"
+
+#include <stdio.h>
+#include <unistd.h>
+
+enum {
+    SEARCH_SHARE = 10, // looking through /proc takes a tenth of the time at most
+    PARTING_US = 250000,
+};
+
+struct ps_target {
+    const struct ps_record_options *options;
+    struct ps_children children;
+    const char *exe; // the name to look for, until a capture has begun; or NULL
+    uint64_t search_us;
+    pid_t pid; // or 0
+    struct ps_live_program *program;
+    bool has_ended;
+    uint64_t ticks;
+    struct ps_buffer child; // the name last seen of a child
+    struct ps_buffer scratch;
+};
+
+static bool check_pid(struct ps_target *target, struct ps_error *error)
+{
+    // A thread's id stands for its process.
+    const pid_t given = (pid_t)target->options->pid;
+    target->pid = (pid_t)ps_proc_number(ps_proc_read(given, "status", &target->scratch), "Tgid:");
+    const struct ps_proc_stat stat = ps_proc_stat(target->pid, &target->scratch);
+    if (stat.has_ended)
+        return ps_fail(error, "no process %d is running; `ps -e` lists them, and --exe takes a name", given);
+    if (target->pid == getpid())
+        return ps_fail(error, "process %d is ps-record itself", given);
+    if (!stat.has_memory && ps_proc_number(ps_proc_read(given, "status", &target->scratch), "Threads:") == 1)
+        return ps_fail(error, "process %d has no program: it is a kernel thread, or is exiting", given);
+    return true;
+}
+
+struct ps_target *ps_target_open(const struct ps_record_options *options, struct ps_error *error)
+{
+#ifndef __x86_64__
+    ps_fail(error, "recording needs a build for x86-64, which also records i386 programs");
+    return NULL;
+#endif
+    struct ps_target *target = ps_alloc(1, sizeof *target);
+    target->options = options;
+    target->exe = options->exe || !options->command ? options->exe : ps_command_windows_exe(options->command);
+    if (!ps_children_open(&target->children, options->command, error) ||
+        (options->pid && !check_pid(target, error))) {
+        ps_target_close(target, &(struct ps_record_account){0});
+        return NULL;
+    }
+    if (options->command && !target->exe)
+        target->pid = target->children.command;
+    if (options->exe && !options->command && !ps_find_process(options->exe, false, &target->scratch))
+        ps_warn(error, "waiting for a process named %s; Ctrl-C gives up", options->exe);
+    return target;
+}
+
+static bool pass_time(struct ps_target *target, uint64_t until_us, bool is_idle)
+{
+    struct ps_event event;
+    if (!ps_children_next(&target->children, until_us, is_idle, &event))
+        return false;
+    ps_threads_release_late(target->program ? &target->program->threads : &(struct ps_threads){0}, &event);
+    return true;
+}
+
+void ps_target_close(struct ps_target *target, struct ps_record_account *account)
+{
+    // A launcher ends just after its game does, and a command just after the same Ctrl-C as we.
+    const bool may_end = target->has_ended || target->children.is_interrupted;
+    const uint64_t until_us = ps_clock_us() + (may_end ? PARTING_US : 0);
+    while (pass_time(target, target->children.fate == PS_COMMAND_RUNNING ? until_us : 0, false))
+        continue;
+    snprintf(account->child, sizeof account->child, "%s", ps_buffer_string(&target->child));
+    ps_buffer_free(&target->child);
+    account->fate = target->children.fate;
+    account->status = target->children.status;
+    ps_live_program_close(target->program);
+    ps_children_close(&target->children);
+    ps_buffer_free(&target->scratch);
+    free(target);
+}
+
+bool ps_target_wait(struct ps_target *target, uint64_t until_us)
+{
+    while (pass_time(target, until_us, true))
+        continue;
+    return !target->children.is_interrupted;
+}
+
+static void drop_program(struct ps_target *target)
+{
+    ps_live_program_close(target->program);
+    target->program = NULL;
+}
+
+static enum ps_target_state search(struct ps_target *target, struct ps_error *error)
+{
+    const uint64_t now_us = ps_clock_us();
+    if (now_us < target->search_us)
+        return PS_TARGET_ABSENT;
+    const struct ps_record_options *options = target->options;
+    target->pid = ps_find_process(target->exe, options->command != NULL, &target->scratch);
+    target->search_us = now_us + SEARCH_SHARE * (ps_clock_us() - now_us);
+    if (target->pid)
+        return PS_TARGET_READY;
+    // A launcher may leave a child to start the game, but Wine has started its program by the time it exits.
+    const struct ps_children *children = &target->children;
+    if (!options->command || (options->exe ? !children->are_all_gone : children->fate == PS_COMMAND_RUNNING))
+        return PS_TARGET_ABSENT;
+    ps_fail(error, "the command ended, and no process named %s was seen among its descendants%s", target->exe,
+            options->exe ? "; if another program starts it, use --exe with no command" : "");
+    return PS_TARGET_FAILED;
+}
+
+static enum ps_target_state prepare(struct ps_target *target, struct ps_recording *recording,
+                                    struct ps_error *error)
+{
+    // On its way to the program a process may pass through other names.
+    if (target->exe && target->pid && !ps_has_name(target->pid, target->exe, &target->scratch))
+        target->pid = 0;
+    if (target->program && (!target->pid || ps_memory_is_gone(target->program->space.memory)))
+        drop_program(target);
+    enum ps_target_state state = target->pid ? PS_TARGET_READY : search(target, error);
+    if (state == PS_TARGET_READY && !target->program)
+        target->program = ps_live_program_open(target->pid, &target->children, &state, error);
+    if (!target->program)
+        return target->exe && state == PS_TARGET_ENDED ? PS_TARGET_ABSENT : state;
+    return target->program->has_begun ? state : ps_live_program_begin(target->program, recording, error);
+}
+
+enum ps_target_state ps_target_prepare(struct ps_target *target, struct ps_recording *recording,
+                                       struct ps_error *error)
+{
+    const enum ps_target_state state = prepare(target, recording, error);
+    if (state == PS_TARGET_READY)
+        target->exe = NULL;
+    target->has_ended = state == PS_TARGET_ENDED;
+    return state;
+}
+
+// Looks ever more rarely, so it costs next to nothing, and a child that lasts outlives a script's helpers.
+static void look_for_child(struct ps_target *target)
+{
+    target->ticks++;
+    if (target->options->exe || (target->ticks & (target->ticks - 1)) != 0)
+        return;
+    const struct ps_text name = ps_find_child_name(target->pid, &target->scratch);
+    if (name.length == 0)
+        return;
+    target->child.length = 0;
+    ps_buffer_add(&target->child, name);
+}
+
+enum ps_target_state ps_target_sample(struct ps_target *target, struct ps_recording *recording,
+                                      struct ps_error *error)
+{
+    look_for_child(target);
+    return ps_live_program_sample(target->program, recording, error);
+}
+
+bool ps_target_read(struct ps_target *target, uint64_t address, void *bytes, size_t size)
+{
+    return ps_memory_read(target->program->space.memory, address, bytes, size) == size;
+}

@@ -1,0 +1,69 @@
+// The output of nm, with or without -S.
+#include "profstream/symbols/formats/reader.h"
+
+struct symbol {
+    struct ps_text address, size, name; // the first two may be empty
+    char type;
+};
+
+static bool is_type(struct ps_text word)
+{
+    return word.length == 1 && (word.bytes[0] < '0' || word.bytes[0] > '9');
+}
+
+static bool parse(struct ps_text line, struct symbol *symbol)
+{
+    *symbol = (struct symbol){0};
+    struct ps_text word = ps_text_word(&line);
+    if (!is_type(word)) {
+        symbol->address = word;
+        word = ps_text_word(&line);
+    }
+    uint64_t size = 0;
+    const struct ps_text rest = ps_text_trim(line);
+    const bool is_short_size =
+        ps_text_hex(word, &size) && (ps_text_starts(rest, "T ") || ps_text_starts(rest, "t "));
+    if (!is_type(word) || is_short_size) {
+        symbol->size = word;
+        word = ps_text_word(&line);
+    }
+    if (!is_type(word))
+        return false;
+    symbol->type = word.bytes[0];
+    symbol->name = ps_text_trim(line);
+    return true;
+}
+
+// A type from a to f could as well be the size in a plain list. A row with a size is also a plain row, whose
+// name starts with a word of one letter, so it wins by only a little.
+static enum ps_vote vote(struct ps_row *row, struct ps_text line)
+{
+    (void)row;
+    struct symbol symbol;
+    uint64_t value = 0;
+    if (!parse(line, &symbol) || symbol.name.length == 0 || !ps_text_hex(symbol.address, &value) ||
+        (symbol.size.length > 0 && !ps_text_hex(symbol.size, &value)))
+        return PS_VOTE_NONE;
+    const bool is_sure = symbol.size.length > 0 || !ps_text_hex((struct ps_text){&symbol.type, 1}, &value);
+    return is_sure ? PS_VOTE_ROW + PS_VOTE_MAYBE : PS_VOTE_MAYBE;
+}
+
+static bool read_line(struct ps_reader *reader, struct ps_text line)
+{
+    struct symbol symbol;
+    if (!parse(line, &symbol))
+        return ps_text_ends(line, ":") || // the name of a file
+               ps_fail(reader->error,
+                       "expected `ADDRESS [SIZE] TYPE name`, as nm prints; is the row cut short?");
+    // Names that start with a dot are sections and the assembler's labels.
+    const bool is_text = symbol.type == 'T' || symbol.type == 't';
+    const bool may_be_code = is_text || symbol.type == 'W' || symbol.type == 'w' || symbol.type == 'i';
+    if (!may_be_code || symbol.address.length == 0 || ps_text_starts(symbol.name, "."))
+        return true;
+    uint64_t start = 0, size = 0;
+    return ps_reader_hex(reader, symbol.address, "address", &start) &&
+           (symbol.size.length == 0 || ps_reader_hex(reader, symbol.size, "size", &size)) &&
+           ps_reader_add(reader, !is_text, start, size, symbol.name);
+}
+
+const struct ps_list_format ps_nm_list = {.name = "nm listing", .vote = vote, .read = read_line};

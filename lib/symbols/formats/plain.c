@@ -1,0 +1,54 @@
+// `START SIZE name` lines: perf's map files, and what ps-functions writes.
+#include "profstream/symbols/formats/reader.h"
+
+#include <inttypes.h>
+
+// In place of a name, for code that lies apart from the function it belongs to.
+#define PIECE_PREFIX "[part of "
+
+static enum ps_vote vote(struct ps_row *row, struct ps_text line)
+{
+    (void)row;
+    uint64_t value = 0;
+    const struct ps_text start = ps_text_word(&line), size = ps_text_word(&line);
+    if (!ps_text_hex(start, &value) || !ps_text_hex(size, &value))
+        return PS_VOTE_NONE;
+    // One letter could as well be a type of nm's.
+    return size.length == 1 && value > 9 ? 2 * PS_VOTE_MAYBE : PS_VOTE_ROW;
+}
+
+static bool read_line(struct ps_reader *reader, struct ps_text line)
+{
+    uint64_t start = 0, size = 0, owner = 0;
+    if (!ps_reader_hex(reader, ps_text_word(&line), "start", &start) ||
+        !ps_reader_hex(reader, ps_text_word(&line), "size", &size))
+        return false;
+    struct ps_text name = ps_text_trim(line), digits = name;
+    if (ps_text_skip(&digits, PIECE_PREFIX) && ps_text_ends(digits, "]") &&
+        ps_text_hex((struct ps_text){digits.bytes, digits.length - 1}, &owner))
+        name.length = 0;
+    struct ps_function *function = ps_reader_add(reader, false, start, size, name);
+    if (function)
+        function->owner = owner;
+    return function != NULL;
+}
+
+const struct ps_list_format ps_plain_list = {.name = "list", .vote = vote, .read = read_line};
+
+bool ps_list_write(const struct ps_functions *table, struct ps_output *output, struct ps_error *error)
+{
+    for (size_t i = 0; i < table->count; i++) {
+        const struct ps_function *function = &table->items[i];
+        ps_buffer_format(&output->buffer, "%" PRIx64 " %" PRIx64 " ", function->start, function->size);
+        if (function->owner)
+            ps_buffer_format(&output->buffer, PIECE_PREFIX "%" PRIx64 "]", function->owner);
+        else if (function->name)
+            ps_buffer_add_printable(&output->buffer, ps_text_of(function->name));
+        else
+            ps_buffer_format(&output->buffer, "FUN_%08" PRIx64, function->start);
+        ps_buffer_add_byte(&output->buffer, '\n');
+        if (!ps_output_drain(output, error))
+            return false;
+    }
+    return true;
+}

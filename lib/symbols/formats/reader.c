@@ -1,0 +1,113 @@
+// Numbers, names and rows, as every list format reads them.
+#include "profstream/symbols/formats/reader.h"
+
+#include "profstream/base/alloc.h"
+
+#include <inttypes.h>
+
+#define AVOID_SPREADSHEET "save the list again from its source, or import every column as text"
+
+// Such as 4.01E+03, 4,01E+03 or 4011.0.
+static bool is_real_number(struct ps_text cell)
+{
+    char *copy = ps_text_copy(cell);
+    const bool is_real = strspn(copy, "0123456789") > 0 && strpbrk(copy, ".,+") &&
+                         strspn(copy, "0123456789.,Ee+") == cell.length;
+    free(copy);
+    return is_real;
+}
+
+bool ps_reader_hex(struct ps_reader *reader, struct ps_text cell, const char *what, uint64_t *value)
+{
+    if (ps_text_hex(cell, value))
+        return true;
+    if (is_real_number(cell))
+        return ps_fail(
+            reader->error,
+            "the %s `%.*s` is lost: a spreadsheet took hex for a decimal number; " AVOID_SPREADSHEET, what,
+            PS_QUOTE(cell));
+    if (cell.length == 0)
+        return ps_fail(reader->error, "the row has no %s: it is cut short, or is a total or a note to remove",
+                       what);
+    return ps_fail(reader->error, "the %s `%.*s` is not a hex number of up to 64 bits", what, PS_QUOTE(cell));
+}
+
+struct ps_function *ps_reader_add(struct ps_reader *reader, bool is_label, uint64_t start, uint64_t size,
+                                  struct ps_text name)
+{
+    // A name that only repeats the address must not hide a symbol's or an import's.
+    struct ps_text digits = name = ps_text_trim(name);
+    uint64_t named = 0;
+    if (ps_text_skip(&digits, "FUN_") && digits.length >= 8 && ps_text_hex(digits, &named) && named == start)
+        name.length = 0;
+    struct ps_list *list = reader->list;
+    return ps_functions_add(is_label ? &list->labels : &list->functions, start, size, name, reader->error);
+}
+
+bool ps_reader_need_origin(struct ps_reader *reader, const char *what, const char *base)
+{
+    return reader->origin->image || reader->origin->has_base ||
+           ps_fail_placed(reader->error,
+                          "%s: holds %s, not addresses; give the image with --image, or %s with --base",
+                          reader->input->name, what, base);
+}
+
+bool ps_reader_split(struct ps_reader *reader, struct ps_text line)
+{
+    struct ps_row *row = &reader->row;
+    if (!ps_row_split(row, line))
+        return ps_fail(reader->error, "a quote is left open; is the row cut short?");
+    while (row->count > 0 && row->cells[row->count - 1].length == 0)
+        row->count--;
+    return !reader->width || row->count <= reader->width ||
+           ps_fail(reader->error, "the row has %zu cells and the header %zu; quote a cell that holds `%c`",
+                   row->count, reader->width, row->separator);
+}
+
+bool ps_reader_address_cell(struct ps_reader *reader, struct ps_text cell, uint64_t *va)
+{
+    uint64_t decimal = 0;
+    if (!ps_reader_hex(reader, cell, "address", va))
+        return false;
+    const struct ps_numeral numeral = {*va, reader->input->line};
+    if (cell.bytes[0] == '0' || !ps_text_decimal(cell, &decimal)) {
+        reader->least_intact = reader->greatest_intact ? PS_MIN(reader->least_intact, *va) : *va;
+        reader->greatest_intact = PS_MAX(reader->greatest_intact, *va);
+        return true;
+    }
+    if (!reader->least_numeral.line || *va < reader->least_numeral.value)
+        reader->least_numeral = numeral;
+    if (*va > reader->greatest_numeral.value)
+        reader->greatest_numeral = numeral;
+    return true;
+}
+
+static bool is_among_intact(const struct ps_reader *reader, uint64_t va)
+{
+    return va >= reader->least_intact / 2 && va / 2 <= reader->greatest_intact;
+}
+
+// A spreadsheet reads 004011e0 as 4011, and 004012e3 as 4012000. Such a cell lies far from the other
+// addresses, and among them once its exponent is put back.
+static bool check_numeral(struct ps_reader *reader, struct ps_numeral numeral)
+{
+    if (numeral.value == 0 || is_among_intact(reader, numeral.value))
+        return true;
+    for (uint64_t digits = numeral.value, exponent = 0; exponent <= 9; digits >>= 4, exponent++) {
+        const uint64_t original = digits << 8 | 0xe0 | exponent;
+        if (digits >= 0x100 && is_among_intact(reader, original))
+            return ps_fail_placed(reader->error,
+                                  "%s:%" PRIu64 ": the address %" PRIx64
+                                  " is lost: a spreadsheet took hex such "
+                                  "as %08" PRIx64 " for a number with an exponent; " AVOID_SPREADSHEET,
+                                  reader->input->name, numeral.line, numeral.value, original);
+        if (digits & 0xf)
+            break;
+    }
+    return true;
+}
+
+bool ps_reader_check_cells(struct ps_reader *reader)
+{
+    return check_numeral(reader, reader->least_numeral) && check_numeral(reader, reader->greatest_numeral);
+}

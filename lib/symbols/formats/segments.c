@@ -1,0 +1,36 @@
+// What IDA's maps and the MSVC linker's have in common.
+#include "profstream/symbols/formats/reader.h"
+
+#include "profstream/base/alloc.h"
+
+bool ps_segment_place(struct ps_text word, uint64_t *segment, uint64_t *offset)
+{
+    struct ps_text first;
+    return ps_text_split(&word, ':', &first) && first.length == 4 && ps_text_hex(first, segment) &&
+           ps_text_hex(word, offset);
+}
+
+void ps_segment_note(struct ps_reader *reader, struct ps_text line)
+{
+    uint64_t number = 0, start = 0, length = 0;
+    const struct ps_text place = ps_text_word(&line), size = ps_text_word(&line), name = ps_text_word(&line);
+    if (!ps_segment_place(place, &number, &start) || number > PS_MAX_SECTIONS || name.length == 0 ||
+        ps_ascii_lower(size.bytes[size.length - 1]) != 'h' ||
+        !ps_text_hex((struct ps_text){size.bytes, size.length - 1}, &length))
+        return;
+    struct ps_segment *segment = &reader->segments[number];
+    if (!segment->name[0])
+        memcpy(segment->name, name.bytes, PS_MIN(name.length, sizeof segment->name - 1));
+    if (ps_text_is_nocase(ps_text_word(&line), "CODE")) {
+        segment->code_start = segment->code_end ? PS_MIN(segment->code_start, start) : start;
+        segment->code_end = PS_MAX(segment->code_end, start + length);
+    }
+}
+
+struct ps_text ps_segment_heading(struct ps_text line)
+{
+    const bool is_heading = ps_text_is_nocase(ps_text_word(&line), "Address") &&
+                            ps_text_is_nocase(ps_text_word(&line), "Publics") &&
+                            ps_text_is_nocase(ps_text_word(&line), "by") && ps_text_word(&line).length > 0;
+    return is_heading ? ps_text_trim(line) : (struct ps_text){0};
+}

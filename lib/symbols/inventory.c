@@ -1,0 +1,134 @@
+// Gathering an image's functions.
+#include "profstream/symbols/inventory.h"
+
+#include "profstream/analysis/discover.h"
+#include "profstream/base/alloc.h"
+#include "profstream/symbols/demangle.h"
+#include "profstream/symbols/ghidra_exports.h"
+
+// Returns the export of the image, else the one most likely meant for it, else NULL.
+static const struct ps_export *choose_export(const struct ps_sources *sources,
+                                             const struct ps_exports *exports)
+{
+    const char *id = sources->export_id;
+    const struct ps_text file = ps_text_basename(ps_text_of(sources->origin.image->path));
+    const char *dot = ps_text_find_last(file, ".");
+    const struct ps_text name = id ? ps_text_of(id) : dot ? ps_text_between(file.bytes, dot) : file;
+    const struct ps_export *named = NULL, *matching = NULL;
+    for (size_t i = exports->count; i-- > 0;) {
+        if (ps_text_is_nocase(name, exports->items[i].id))
+            named = &exports->items[i];
+        if (ps_sha256_equal(&exports->items[i].sha256, sources->sha256))
+            matching = &exports->items[i];
+    }
+    if (named && (!matching || ps_sha256_equal(&named->sha256, sources->sha256)))
+        return named;
+    return matching ? matching : exports->count == 1 && sources->needs_export ? exports->items : NULL;
+}
+
+static bool check_export(const struct ps_sources *sources, const char *path, const struct ps_sha256 *sha256,
+                         struct ps_error *error)
+{
+    if (!sources->origin.image || ps_sha256_equal(sha256, sources->sha256))
+        return true;
+    ps_fail_placed(error, "%s: describes another image: its program_sha256 is %s, and %s has %s; %s", path,
+                   sha256->hex, sources->origin.image->path, sources->sha256->hex,
+                   sources->force ? "going on, as --force says"
+                                  : "give that image's exports, or --force to use these");
+    if (sources->force)
+        ps_warn(error, "%s", error->message);
+    return sources->force;
+}
+
+static bool read_export(struct ps_inventory *inventory, const struct ps_sources *sources,
+                        const struct ps_export *export, struct ps_error *error)
+{
+    struct ps_input input;
+    struct ps_list list = {.name = export->path};
+    // The hash vouches for an export, but not for the base that Ghidra gave an ELF file.
+    const bool ok = ps_input_open(&input, export->path, error) &&
+                    ps_exports_read_functions(&input, &list.functions, &list.sha256, error) &&
+                    ps_exports_annotate(export->path, sources->also_id, &list.functions, error) &&
+                    (sources->origin.image->format != PS_IMAGE_ELF || list.functions.count == 0 ||
+                     ps_list_fit(&list, &sources->origin, sources->force, error));
+    ps_input_close(&input);
+    inventory->functions = list.functions;
+    inventory->export_id = ps_text_copy(ps_text_of(export->id));
+    return ok;
+}
+
+static bool fail_no_export(const struct ps_sources *sources, const struct ps_exports *exports,
+                           struct ps_error *error)
+{
+    return ps_fail_placed(error,
+                          "%s: no export is of %s, whose SHA-256 is %s (%s is of %s); leave only the one "
+                          "you mean in the folder, and give --force to use it",
+                          sources->exports_folder, sources->origin.image->path, sources->sha256->hex,
+                          exports->items[0].id, exports->items[0].sha256.hex);
+}
+
+static bool read_exports(struct ps_inventory *inventory, const struct ps_sources *sources,
+                         struct ps_error *error)
+{
+    struct ps_exports exports;
+    bool ok = ps_exports_list(&exports, sources->exports_folder, error);
+    const struct ps_export *export = ok ? choose_export(sources, &exports) : NULL;
+    const bool matches = export && ps_sha256_equal(&export->sha256, sources->sha256);
+    if (ok && !matches && sources->needs_export && exports.damage.message[0])
+        ok = ps_fail_placed(error, "%s", exports.damage.message);
+    else if (export)
+        ok = check_export(sources, export->path, &export->sha256, error) &&
+             read_export(inventory, sources, export, error);
+    else if (ok && sources->needs_export)
+        ok = fail_no_export(sources, &exports, error);
+    ps_exports_free(&exports);
+    return ok;
+}
+
+// Lets each function of unknown size run to the next start, or to the end of its section.
+static void stretch(struct ps_functions *table, const struct ps_image *image)
+{
+    for (size_t i = 0; i < table->count; i++) {
+        struct ps_function *function = &table->items[i];
+        const struct ps_section *section =
+            function->size ? NULL : ps_image_section_at(image, function->start);
+        const uint64_t next = i + 1 < table->count ? function[1].start : UINT64_MAX;
+        if (section)
+            function->size = PS_MIN(next, section->va + section->size) - function->start;
+    }
+}
+
+static bool read_list(struct ps_inventory *inventory, const struct ps_sources *sources,
+                      struct ps_error *error)
+{
+    const struct ps_image *image = sources->origin.image;
+    struct ps_list list = {0};
+    bool ok = ps_list_read(&list, sources->list, &sources->origin, error);
+    if (ok && list.is_export)
+        ok = check_export(sources, list.name, &list.sha256, error) &&
+             ps_exports_annotate(list.name, sources->also_id, &list.functions, error);
+    else if (ok && sources->also_id)
+        ps_warn(error, "%s: has no translations for --also; only a JSON export has them", list.name);
+    ok = ok && (!image || list.functions.count + list.labels.count == 0 ||
+                ps_list_fit(&list, &sources->origin, sources->force, error));
+    ok = ps_list_take(&list, &inventory->functions, error) && ok;
+    ps_list_free(&list);
+    if (image && !sources->discovers)
+        stretch(&inventory->functions, image);
+    return ok;
+}
+
+bool ps_inventory_take(struct ps_inventory *inventory, const struct ps_sources *sources,
+                       struct ps_error *error)
+{
+    *inventory = (struct ps_inventory){0};
+    bool ok = sources->list ? read_list(inventory, sources, error)
+                            : !sources->exports_folder || read_exports(inventory, sources, error);
+    if (ok && sources->discovers) {
+        inventory->code = ps_discover_scan(sources->origin.image, &inventory->functions, error);
+        ok = inventory->code && ps_discover_functions(inventory->code, &inventory->functions, error);
+    }
+    if (!sources->keeps_mangling)
+        ps_functions_demangle(&inventory->functions, error);
+    return ok;
+}

@@ -1,0 +1,272 @@
+// The annotation sink: choosing functions, gathering their code and lines, and the heading.
+#include "report.h"
+
+#include "profstream/base/alloc.h"
+#include "profstream/profile/overview.h"
+#include "profstream/profile/query.h"
+
+#include <inttypes.h>
+
+struct ps_annotate {
+    struct ps_report report;
+    struct ps_overview *overview;
+    struct ps_query **queries; // for the functions, and then for the excluded
+    size_t query_count;
+    struct ps_error fault; // why an image could not be used, if it has a message
+};
+
+struct ps_annotate *ps_annotate_create(const struct ps_annotate_options *options)
+{
+    struct ps_annotate *annotate = ps_alloc(1, sizeof *annotate);
+    annotate->report.options = options;
+    ps_profile_start(&annotate->report.profile, options->shows_source);
+    ps_lines_start(&annotate->report.lines);
+    annotate->overview = ps_overview_create();
+    annotate->queries =
+        ps_alloc(options->functions.count + options->excluded.count, sizeof(struct ps_query *));
+    for (size_t i = 0; i < options->functions.count; i++)
+        annotate->queries[annotate->query_count++] = ps_query_create(options->functions.items[i]);
+    for (size_t i = 0; i < options->excluded.count; i++)
+        annotate->queries[annotate->query_count++] = ps_query_create(options->excluded.items[i]);
+    return annotate;
+}
+
+void ps_annotate_destroy(struct ps_annotate *annotate)
+{
+    if (!annotate)
+        return;
+    struct ps_report *report = &annotate->report;
+    for (size_t i = 0; i < annotate->query_count; i++)
+        ps_query_destroy(annotate->queries[i]);
+    for (size_t i = 0; i < report->source_count; i++)
+        ps_source_free(&report->sources[i]);
+    for (size_t i = 0; i < report->listing_count; i++)
+        ps_listing_free(&report->listings[i]);
+    for (size_t i = 0; i < report->profile.claim_count; i++)
+        ps_binary_free(&report->binaries[i]);
+    free(report->sources);
+    free(report->listings);
+    free(report->ranked);
+    free(annotate->queries);
+    ps_lines_free(&report->lines);
+    ps_profile_free(&report->profile);
+    ps_overview_destroy(annotate->overview);
+    free(annotate);
+}
+
+static bool take_note(void *context, const struct ps_note *note, struct ps_error *error)
+{
+    struct ps_annotate *annotate = context;
+    for (size_t i = 0; i < annotate->query_count; i++)
+        ps_query_note(annotate->queries[i], note);
+    return ps_overview_note(annotate->overview, note, error) &&
+           ps_profile_note(&annotate->report.profile, note, error);
+}
+
+static bool take_sample(void *context, const struct ps_sample *sample, struct ps_error *error)
+{
+    struct ps_annotate *annotate = context;
+    return ps_overview_sample(annotate->overview, sample, error) &&
+           ps_profile_sample(&annotate->report.profile, sample, error);
+}
+
+struct ps_sink ps_annotate_sink(struct ps_annotate *annotate)
+{
+    return (struct ps_sink){.context = annotate, .note = take_note, .sample = take_sample};
+}
+
+// Choosing
+
+static bool choose(struct ps_annotate *annotate, struct ps_subject *subject, struct ps_error *error)
+{
+    const size_t named_count = annotate->report.options->functions.count;
+    subject->is_wanted =
+        named_count == 0 && !subject->is_outside && subject->heat.self + subject->heat.under > 0;
+    for (size_t i = 0; i < annotate->query_count; i++)
+        if (ps_query_search(annotate->queries[i], ps_text_of(subject->label)))
+            subject->is_wanted = i < named_count;
+    return !(subject->is_wanted && subject->is_outside) ||
+           ps_fail_placed(error,
+                          "%s is outside the program; to see its code, give its module to ps-resolve --image",
+                          subject->label);
+}
+
+// To exclude what was never sampled does no harm.
+static bool check_queries(const struct ps_annotate *annotate, struct ps_error *error)
+{
+    for (size_t i = 0; i < annotate->query_count; i++) {
+        if (ps_query_check(annotate->queries[i], error))
+            continue;
+        if (i < annotate->report.options->functions.count || ps_query_is_ambiguous(annotate->queries[i]))
+            return false;
+        ps_warn(error, "%s", error->message);
+    }
+    return true;
+}
+
+static int compare_subjects(const void *left, const void *right)
+{
+    const struct ps_subject *a = *(const struct ps_subject *const *)left,
+                            *b = *(const struct ps_subject *const *)right;
+    if (a->heat.self != b->heat.self)
+        return PS_COMPARE(b->heat.self, a->heat.self);
+    const int order = strcmp(a->label, b->label);
+    return order ? order : PS_COMPARE(a->claim, b->claim);
+}
+
+static void keep_top(struct ps_report *report)
+{
+    const struct ps_table_style *style = &report->options->style;
+    if (!style->has_top || report->ranked_count <= style->top)
+        return;
+    report->past_top_count = report->ranked_count - (size_t)style->top;
+    report->ranked_count = (size_t)style->top;
+    for (uint32_t id = 0; id < ps_map_count(report->profile.subjects); id++) {
+        struct ps_subject *subject = ps_profile_subject(&report->profile, id);
+        subject->is_wanted &= compare_subjects(&subject, &report->ranked[report->ranked_count]) < 0;
+    }
+}
+
+static bool rank(struct ps_annotate *annotate, struct ps_error *error)
+{
+    struct ps_report *report = &annotate->report;
+    const uint32_t count = ps_map_count(report->profile.subjects);
+    report->ranked = ps_alloc(count, sizeof(struct ps_subject *));
+    for (uint32_t id = 0; id < count; id++) {
+        struct ps_subject *subject = ps_profile_subject(&report->profile, id);
+        if (!choose(annotate, subject, error))
+            return false;
+        if (subject->is_wanted)
+            report->ranked[report->ranked_count++] = subject;
+    }
+    ps_sort(report->ranked, report->ranked_count, sizeof(struct ps_subject *), compare_subjects);
+    keep_top(report);
+    return check_queries(annotate, error);
+}
+
+// Gathering
+
+static bool is_needed(const struct ps_report *report, uint32_t claim)
+{
+    for (size_t i = 0; i < report->ranked_count; i++)
+        if (report->ranked[i]->claim == claim &&
+            (report->options->shows_source || ps_report_shows(report, report->ranked[i]->heat.self)))
+            return true;
+    return false;
+}
+
+static bool open_binaries(struct ps_annotate *annotate, struct ps_error *error)
+{
+    struct ps_report *report = &annotate->report;
+    bool ok = ps_binaries_assign(report->binaries, &report->profile, report->options, error);
+    for (uint32_t id = 0; ok && id < report->profile.claim_count; id++) {
+        struct ps_binary *binary = &report->binaries[id];
+        if (!is_needed(report, id)) {
+            ps_binary_free(binary);
+        } else if (!ps_binary_open(binary, &report->profile.claims[id], error)) {
+            if (annotate->fault.message[0])
+                ps_warn(error, "%s", annotate->fault.message);
+            annotate->fault = *error;
+        }
+        if (binary->image && report->options->shows_assembly)
+            ok = ps_binary_study(binary, &report->profile, id, report->options, error);
+    }
+    return ok;
+}
+
+static bool make_listings(struct ps_report *report, struct ps_error *error)
+{
+    report->listings = ps_alloc(report->ranked_count, sizeof *report->listings);
+    for (size_t i = 0; i < report->ranked_count && ps_report_shows(report, report->ranked[i]->heat.self);
+         i++) {
+        const struct ps_binary *binary = &report->binaries[report->ranked[i]->claim];
+        ps_listing_make(&report->listings[report->listing_count++], &report->profile, report->ranked[i],
+                        binary);
+        if (binary->image && !ps_image_check(binary->image, error))
+            return false;
+    }
+    return true;
+}
+
+static bool find_lines(struct ps_report *report, struct ps_error *error)
+{
+    struct ps_lines *lines = &report->lines;
+    for (size_t i = 0; i < report->ranked_count; i++) {
+        const struct ps_subject *subject = report->ranked[i];
+        for (size_t k = 0; k < subject->site_count; k++)
+            ps_lines_ask(lines, subject->claim, subject->sites[k]->va);
+        for (size_t k = 0; i < report->listing_count && k < report->listings[i].count; k++)
+            ps_lines_ask(lines, subject->claim, report->listings[i].entries[k].va);
+    }
+    for (uint32_t id = 0; id < report->profile.claim_count; id++)
+        if (report->binaries[id].image &&
+            !ps_lines_look_up(lines, id, report->binaries[id].image->path, error))
+            return false;
+    report->source_count = ps_map_count(lines->files);
+    report->sources = ps_alloc(report->source_count, sizeof *report->sources);
+    for (uint32_t id = 0; id < report->source_count; id++)
+        ps_source_find(&report->sources[id], ps_map_key(lines->files, id).bytes,
+                       *(char **)ps_map_value(lines->files, id), report->options);
+    return true;
+}
+
+// Writing
+
+static void write_images(const struct ps_report *report, struct ps_table *table)
+{
+    for (uint32_t id = 0; id < report->profile.claim_count; id++) {
+        const struct ps_binary *binary = &report->binaries[id];
+        const struct ps_claim *claim = &report->profile.claims[id];
+        if (binary->image)
+            ps_table_line(table, "%-8s %s, sha256 %.16s%s", "Image", binary->image->path, binary->sha256.hex,
+                          claim->sha256.hex[0] ? "" : ", unchecked");
+        else
+            ps_table_line(table, "%-8s %s, not read", "Image", claim->module ? claim->module : "the program");
+    }
+}
+
+static void write_heading(const struct ps_annotate *annotate, struct ps_table *table,
+                          const struct ps_error *error)
+{
+    const struct ps_profile *profile = &annotate->report.profile;
+    const uint64_t inside = profile->samples - profile->outside;
+    if (profile->samples > 0) {
+        ps_table_line(table, "%-8s %s", "Command", annotate->report.options->command);
+        write_images(&annotate->report, table);
+        ps_table_line(
+            table,
+            "%-8s %" PRIu64 " in all threads: %" PRIu64 " (%.2f%%) in the program, %" PRIu64 " outside it",
+            "Samples", profile->samples, inside, ps_percent(inside, profile->samples), profile->outside);
+    }
+    ps_overview_write(annotate->overview, PS_OVERVIEW_SPAN, table, error);
+    if (profile->samples > 0)
+        ps_table_line(table, "%-8s percent is of all samples; under counts the samples in what a line called",
+                      "Columns");
+    if (profile->unpaired)
+        ps_warn(error,
+                "fields 8 and 10 disagree on the number of callers in %" PRIu64
+                " sample%s, which count under no call",
+                profile->unpaired, ps_plural(profile->unpaired));
+}
+
+bool ps_annotate_write(struct ps_annotate *annotate, struct ps_output *output, struct ps_error *error)
+{
+    struct ps_report *report = &annotate->report;
+    const struct ps_annotate_options *options = report->options;
+    ps_profile_finish(&report->profile);
+    ps_overview_finish(annotate->overview);
+    if (!rank(annotate, error) || !open_binaries(annotate, error) ||
+        (options->shows_assembly && !make_listings(report, error)) ||
+        (options->shows_source && !find_lines(report, error)))
+        return false;
+    struct ps_table *table = ps_report_table(report, output, &options->style);
+    write_heading(annotate, table, error);
+    const bool ok = !options->shows_source || ps_sources_write(report, table, error);
+    if (options->shows_assembly)
+        ps_assembly_write(report, table, error);
+    if (report->past_top_count)
+        ps_table_line(table, "Left out: %zu function%s past --top", report->past_top_count,
+                      ps_plural(report->past_top_count));
+    return ps_table_finish(table, error) && ok &&
+           (!annotate->fault.message[0] || ps_fail_placed(error, "%s", annotate->fault.message));
+}

@@ -1,0 +1,140 @@
+// Finding, checking and studying the images.
+#include "binary.h"
+
+#include "profstream/base/alloc.h"
+#include "profstream/stream/label.h"
+
+void ps_binary_free(struct ps_binary *binary)
+{
+    ps_disassembler_destroy(binary->disassembler);
+    ps_decoder_destroy(binary->decoder);
+    ps_functions_free(&binary->sampled);
+    ps_functions_free(&binary->inventory.functions);
+    ps_code_destroy(binary->inventory.code);
+    free(binary->inventory.export_id);
+    ps_image_destroy(binary->image);
+    *binary = (struct ps_binary){0};
+}
+
+static bool open_file(struct ps_binary *binary, const char *path, struct ps_error *error)
+{
+    binary->image = ps_image_open(path, error);
+    return binary->image && ps_sha256_of_file(path, &binary->sha256, error);
+}
+
+static bool check(const struct ps_binary *binary, const struct ps_claim *claim, struct ps_error *error)
+{
+    return !claim->sha256.hex[0] || ps_sha256_equal(&binary->sha256, &claim->sha256) ||
+           ps_fail_placed(error,
+                          "%s: is not the image that was sampled: its SHA-256 is %s, and the stream has %s",
+                          binary->image->path, binary->sha256.hex, claim->sha256.hex);
+}
+
+enum fit { NO_FIT, BY_ORDER, BY_NAME, BY_HASH };
+
+static enum fit fit_of(const struct ps_binary *binary, bool is_first, const struct ps_claim *claim)
+{
+    if (ps_sha256_equal(&binary->sha256, &claim->sha256))
+        return BY_HASH;
+    if (claim->module && ps_text_is_nocase(ps_text_basename(ps_text_of(binary->image->path)), claim->module))
+        return BY_NAME;
+    return claim->sha256.hex[0] || (is_first && !claim->module) ? BY_ORDER : NO_FIT;
+}
+
+// Opens the image again for the claim that it fits best.
+static bool assign(struct ps_binary *binaries, const struct ps_profile *profile,
+                   const struct ps_binary *given, bool is_first, struct ps_error *error)
+{
+    enum fit best = NO_FIT;
+    uint32_t chosen = 0;
+    for (uint32_t id = 0; id < profile->claim_count; id++) {
+        const enum fit fit = fit_of(given, is_first, &profile->claims[id]);
+        chosen = fit > best ? id : chosen;
+        best = PS_MAX(best, fit);
+    }
+    if (best == NO_FIT) {
+        if (profile->samples > 0)
+            ps_warn(error, "%s: no sampled function is of a module with that name", given->image->path);
+        return true;
+    }
+    if (!check(given, &profile->claims[chosen], error))
+        return false;
+    ps_binary_free(&binaries[chosen]);
+    binaries[chosen].sha256 = given->sha256;
+    binaries[chosen].image = ps_image_open(given->image->path, error);
+    return binaries[chosen].image != NULL;
+}
+
+bool ps_binaries_assign(struct ps_binary *binaries, const struct ps_profile *profile,
+                        const struct ps_annotate_options *options, struct ps_error *error)
+{
+    bool ok = true;
+    for (size_t i = 0; ok && i < options->images.count; i++) {
+        struct ps_binary given = {0};
+        ok = open_file(&given, options->images.items[i], error) &&
+             assign(binaries, profile, &given, i == 0, error);
+        ps_binary_free(&given);
+    }
+    return ok;
+}
+
+bool ps_binary_open(struct ps_binary *binary, const struct ps_claim *claim, struct ps_error *error)
+{
+    const char *name = claim->module ? claim->module : "the program";
+    if (binary->image && !claim->sha256.hex[0])
+        ps_warn(error, "%s: the stream has no #image line to check it against", binary->image->path);
+    if (binary->image)
+        return true;
+    if (!claim->path) {
+        ps_warn(error, "no #image line says where %s is, so its code is not shown; give --image FILE", name);
+        return true;
+    }
+    if (open_file(binary, claim->path, error) && check(binary, claim, error))
+        return true;
+    ps_binary_free(binary);
+    const struct ps_error cause = *error;
+    return ps_fail_placed(error, "%s; give %s with --image FILE", cause.message, name);
+}
+
+static bool add_sampled(struct ps_functions *table, const struct ps_subject *subject, struct ps_error *error)
+{
+    const struct ps_label label = ps_label_parse(ps_text_of(subject->label));
+    bool ok = true;
+    for (size_t i = 0; ok && i < subject->piece_count; i++) {
+        const struct ps_range piece = subject->pieces[i];
+        ok = ps_functions_add(table, piece.start, piece.end - piece.start, label.name, error) != NULL;
+    }
+    return ok && (!label.has_start || ps_functions_add(table, label.start, 0, label.name, error));
+}
+
+bool ps_binary_study(struct ps_binary *binary, const struct ps_profile *profile, uint32_t claim,
+                     const struct ps_annotate_options *options, struct ps_error *error)
+{
+    binary->decoder = ps_decoder_create(binary->image->bits);
+    binary->disassembler = ps_disassembler_create(binary->image->bits, options->syntax);
+    bool is_first = false; // its labels have no module, and a function list is for it
+    for (uint32_t id = 0; id < ps_map_count(profile->subjects); id++) {
+        const struct ps_subject *subject = ps_profile_subject(profile, id);
+        if (subject->claim != claim)
+            continue;
+        is_first |= ps_label_parse(ps_text_of(subject->label)).module.length == 0;
+        if (!add_sampled(&binary->sampled, subject, error))
+            return false;
+    }
+    ps_functions_sort(&binary->sampled);
+
+    struct ps_input list;
+    const struct ps_sources sources = {
+        .origin = {.image = binary->image},
+        .sha256 = &binary->sha256,
+        .list = is_first && options->function_list ? &list : NULL,
+        .exports_folder = options->exports_folder,
+        .export_id = profile->claims[claim].export_id,
+        .discovers = true,
+    };
+    const bool ok = (!sources.list || ps_input_open(&list, options->function_list, error)) &&
+                    ps_inventory_take(&binary->inventory, &sources, error);
+    if (sources.list)
+        ps_input_close(&list);
+    return ok;
+}

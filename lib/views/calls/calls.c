@@ -1,0 +1,290 @@
+// Counting calls over all threads, and printing each function between its callers and its callees.
+#include "profstream/views/calls/calls.h"
+
+#include "profstream/base/alloc.h"
+#include "profstream/profile/overview.h"
+#include "profstream/profile/query_set.h"
+#include "profstream/profile/stacks.h"
+#include "profstream/table/ranking.h"
+
+#include <arpa/inet.h>
+#include <inttypes.h>
+
+enum { USUAL_TOP = 20, USUAL_NEIGHBOURS = 10 };
+
+enum group { FUNCTIONS, CALLS, CALLERS, CALLEES };
+
+static const struct ps_column call_columns[] = {
+    {"samples", NULL}, {"percent", NULL}, {"caller", NULL}, {"callee", NULL}};
+
+// A call, or with PS_NO_ID for its caller and site, a function.
+struct call {
+    uint32_t caller, site, callee;
+};
+
+struct count {
+    uint64_t samples, self;
+    uint64_t last_stack; // that counted here, so that recursion counts once
+};
+
+struct ps_calls {
+    struct ps_calls_options options;
+    struct ps_overview *overview;
+    struct ps_labels *labels;
+    struct ps_stack_cache *cache;
+    struct ps_wanted wanted;
+    struct ps_map *counts;
+    uint64_t stack_count;
+};
+
+// Counting
+
+static struct count *count_once(struct ps_calls *calls, struct call call, uint64_t samples)
+{
+    struct count *count = ps_map_at(calls->counts, PS_KEY(call));
+    if (count->last_stack != calls->stack_count)
+        count->samples += samples;
+    count->last_stack = calls->stack_count;
+    return count;
+}
+
+static void count_stack(void *context, const struct ps_stack_count *stack)
+{
+    struct ps_calls *calls = context;
+    const size_t leaf = stack->depth - 1, first = calls->options.leaves && leaf > 0 ? leaf - 1 : 0;
+    calls->stack_count++;
+    // A function whose calls do not count is still one that can be asked for.
+    for (size_t i = 0; i < first && calls->wanted.count > 0; i++)
+        ps_map_at(calls->counts, PS_KEY(((struct call){PS_NO_ID, PS_NO_ID, stack->labels[i]})));
+    for (size_t i = first; i < leaf; i++) {
+        const uint32_t caller = stack->labels[i];
+        const uint32_t site =
+            stack->addresses ? ps_labels_add_site(calls->labels, caller, stack->addresses[i]) : caller;
+        count_once(calls, (struct call){PS_NO_ID, PS_NO_ID, caller}, stack->samples);
+        count_once(calls, (struct call){caller, site, stack->labels[i + 1]}, stack->samples);
+    }
+    count_once(calls, (struct call){PS_NO_ID, PS_NO_ID, stack->labels[leaf]}, stack->samples)->self +=
+        stack->samples;
+}
+
+static bool take_sample(void *context, const struct ps_sample *sample, struct ps_error *error)
+{
+    struct ps_calls *calls = context;
+    // Ranking takes as much room again.
+    if (!ps_labels_check(calls->labels, 2 * ps_map_bytes(calls->counts), error) ||
+        !ps_overview_sample(calls->overview, sample, error))
+        return false;
+    if (!calls->options.exact) {
+        ps_stack_cache_add(calls->cache, 0, sample);
+        return true;
+    }
+    // The IP is no call site, and would only multiply the stacks.
+    struct ps_sample sites = *sample;
+    sites.ip = sites.module_offset = 0;
+    ps_stack_cache_add_by_address(calls->cache, 0, &sites);
+    return true;
+}
+
+static bool take_note(void *context, const struct ps_note *note, struct ps_error *error)
+{
+    const struct ps_calls *calls = context;
+    ps_wanted_note(&calls->wanted, note);
+    return ps_overview_note(calls->overview, note, error);
+}
+
+struct ps_sink ps_calls_sink(struct ps_calls *calls)
+{
+    return (struct ps_sink){calls, take_note, take_sample, .ignores_words = !calls->options.exact};
+}
+
+struct ps_calls *ps_calls_create(const struct ps_calls_options *options)
+{
+    struct ps_calls *calls = ps_alloc(1, sizeof *calls);
+    *calls = (struct ps_calls){
+        .options = *options, .overview = ps_overview_create(), .labels = ps_labels_create()};
+    calls->cache = ps_stack_cache_create(calls->labels, count_stack, calls);
+    calls->wanted = ps_wanted_start(options->functions, options->function_count);
+    calls->counts = ps_map_create(sizeof(struct count));
+    return calls;
+}
+
+void ps_calls_destroy(struct ps_calls *calls)
+{
+    if (!calls)
+        return;
+    ps_map_destroy(calls->counts);
+    ps_wanted_free(&calls->wanted);
+    ps_stack_cache_destroy(calls->cache);
+    ps_labels_destroy(calls->labels);
+    ps_overview_destroy(calls->overview);
+    free(calls);
+}
+
+// Ranking
+
+static struct call call_of(const struct ps_calls *calls, uint32_t id)
+{
+    struct call call;
+    memcpy(&call, ps_map_key(calls->counts, id).bytes, sizeof call);
+    return call;
+}
+
+static bool is_wanted(const struct ps_calls *calls, uint32_t label)
+{
+    return ps_wanted_search(&calls->wanted, ps_labels_text(calls->labels, label));
+}
+
+// Returns each label's place in byte order, from 1, for the caller to free.
+static uint32_t *place_labels(const struct ps_labels *labels)
+{
+    struct ps_ranking ranking = {0};
+    for (uint32_t id = 0; id < ps_labels_count(labels); id++)
+        ps_ranking_add(&ranking, (struct ps_ranked){.name = ps_labels_text(labels, id), .id = id});
+    ps_ranking_sort(&ranking);
+    uint32_t *places = ps_alloc(ranking.count, sizeof *places);
+    for (uint32_t i = 0; i < ranking.count; i++)
+        places[ranking.rows[i].id] = i + 1;
+    free(ranking.rows);
+    return places;
+}
+
+// Returns a short name for each count, which sorts as its caller's and then its callee's label do.
+static struct ps_map *name_calls(const struct ps_calls *calls)
+{
+    struct ps_map *names = ps_map_create(0);
+    uint32_t *places = place_labels(calls->labels);
+    for (uint32_t id = 0; id < ps_map_count(calls->counts); id++) {
+        const struct call call = call_of(calls, id);
+        const uint32_t name[] = {htonl(call.site == PS_NO_ID ? 0 : places[call.site]),
+                                 htonl(places[call.callee]), id};
+        ps_map_add(names, PS_KEY(name), NULL);
+    }
+    free(places);
+    return names;
+}
+
+static void rank_count(const struct ps_calls *calls, struct ps_ranking *ranking, struct ps_ranked row)
+{
+    const struct call call = call_of(calls, row.id);
+    const bool is_call = call.caller != PS_NO_ID;
+    const bool as_caller = is_call && calls->options.callers && is_wanted(calls, call.callee);
+    const bool as_callee = is_call && calls->options.callees && is_wanted(calls, call.caller);
+    const struct {
+        bool holds;
+        uint64_t key;
+    } groups[] = {
+        {!is_call && is_wanted(calls, call.callee), ps_ranking_key(FUNCTIONS, 0)},
+        {as_caller || as_callee, ps_ranking_key(CALLS, 0)},
+        {as_caller, ps_ranking_key(CALLERS, call.callee)},
+        {as_callee, ps_ranking_key(CALLEES, call.caller)},
+    };
+    for (size_t i = 0; i < PS_COUNT(groups); i++) {
+        row.group = groups[i].key;
+        if (groups[i].holds)
+            ps_ranking_add(ranking, row);
+    }
+}
+
+static struct ps_ranking rank_counts(const struct ps_calls *calls, const struct ps_map *names)
+{
+    struct ps_ranking ranking = {0};
+    for (uint32_t id = 0; id < ps_map_count(calls->counts); id++) {
+        const struct count *count = ps_map_value(calls->counts, id);
+        rank_count(calls, &ranking, (struct ps_ranked){0, count->samples, ps_map_key(names, id), id});
+    }
+    ps_ranking_sort(&ranking);
+    return ranking;
+}
+
+// Printing
+
+static void write_calls(const struct ps_calls *calls, const struct ps_ranking *ranking,
+                        struct ps_table *table)
+{
+    const struct ps_ranking rows = ps_ranking_group(ranking, ps_ranking_key(CALLS, 0));
+    for (size_t i = 0; i < PS_MIN(rows.count, ps_table_top(&calls->options.style, 0)); i++) {
+        const struct call call = call_of(calls, rows.rows[i].id);
+        const struct ps_cell cells[] = {
+            ps_cell_count(rows.rows[i].count),
+            ps_cell_real(ps_percent(rows.rows[i].count, ps_overview_sample_count(calls->overview))),
+            ps_cell_text(ps_labels_text(calls->labels, call.site)),
+            ps_cell_text(ps_labels_text(calls->labels, call.callee)),
+        };
+        ps_table_row(table, cells);
+    }
+}
+
+static void write_neighbours(const struct ps_calls *calls, const struct ps_ranking *ranking,
+                             struct ps_table *table, const struct ps_ranked *function, enum group side)
+{
+    const struct ps_ranking rows =
+        ps_ranking_group(ranking, ps_ranking_key(side, call_of(calls, function->id).callee));
+    const uint64_t top =
+        ps_table_top(&calls->options.style, calls->wanted.count ? UINT64_MAX : USUAL_NEIGHBOURS);
+    const size_t shown = PS_MIN(rows.count, top);
+    if (rows.count > 0)
+        ps_table_headings(table, side == CALLERS ? "Called by" : "Calls");
+    for (size_t i = 0; i < shown; i++) {
+        const struct call call = call_of(calls, rows.rows[i].id);
+        const char *site = ps_labels_text(calls->labels, call.site).bytes;
+        const char *callee = ps_labels_text(calls->labels, call.callee).bytes;
+        char *name =
+            call.site == call.caller ? ps_format("%s", callee) : ps_format("%s from %s", callee, site);
+        const struct ps_cell cells[] = {
+            ps_cell_count(rows.rows[i].count),
+            ps_cell_real(ps_percent(rows.rows[i].count, function->count)),
+            ps_cell_text(ps_text_of(side == CALLERS ? site : name)),
+        };
+        ps_table_row(table, cells);
+        free(name);
+    }
+    ps_table_left_out(table, rows.count - shown);
+}
+
+static void write_functions(const struct ps_calls *calls, const struct ps_ranking *ranking,
+                            struct ps_table *table)
+{
+    static const struct ps_column columns[] = {{NULL, "samples"}, {NULL, "% of it"}, {NULL, ""}};
+    const uint64_t total = ps_overview_sample_count(calls->overview);
+    const struct ps_ranking rows = ps_ranking_group(ranking, ps_ranking_key(FUNCTIONS, 0));
+    const size_t shown =
+        PS_MIN(rows.count, ps_table_top(&calls->options.style, calls->wanted.count ? UINT64_MAX : USUAL_TOP));
+    struct ps_table *aside = ps_table_aside(table, columns, PS_COUNT(columns));
+    ps_table_fit(aside, (struct ps_cell[PS_COUNT(columns)]){ps_cell_count(total)});
+    if (total > 0)
+        ps_table_line(aside, "%-8s %" PRIu64 ", of all threads together%s", "Samples", total,
+                      calls->options.leaves ? "; only the innermost call of each counts" : "");
+    for (const struct ps_ranked *row = rows.rows; shown > 0 && row < rows.rows + shown; row++) {
+        const struct count *count = ps_map_value(calls->counts, row->id);
+        ps_table_gap(aside);
+        ps_table_title(aside, "%s: %" PRIu64 " sample%s, %.2f%% of all; %" PRIu64 " in itself",
+                       ps_labels_text(calls->labels, call_of(calls, row->id).callee).bytes, row->count,
+                       ps_plural(row->count), ps_percent(row->count, total), count->self);
+        write_neighbours(calls, ranking, aside, row, CALLERS);
+        write_neighbours(calls, ranking, aside, row, CALLEES);
+    }
+    ps_table_gap(aside);
+    if (shown < rows.count)
+        ps_table_line(aside, "... and %zu more (see --top and --function)", rows.count - shown);
+    ps_table_end_aside(aside);
+}
+
+bool ps_calls_write(struct ps_calls *calls, struct ps_output *output, struct ps_error *error)
+{
+    ps_stack_cache_flush(calls->cache);
+    ps_overview_finish(calls->overview);
+    struct ps_map *names = name_calls(calls);
+    struct ps_ranking ranking = rank_counts(calls, names);
+    bool ok = ps_overview_sample_count(calls->overview) == 0 || ps_wanted_check(&calls->wanted, true, error);
+    if (ok) {
+        struct ps_table *table =
+            ps_table_start(output, &calls->options.style, call_columns, PS_COUNT(call_columns));
+        ps_overview_write(calls->overview, PS_OVERVIEW_SPAN, table, error);
+        (calls->options.style.format == PS_TABLE_TEXT ? write_functions : write_calls)(calls, &ranking,
+                                                                                       table);
+        ok = ps_table_finish(table, error);
+    }
+    free(ranking.rows);
+    ps_map_destroy(names);
+    return ok;
+}

@@ -1,0 +1,240 @@
+// Printing each sample's stack from the leaf outward, as it comes or for the last few.
+#include "profstream/views/calls/calls.h"
+
+#include "profstream/base/alloc.h"
+#include "profstream/profile/overview.h"
+#include "profstream/profile/query_set.h"
+#include "profstream/profile/site.h"
+#include "profstream/profile/stacks.h"
+
+enum { SPELLED_BYTES = 4 << 20 };
+
+static const struct ps_column columns[] = {{"tick", NULL},    {"frame", NULL},  {"tid", NULL},
+                                           {"time_us", NULL}, {"gap_us", NULL}, {"stack", NULL}};
+
+struct trace {
+    uint64_t tick, frame, time_us;
+    uint32_t tid;
+    struct ps_cell gap_us;
+    struct ps_buffer frames; // the addresses to show, innermost first, and then the stack
+    size_t address_bytes;
+};
+
+struct spelling {
+    size_t start, length;
+};
+
+struct previous {
+    uint64_t capture; // from 1
+    uint64_t time_us;
+};
+
+struct ps_traces {
+    struct ps_calls_options options;
+    struct ps_output *output;
+    struct ps_table *table; // once there is something to write
+    struct ps_overview *overview;
+    struct ps_wanted wanted;
+    struct ps_map *previous; // by tid
+    uint64_t capture;
+
+    struct trace *ring;
+    size_t ring_count, ring_capacity;
+    uint64_t taken;
+    struct ps_map *spellings; // by a trace's frames, since stacks come again and again
+    struct ps_buffer spelled;
+};
+
+static size_t depth_of(struct ps_text stack)
+{
+    size_t depth = 0;
+    for (struct ps_text label; ps_text_split(&stack, ';', &label);)
+        depth++;
+    return depth;
+}
+
+static void add_frames(struct ps_traces *traces, const struct trace *trace, struct ps_buffer *out)
+{
+    const char *words = trace->frames.bytes;
+    struct ps_text rest = ps_text_between(words + trace->address_bytes, words + trace->frames.length);
+    const bool has_sites = depth_of(rest) * sizeof(uint64_t) == trace->address_bytes;
+    const bool is_text = traces->options.style.format == PS_TABLE_TEXT;
+    for (size_t i = 0; rest.bytes; i++) {
+        const struct ps_text label = ps_stack_pop(&rest);
+        ps_buffer_add_string(out, is_text ? "\n    " : i ? ";" : "");
+        if (has_sites) {
+            uint64_t address;
+            memcpy(&address, words + i * sizeof address, sizeof address);
+            ps_site_format(label, address, out);
+        } else {
+            ps_buffer_add_printable(out, label);
+        }
+    }
+}
+
+// Returns the frames from the leaf outward, valid until the next call.
+static struct ps_text spell_frames(struct ps_traces *traces, const struct trace *trace)
+{
+    if (traces->spelled.length + ps_map_bytes(traces->spellings) > SPELLED_BYTES) {
+        ps_map_clear(traces->spellings);
+        traces->spelled.length = 0;
+    }
+    struct spelling *spelling = ps_map_at(traces->spellings, ps_buffer_text(&trace->frames));
+    if (spelling->length == 0) {
+        spelling->start = traces->spelled.length;
+        add_frames(traces, trace, &traces->spelled);
+        spelling->length = traces->spelled.length - spelling->start;
+    }
+    return (struct ps_text){traces->spelled.bytes + spelling->start, spelling->length};
+}
+
+static void add_ms(struct ps_buffer *out, const char *before, uint64_t us)
+{
+    const char rest[] = {
+        '.', (char)('0' + us / 100 % 10), (char)('0' + us / 10 % 10), (char)('0' + us % 10), ' ', 'm', 's'};
+    ps_buffer_add_string(out, before);
+    ps_buffer_add_decimal(out, us / 1000);
+    ps_buffer_add(out, PS_KEY(rest));
+}
+
+// Without printf, since there may be millions.
+static void write_text(struct ps_traces *traces, const struct trace *trace)
+{
+    struct ps_buffer *out = &traces->output->buffer;
+    ps_buffer_add_string(out, "Thread ");
+    ps_buffer_add_decimal(out, trace->tid);
+    add_ms(out, " at ", trace->time_us);
+    if (trace->gap_us.kind != PS_CELL_NONE) {
+        add_ms(out, " (+", trace->gap_us.count);
+        ps_buffer_add_byte(out, ')');
+    }
+    ps_buffer_add_string(out, ", tick ");
+    ps_buffer_add_decimal(out, trace->tick);
+    if (trace->frame != PS_NO_FRAME) {
+        ps_buffer_add_string(out, ", frame ");
+        ps_buffer_add_decimal(out, trace->frame);
+    }
+    ps_buffer_add(out, spell_frames(traces, trace));
+    ps_buffer_add_string(out, "\n\n");
+}
+
+static struct ps_table *table_of(struct ps_traces *traces)
+{
+    if (!traces->table)
+        traces->table = ps_table_start(traces->output, &traces->options.style, columns, PS_COUNT(columns));
+    return traces->table;
+}
+
+static void write_row(struct ps_traces *traces, const struct trace *trace)
+{
+    const struct ps_cell cells[] = {
+        ps_cell_count(trace->tick),
+        ps_cell_if(trace->frame != PS_NO_FRAME, ps_cell_count(trace->frame)),
+        ps_cell_count(trace->tid),
+        ps_cell_count(trace->time_us),
+        trace->gap_us,
+        ps_cell_text(spell_frames(traces, trace)),
+    };
+    ps_table_row(table_of(traces), cells);
+}
+
+static bool write_trace(struct ps_traces *traces, const struct trace *trace, struct ps_error *error)
+{
+    (traces->options.style.format == PS_TABLE_TEXT ? write_text : write_row)(traces, trace);
+    return ps_output_drain(traces->output, error);
+}
+
+// Returns the place for the next trace, which is the oldest once the ring is full.
+static struct trace *next_slot(struct ps_traces *traces)
+{
+    if (traces->ring_count < PS_MAX(traces->options.last, 1)) {
+        traces->ring =
+            ps_grow(traces->ring, &traces->ring_capacity, traces->ring_count + 1, sizeof *traces->ring);
+        traces->ring[traces->ring_count++] = (struct trace){0};
+    }
+    return &traces->ring[traces->taken++ % traces->ring_count];
+}
+
+static struct ps_cell take_gap(struct ps_traces *traces, const struct ps_sample *sample)
+{
+    struct previous *previous = ps_map_at(traces->previous, PS_KEY(sample->tid));
+    const bool is_known = previous->capture == traces->capture && previous->time_us <= sample->time_us;
+    const struct ps_cell gap = ps_cell_if(is_known, ps_cell_count(sample->time_us - previous->time_us));
+    *previous = (struct previous){traces->capture, sample->time_us};
+    return gap;
+}
+
+static bool take_sample(void *context, const struct ps_sample *sample, struct ps_error *error)
+{
+    struct ps_traces *traces = context;
+    if (!ps_overview_sample(traces->overview, sample, error))
+        return false;
+    if (!ps_wanted_search(&traces->wanted, sample->stack))
+        return true;
+    struct trace *trace = next_slot(traces);
+    *trace = (struct trace){sample->tick,
+                            sample->frame,
+                            sample->time_us,
+                            sample->tid,
+                            take_gap(traces, sample),
+                            trace->frames,
+                            0};
+    trace->frames.length = 0;
+    if (traces->options.exact)
+        ps_sites_pack(sample, &trace->frames);
+    trace->address_bytes = trace->frames.length;
+    ps_buffer_add(&trace->frames, sample->stack);
+    return traces->options.last > 0 || write_trace(traces, trace, error);
+}
+
+static bool take_note(void *context, const struct ps_note *note, struct ps_error *error)
+{
+    struct ps_traces *traces = context;
+    traces->capture += note->kind == PS_NOTE_START;
+    ps_wanted_note(&traces->wanted, note);
+    return ps_overview_note(traces->overview, note, error);
+}
+
+struct ps_sink ps_traces_sink(struct ps_traces *traces)
+{
+    return (struct ps_sink){traces, take_note, take_sample, .ignores_words = !traces->options.exact};
+}
+
+struct ps_traces *ps_traces_create(const struct ps_calls_options *options, struct ps_output *output)
+{
+    struct ps_traces *traces = ps_alloc(1, sizeof *traces);
+    *traces = (struct ps_traces){
+        .options = *options,
+        .output = output,
+        .overview = ps_overview_create(),
+        .wanted = ps_wanted_start(options->functions, options->function_count),
+        .previous = ps_map_create(sizeof(struct previous)),
+        .capture = 1,
+        .spellings = ps_map_create(sizeof(struct spelling)),
+    };
+    return traces;
+}
+
+bool ps_traces_finish(struct ps_traces *traces, struct ps_error *error)
+{
+    bool ok = true;
+    for (size_t i = 0; ok && traces->options.last > 0 && i < traces->ring_count; i++)
+        ok = write_trace(traces, &traces->ring[(traces->taken + i) % traces->ring_count], error);
+    return ps_table_finish(table_of(traces), error) &&
+           (ps_overview_sample_count(traces->overview) == 0 || ps_wanted_check(&traces->wanted, true, error));
+}
+
+void ps_traces_destroy(struct ps_traces *traces)
+{
+    if (!traces)
+        return;
+    for (size_t i = 0; i < traces->ring_count; i++)
+        ps_buffer_free(&traces->ring[i].frames);
+    free(traces->ring);
+    ps_buffer_free(&traces->spelled);
+    ps_map_destroy(traces->spellings);
+    ps_map_destroy(traces->previous);
+    ps_wanted_free(&traces->wanted);
+    ps_overview_destroy(traces->overview);
+    free(traces);
+}

@@ -1,0 +1,55 @@
+// Sampling noise, by batch means.
+//
+// Samples within a frame or a phase go together, so counting them as independent would find changes
+// everywhere. A stream is cut into a few long stretches of whole frames instead, and a cost is as uncertain
+// as it differs between those.
+#ifndef PROFSTREAM_VIEWS_DIFF_NOISE_H
+#define PROFSTREAM_VIEWS_DIFF_NOISE_H
+
+#include "profstream/stream/sample.h"
+
+enum { PS_BATCHES = 32 };
+
+// Something that was counted, in each batch.
+struct ps_series {
+    uint64_t in[PS_BATCHES];
+};
+
+// Joins neighbours in pairs, which empties the second half.
+void ps_series_halve(struct ps_series *series);
+
+// The cuts in a stream. Zeroed, it is at the start.
+struct ps_batches {
+    struct ps_lengths {
+        struct ps_series ticks, us, frames;
+    } spanned, present; // with and without the gaps that a filter left
+    size_t current;
+    unsigned halvings;
+    bool has_last; // clear it where a new capture begins
+    uint64_t last_tick, last_us, last_frame;
+};
+
+// Says whether `sample` belongs in a new batch.
+bool ps_batches_is_cut(const struct ps_batches *batches, const struct ps_sample *sample);
+
+// Starts a new batch. Returns true if that took halving, which the caller then does to each of its series.
+bool ps_batches_advance(struct ps_batches *batches);
+
+void ps_batches_take(struct ps_batches *batches, const struct ps_sample *sample);
+
+struct ps_variance {
+    double value;   // in samples squared; infinite if the stream is too short to tell
+    double freedom; // its degrees
+};
+
+// The variance of a series' sum, as it bears on the time per frame, or else on the share of time.
+// `is_selected`: the gaps are no part of the span.
+struct ps_variance ps_batches_variance(const struct ps_batches *batches, const struct ps_series *samples,
+                                       bool per_frame, bool is_selected);
+
+// Returns how far apart two estimates may lie by chance. Many differences are tested at once, each with a
+// `weight`; where those add up to 1 and nothing changed, at most about one comparison in twenty has any
+// beyond its margin.
+double ps_noise_margin(struct ps_variance a, struct ps_variance b, double weight);
+
+#endif

@@ -1,0 +1,149 @@
+// Counting one stream of a comparison, batch by batch.
+#include "side.h"
+
+#include "profstream/base/alloc.h"
+#include "profstream/profile/stack_key.h"
+#include "profstream/stream/label.h"
+
+// The leader of a running majority vote.
+struct root {
+    uint32_t label;
+    uint64_t lead;
+};
+
+static void vote_for_root(struct ps_side *side, const struct ps_stack_count *stack)
+{
+    struct root *root = ps_map_at(side->roots, PS_KEY(stack->thread));
+    if (root->label == stack->labels[0])
+        root->lead += stack->samples;
+    else if (root->lead >= stack->samples)
+        root->lead -= stack->samples;
+    else
+        *root = (struct root){stack->labels[0], stack->samples - root->lead};
+}
+
+static void count_row(struct ps_side *side, const struct ps_stack_count *stack, enum ps_side_table table,
+                      uint32_t label)
+{
+    const struct ps_side_key key = {stack->thread, table, label};
+    struct ps_side_row *row = ps_map_at(side->rows, PS_KEY(key));
+    if (row->last_stack == side->stack_count)
+        return;
+    row->last_stack = side->stack_count;
+    row->samples.in[side->batches.current] += stack->samples;
+    ps_cost_add(&row->cost, side->overview, stack->samples);
+}
+
+static void count_stack(void *context, const struct ps_stack_count *stack)
+{
+    struct ps_side *side = context;
+    const size_t function_count = stack->depth - stack->outside;
+    if (function_count > 0)
+        vote_for_root(side, stack);
+    if (side->stacks) {
+        ps_cost_add(ps_map_at(side->stacks, ps_stack_key(stack, &side->key)), side->overview, stack->samples);
+        return;
+    }
+    side->stack_count++;
+    count_row(side, stack, PS_SIDE_SELF,
+              stack->outside ? ps_labels_add(side->labels, ps_text_of(PS_LABEL_OUTSIDE))
+                             : stack->labels[function_count - 1]);
+    for (size_t i = 0; i < function_count; i++)
+        count_row(side, stack, PS_SIDE_INCLUSIVE, stack->labels[i]);
+}
+
+static void end_batch(struct ps_side *side)
+{
+    ps_stack_cache_flush(side->cache);
+    if (!ps_batches_advance(&side->batches))
+        return;
+    for (uint32_t id = 0; id < ps_map_count(side->rows); id++)
+        ps_series_halve(&((struct ps_side_row *)ps_map_value(side->rows, id))->samples);
+}
+
+static bool take_sample(void *context, const struct ps_sample *sample, struct ps_error *error)
+{
+    struct ps_side *side = context;
+    const struct ps_thread *thread = ps_overview_sample(side->overview, sample, error);
+    if (!thread)
+        return false;
+    if (!side->stacks && ps_batches_is_cut(&side->batches, sample))
+        end_batch(side);
+    ps_batches_take(&side->batches, sample);
+    ps_stack_cache_add(side->cache, thread->index, sample);
+    // The comparison will hold each row twice more.
+    return ps_labels_check(side->labels, 3 * ps_map_bytes(side->rows), error);
+}
+
+static bool take_note(void *context, const struct ps_note *note, struct ps_error *error)
+{
+    struct ps_side *side = context;
+    if (note->kind == PS_NOTE_START) {
+        ps_stack_cache_flush(side->cache);
+        side->batches.has_last = false;
+    }
+    // A function that is on no stack still makes its name ambiguous.
+    const struct ps_text label =
+        note->kind == PS_NOTE_FUNCTION ? ps_note_value(note, "label") : (struct ps_text){0};
+    if (label.length > 0)
+        ps_labels_add(side->labels, label);
+    return ps_overview_note(side->overview, note, error);
+}
+
+struct ps_sink ps_side_sink(struct ps_side *side)
+{
+    return (struct ps_sink){side, take_note, take_sample, .ignores_words = true};
+}
+
+struct ps_side *ps_side_create(bool keeps_stacks)
+{
+    struct ps_side *side = ps_alloc(1, sizeof *side);
+    side->overview = ps_overview_create();
+    side->labels = ps_labels_create();
+    side->rows = ps_map_create(sizeof(struct ps_side_row));
+    side->stacks = keeps_stacks ? ps_map_create(sizeof(struct ps_cost)) : NULL;
+    side->roots = ps_map_create(sizeof(struct root));
+    side->cache = ps_stack_cache_create(side->labels, count_stack, side);
+    return side;
+}
+
+void ps_side_destroy(struct ps_side *side)
+{
+    if (!side)
+        return;
+    ps_buffer_free(&side->key);
+    ps_map_destroy(side->roots);
+    ps_map_destroy(side->stacks);
+    ps_map_destroy(side->rows);
+    ps_stack_cache_destroy(side->cache);
+    ps_labels_destroy(side->labels);
+    ps_overview_destroy(side->overview);
+    free(side);
+}
+
+void ps_side_finish(struct ps_side *side)
+{
+    ps_stack_cache_flush(side->cache);
+    ps_overview_finish(side->overview);
+}
+
+uint32_t ps_side_root(const struct ps_side *side, uint32_t thread)
+{
+    const uint32_t id = ps_map_find(side->roots, PS_KEY(thread));
+    return id == PS_NO_ID ? PS_NO_ID : ((const struct root *)ps_map_value(side->roots, id))->label;
+}
+
+double ps_side_value(const struct ps_side *side, const struct ps_cost *cost, bool per_frame)
+{
+    const struct ps_span span = ps_overview_span(side->overview);
+    const double ms = ps_cost_ms(cost, side->overview);
+    if (per_frame)
+        return ps_ratio(ms, span.frames);
+    return span.us ? ps_ratio(100 * 1000 * ms, span.us) : ps_percent(cost->samples, span.ticks);
+}
+
+double ps_side_unit(const struct ps_side *side, bool per_frame)
+{
+    const struct ps_span span = ps_overview_span(side->overview);
+    return ps_ratio(per_frame ? ps_ratio((double)span.us / 1000, span.frames) : 100, span.ticks);
+}

@@ -1,0 +1,50 @@
+// One side of a comparison: what is gathered from a stream before the other is known.
+#ifndef PROFSTREAM_VIEWS_DIFF_SIDE_H
+#define PROFSTREAM_VIEWS_DIFF_SIDE_H
+
+#include "noise.h"
+#include "profstream/profile/overview.h"
+#include "profstream/profile/stacks.h"
+
+enum ps_side_table { PS_SIDE_SELF, PS_SIDE_INCLUSIVE, PS_SIDE_TABLES };
+
+struct ps_side_key {
+    uint32_t thread, table, label;
+};
+
+struct ps_side_row {
+    struct ps_cost cost;
+    uint64_t last_stack; // that counted here, so that recursion counts once
+    struct ps_series samples;
+};
+
+struct ps_side {
+    struct ps_overview *overview;
+    struct ps_labels *labels;
+    struct ps_batches batches;
+    struct ps_map *rows;   // from struct ps_side_key to struct ps_side_row; empty if stacks are kept
+    struct ps_map *stacks; // from a thread's index and then label ids to struct ps_cost, or NULL
+
+    struct ps_map *roots;
+    struct ps_stack_cache *cache;
+    struct ps_buffer key;
+    uint64_t stack_count;
+};
+
+struct ps_side *ps_side_create(bool keeps_stacks);
+void ps_side_destroy(struct ps_side *side);
+struct ps_sink ps_side_sink(struct ps_side *side);
+
+// Ends the input. The calls below need this first.
+void ps_side_finish(struct ps_side *side);
+
+// Returns the label of the function in which most of a thread's stacks start, or PS_NO_ID.
+uint32_t ps_side_root(const struct ps_side *side, uint32_t thread);
+
+// Returns a cost in ms per frame, or else in percent of the time.
+double ps_side_value(const struct ps_side *side, const struct ps_cost *cost, bool per_frame);
+
+// The same for one sample, on average.
+double ps_side_unit(const struct ps_side *side, bool per_frame);
+
+#endif

@@ -1,0 +1,192 @@
+// What each function costs in ordinary frames and in slow ones, and which is to blame for each slow frame.
+#include "model.h"
+
+#include "profstream/base/alloc.h"
+#include "profstream/base/sorter.h"
+
+#include <math.h>
+
+// A function in the present slow frame.
+struct suspect {
+    uint64_t samples, depths;
+};
+
+struct inquiry {
+    struct ps_frames *frames;
+    bool judges_slow; // the first pass learns what is ordinary
+
+    // Each stack has a function once, at its innermost place. Stack `id` runs from starts[id] to the next.
+    struct place {
+        uint32_t label, depth;
+    } * places;
+    size_t *starts;
+    size_t place_capacity, stack_count, start_capacity;
+    uint64_t *last_stack, stacks_read; // by label
+
+    struct suspect *suspects; // by label
+    uint32_t *seen;
+    size_t seen_count;
+    struct ps_sorter *slow_frames;
+};
+
+static void learn_stack(struct inquiry *inquiry, struct ps_text labels)
+{
+    const size_t depth = labels.length / sizeof(uint32_t);
+    size_t end = inquiry->starts[inquiry->stack_count++];
+    inquiry->places = ps_grow(inquiry->places, &inquiry->place_capacity, end + depth, sizeof(struct place));
+    inquiry->starts =
+        ps_grow(inquiry->starts, &inquiry->start_capacity, inquiry->stack_count + 1, sizeof end);
+    inquiry->stacks_read++;
+    for (size_t i = 0; i < depth; i++) {
+        uint32_t label;
+        memcpy(&label, labels.bytes + i * sizeof label, sizeof label);
+        if (inquiry->last_stack[label] != inquiry->stacks_read)
+            inquiry->places[end++] = (struct place){label, (uint32_t)(depth - i)};
+        inquiry->last_stack[label] = inquiry->stacks_read;
+    }
+    inquiry->starts[inquiry->stack_count] = end;
+}
+
+// Returns the group of a frame that this pass counts, or NULL.
+static struct ps_frame_group *group_of(const struct inquiry *inquiry, const struct ps_frame *frame)
+{
+    struct ps_frames *frames = inquiry->frames;
+    if (ps_frames_is_slow(frames, frame))
+        return inquiry->judges_slow ? &frames->slow : NULL;
+    return !inquiry->judges_slow && frame->kind == PS_FRAME_WHOLE ? &frames->ordinary : NULL;
+}
+
+static double sample_us(const struct ps_frame *frame)
+{
+    return (double)frame->us / (double)frame->ticks;
+}
+
+static void count_sample(struct inquiry *inquiry, const struct ps_frame *frame, uint32_t stack)
+{
+    const struct ps_frame_group *group = group_of(inquiry, frame);
+    if (!group || stack >= inquiry->stack_count)
+        return;
+    const struct place *first = inquiry->places + inquiry->starts[stack];
+    const struct place *end = inquiry->places + inquiry->starts[stack + 1];
+    const double us = sample_us(frame);
+    group->costs[first->label].self += us;
+    for (const struct place *place = first; place < end; place++)
+        group->costs[place->label].inclusive += us;
+    for (const struct place *place = first; inquiry->judges_slow && place < end; place++) {
+        struct suspect *suspect = &inquiry->suspects[place->label];
+        if (suspect->samples++ == 0)
+            inquiry->seen[inquiry->seen_count++] = place->label;
+        suspect->depths += place->depth;
+    }
+}
+
+static void visit_record(void *context, const struct ps_frame *frame, const struct ps_spooled *record)
+{
+    struct inquiry *inquiry = context;
+    if (record->kind == PS_KEPT_SUBJECT) {
+        uint32_t stack;
+        memcpy(&stack, record->bytes.bytes, sizeof stack);
+        count_sample(inquiry, frame, stack);
+    } else if (record->kind == PS_KEPT_STACK) {
+        learn_stack(inquiry, record->bytes);
+    } else if (record->kind == PS_KEPT_FORGET) {
+        inquiry->stack_count = 0;
+    }
+}
+
+static double excess_us(const struct inquiry *inquiry, const struct ps_frame *frame, uint32_t label)
+{
+    const struct ps_frame_group *ordinary = &inquiry->frames->ordinary;
+    return (double)inquiry->suspects[label].samples * sample_us(frame) -
+           ps_ratio(ordinary->costs[label].inclusive, ordinary->count);
+}
+
+// The outermost function has all of the excess. The culprit is the deepest that still has most of it.
+static uint32_t find_culprit(const struct inquiry *inquiry, const struct ps_frame *frame)
+{
+    double most_us = -INFINITY, deepest = 0;
+    for (size_t i = 0; i < inquiry->seen_count; i++)
+        most_us = fmax(most_us, excess_us(inquiry, frame, inquiry->seen[i]));
+    uint32_t culprit = PS_NO_ID;
+    for (size_t i = 0; i < inquiry->seen_count; i++) {
+        const uint32_t label = inquiry->seen[i];
+        const double us = excess_us(inquiry, frame, label);
+        const double depth =
+            ps_ratio((double)inquiry->suspects[label].depths, inquiry->suspects[label].samples);
+        if ((us > most_us / 2 || us >= most_us) && depth > deepest) {
+            culprit = label;
+            deepest = depth;
+        }
+    }
+    return culprit;
+}
+
+static void list_slow(struct inquiry *inquiry, const struct ps_frame *frame)
+{
+    struct ps_frames *frames = inquiry->frames;
+    const uint32_t culprit = find_culprit(inquiry, frame);
+    const uint64_t there = culprit == PS_NO_ID ? 0 : inquiry->suspects[culprit].samples;
+    const struct ps_slow_frame slow = {
+        .number = frame->number,
+        .start_us = frame->start_us,
+        .us = frame->us,
+        .axis_us = frame->axis_us,
+        .samples = frame->samples,
+        .capture = frame->capture,
+        .function = culprit,
+        .percent = (float)ps_percent(there, frame->samples),
+        .is_partial = frame->kind == PS_FRAME_PARTIAL || ps_frames_judges_work(frames),
+    };
+    ps_sorter_add(inquiry->slow_frames, &slow);
+    frames->slow_partial += slow.is_partial;
+    while (inquiry->seen_count > 0)
+        inquiry->suspects[inquiry->seen[--inquiry->seen_count]] = (struct suspect){0};
+}
+
+static void end_frame(void *context, const struct ps_frame *frame)
+{
+    struct inquiry *inquiry = context;
+    struct ps_frame_group *group = group_of(inquiry, frame);
+    if (!group)
+        return;
+    if (inquiry->judges_slow)
+        list_slow(inquiry, frame);
+    group->count++;
+    group->us += frame->us;
+}
+
+static int compare_slow(const void *left, const void *right)
+{
+    const struct ps_slow_frame *a = left, *b = right;
+    if (a->us != b->us)
+        return PS_COMPARE(b->us, a->us);
+    return a->axis_us != b->axis_us ? PS_COMPARE(a->axis_us, b->axis_us) : PS_COMPARE(a->number, b->number);
+}
+
+bool ps_frames_blame(struct ps_frames *frames, struct ps_error *error)
+{
+    const size_t labels = (size_t)ps_labels_count(frames->labels) + 1;
+    frames->ordinary.costs = ps_alloc(labels, sizeof(struct ps_frame_cost));
+    frames->slow.costs = ps_alloc(labels, sizeof(struct ps_frame_cost));
+    struct inquiry inquiry = {.frames = frames,
+                              .starts = ps_alloc(1, sizeof(size_t)),
+                              .start_capacity = 1,
+                              .last_stack = ps_alloc(labels, sizeof(uint64_t)),
+                              .suspects = ps_alloc(labels, sizeof(struct suspect)),
+                              .seen = ps_alloc(labels, sizeof(uint32_t))};
+    inquiry.slow_frames = ps_sorter_create(sizeof(struct ps_slow_frame), compare_slow,
+                                           frames->options.draws ? UINT64_MAX : ps_frames_top(frames));
+    const struct ps_frames_visitor visitor = {&inquiry, visit_record, end_frame};
+    bool ok = ps_frames_replay(frames, visitor, error);
+    inquiry.judges_slow = true;
+    inquiry.stack_count = 0;
+    ok = ok && ps_frames_replay(frames, visitor, error);
+    ps_sorter_finish(inquiry.slow_frames, &frames->slowest);
+    ps_spool_next_into(&frames->slowest, &frames->worst, sizeof frames->worst);
+    free(inquiry.places);
+    free(inquiry.starts);
+    free(inquiry.last_stack);
+    free(inquiry.suspects);
+    free(inquiry.seen);
+    return ok && ps_spool_check(&frames->slowest, error);
+}

@@ -1,0 +1,294 @@
+// Reading a stream into frames, and deciding what is slow.
+#include "model.h"
+
+#include "profstream/base/alloc.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+enum { STACK_BYTES = 8 << 20 };
+
+// Keeping samples
+
+// Returns the stack less a leaf that is outside the program.
+static struct ps_text functions_of(const struct ps_sample *sample)
+{
+    struct ps_text stack = sample->stack;
+    if (sample->flags & PS_FLAG_OUTSIDE)
+        ps_stack_pop(&stack);
+    return stack.bytes ? stack : ps_text_of(PS_LABEL_NO_CALLER);
+}
+
+static void keep_stack(struct ps_frames *frames, struct ps_text stack)
+{
+    frames->scratch.length = 0;
+    while (stack.bytes) {
+        const uint32_t label = ps_labels_add(frames->labels, ps_stack_pop(&stack));
+        ps_buffer_add(&frames->scratch, PS_KEY(label));
+    }
+    ps_spool_add(&frames->kept, PS_KEPT_STACK, ps_buffer_text(&frames->scratch));
+}
+
+static void keep_subject(struct ps_frames *frames, const struct ps_sample *sample)
+{
+    const struct ps_text stack = functions_of(sample);
+    bool is_new = false;
+    const uint32_t id = ps_map_add(frames->stacks, stack, &is_new);
+    if (is_new)
+        keep_stack(frames, stack);
+    ps_spool_add(&frames->kept, PS_KEPT_SUBJECT, PS_KEY(id));
+    if (is_new && ps_map_bytes(frames->stacks) > STACK_BYTES) {
+        ps_map_clear(frames->stacks);
+        ps_spool_add(&frames->kept, PS_KEPT_FORGET, (struct ps_text){0});
+    }
+}
+
+static void keep_sight(struct ps_frames *frames, const struct ps_sample *sample,
+                       const struct ps_thread *thread)
+{
+    struct ps_text stack = functions_of(sample);
+    const struct ps_sight sight = {sample->time_us, ps_labels_add(frames->labels, ps_stack_pop(&stack)),
+                                   (uint16_t)thread->index, (sample->flags & PS_FLAG_OUTSIDE) != 0};
+    ps_spool_add(&frames->kept, PS_KEPT_SIGHT, PS_KEY(sight));
+}
+
+static bool needs_blame(const struct ps_frames *frames)
+{
+    return !frames->options.selects || frames->options.draws;
+}
+
+// Following ticks
+
+static void visit_sample(void *context, const struct ps_sample *sample, const struct ps_thread *thread,
+                         bool is_subject)
+{
+    struct ps_frames *frames = context;
+    if (!frames->is_in_tick)
+        frames->tick = (struct ps_cut_tick){sample->tick,       sample->time_us, sample->frame,
+                                            frames->kept.count, false,           false};
+    frames->is_in_tick = true;
+    if (is_subject) {
+        frames->tick.has_subject = true;
+        frames->tick.time_us = sample->time_us;
+    }
+    if (frames->boundary.query && is_subject)
+        ps_boundary_watch(&frames->boundary, sample->stack, &frames->tick);
+    else if (frames->boundary.query)
+        ps_query_glance(frames->boundary.query, sample->stack);
+    if (is_subject && needs_blame(frames))
+        keep_subject(frames, sample);
+    if (frames->options.draws)
+        keep_sight(frames, sample, thread);
+    if (frames->options.selects)
+        ps_spool_add(&frames->kept, PS_KEPT_LINE, sample->line);
+}
+
+static void end_tick(void *context)
+{
+    struct ps_frames *frames = context;
+    frames->is_in_tick = false;
+    // Only the subject thread can show a boundary, so a tick without it belongs to no frame.
+    if (frames->boundary.query && !frames->tick.has_subject)
+        frames->tick.frame = PS_NO_FRAME;
+    ps_cutter_tick(&frames->cutter, &frames->tick);
+}
+
+static void end_capture(struct ps_frames *frames)
+{
+    ps_ticks_end(frames->ticks);
+    const bool has_samples = frames->cutter.is_open;
+    ps_cutter_end_capture(&frames->cutter, frames->kept.count);
+    if (has_samples)
+        ps_spool_add(&frames->kept, PS_KEPT_END_CAPTURE, (struct ps_text){0});
+    frames->boundary.frame = frames->boundary.calls.present = frames->boundary.work.present = 0;
+}
+
+static bool check_spools(const struct ps_frames *frames, struct ps_error *error)
+{
+    return ps_spool_check(&frames->kept, error) && ps_spool_check(&frames->slowest, error) &&
+           ps_spool_check(&frames->cutter.frames, error);
+}
+
+static bool take_note(void *context, const struct ps_note *note, struct ps_error *error)
+{
+    struct ps_frames *frames = context;
+    uint64_t dropped = 0;
+    if (note->kind == PS_NOTE_START)
+        end_capture(frames);
+    if (note->kind == PS_NOTE_RECORDED && ps_note_number(note, "dropped", &dropped))
+        frames->has_dropped |= dropped > 0;
+    if (frames->boundary.query)
+        ps_query_note(frames->boundary.query, note);
+    // An earlier selection's span no longer holds.
+    if (frames->options.selects && note->kind != PS_NOTE_SPAN)
+        ps_spool_add(&frames->kept, PS_KEPT_NOTE, note->line);
+    return ps_ticks_note(frames->ticks, note, error);
+}
+
+static bool take_sample(void *context, const struct ps_sample *sample, struct ps_error *error)
+{
+    const struct ps_frames *frames = context;
+    if (!ps_labels_check(frames->labels, 0, error) || !ps_ticks_sample(frames->ticks, sample, error))
+        return false;
+    // ps_frames_finish gives the cause.
+    return !(frames->kept.file.failure || frames->cutter.frames.file.failure) ||
+           ps_fail(error, "stopped reading here");
+}
+
+struct ps_sink ps_frames_sink(struct ps_frames *frames)
+{
+    return (struct ps_sink){frames, take_note, take_sample, .ignores_words = true};
+}
+
+struct ps_frames *ps_frames_create(const struct ps_frames_options *options)
+{
+    struct ps_frames *frames = ps_alloc(1, sizeof *frames);
+    frames->options = *options;
+    frames->overview = ps_overview_create();
+    frames->ticks = ps_ticks_create(frames->overview, options->subject,
+                                    (struct ps_ticks_visitor){frames, visit_sample, end_tick});
+    frames->labels = ps_labels_create();
+    frames->stacks = ps_map_create(0);
+    frames->boundary.query = options->boundary ? ps_query_create(options->boundary) : NULL;
+    frames->cutter.counts_boundaries = options->boundary != NULL;
+    return frames;
+}
+
+void ps_frames_destroy(struct ps_frames *frames)
+{
+    if (!frames)
+        return;
+    ps_ticks_destroy(frames->ticks);
+    ps_overview_destroy(frames->overview);
+    ps_labels_destroy(frames->labels);
+    ps_cutter_free(&frames->cutter);
+    ps_spool_free(&frames->kept);
+    ps_map_destroy(frames->stacks);
+    ps_buffer_free(&frames->scratch);
+    ps_query_destroy(frames->boundary.query);
+    free(frames->ordinary.costs);
+    free(frames->slow.costs);
+    ps_spool_free(&frames->slowest);
+    free(frames);
+}
+
+// Judging
+
+static void replay_frame(struct ps_frames *frames, struct ps_frames_visitor visitor,
+                         const struct ps_frame *frame)
+{
+    struct ps_spooled record;
+    while (frames->kept.count < frame->end && ps_spool_next(&frames->kept, &record))
+        visitor.record(visitor.context, frame, &record);
+    visitor.end_frame(visitor.context, frame);
+}
+
+// Takes the work off the front of `frame`, and leaves its stay in the boundary function.
+static struct ps_frame take_work(struct ps_frame *frame)
+{
+    struct ps_frame work = *frame;
+    work.ticks = work.samples = frame->work.ticks;
+    work.us = frame->work.us;
+    work.end = frame->work.end;
+    frame->kind = PS_FRAME_NONE;
+    frame->start_us += work.us;
+    frame->axis_us += work.us;
+    frame->us -= work.us;
+    frame->ticks -= work.ticks;
+    frame->samples -= work.samples;
+    return work;
+}
+
+bool ps_frames_replay(struct ps_frames *frames, struct ps_frames_visitor visitor, struct ps_error *error)
+{
+    ps_spool_rewind(&frames->kept);
+    ps_spool_rewind(&frames->cutter.frames);
+    for (struct ps_frame frame; ps_spool_next_into(&frames->cutter.frames, &frame, sizeof frame);) {
+        if (frame.has_call && ps_frames_judges_work(frames)) {
+            const struct ps_frame work = take_work(&frame);
+            if (work.ticks > 0)
+                replay_frame(frames, visitor, &work);
+        }
+        replay_frame(frames, visitor, &frame);
+    }
+    return check_spools(frames, error);
+}
+
+static bool check_frames_exist(const struct ps_frames *frames, struct ps_error *error)
+{
+    const struct ps_query *query = frames->boundary.query;
+    if (query && !ps_query_check(query, error))
+        return false;
+    if (frames->cutter.frameless_captures < frames->cutter.captures)
+        return true;
+    if (query)
+        return ps_fail_placed(error,
+                              "the main thread was never seen to leave %s, so there are no frames; give "
+                              "--boundary a function that it calls once a frame and spends time in",
+                              ps_query_label(query).bytes);
+    return ps_fail_placed(error, "the frame count never advances, so there are no frames; record with "
+                                 "ps-record --frame-counter ADDRESS, or give --boundary FUNCTION, naming the "
+                                 "game's present or limiter call");
+}
+
+static void warn_of_gaps(const struct ps_frames *frames, const struct ps_error *error)
+{
+    const struct ps_cutter *cutter = &frames->cutter;
+    if (cutter->missing_ticks)
+        ps_warn(error,
+                "parts of frames are missing: %s %" PRIu64 " tick%s; a frame that starts or ends in a gap is "
+                "left out of the percentiles",
+                frames->has_dropped ? "the recorder dropped" : "a filter or the recorder left out",
+                cutter->missing_ticks, ps_plural(cutter->missing_ticks));
+    if (cutter->ticks_without_subject)
+        ps_warn(error,
+                "parts of frames are missing: the main thread is not in %" PRIu64
+                " tick%s, as after a filter, so the blame may be wrong",
+                cutter->ticks_without_subject, ps_plural(cutter->ticks_without_subject));
+    if (cutter->frameless_captures)
+        ps_warn(error, "there are no frames in %" PRIu32 " of the %" PRIu32 " captures",
+                cutter->frameless_captures, cutter->captures);
+    if (isinf(frames->threshold_us))
+        ps_warn(error, "no frame is whole, so there is no median to judge by; give --slower-than MS");
+}
+
+// A frame of twice the usual time has cost a whole frame. Both of its ends may be seen a tick off. Where
+// missed boundaries often join frames, such joined ones are usual too. Work that is mostly seen at one
+// tick is slow at four, but not before it has cost a frame.
+static void choose_threshold(struct ps_frames *frames)
+{
+    static const double percents[PS_PERCENTILES] = {50, 90, 95, 99, 100};
+    ps_cutter_percentiles(&frames->cutter, percents, frames->percentiles_us, PS_PERCENTILES);
+    const uint64_t usual_us =
+        frames->percentiles_us[ps_runs_are_brief(&frames->boundary.calls) ? PS_P90 : PS_P50];
+    if (frames->options.has_threshold)
+        frames->threshold_us = round(1000 * frames->options.threshold_ms);
+    else if (ps_frames_judges_work(frames))
+        frames->threshold_us = fmax(4 * frames->cutter.period_us, PS_USUAL_FRAME_US);
+    else if (frames->cutter.whole == 0)
+        frames->threshold_us = INFINITY;
+    else
+        frames->threshold_us = 2 * ((double)usual_us + frames->cutter.period_us);
+}
+
+bool ps_frames_finish(struct ps_frames *frames, struct ps_error *error)
+{
+    end_capture(frames);
+    ps_cutter_end_capture(&frames->cutter, frames->kept.count);
+    ps_overview_finish(frames->overview);
+    choose_threshold(frames);
+    if (!check_spools(frames, error))
+        return false;
+    if (ps_overview_sample_count(frames->overview) == 0)
+        return true;
+    if (!ps_ticks_check(frames->ticks, error) || !check_frames_exist(frames, error))
+        return false;
+    warn_of_gaps(frames, error);
+    if (frames->boundary.query &&
+        (frames->options.selects || frames->options.style.format != PS_TABLE_TEXT)) {
+        char *caveat = ps_frames_describe_boundary(frames);
+        ps_warn(error, "%s", caveat);
+        free(caveat);
+    }
+    return !needs_blame(frames) || ps_frames_blame(frames, error);
+}

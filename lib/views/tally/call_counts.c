@@ -1,0 +1,170 @@
+// Joining call counts to sampled functions by their symbols.
+#include "profstream/views/tally/call_counts.h"
+
+#include "profstream/base/alloc.h"
+#include "profstream/base/map.h"
+#include "profstream/stream/label.h"
+
+#include <inttypes.h>
+
+struct entry {
+    uint64_t calls;
+    size_t called_count; // functions of this symbol that have calls
+    size_t claim_count;  // sampled functions that match it
+};
+
+struct function {
+    char *symbol; // or NULL
+    bool is_wanted;
+    const struct entry *entry;
+};
+
+struct ps_counts {
+    const char *name;
+    struct ps_map *entries;   // by symbol
+    struct ps_map *functions; // by label
+};
+
+struct ps_counts *ps_counts_create(const char *name)
+{
+    struct ps_counts *counts = ps_alloc(1, sizeof *counts);
+    *counts =
+        (struct ps_counts){name, ps_map_create(sizeof(struct entry)), ps_map_create(sizeof(struct function))};
+    return counts;
+}
+
+static struct function *function_at(const struct ps_counts *counts, uint32_t id)
+{
+    return ps_map_value(counts->functions, id);
+}
+
+void ps_counts_destroy(struct ps_counts *counts)
+{
+    if (!counts)
+        return;
+    for (uint32_t id = 0; id < ps_map_count(counts->functions); id++)
+        free(function_at(counts, id)->symbol);
+    ps_map_destroy(counts->functions);
+    ps_map_destroy(counts->entries);
+    free(counts);
+}
+
+void ps_counts_add(struct ps_counts *counts, struct ps_text symbol, uint64_t calls)
+{
+    struct entry *entry = ps_map_at(counts->entries, symbol);
+    // A namesake that never ran is not the one that was sampled.
+    if (calls > 0) {
+        entry->calls = calls;
+        entry->called_count++;
+    }
+}
+
+void ps_counts_note(struct ps_counts *counts, const struct ps_note *note)
+{
+    if (note->kind != PS_NOTE_FUNCTION)
+        return;
+    const struct ps_text label = ps_note_value(note, "label");
+    char *symbol = label.length > 0 ? ps_note_string(note, "symbol") : NULL;
+    if (!symbol)
+        return;
+    struct function *function = ps_map_at(counts->functions, label);
+    free(function->symbol);
+    function->symbol = symbol;
+}
+
+void ps_counts_want(struct ps_counts *counts, struct ps_text label)
+{
+    struct function *function = ps_map_at(counts->functions, label);
+    function->is_wanted = true;
+}
+
+// The entries that a function may have. On 32-bit Windows the linker's symbols start with an underscore that
+// the compiler's names lack.
+struct candidates {
+    struct entry *exact, *stripped;
+    bool is_startup; // ELF's own, whose underscore is part of the name
+};
+
+static struct candidates find_candidates(const struct ps_counts *counts, uint32_t id)
+{
+    const struct function *function = function_at(counts, id);
+    if (!function->is_wanted)
+        return (struct candidates){0};
+    struct ps_text symbol = function->symbol ? ps_text_of(function->symbol)
+                                             : ps_label_parse(ps_map_key(counts->functions, id)).name;
+    struct candidates found = {
+        .exact = ps_map_get(counts->entries, symbol),
+        .is_startup =
+            ps_text_is(symbol, "_start") || ps_text_is(symbol, "_init") || ps_text_is(symbol, "_fini"),
+    };
+    if (ps_text_skip(&symbol, "_"))
+        found.stripped = ps_map_get(counts->entries, symbol);
+    return found;
+}
+
+// A stream does not name its platform, so the symbols decide.
+static bool has_underscores(const struct ps_counts *counts)
+{
+    int64_t lead = 0;
+    for (uint32_t id = 0; id < ps_map_count(counts->functions); id++) {
+        const struct candidates found = find_candidates(counts, id);
+        lead += (found.stripped && !found.is_startup) - (found.exact != NULL);
+    }
+    return lead > 0;
+}
+
+static struct entry *choose(struct candidates found, bool underscores)
+{
+    if (underscores)
+        return found.stripped ? found.stripped : found.exact;
+    return found.exact || found.is_startup ? found.exact : found.stripped;
+}
+
+static bool is_ambiguous(const struct entry *entry)
+{
+    return entry->called_count > 1 || entry->claim_count > 1;
+}
+
+static void warn_of_gaps(const struct ps_counts *counts, const struct ps_error *error)
+{
+    uint32_t wanted = 0, found = 0, ambiguous = 0;
+    struct ps_text example = {0};
+    for (uint32_t id = 0; id < ps_map_count(counts->functions); id++) {
+        const struct function *function = function_at(counts, id);
+        wanted += function->is_wanted;
+        found += function->entry != NULL;
+        if (function->entry && is_ambiguous(function->entry) && ambiguous++ == 0)
+            example = ps_map_key(counts->functions, id);
+    }
+    if (ambiguous > 0)
+        ps_warn(error,
+                "%s: calls are unknown where several functions have one name: %" PRIu32
+                " sampled, such as %.*s",
+                counts->name, ambiguous, PS_QUOTE(example));
+    if (wanted > 0 && found == 0 && ps_map_count(counts->entries) > 0)
+        ps_warn(error,
+                "%s: no sampled function is in this profile; it must be of the same program, and the stream "
+                "must have the program's symbols",
+                counts->name);
+}
+
+void ps_counts_join(struct ps_counts *counts, const struct ps_error *error)
+{
+    const bool underscores = has_underscores(counts);
+    for (uint32_t id = 0; id < ps_map_count(counts->functions); id++) {
+        struct entry *entry = choose(find_candidates(counts, id), underscores);
+        function_at(counts, id)->entry = entry;
+        if (entry)
+            entry->claim_count++;
+    }
+    warn_of_gaps(counts, error);
+}
+
+bool ps_counts_calls(const struct ps_counts *counts, struct ps_text label, uint64_t *calls)
+{
+    const struct function *function = ps_map_get(counts->functions, label);
+    if (!function || !function->entry || is_ambiguous(function->entry))
+        return false;
+    *calls = function->entry->calls;
+    return true;
+}

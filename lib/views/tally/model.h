@@ -1,0 +1,42 @@
+// What a tally has counted.
+#ifndef PROFSTREAM_VIEWS_TALLY_MODEL_H
+#define PROFSTREAM_VIEWS_TALLY_MODEL_H
+
+#include "libraries.h"
+
+#include "profstream/profile/overview.h"
+#include "profstream/profile/stacks.h"
+#include "profstream/views/tally/tally.h"
+
+enum kind { SELF, INCLUSIVE, CALLED_OUT, MODULE, KIND_COUNT };
+enum total { SAMPLES, OUTSIDE, WITH_CALLER, BROKEN, TOTAL_COUNT };
+
+// A group is a thread by its index, or 0 for all when they are merged.
+struct summary {
+    struct ps_cost totals[TOTAL_COUNT];
+    uint64_t dropped, left_out, running;
+};
+
+struct row_key {
+    uint32_t group, kind, label;
+};
+
+struct row {
+    struct ps_cost cost;
+    uint64_t last_stack; // that counted here, so that recursion counts once
+};
+
+struct ps_tally {
+    struct ps_tally_options options;
+    struct ps_overview *overview;
+    struct ps_labels *labels;
+    struct ps_stack_cache *cache;
+    uint32_t outside_label, no_caller_label;
+    struct summary *summaries;
+    size_t summary_count, summary_capacity;
+    struct ps_libraries libraries;
+    struct ps_map *rows;
+    uint64_t stack_count;
+};
+
+#endif

@@ -1,0 +1,121 @@
+// Counting each thread's samples by function.
+#include "model.h"
+
+#include "profstream/base/alloc.h"
+#include "profstream/stream/label.h"
+
+static void count_row(struct ps_tally *tally, const struct ps_stack_count *stack, enum kind kind,
+                      uint32_t label)
+{
+    const struct row_key key = {stack->thread, kind, label};
+    struct row *row = ps_map_at(tally->rows, PS_KEY(key));
+    if (row->last_stack != tally->stack_count)
+        ps_cost_add(&row->cost, tally->overview, stack->samples);
+    row->last_stack = tally->stack_count;
+}
+
+// The row of a frame: its function, or its address.
+static uint32_t row_label(struct ps_tally *tally, const struct ps_stack_count *stack, size_t frame)
+{
+    const uint32_t label = stack->labels[frame];
+    return stack->addresses ? ps_labels_add_site(tally->labels, label, stack->addresses[frame]) : label;
+}
+
+static void count_stack(void *context, const struct ps_stack_count *stack)
+{
+    struct ps_tally *tally = context;
+    struct ps_cost *totals = tally->summaries[stack->thread].totals;
+    const uint32_t leaf = stack->labels[stack->depth - 1];
+    const size_t function_count = stack->depth - stack->outside;
+    tally->stack_count++;
+    ps_cost_add(&totals[SAMPLES], tally->overview, stack->samples);
+    if (stack->depth > 1)
+        ps_cost_add(&totals[WITH_CALLER], tally->overview, stack->samples);
+    const size_t row_count = tally->options.by_address ? stack->depth : function_count;
+    count_row(tally, stack, SELF,
+              row_count < stack->depth ? tally->outside_label : row_label(tally, stack, row_count - 1));
+    for (size_t i = 0; i < row_count; i++)
+        count_row(tally, stack, INCLUSIVE, row_label(tally, stack, i));
+    if (!stack->outside)
+        return;
+    ps_cost_add(&totals[OUTSIDE], tally->overview, stack->samples);
+    count_row(tally, stack, CALLED_OUT,
+              function_count ? row_label(tally, stack, function_count - 1) : tally->no_caller_label);
+    count_row(tally, stack, MODULE, ps_labels_add_module(tally->labels, leaf));
+}
+
+static struct summary *summary_of(struct ps_tally *tally, uint32_t group)
+{
+    while (tally->summary_count <= group) {
+        tally->summaries =
+            ps_grow(tally->summaries, &tally->summary_capacity, (size_t)group + 1, sizeof *tally->summaries);
+        tally->summaries[tally->summary_count++] = (struct summary){0};
+    }
+    return &tally->summaries[group];
+}
+
+static bool take_sample(void *context, const struct ps_sample *sample, struct ps_error *error)
+{
+    struct ps_tally *tally = context;
+    const struct ps_thread *thread = ps_overview_sample(tally->overview, sample, error);
+    if (!thread)
+        return false;
+    const uint32_t group = tally->options.merge_threads ? 0 : thread->index;
+    struct summary *summary = summary_of(tally, group);
+    if (tally->options.running && (sample->flags & PS_FLAG_WAITING)) {
+        summary->left_out++;
+        return true;
+    }
+    summary->running += !(sample->flags & PS_FLAG_WAITING);
+    if ((sample->flags & PS_FLAG_OUTSIDE) && !(sample->flags & PS_FLAG_WAITING))
+        ps_libraries_count(&tally->libraries, group, sample);
+    summary->dropped += sample->dropped;
+    if (sample->flags & PS_FLAG_BROKEN)
+        ps_cost_add(&summary->totals[BROKEN], tally->overview, 1);
+    (tally->options.by_address ? ps_stack_cache_add_by_address : ps_stack_cache_add)(tally->cache, group,
+                                                                                     sample);
+    return ps_labels_check(tally->labels, ps_map_bytes(tally->rows), error);
+}
+
+static bool take_note(void *context, const struct ps_note *note, struct ps_error *error)
+{
+    struct ps_tally *tally = context;
+    if (note->kind == PS_NOTE_START)
+        ps_stack_cache_flush(tally->cache);
+    ps_libraries_note(&tally->libraries, note);
+    if (tally->options.counts)
+        ps_counts_note(tally->options.counts, note);
+    return ps_overview_note(tally->overview, note, error);
+}
+
+struct ps_sink ps_tally_sink(struct ps_tally *tally)
+{
+    return (struct ps_sink){tally, take_note, take_sample, .ignores_words = !tally->options.by_address};
+}
+
+struct ps_tally *ps_tally_create(const struct ps_tally_options *options)
+{
+    struct ps_tally *tally = ps_alloc(1, sizeof *tally);
+    tally->options = *options;
+    tally->overview = ps_overview_create();
+    tally->labels = ps_labels_create();
+    tally->cache = ps_stack_cache_create(tally->labels, count_stack, tally);
+    tally->outside_label = ps_labels_add(tally->labels, ps_text_of(PS_LABEL_OUTSIDE));
+    tally->no_caller_label = ps_labels_add(tally->labels, ps_text_of(PS_LABEL_NO_CALLER));
+    tally->rows = ps_map_create(sizeof(struct row));
+    tally->libraries = ps_libraries_start();
+    return tally;
+}
+
+void ps_tally_destroy(struct ps_tally *tally)
+{
+    if (!tally)
+        return;
+    ps_map_destroy(tally->rows);
+    ps_libraries_free(&tally->libraries);
+    free(tally->summaries);
+    ps_stack_cache_destroy(tally->cache);
+    ps_labels_destroy(tally->labels);
+    ps_overview_destroy(tally->overview);
+    free(tally);
+}

@@ -1,0 +1,329 @@
+// Printing a tally's tables.
+#include "model.h"
+
+#include "profstream/base/alloc.h"
+#include "profstream/table/cutoffs.h"
+#include "profstream/table/ranking.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+enum { USUAL_TOP = 30 };
+
+static const struct {
+    const char *name, *heading, *address_heading;
+} kinds[KIND_COUNT] = {
+    [SELF] = {"self", "Self: the function that was running", "Self: the instruction that was running"},
+    [INCLUSIVE] = {"inclusive", "Inclusive: the function and all that it called",
+                   "Inclusive: each address on the stack"},
+    [CALLED_OUT] = {"called-out", "Called out: the function that left the program",
+                    "Called out: where the call that left the program returns"},
+    [MODULE] = {"module", "Module: where it went outside the program", NULL},
+};
+
+static const char *const total_names[TOTAL_COUNT] = {"samples", "outside", "with-caller", "broken"};
+
+// The columns that options add follow the name in TSV, so that no other moves. In text the name is last.
+enum column {
+    TID,
+    TABLE,
+    COUNT,
+    PERCENT,
+    MS,
+    MS_PER_FRAME,
+    NAME,
+    CALLS,
+    NS_PER_CALL,
+    PER_CALL,
+    FUNCTIONS,
+    MIN_SAMPLES,
+    TEXT_NAME,
+    COLUMN_COUNT
+};
+
+// `columns` is zeroed, which hides a column.
+static void choose_columns(const struct ps_tally_options *options, struct ps_column *columns)
+{
+    static const struct ps_column usual[] = {
+        {"tid", NULL},          {"table", NULL}, {"samples", "samples"},
+        {"percent", "percent"}, {"ms", "ms"},    {"ms_per_frame", "ms/frame"},
+        {"name", NULL},
+    };
+    memcpy(columns, usual, sizeof usual);
+    columns[TEXT_NAME].heading = "";
+    if (options->counts) {
+        columns[CALLS] = (struct ps_column){"calls", "calls"};
+        columns[NS_PER_CALL].name = "ns_per_call";
+        columns[PER_CALL].heading = "time/call";
+    }
+    if (options->cutoffs) {
+        columns[FUNCTIONS].name = "functions";
+        columns[MIN_SAMPLES].name = "min_samples";
+    }
+}
+
+// One group's part of the report.
+struct section {
+    const struct ps_tally *tally;
+    struct ps_table *table;
+    const struct ps_ranking *ranking;
+    const struct ps_map *all_ms; // with counts: each row's time over all threads, by its key in group 0
+    uint32_t group;
+    struct ps_cell tid;
+};
+
+struct line {
+    struct ps_cell cells[COLUMN_COUNT];
+};
+
+static struct line line_of_count(const struct section *section, const char *kind, struct ps_text name,
+                                 uint64_t count)
+{
+    return (struct line){{
+        [TID] = section->tid,
+        [TABLE] = ps_cell_text(ps_text_of(kind)),
+        [COUNT] = ps_cell_count(count),
+        [NAME] = ps_cell_text(name),
+        [TEXT_NAME] = ps_cell_text(name),
+    }};
+}
+
+static struct line line_of_time(const struct section *section, const char *kind, struct ps_text name,
+                                uint64_t samples, double ms)
+{
+    const struct ps_tally *tally = section->tally;
+    struct line line = line_of_count(section, kind, name, samples);
+    line.cells[PERCENT] =
+        ps_cell_real(ps_percent(samples, tally->summaries[section->group].totals[SAMPLES].samples));
+    line.cells[MS] = ps_cell_real(ms);
+    line.cells[MS_PER_FRAME] = ps_overview_per_frame(tally->overview, ms);
+    return line;
+}
+
+static struct line line_of_cost(const struct section *section, const char *kind, struct ps_text name,
+                                const struct ps_cost *cost)
+{
+    return line_of_time(section, kind, name, cost->samples, ps_cost_ms(cost, section->tally->overview));
+}
+
+static struct row_key key_of(const struct ps_tally *tally, uint32_t id)
+{
+    struct row_key key;
+    memcpy(&key, ps_map_key(tally->rows, id).bytes, sizeof key);
+    return key;
+}
+
+static const struct ps_cost *cost_of(const struct ps_tally *tally, uint32_t id)
+{
+    const struct row *row = ps_map_value(tally->rows, id);
+    return &row->cost;
+}
+
+static void write_summary_rows(const struct section *section, const struct summary *summary)
+{
+    for (size_t i = 0; i < TOTAL_COUNT; i++) {
+        const struct line line =
+            line_of_cost(section, "summary", ps_text_of(total_names[i]), &summary->totals[i]);
+        ps_table_row(section->table, line.cells);
+    }
+    const struct line line = line_of_count(section, "summary", ps_text_of("dropped"), summary->dropped);
+    ps_table_row(section->table, line.cells);
+}
+
+static void write_summary_text(const struct section *section, const struct summary *summary)
+{
+    const struct ps_cost *totals = summary->totals;
+    const uint64_t samples = totals[SAMPLES].samples;
+    if (summary->left_out)
+        ps_table_line(section->table, "%" PRIu64 " waiting sample%s left out, %.1f%% of all",
+                      summary->left_out, ps_plural(summary->left_out),
+                      ps_percent(summary->left_out, summary->left_out + samples));
+    if (samples == 0)
+        return;
+    ps_table_line(
+        section->table,
+        "%" PRIu64 " sample%s: %.1f%% outside the program, %.1f%% with a caller, %.1f%% with a broken chain",
+        samples, ps_plural(samples), ps_percent(totals[OUTSIDE].samples, samples),
+        ps_percent(totals[WITH_CALLER].samples, samples), ps_percent(totals[BROKEN].samples, samples));
+    ps_table_line(section->table, "%" PRIu64 " stale return address%s dropped, %.2f a sample",
+                  summary->dropped, summary->dropped == 1 ? "" : "es",
+                  ps_ratio((double)summary->dropped, samples));
+    const char *library = ps_libraries_busiest(&section->tally->libraries, section->group, summary->running);
+    if (library)
+        ps_table_line(section->table, "It mostly runs in a library; to see inside: ps-resolve --image %s",
+                      library);
+    const struct line widest = line_of_cost(section, NULL, (struct ps_text){0}, &totals[SAMPLES]);
+    ps_table_fit(section->table, widest.cells);
+}
+
+static struct ps_cell spell_duration(double ns, char *text, size_t size)
+{
+    static const char *const units[] = {"ns", "us", "ms", " s"};
+    size_t unit = 0;
+    for (; ns >= 1000 && unit + 1 < PS_COUNT(units); unit++)
+        ns /= 1000;
+    snprintf(text, size, "%.2f %s", ns, units[unit]);
+    return ps_cell_text(ps_text_of(text));
+}
+
+static void show_row(const struct section *section, const struct ps_ranked *row,
+                     void (*show)(struct ps_table *, const struct ps_cell *))
+{
+    const struct ps_tally *tally = section->tally;
+    struct row_key key = key_of(tally, row->id);
+    struct line line = line_of_cost(section, kinds[key.kind].name, row->name, cost_of(tally, row->id));
+    uint64_t calls = 0;
+    char duration[32];
+    if (tally->options.counts && ps_counts_calls(tally->options.counts, row->name, &calls))
+        line.cells[CALLS] = ps_cell_wide(calls);
+    if (calls > 0) {
+        // The calls are those of all threads, so the time must be too.
+        key.group = 0;
+        const double *ms = ps_map_get(section->all_ms, PS_KEY(key)), ns = ps_ratio(*ms * 1e6, calls);
+        line.cells[NS_PER_CALL] = ps_cell_real(ns);
+        line.cells[PER_CALL] = spell_duration(ns, duration, sizeof duration);
+    }
+    show(section->table, line.cells);
+}
+
+static struct ps_ranking rows_of(const struct section *section, enum kind kind)
+{
+    return ps_ranking_group(section->ranking, ps_ranking_key(section->group, kind));
+}
+
+static void fit_calls(const struct section *section, enum kind kind)
+{
+    const struct ps_ranking rows = rows_of(section, kind);
+    const uint64_t top = ps_table_top(&section->tally->options.style, USUAL_TOP);
+    for (size_t i = 0; i < PS_MIN(rows.count, top); i++)
+        show_row(section, &rows.rows[i], ps_table_fit);
+}
+
+static void write_kind(const struct section *section, enum kind kind)
+{
+    const struct ps_tally *tally = section->tally;
+    const struct ps_ranking rows = rows_of(section, kind);
+    const uint64_t top = ps_table_top(&tally->options.style, USUAL_TOP), shown = PS_MIN(rows.count, top);
+    if (rows.count == 0)
+        return;
+    ps_table_gap(section->table);
+    const char *heading = tally->options.by_address ? kinds[kind].address_heading : NULL;
+    ps_table_headings(section->table, heading ? heading : kinds[kind].heading);
+    for (size_t i = 0; i < shown; i++)
+        show_row(section, &rows.rows[i], ps_table_row);
+    ps_table_left_out(section->table, rows.count - shown);
+}
+
+static void write_cutoff(const struct section *section, const struct ps_cutoff *cutoff, double ms)
+{
+    const bool is_text = ps_table_format_of(section->table) == PS_TABLE_TEXT;
+    if (is_text && cutoff->share != 500000 && cutoff->share != 900000 && cutoff->share != 990000)
+        return;
+    char *name = ps_format("%s%%", cutoff->percent);
+    char *phrase = ps_format("%s in %" PRIu64 ", of at least %" PRIu64 " sample%s each", name, cutoff->taken,
+                             cutoff->least, ps_plural(cutoff->least));
+    struct line line = line_of_time(section, "cutoff", ps_text_of(name), cutoff->sum, ms);
+    line.cells[FUNCTIONS] = ps_cell_count(cutoff->taken);
+    line.cells[MIN_SAMPLES] = ps_cell_count(cutoff->least);
+    line.cells[TEXT_NAME] = ps_cell_text(ps_text_of(phrase));
+    ps_table_row(section->table, line.cells);
+    free(phrase);
+    free(name);
+}
+
+static void write_cutoffs(const struct section *section)
+{
+    const struct ps_tally *tally = section->tally;
+    const struct ps_ranking rows = rows_of(section, SELF);
+    if (rows.count == 0)
+        return;
+    struct ps_cutoffs cutoffs = {0};
+    for (size_t i = 0; i < rows.count; i++)
+        ps_cutoffs_add(&cutoffs, rows.rows[i].count);
+    ps_cutoffs_finish(&cutoffs);
+    ps_table_gap(section->table);
+    ps_table_headings(section->table, tally->options.by_address ? "Cutoffs: how few addresses hold the time"
+                                                                : "Cutoffs: how few functions hold the time");
+    double ms = 0;
+    for (size_t i = 0, taken = 0; i < PS_CUTOFF_COUNT; i++) {
+        for (; taken < cutoffs.rows[i].taken; taken++)
+            ms += ps_cost_ms(cost_of(tally, rows.rows[taken].id), tally->overview);
+        write_cutoff(section, &cutoffs.rows[i], ms);
+    }
+}
+
+// `thread` is NULL for all of them merged.
+static void write_section(struct section section, const struct ps_thread *thread)
+{
+    ps_table_gap(section.table);
+    if (thread) {
+        char *description = ps_thread_describe(thread);
+        ps_table_title(section.table, "Thread %s", description);
+        free(description);
+        section.group = thread->index;
+        section.tid = ps_cell_count(thread->tid);
+    } else {
+        ps_table_title(section.table, "All threads together");
+    }
+    const bool is_text = ps_table_format_of(section.table) == PS_TABLE_TEXT;
+    (is_text ? write_summary_text : write_summary_rows)(&section, &section.tally->summaries[section.group]);
+    for (enum kind kind = SELF; kind < KIND_COUNT && is_text && section.all_ms; kind++)
+        fit_calls(&section, kind);
+    for (enum kind kind = SELF; kind < KIND_COUNT; kind++)
+        write_kind(&section, kind);
+    if (section.tally->options.cutoffs)
+        write_cutoffs(&section);
+}
+
+static struct ps_ranking rank_rows(const struct ps_tally *tally)
+{
+    struct ps_ranking ranking = {0};
+    for (uint32_t id = 0; id < ps_map_count(tally->rows); id++) {
+        const struct row_key key = key_of(tally, id);
+        ps_ranking_add(&ranking,
+                       (struct ps_ranked){ps_ranking_key(key.group, key.kind), cost_of(tally, id)->samples,
+                                          ps_labels_text(tally->labels, key.label), id});
+    }
+    ps_ranking_sort(&ranking);
+    return ranking;
+}
+
+// Joins the counts to the sampled functions, and returns a section's `all_ms`.
+static struct ps_map *join_counts(const struct ps_tally *tally, const struct ps_error *error)
+{
+    struct ps_map *all_ms = ps_map_create(sizeof(double));
+    for (uint32_t id = 0; id < ps_map_count(tally->rows); id++) {
+        struct row_key key = key_of(tally, id);
+        key.group = 0;
+        *(double *)ps_map_at(all_ms, PS_KEY(key)) += ps_cost_ms(cost_of(tally, id), tally->overview);
+        if (key.kind == INCLUSIVE)
+            ps_counts_want(tally->options.counts, ps_labels_text(tally->labels, key.label));
+    }
+    ps_counts_join(tally->options.counts, error);
+    return all_ms;
+}
+
+bool ps_tally_write(struct ps_tally *tally, struct ps_output *output, struct ps_error *error)
+{
+    ps_stack_cache_flush(tally->cache);
+    ps_overview_finish(tally->overview);
+    if (tally->options.running && tally->summary_count > 0 && !ps_overview_marks_waiting(tally->overview))
+        ps_warn(error, "the stream marks no sample as waiting, so --running left nothing out");
+    struct ps_ranking ranking = rank_rows(tally);
+    struct ps_map *all_ms = tally->options.counts ? join_counts(tally, error) : NULL;
+    struct ps_column columns[COLUMN_COUNT] = {0};
+    choose_columns(&tally->options, columns);
+    struct ps_table *table = ps_table_start(output, &tally->options.style, columns, PS_COUNT(columns));
+    ps_overview_write(tally->overview, PS_OVERVIEW_FULL, table, error);
+    const struct section section = {.tally = tally, .table = table, .ranking = &ranking, .all_ms = all_ms};
+    if (tally->options.merge_threads && tally->summary_count > 0)
+        write_section(section, NULL);
+    for (uint32_t rank = 0; rank < ps_overview_thread_count(tally->overview); rank++) {
+        const struct ps_thread *thread = ps_overview_thread(tally->overview, rank);
+        if (!tally->options.merge_threads && thread->samples > 0)
+            write_section(section, thread);
+    }
+    ps_map_destroy(all_ms);
+    free(ranking.rows);
+    return ps_table_finish(table, error);
+}

@@ -1,0 +1,376 @@
+// Counting the other threads' states by what the subject thread was doing, and printing the views.
+#include "profstream/table/ranking.h"
+#include "subject_thread.h"
+
+#include "profstream/base/alloc.h"
+#include "profstream/profile/stacks.h"
+
+#include <inttypes.h>
+
+enum { USUAL_TOP = 6, TICKS_COLUMN = 4 };
+
+static const struct ps_column columns[] = {
+    {"view", NULL},     {"subject_ticks", NULL}, {"tid", NULL},     {"seen", NULL},
+    {"ticks", "ticks"}, {NULL, "percent"},       {"subject", NULL}, {"state", ""},
+};
+
+// A subject is a pair by its place, or else the label that called out, numbered on from the pairs.
+struct meeting {
+    uint32_t subject, thread, state;
+};
+
+struct ps_tick {
+    struct ps_table_style style;
+    struct ps_subject_thread subject;
+    struct ps_watch watch;
+    struct ps_labels *labels;      // of subjects and states
+    struct ps_map *outside_states; // the last two labels of a stack, to their state
+    struct ps_map *subject_ticks, *meeting_ticks;
+    uint32_t *revisions; // of each pair's query
+
+    // The present tick.
+    bool has_subject_thread;
+    uint32_t *subjects;
+    size_t subject_count;
+    struct meeting *others;
+    size_t other_count, other_capacity;
+};
+
+// Counting
+
+static uint32_t outside_state(struct ps_tick *tick, struct ps_text caller, struct ps_text leaf)
+{
+    const struct ps_text key = caller.bytes ? ps_text_between(caller.bytes, leaf.bytes + leaf.length) : leaf;
+    bool added = false;
+    uint32_t *state = ps_map_value(tick->outside_states, ps_map_add(tick->outside_states, key, &added));
+    if (added) {
+        struct ps_buffer text = {0};
+        ps_buffer_add(&text, leaf);
+        ps_buffer_add_string(&text, " from ");
+        ps_buffer_add(&text, caller.bytes ? caller : ps_text_of("no game caller"));
+        *state = ps_labels_add(tick->labels, ps_buffer_text(&text));
+        ps_buffer_free(&text);
+    }
+    return *state;
+}
+
+static void see_other(struct ps_tick *tick, const struct ps_sample *sample, const struct ps_thread *thread)
+{
+    ps_watch_glance(&tick->watch, sample->stack);
+    if (tick->has_subject_thread && tick->subject_count == 0)
+        return;
+    struct ps_text stack = sample->stack;
+    const struct ps_text leaf = ps_stack_pop(&stack);
+    const uint32_t state = sample->flags & PS_FLAG_OUTSIDE ? outside_state(tick, ps_stack_pop(&stack), leaf)
+                                                           : ps_labels_add(tick->labels, leaf);
+    tick->others = ps_grow(tick->others, &tick->other_capacity, tick->other_count + 1, sizeof *tick->others);
+    tick->others[tick->other_count++] = (struct meeting){.thread = thread->index, .state = state};
+}
+
+static void forget_pair(struct ps_tick *tick, uint32_t pair)
+{
+    struct ps_map *kept = ps_map_create(sizeof(uint64_t));
+    for (uint32_t id = 0; id < ps_map_count(tick->meeting_ticks); id++) {
+        struct meeting meeting;
+        memcpy(&meeting, ps_map_key(tick->meeting_ticks, id).bytes, sizeof meeting);
+        if (meeting.subject != pair)
+            *(uint64_t *)ps_map_at(kept, PS_KEY(meeting)) =
+                *(const uint64_t *)ps_map_value(tick->meeting_ticks, id);
+    }
+    ps_map_destroy(tick->meeting_ticks);
+    tick->meeting_ticks = kept;
+    uint64_t *ticks = ps_map_get(tick->subject_ticks, PS_KEY(pair));
+    if (ticks)
+        *ticks = 0;
+    for (size_t i = 0; i < tick->subject_count; i++)
+        if (tick->subjects[i] == pair)
+            tick->subjects[i] = tick->subjects[--tick->subject_count];
+}
+
+// What was counted for a pair is void once another function spells its name more closely.
+static void revise_pairs(struct ps_tick *tick)
+{
+    for (uint32_t i = 0; i < tick->watch.pairs.count; i++) {
+        const uint32_t revision = ps_query_revision(tick->watch.pairs.queries[i]);
+        if (revision != tick->revisions[i])
+            forget_pair(tick, i);
+        tick->revisions[i] = revision;
+    }
+}
+
+static void see_subject(struct ps_tick *tick, const struct ps_sample *sample)
+{
+    const uint32_t pair_count = (uint32_t)tick->watch.pairs.count;
+    tick->has_subject_thread = true;
+    for (uint32_t i = 0; i < pair_count; i++) {
+        if (!ps_query_try(tick->watch.pairs.queries[i], sample->stack))
+            continue;
+        revise_pairs(tick);
+        tick->subjects[tick->subject_count++] = i;
+    }
+    if (!(sample->flags & PS_FLAG_OUTSIDE))
+        return;
+    struct ps_text stack = sample->stack;
+    ps_stack_pop(&stack);
+    const struct ps_text caller = stack.bytes ? ps_stack_pop(&stack) : ps_text_of(PS_LABEL_NO_CALLER);
+    tick->subjects[tick->subject_count++] = pair_count + ps_labels_add(tick->labels, caller);
+}
+
+static void visit_sample(void *context, const struct ps_sample *sample, const struct ps_thread *thread,
+                         bool is_subject)
+{
+    if (is_subject)
+        see_subject(context, sample);
+    else
+        see_other(context, sample, thread);
+}
+
+static void end_tick(void *context)
+{
+    struct ps_tick *tick = context;
+    revise_pairs(tick);
+    for (size_t i = 0; i < tick->subject_count; i++) {
+        ++*(uint64_t *)ps_map_at(tick->subject_ticks, PS_KEY(tick->subjects[i]));
+        for (size_t k = 0; k < tick->other_count; k++) {
+            tick->others[k].subject = tick->subjects[i];
+            ++*(uint64_t *)ps_map_at(tick->meeting_ticks, PS_KEY(tick->others[k]));
+        }
+    }
+    tick->has_subject_thread = false;
+    tick->subject_count = tick->other_count = 0;
+}
+
+static bool take_note(void *context, const struct ps_note *note, struct ps_error *error)
+{
+    const struct ps_tick *tick = context;
+    return ps_watch_note(&tick->watch, note, error);
+}
+
+static bool take_sample(void *context, const struct ps_sample *sample, struct ps_error *error)
+{
+    const struct ps_tick *tick = context;
+    return ps_labels_check(tick->labels,
+                           ps_map_bytes(tick->outside_states) + ps_map_bytes(tick->meeting_ticks), error) &&
+           ps_ticks_sample(tick->watch.ticks, sample, error);
+}
+
+struct ps_sink ps_tick_sink(struct ps_tick *tick)
+{
+    return (struct ps_sink){tick, take_note, take_sample, .ignores_words = true};
+}
+
+struct ps_tick *ps_tick_create(const struct ps_tick_options *options)
+{
+    struct ps_tick *tick = ps_alloc(1, sizeof *tick);
+    tick->style = options->style;
+    tick->subject = options->subject;
+    tick->watch = ps_watch_start(options, (struct ps_ticks_visitor){tick, visit_sample, end_tick});
+    tick->labels = ps_labels_create();
+    tick->outside_states = ps_map_create(sizeof(uint32_t));
+    tick->subject_ticks = ps_map_create(sizeof(uint64_t));
+    tick->meeting_ticks = ps_map_create(sizeof(uint64_t));
+    tick->subjects = ps_alloc(options->pair_count + 1, sizeof *tick->subjects);
+    tick->revisions = ps_alloc(options->pair_count + 1, sizeof *tick->revisions);
+    return tick;
+}
+
+void ps_tick_destroy(struct ps_tick *tick)
+{
+    if (!tick)
+        return;
+    ps_watch_free(&tick->watch);
+    ps_labels_destroy(tick->labels);
+    ps_map_destroy(tick->outside_states);
+    ps_map_destroy(tick->subject_ticks);
+    ps_map_destroy(tick->meeting_ticks);
+    free(tick->subjects);
+    free(tick->revisions);
+    free(tick->others);
+    free(tick);
+}
+
+// Printing
+
+struct report {
+    const struct ps_tick *tick;
+    struct ps_table *table;
+    struct ps_ranking states; // grouped by subject and thread
+    uint64_t top;
+    uint32_t other_count;
+    char *who; // the subject thread, in words
+
+    const char *view;
+    struct ps_ranked subject;
+};
+
+// `thread` is NULL when there is no other, and `state` is zeroed for a thread never seen.
+static void write_state(const struct report *report, const struct ps_thread *thread, uint64_t seen,
+                        struct ps_ranked state)
+{
+    const struct ps_cell cells[] = {
+        ps_cell_text(ps_text_of(report->view)),
+        ps_cell_count(report->subject.count),
+        thread ? ps_cell_count(thread->tid) : (struct ps_cell){0},
+        ps_cell_count(seen),
+        ps_cell_count(state.count),
+        ps_cell_real(ps_percent(state.count, seen)),
+        ps_cell_text(report->subject.name),
+        ps_cell_text(state.name),
+    };
+    if (seen > 0 || ps_table_format_of(report->table) != PS_TABLE_TEXT)
+        ps_table_row(report->table, cells);
+}
+
+static void write_thread_heading(const struct report *report, const struct ps_thread *thread, uint64_t seen)
+{
+    char *description = ps_thread_describe(thread);
+    if (seen > 0) {
+        char *heading =
+            ps_format("thread %s: seen in %" PRIu64 " tick%s", description, seen, ps_plural(seen));
+        ps_table_headings(report->table, heading);
+        free(heading);
+    } else if (report->subject.count > 0) {
+        ps_table_line(report->table, "  thread %s: never seen in these ticks", description);
+    }
+    free(description);
+}
+
+static void write_thread(const struct report *report, const struct ps_thread *thread)
+{
+    const struct ps_ranking states =
+        ps_ranking_group(&report->states, ps_ranking_key(report->subject.id, thread->index));
+    const uint64_t shown = PS_MIN(states.count, report->top);
+    uint64_t seen = 0;
+    for (size_t i = 0; i < states.count; i++)
+        seen += states.rows[i].count;
+    ps_table_gap(report->table);
+    write_thread_heading(report, thread, seen);
+    if (seen == 0)
+        write_state(report, thread, 0, (struct ps_ranked){0});
+    for (size_t i = 0; i < shown; i++)
+        write_state(report, thread, seen, states.rows[i]);
+    ps_table_left_out(report->table, states.count - shown);
+}
+
+static void write_subject(struct report *report, struct ps_ranked subject, const char *doing)
+{
+    const struct ps_watch *watch = &report->tick->watch;
+    report->subject = subject;
+    ps_table_gap(report->table);
+    ps_table_title(report->table, "%" PRIu64 " tick%s (%.1f%%): %s %s %s", subject.count,
+                   ps_plural(subject.count),
+                   ps_percent(subject.count, ps_ticks_subject_samples(watch->ticks)), report->who, doing,
+                   subject.name.bytes);
+    if (report->other_count == 0)
+        write_state(report, NULL, 0, (struct ps_ranked){0});
+    for (uint32_t rank = 0; rank < ps_overview_thread_count(watch->overview); rank++) {
+        const struct ps_thread *thread = ps_overview_thread(watch->overview, rank);
+        if (!ps_ticks_is_subject(watch->ticks, thread))
+            write_thread(report, thread);
+    }
+}
+
+static uint64_t ticks_of(const struct ps_tick *tick, uint32_t subject)
+{
+    const uint32_t id = ps_map_find(tick->subject_ticks, PS_KEY(subject));
+    return id == PS_NO_ID ? 0 : *(const uint64_t *)ps_map_value(tick->subject_ticks, id);
+}
+
+static struct ps_ranking rank_callers(const struct ps_tick *tick)
+{
+    struct ps_ranking callers = {0};
+    for (uint32_t label = 0; label < ps_labels_count(tick->labels); label++) {
+        const uint32_t subject = (uint32_t)tick->watch.pairs.count + label;
+        const uint64_t count = ticks_of(tick, subject);
+        if (count > 0)
+            ps_ranking_add(&callers,
+                           (struct ps_ranked){0, count, ps_labels_text(tick->labels, label), subject});
+    }
+    ps_ranking_sort(&callers);
+    return callers;
+}
+
+static void write_outside_view(struct report *report)
+{
+    ps_table_gap(report->table);
+    if (report->other_count == 0) {
+        ps_table_line(report->table, "There is no other thread to compare %s with.", report->who);
+        return;
+    }
+    struct ps_ranking callers = rank_callers(report->tick);
+    const uint64_t shown = PS_MIN(callers.count, report->top), left_out = callers.count - shown;
+    ps_table_line(report->table,
+                  callers.count ? "What the other threads did while %s was outside the program:"
+                                : "No sample shows %s outside the program.",
+                  report->who);
+    report->view = "outside";
+    for (size_t i = 0; i < shown; i++)
+        write_subject(report, callers.rows[i], "called out from");
+    ps_table_gap(report->table);
+    if (left_out > 0)
+        ps_table_line(report->table, "... and %" PRIu64 " more function%s that called out (see --top)",
+                      left_out, ps_plural(left_out));
+    free(callers.rows);
+}
+
+static void write_pair_view(struct report *report)
+{
+    const struct ps_watch *watch = &report->tick->watch;
+    struct ps_map *written = ps_map_create(0);
+    report->view = "pair";
+    for (uint32_t i = 0; i < watch->pairs.count; i++) {
+        const struct ps_text label = ps_query_label(watch->pairs.queries[i]);
+        bool is_new = false;
+        if (label.bytes)
+            ps_map_add(written, label, &is_new);
+        if (is_new)
+            write_subject(report, (struct ps_ranked){0, ticks_of(report->tick, i), label, i},
+                          "was in or under");
+    }
+    ps_map_destroy(written);
+}
+
+static struct ps_ranking rank_states(const struct ps_tick *tick)
+{
+    struct ps_ranking states = {0};
+    for (uint32_t id = 0; id < ps_map_count(tick->meeting_ticks); id++) {
+        struct meeting meeting;
+        memcpy(&meeting, ps_map_key(tick->meeting_ticks, id).bytes, sizeof meeting);
+        ps_ranking_add(&states, (struct ps_ranked){ps_ranking_key(meeting.subject, meeting.thread),
+                                                   *(const uint64_t *)ps_map_value(tick->meeting_ticks, id),
+                                                   ps_labels_text(tick->labels, meeting.state), id});
+    }
+    ps_ranking_sort(&states);
+    return states;
+}
+
+static void write_views(const struct ps_tick *tick, struct ps_table *table)
+{
+    const struct ps_watch *watch = &tick->watch;
+    struct report report = {tick, table, rank_states(tick), .top = ps_table_top(&tick->style, USUAL_TOP)};
+    for (uint32_t rank = 0; rank < ps_overview_thread_count(watch->overview); rank++)
+        report.other_count += !ps_ticks_is_subject(watch->ticks, ps_overview_thread(watch->overview, rank));
+    report.who = tick->subject.is_chosen ? ps_format("thread %" PRIu32, tick->subject.tid)
+                                         : ps_format("the main thread");
+    const struct ps_cell widest[PS_COUNT(columns)] = {
+        [TICKS_COLUMN] = ps_cell_count(ps_ticks_subject_samples(watch->ticks))};
+    ps_table_fit(table, widest);
+    write_outside_view(&report);
+    write_pair_view(&report);
+    free(report.who);
+    free(report.states.rows);
+}
+
+bool ps_tick_write(struct ps_tick *tick, struct ps_output *output, struct ps_error *error)
+{
+    const struct ps_watch *watch = &tick->watch;
+    ps_ticks_end(watch->ticks);
+    revise_pairs(tick);
+    ps_overview_finish(watch->overview);
+    struct ps_table *table = ps_table_start(output, &tick->style, columns, PS_COUNT(columns));
+    ps_overview_write(watch->overview, PS_OVERVIEW_SPAN, table, error);
+    ps_table_member(table, "subject_samples", ps_cell_count(ps_ticks_subject_samples(watch->ticks)));
+    if (ps_overview_sample_count(watch->overview) > 0)
+        write_views(tick, table);
+    return ps_table_finish(table, error) && ps_watch_check(watch, error);
+}
