@@ -1,8 +1,8 @@
 # The targets that check and measure. The top Makefile includes this.
 SUPPORT := $(patsubst tests/%.c,$(BUILD)/%,$(wildcard tests/support/*.c))
 UNITS := $(patsubst tests/%.c,$(BUILD)/%,$(wildcard tests/unit/*.c))
-# `make check TESTS=tests/cli.bats` runs only those named, and WITHOUT=... leaves some out.
-TESTS = $(sort $(wildcard tests/*.bats tests/*/*.bats)) $(UNITS)
+# `make check TESTS=tests/pipelines/cli.bats` runs only those named, and WITHOUT=... leaves some out.
+TESTS = $(sort $(wildcard tests/*/*.bats)) $(UNITS)
 
 .PHONY: test-programs check accuracy bench lint format
 
@@ -17,7 +17,7 @@ check: test-programs
 	@$(WITH_TOOLS) tests/run $(filter-out $(WITHOUT),$(TESTS))
 
 accuracy: all
-	@$(WITH_TOOLS) tests/accuracy/run
+	@$(WITH_TOOLS) tests/stacks/accuracy/run
 
 # `make bench ONLY=stages` runs one section; BASELINE names the original analyser.
 bench: all $(SUPPORT)

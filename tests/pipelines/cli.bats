@@ -1,7 +1,7 @@
 #!/usr/bin/env bats
 # What every tool's command line has in common. Each test covers every tool in cmd/.
 
-load common
+load ../support/common
 
 setup_file() {
     cd "$BATS_FILE_TMPDIR" || return
@@ -27,7 +27,7 @@ produce() {
     ps-diff) "$tool" "$BATS_FILE_TMPDIR/resolved" "$BATS_FILE_TMPDIR/resolved" ;;
     ps-export) "$tool" --format firefox "$BATS_FILE_TMPDIR/resolved" ;;
     ps-functions) "$tool" --image "$EXAMPLE/lantern.exe" ;;
-    ps-profdata) "$ROOT/tests/profdata/write" 13 <<<'main 1 1' | "$tool" ;;
+    ps-profdata) "$ROOT/tests/support/write-profdata" 13 <<<'main 1 1' | "$tool" ;;
     ps-record) "$tool" -- sleep 0.3 ;;
     ps-resolve) "$tool" "${program[@]}" "$BATS_FILE_TMPDIR/raw" ;;
     ps-report) "$tool" "${program[@]}" "$EXAMPLE/lantern.samples" ;;
@@ -47,7 +47,7 @@ own_options() {
 # completions WORD...: what bash offers for the last word.
 completions() {
     COMP_WORDS=("$@") COMP_CWORD=$(($# - 1))
-    # shellcheck source=../cmd/completion.bash
+    # shellcheck source=../../cmd/completion.bash
     source "$BUILD/completion.bash"
     _profstream "$1" "${COMP_WORDS[-1]}" "${COMP_WORDS[-2]}"
     echo "${COMPREPLY[*]}"

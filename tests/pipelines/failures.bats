@@ -2,7 +2,7 @@
 # Every tool, and every file that an option names, against what goes wrong with files and names.
 # shellcheck disable=SC2030,SC2031,SC2086,SC2154 # each test sets its own command; words split; run sets stderr
 
-load common
+load ../support/common
 
 setup_file() {
     cd "$BATS_FILE_TMPDIR" || return
@@ -12,7 +12,7 @@ setup_file() {
     ps-decode capture >raw
     ps-resolve --image exe --exports exports raw >resolved
     ps-functions --image exe "exports/lantern.functions.jsonl" >list
-    "$ROOT/tests/profdata/write" 13 <<<'main 1 1' >profile
+    "$ROOT/tests/support/write-profdata" 13 <<<'main 1 1' >profile
 }
 
 setup() {

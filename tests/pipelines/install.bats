@@ -1,7 +1,7 @@
 #!/usr/bin/env bats
 # The tarball, built and installed outside the checkout.
 
-load common
+load ../support/common
 
 setup_file() {
     cd "$BATS_FILE_TMPDIR" || return

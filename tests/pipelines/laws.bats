@@ -1,8 +1,8 @@
 #!/usr/bin/env bats
 # What holds when ordinary filters stand between the stages, on the example's real capture.
 
-load common
-load tables
+load ../support/common
+load ../support/tables
 
 resolve() {
 	ps-resolve --image "$EXAMPLE/lantern.exe" --exports "$EXAMPLE/exports" "$@"

@@ -2,7 +2,7 @@
 # Past each limit the refusal is clear, in a gigabyte. Below it, large shapes of input stay cheap.
 # shellcheck disable=SC2016,SC2154 # awk expands them, and run sets stderr
 
-load common
+load ../support/common
 
 # capped COMMAND...: with a gigabyte, and a minute of the processor, which only runaway work would use up.
 # ASan reserves terabytes of addresses, so there the cap is on each allocation and on the memory in use.
@@ -70,7 +70,7 @@ resolve=(ps-resolve --image "$EXAMPLE/lantern.exe")
 }
 
 @test "an endless LLVM profile is refused" {
-    refused 'limit of 512 MiB' ps-profdata <("$ROOT/tests/profdata/write" 13 <<<'main 1 1' && cat /dev/zero)
+    refused 'limit of 512 MiB' ps-profdata <("$ROOT/tests/support/write-profdata" 13 <<<'main 1 1' && cat /dev/zero)
 }
 
 @test "too many images, and too long a catalogue, are refused" {
@@ -144,7 +144,7 @@ resolve=(ps-resolve --image "$EXAMPLE/lantern.exe")
 }
 
 @test "an image of nothing but returns is resolved, up to the limit" {
-    "$ROOT/tests/patterns/big" returns 4000000 9000000
+    "$ROOT/tests/stacks/patterns/big" returns 4000000 9000000
     capped ps-resolve --image big.exe one | grep -v '^#' | cut -f 10 | grep FUN_00401000
     bigimage returns 17000000 35000000 big.exe
     refused 'big.exe: more calls, jumps and returns than the limit of 16000000' ps-functions --image big.exe

@@ -1,8 +1,8 @@
 #!/usr/bin/env bats
 # How a FUNCTION on a command line finds its function.
 
-load common
-load tables
+load ../support/common
+load ../support/tables
 
 setup() {
 	common_setup

@@ -2,8 +2,8 @@
 # No output file destroys what the user had.
 # shellcheck disable=SC2094 # the tools must refuse just that
 
-load common
-load tables
+load ../support/common
+load ../support/tables
 
 @test "an output that is also an input is refused, by any name" {
 	game | tee before >stream

@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # What holds of seeded random streams and programs. awk works out each answer.
-load common
+load ../support/common
 
 SEEDS=(1 2 3 4 5)
 

@@ -1,7 +1,7 @@
 #!/usr/bin/env bats
 # The stream's reader and writer. restream parses each sample and spells it again from its fields.
 
-load common
+load ../support/common
 
 RAW=$ROOT/tests/data/v1-raw.stream
 RESOLVED=$ROOT/tests/data/v1-resolved.stream

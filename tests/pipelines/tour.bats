@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # The hunt in profstream(7) can be followed as it is written.
-load common
+load ../support/common
 
 @test "each command of the tour prints the lines that the manual shows" {
     cp -r "$EXAMPLE"/{lantern.exe,lantern.samples,exports} .

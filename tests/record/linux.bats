@@ -2,13 +2,13 @@
 # ps-record on Linux and under Wine. Each test waits for what it needs to appear, and none is timed.
 # shellcheck disable=SC2016,SC2030,SC2031 # awk expands them, and each test has its own recorder
 
-load common
-load wine
+load ../support/common
+load ../support/wine
 
 setup_file() {
     cd "$BATS_FILE_TMPDIR" || return
-    cc -O1 -pthread -o puppet "$ROOT/tests/targets/puppet.c" -ldl
-    cc -O1 -shared -fPIC -o 'late one.so' "$ROOT/tests/targets/late.c"
+    cc -O1 -pthread -o puppet "$ROOT/tests/record/targets/puppet.c" -ldl
+    cc -O1 -shared -fPIC -o 'late one.so' "$ROOT/tests/record/targets/late.c"
     wine_start
 }
 
@@ -144,7 +144,7 @@ check_caller() {
 }
 
 @test "words carry their distance from the stack pointer, in 64 and 32 bits" {
-    cc -m32 -O1 -pthread -o narrow "$ROOT/tests/targets/puppet.c" -ldl || skip 'cc cannot build for i386'
+    cc -m32 -O1 -pthread -o narrow "$ROOT/tests/record/targets/puppet.c" -ldl || skip 'cc cannot build for i386'
     for exe in puppet:64 narrow:32; do
         : >raw
         launch --hz 500 -- "./${exe%:*}"
@@ -369,7 +369,7 @@ check_caller() {
 # check_wine ARCHITECTURE BITS
 check_wine() {
     need_wine
-    "$1-w64-mingw32-gcc" -O1 -o idler.exe "$ROOT/tests/targets/idler.c"
+    "$1-w64-mingw32-gcc" -O1 -o idler.exe "$ROOT/tests/record/targets/idler.c"
     launch -- wine idler.exe
     eventually grep -q '^threads .* end' answers
     read -r _ main suspended _ < <(grep '^threads' answers)

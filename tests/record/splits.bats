@@ -2,8 +2,8 @@
 # The whole pipeline, on a stripped program with no frame pointers or unwind tables whose profile is known.
 # A run lasts 2,000 ticks, however long they take. Of 1,400 samples, five points are four standard deviations.
 
-load common
-load wine
+load ../support/common
+load ../support/wine
 
 setup_file() {
 	wine_start
@@ -17,7 +17,7 @@ teardown_file() {
 # build TOOL_PREFIX PROGRAM FLAG...: builds the program, and keeps the symbols of its unstripped twin.
 build() {
 	"$1gcc" -O2 -fomit-frame-pointer -fno-asynchronous-unwind-tables -fno-unwind-tables "${@:3}" \
-		-o "twin-$2" "$ROOT/tests/targets/splits.c"
+		-o "twin-$2" "$ROOT/tests/record/targets/splits.c"
 	"$1strip" -o "$2" "twin-$2"
 	"$1nm" "twin-$2" >symbols
 }

@@ -1,16 +1,16 @@
 #!/usr/bin/env bats
 # ps-record.exe, under Wine.
 
-load common
-load tables
-load wine
+load ../support/common
+load ../support/tables
+load ../support/wine
 
 setup_file() {
 	have_wine || return 0
 	wine_start
 	wine_build_recorders
-	i686-w64-mingw32-gcc -O2 -municode -o "$BATS_FILE_TMPDIR/32.exe" "$ROOT/tests/targets/guest.c"
-	x86_64-w64-mingw32-gcc -O2 -municode -o "$BATS_FILE_TMPDIR/64.exe" "$ROOT/tests/targets/guest.c"
+	i686-w64-mingw32-gcc -O2 -municode -o "$BATS_FILE_TMPDIR/32.exe" "$ROOT/tests/record/targets/guest.c"
+	x86_64-w64-mingw32-gcc -O2 -municode -o "$BATS_FILE_TMPDIR/64.exe" "$ROOT/tests/record/targets/guest.c"
 }
 
 teardown_file() {

@@ -1,8 +1,8 @@
 #!/usr/bin/env bats
-# The chain search on the code that real games hold. tests/patterns has the assembly, and explains the samples.
+# The chain search on the code that real games hold. tests/stacks/patterns has the assembly, and explains the samples.
 # shellcheck disable=SC2034,SC2154 # patterns.bash reads IMAGES and sets image
-load common
-load patterns/patterns
+load ../support/common
+load ../support/patterns
 
 setup_file() {
     need_command i686-w64-mingw32-as

@@ -1,7 +1,7 @@
 #!/usr/bin/env bats
 # Real captures of other programs: agreement with the original analyser, and with their true stacks.
 
-load common
+load ../support/common
 
 setup() {
     need_shared

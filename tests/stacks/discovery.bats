@@ -1,8 +1,8 @@
 #!/usr/bin/env bats
 # Finding functions with no list: each start is checked against the linker's or the generator's own record.
 # shellcheck disable=SC2154 # patterns.bash sets image
-load common
-load patterns/patterns
+load ../support/common
+load ../support/patterns
 
 # misplaced IMAGE: for rows of an address and the start of its function, in hex, print those that ps-resolve
 # puts in another function.
@@ -50,7 +50,7 @@ sizes() {
 
 @test "degenerate code is read without a crash" {
     for kind in returns calls random switches jumps; do
-        "$ROOT/tests/patterns/big" "$kind" 100000 400000
+        "$ROOT/tests/stacks/patterns/big" "$kind" 100000 400000
         ps-resolve --image big.exe one >resolved
         [[ $(grep -vc '^#' resolved) == 1 ]]
     done

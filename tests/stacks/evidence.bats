@@ -1,8 +1,8 @@
 #!/usr/bin/env bats
-# Stale words that the call graph alone would believe. tests/patterns/evidence.s has the code.
+# Stale words that the call graph alone would believe. tests/stacks/patterns/evidence.s has the code.
 # shellcheck disable=SC2034 # patterns.bash reads IMAGES
-load common
-load patterns/patterns
+load ../support/common
+load ../support/patterns
 
 setup_file() {
     need_command i686-w64-mingw32-as

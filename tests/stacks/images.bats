@@ -1,8 +1,8 @@
 #!/usr/bin/env bats
 # Every image format gives true stacks, with and without its symbols.
 
-load common
-load images
+load ../support/common
+load ../support/images
 
 # check COMPILER FLAG...: a stale return into `other` lies among the true ones.
 check() {

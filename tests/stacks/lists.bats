@@ -1,8 +1,8 @@
 #!/usr/bin/env bats
 # Lists through ps-resolve --functions, and the check that a list fits its image.
 
-load common
-load lists
+load ../support/common
+load ../support/lists
 
 setup_file() {
     ps-decode "$EXAMPLE/lantern.samples" >"$BATS_FILE_TMPDIR/raw"
@@ -25,7 +25,7 @@ moved() {
         resolve --functions list >resolved 2>message
         [[ ! -s message ]]
         grep -q 'pre_c_init' <(ps-functions list --image "$EXAMPLE/lantern.exe")
-        cmp -s resolved scored || "$ROOT/tests/accuracy/score" "$EXAMPLE" --min-exact 99 --max-error 1 <resolved
+        cmp -s resolved scored || "$ROOT/tests/stacks/accuracy/score" "$EXAMPLE" --min-exact 99 --max-error 1 <resolved
         mv resolved scored
     }
     each_list "$EXAMPLE" check

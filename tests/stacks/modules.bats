@@ -1,8 +1,8 @@
 #!/usr/bin/env bats
 # Programs of several modules, and the names of leaves outside them.
 
-load common
-load images
+load ../support/common
+load ../support/images
 
 setup() {
     common_setup

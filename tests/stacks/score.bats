@@ -4,7 +4,7 @@
 bats_require_minimum_version 1.5.0
 
 setup() {
-  score=$BATS_TEST_DIRNAME/score
+  score=$BATS_TEST_DIRNAME/accuracy/score
   cd "$BATS_TEST_TMPDIR" || return
   mkdir -p toy/exports
   printf '{"kind":"function","va":"0x%s","name":"%s","size":16}\n' 10 main 20 walk 30 FUN_00000030 \

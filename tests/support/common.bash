@@ -1,9 +1,9 @@
-# Set-up that every bats file shares: `load common`.
+# Set-up that every bats file shares: `load ../support/common`.
 # A file that defines its own setup() calls common_setup first.
 
 bats_require_minimum_version 1.5.0
 
-ROOT=$(cd "${BASH_SOURCE[0]%/*}/.." && pwd)
+ROOT=$(cd "${BASH_SOURCE[0]%/*}/../.." && pwd)
 BUILD=${BUILD:-build}
 [[ $BUILD == /* ]] || BUILD=$ROOT/$BUILD
 SHARED=${SHARED:-${ROOT%/*}/shared}

@@ -1,4 +1,4 @@
-# Programs built at test time, and samples of them whose true stacks come from binutils: `load images`.
+# Programs built at test time, and samples of them whose true stacks come from binutils: `load ../support/images`.
 
 # build COMPILER OUTPUT FLAG...: compile standard input.
 build() {

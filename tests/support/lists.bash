@@ -1,4 +1,4 @@
-# Rewrites an export's functions in each list format: `load lists`.
+# Rewrites an export's functions in each list format: `load ../support/lists`.
 
 # list_as FORMAT FOLDER [unsized]: FOLDER is a capture's, whose code starts at 0x401000 in its first section.
 list_as() {

@@ -1,4 +1,4 @@
-# Samples of the pattern images, written with their labels: `load patterns/patterns`.
+# Samples of the pattern images, written with their labels: `load ../support/patterns`.
 #
 # A sample is its IP and then its words, innermost first. `~` marks a stale word, and the IP `dll` is in
 # kernel32.dll. The frames of `run` and `entry` are added, unless the last word is `.`. A word may end in @OFFSET.
@@ -8,7 +8,7 @@ build_images() {
     local image
     for image; do
         # shellcheck disable=SC2086 # the words are its arguments
-        "$ROOT/tests/patterns/build" "$BATS_FILE_TMPDIR/$image" $image
+        "$ROOT/tests/stacks/patterns/build" "$BATS_FILE_TMPDIR/$image" $image
     done
 }
 
@@ -21,7 +21,7 @@ use_image() {
 # FLAGS are the samples' flags, and START is the label at which the thread starts, or `unknown`.
 raw() {
     printf '%s\n' "$@" | awk -v flags="${FLAGS:--}" -v start="${START:-entry}" \
-        -f "$ROOT/tests/patterns/raw.awk" "$image/symbols" -
+        -f "$ROOT/tests/stacks/patterns/raw.awk" "$image/symbols" -
 }
 
 # resolve full|partial|none [OPTION]...: ps-resolve, with that list of functions.
@@ -33,7 +33,7 @@ resolve() {
 
 # Prints each resolved sample as `b` or `-`, and its stack in the labels of the assembly.
 stacks() {
-    awk -f "$ROOT/tests/patterns/stacks.awk" "$image/symbols" FS='\t' -
+    awk -f "$ROOT/tests/stacks/patterns/stacks.awk" "$image/symbols" FS='\t' -
 }
 
 # walks SAMPLE...: each gets its true stack, unbroken, in each of IMAGES and LISTS, with and without # lines.

@@ -1,6 +1,6 @@
-# Small indexed LLVM profiles: `load profdata`.
+# Small indexed LLVM profiles: `load ../support/profdata`.
 
 # profile VERSION [FLAG_BIT]...: from lines of `NAME HASH COUNT...` on standard input.
 profile() {
-    "$ROOT/tests/profdata/write" "$@"
+    "$ROOT/tests/support/write-profdata" "$@"
 }

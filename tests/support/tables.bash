@@ -1,4 +1,4 @@
-# A small resolved stream whose tables can be worked out by hand: `load tables`.
+# A small resolved stream whose tables can be worked out by hand: `load ../support/tables`.
 
 # sample TICK TID FLAGS STACK: one line, at 4,040 us a tick and four ticks a frame, with two words dropped.
 sample() {

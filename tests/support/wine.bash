@@ -1,4 +1,4 @@
-# Windows programs under Wine: `load wine`, with wine_start in setup_file and wine_end in teardown_file.
+# Windows programs under Wine: `load ../support/wine`, with wine_start in setup_file and wine_end in teardown_file.
 # All files share one prefix, made once in the build folder. The last file to end stops its server.
 
 export WINEPREFIX=$BUILD/wine WINEARCH=win64 WINEDEBUG=-all WINEDLLOVERRIDES='mscoree,mshtml,winemenubuilder.exe='

@@ -2,7 +2,7 @@
 # ps-annotate, against counts from awk, and addresses and lines from binutils.
 # shellcheck disable=SC2154 # run sets stderr
 
-load common
+load ../support/common
 
 setup_file() {
     cd "$BATS_FILE_TMPDIR" || return

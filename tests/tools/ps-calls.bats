@@ -1,8 +1,8 @@
 #!/usr/bin/env bats
 # ps-calls: callers, callees and traces.
 
-load common
-load tables
+load ../support/common
+load ../support/tables
 
 setup_file() {
 	export RESOLVED=$BATS_FILE_TMPDIR/resolved

@@ -1,7 +1,7 @@
 #!/usr/bin/env bats
 # ps-decode, on captures built byte by byte.
 
-load common
+load ../support/common
 
 # header: 64 fixed bytes, the threads to byte 84, the modules to 125, and a code range to 137.
 # Variables replace its parts.

@@ -1,8 +1,8 @@
 #!/usr/bin/env bats
 # ps-diff: matching two streams, and telling change from noise.
 
-load common
-load tables
+load ../support/common
+load ../support/tables
 
 setup() {
 	common_setup

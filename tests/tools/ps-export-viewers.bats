@@ -1,9 +1,9 @@
 #!/usr/bin/env bats
 # The real viewers load the example's exports, and give the counts of ps-tally.
-# To run these: VIEWERS=$(.ci/viewers) make check TESTS=tests/export/viewers.bats
+# To run these: VIEWERS=$(.ci/viewers) make check TESTS=tests/tools/ps-export-viewers.bats
 # shellcheck disable=SC2016 # jq's variables
 
-load ../common
+load ../support/common
 
 setup() {
     [[ -n ${VIEWERS:-} ]] || skip 'VIEWERS does not name the folder that .ci/viewers fills'
@@ -81,6 +81,6 @@ load_in_profiler() {
 @test "speedscope gives ps-tally's counts" {
     need_command chromium
     ps-export stream -o profile.speedscope.json
-    node "$BATS_TEST_DIRNAME/speedscope.cjs" profile.speedscope.json >found
+    node "$ROOT/tests/support/speedscope.cjs" profile.speedscope.json >found
     matches_tally found
 }

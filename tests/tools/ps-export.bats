@@ -1,9 +1,9 @@
 #!/usr/bin/env bats
-# ps-export, read back with jq and a small decoder. export/viewers.bats has the real viewers.
+# ps-export, read back with jq and a small decoder. ps-export-viewers.bats has the real viewers.
 # shellcheck disable=SC2016 # jq's variables
 
-load common
-load tables
+load ../support/common
+load ../support/tables
 
 FORMATS=(pprof firefox speedscope)
 
@@ -13,7 +13,7 @@ setup() {
 }
 
 as_json() {
-	if [[ $1 == pprof ]]; then python3 "$ROOT/tests/export/pprof.py"; else iconv -f UTF-8 -t UTF-8; fi
+	if [[ $1 == pprof ]]; then python3 "$ROOT/tests/support/pprof.py"; else iconv -f UTF-8 -t UTF-8; fi
 }
 
 # ask FORMAT STREAM QUERY

@@ -1,8 +1,8 @@
 #!/usr/bin/env bats
 # ps-fold: folded stacks for flame graph tools.
 
-load common
-load tables
+load ../support/common
+load ../support/tables
 
 setup() {
 	common_setup

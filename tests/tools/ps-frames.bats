@@ -2,8 +2,8 @@
 # Frame times, slow frames, their selection and their picture.
 # shellcheck disable=SC2016 # edit takes awk programs
 
-load common
-load tables
+load ../support/common
+load ../support/tables
 
 # Frames 0 to LAST (20), at 4 ms a tick: Update, Draw, and two ticks in Present, so 16 ms. Thread 40 idles.
 #   frame 5 waits 20 more ticks in Bind, while thread 40 packs: 96 ms

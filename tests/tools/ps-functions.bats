@@ -1,7 +1,7 @@
 #!/usr/bin/env bats
 # ps-functions: each list format, its traps, and demangling.
 
-load common
+load ../support/common
 
 # gives EXPECTED [OPTION]...: the list on standard input gives these lines, here joined by |.
 gives() {

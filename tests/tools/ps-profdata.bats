@@ -1,9 +1,9 @@
 #!/usr/bin/env bats
 # ps-profdata: reading LLVM's indexed profiles.
 
-load common
-load tables
-load profdata
+load ../support/common
+load ../support/tables
+load ../support/profdata
 
 setup() {
     common_setup
@@ -17,7 +17,7 @@ agrees_with() {
         s/ +entry_first.*//; s/ \([0-9.]+%\)//; s/( percentage|%) of the total counts\./%/
         s/^\s+//; s/ +/ /g; s/^\[([0-9])/[ \1/' "$1" >wanted
     { ps-profdata --format json "$2" && ps-profdata --summary --format json "$2"; } >ours
-    jq -rs --arg part "$3" -f "$ROOT/tests/profdata/show.jq" ours | diff wanted -
+    jq -rs --arg part "$3" -f "$ROOT/tests/support/show-profdata.jq" ours | diff wanted -
 }
 
 # patched OFFSET BYTES: a version 3 profile with those bytes, given as printf escapes.

@@ -1,7 +1,7 @@
 #!/usr/bin/env bats
 # ps-report is the pipeline in one process.
 
-load common
+load ../support/common
 
 setup() {
     common_setup

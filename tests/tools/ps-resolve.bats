@@ -1,8 +1,8 @@
 #!/usr/bin/env bats
 # How ps-resolve finds its image and exports, refuses the wrong ones, and applies the classic rule.
 
-load common
-load images
+load ../support/common
+load ../support/images
 
 setup() {
     common_setup

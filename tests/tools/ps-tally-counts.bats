@@ -1,9 +1,9 @@
 #!/usr/bin/env bats
 # ps-tally --counts and --cutoffs.
 
-load common
-load tables
-load profdata
+load ../support/common
+load ../support/tables
+load ../support/profdata
 
 setup() {
     common_setup
@@ -85,7 +85,7 @@ calls_of() {
     need_command llvm-profdata
     for flags in -fprofile-instr-generate '-fprofile-generate -mllvm -pgo-instrument-entry'; do
         # shellcheck disable=SC2086 # several words
-        clang -O1 $flags -o counted "$ROOT/tests/targets/counted.c"
+        clang -O1 $flags -o counted "$ROOT/tests/tools/counted.c"
         LLVM_PROFILE_FILE=p.profraw ps-record -o raw -- ./counted
         fails_with 'raw profile' ps-profdata p.profraw
         llvm-profdata merge -o p p.profraw

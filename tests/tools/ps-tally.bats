@@ -1,8 +1,8 @@
 #!/usr/bin/env bats
 # ps-tally: the overview and each thread's tables.
 
-load common
-load tables
+load ../support/common
+load ../support/tables
 
 setup() {
 	common_setup

@@ -1,8 +1,8 @@
 #!/usr/bin/env bats
 # ps-tick: what the other threads did at the same tick.
 
-load common
-load tables
+load ../support/common
+load ../support/tables
 
 setup() {
 	common_setup
