@@ -47,7 +47,7 @@ char *ps_put_hex_list_scalar(char *out, const uint64_t *values, size_t count)
 }
 
 #ifndef ps_put_hex_list
-// The addresses in one image mostly have one width, and such a run is spelled two at a time.
+// The addresses in one image mostly have one width, and such a run is formatted two at a time.
 char *ps_put_hex_list(char *out, const uint64_t *values, size_t count)
 {
     for (const uint64_t *at = values, *end = values + count; at < end;) {
@@ -55,7 +55,7 @@ char *ps_put_hex_list(char *out, const uint64_t *values, size_t count)
         const uint64_t least = UINT64_C(1) << 4 * (width - 1), spread = 15 * least;
         for (; at + 1 < end && at[0] - least < spread && at[1] - least < spread; at += 2) {
             const uint64_t both = __builtin_bswap64((at[0] << 32 | at[1]) << (32 - 4 * width));
-            const __m128i text = ps_spell_bytes(_mm_loadl_epi64((const void *)&both));
+            const __m128i text = ps_hex_of_bytes(_mm_loadl_epi64((const void *)&both));
             _mm_storel_epi64((void *)out, text);
             out[width] = ',';
             out += width + 1;

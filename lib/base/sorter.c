@@ -8,7 +8,7 @@ enum { BATCH_BYTES = 8 << 20, LEVELS = 64 };
 struct ps_sorter {
     size_t record_size;
     int (*compare)(const void *, const void *);
-    uint64_t wanted;
+    uint64_t limit;
     struct ps_buffer batch;
     uint64_t batch_count;
     struct ps_spool runs[LEVELS]; // run N holds 2^N batches, while bit N of their count is set
@@ -16,12 +16,12 @@ struct ps_sorter {
 };
 
 struct ps_sorter *ps_sorter_create(size_t record_size, int (*compare)(const void *, const void *),
-                                   uint64_t wanted)
+                                   uint64_t limit)
 {
     struct ps_sorter *sorter = ps_alloc(1, sizeof *sorter);
     *sorter = (struct ps_sorter){.record_size = record_size,
                                  .compare = compare,
-                                 .wanted = wanted,
+                                 .limit = limit,
                                  .left = ps_alloc(1, record_size),
                                  .right = ps_alloc(1, record_size)};
     return sorter;
@@ -44,7 +44,7 @@ static void merge(const struct ps_sorter *sorter, struct ps_spool *run, struct p
     ps_spool_rewind(other);
     bool has_left = ps_spool_next_into(run, sorter->left, size);
     bool has_right = ps_spool_next_into(other, sorter->right, size);
-    while ((has_left || has_right) && merged.count < sorter->wanted) {
+    while ((has_left || has_right) && merged.count < sorter->limit) {
         const bool is_left = has_left && (!has_right || sorter->compare(sorter->left, sorter->right) < 0);
         ps_spool_add(&merged, 0, (struct ps_text){is_left ? sorter->left : sorter->right, size});
         if (is_left)
@@ -61,7 +61,7 @@ static struct ps_spool take_batch(struct ps_sorter *sorter)
     struct ps_spool run = {0};
     const size_t size = sorter->record_size, count = sorter->batch.length / size;
     ps_sort(sorter->batch.bytes, count, size, sorter->compare);
-    for (size_t i = 0; i < count && i < sorter->wanted; i++)
+    for (size_t i = 0; i < count && i < sorter->limit; i++)
         ps_spool_add(&run, 0, (struct ps_text){sorter->batch.bytes + i * size, size});
     sorter->batch.length = 0;
     return run;

@@ -64,8 +64,8 @@ static struct ps_text bytes_of(const void *items, size_t count, size_t item_size
 
 static uint64_t hash_words(const struct ps_sample *sample)
 {
-    if (sample->spelled_words.length)
-        return ps_hash(sample->spelled_words);
+    if (sample->words_text.length)
+        return ps_hash(sample->words_text);
     const uint64_t hash = ~ps_hash(bytes_of(sample->words, sample->word_count, sizeof *sample->words));
     return sample->offsets
                ? hash + ps_hash(bytes_of(sample->offsets, sample->word_count, sizeof *sample->offsets))

@@ -8,7 +8,7 @@
 struct ps_answer {
     struct ps_text stack;
     const uint64_t *words;
-    struct ps_text spelled_words; // or empty
+    struct ps_text words_text; // or empty
     uint32_t word_count, dropped;
     bool is_broken;
 };

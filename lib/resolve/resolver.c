@@ -193,7 +193,7 @@ static bool work_out(struct ps_resolver *resolver, struct ps_sample *sample, str
                      struct ps_error *error)
 {
     struct ps_walk *walk = &resolver->walk;
-    if (sample->spelled_words.length && !sample->words &&
+    if (sample->words_text.length && !sample->words &&
         !ps_fields_parse_words(&resolver->store, sample, error))
         return false;
     if (!ps_verdicts_walk(resolver->verdicts, sample, walk, error))
@@ -239,7 +239,7 @@ static bool take_sample(void *context, const struct ps_sample *raw, struct ps_er
     sample.ip = leaf->va;
     sample.word_count = answer.word_count;
     sample.words = answer.words;
-    sample.spelled_words = answer.spelled_words;
+    sample.words_text = answer.words_text;
     sample.offsets = NULL;
     sample.dropped = answer.dropped;
     sample.stack = answer.stack;

@@ -97,8 +97,8 @@ static const char *take_words(const char *at, const char *end, struct ps_word_st
     const char *next = is_none(at) ? at + 2
                        : store     ? read_words(at, store, sample)
                                    : after_tab(memchr(at, '\t', (size_t)(end - at)));
-    sample->spelled_words = ps_text_between(at, next ? next - 1 : at);
-    return sample->spelled_words.length ? next : NULL;
+    sample->words_text = ps_text_between(at, next ? next - 1 : at);
+    return sample->words_text.length ? next : NULL;
 }
 
 static bool read_stack(const char *at, const char *end, bool raw, struct ps_sample *sample)
@@ -122,7 +122,7 @@ static int read_fields(struct ps_text line, struct ps_word_store *store, struct 
         return 3;
     if (!(at = read_decimal32(at, &sample->tid)))
         return 4;
-    sample->spelled_head = ps_text_between(line.bytes, at);
+    sample->head_text = ps_text_between(line.bytes, at);
     if (!(at = read_flags(at, &sample->flags)))
         return 5;
     if (!(at = read_address(at, &sample->ip)))
@@ -201,7 +201,7 @@ bool ps_fields_parse(struct ps_text line, struct ps_word_store *store, struct ps
 
 bool ps_fields_parse_words(struct ps_word_store *store, struct ps_sample *sample, struct ps_error *error)
 {
-    const char *at = sample->spelled_words.bytes;
+    const char *at = sample->words_text.bytes;
     return is_none(at) || read_words(at, store, sample) || explain(sample->line, 8, error);
 }
 

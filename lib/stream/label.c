@@ -50,7 +50,10 @@ static void format_function(const struct ps_label *label, struct ps_buffer *buff
 
 void ps_label_format(const struct ps_label *label, struct ps_buffer *buffer)
 {
-    (label->outside ? format_outside : format_function)(label, buffer);
+    if (label->outside)
+        format_outside(label, buffer);
+    else
+        format_function(label, buffer);
 }
 
 // If `*text` ends in `open`, something and the byte `close`, cuts that off and sets `*inside`.

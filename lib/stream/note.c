@@ -51,10 +51,11 @@ static bool check_version(struct ps_text version, struct ps_error *error)
     uint64_t number = 0;
     if (!ps_text_decimal(version, &number) || number == 0)
         return ps_fail(error, "#profstream needs a version number, as in `#profstream 1`");
-    return number == 1 ||
-           ps_fail(error,
-                   "this is stream version %" PRIu64 ", and this release reads version 1; upgrade profstream",
-                   number);
+    if (number != 1)
+        return ps_fail(
+            error, "this is stream version %" PRIu64 ", and this release reads version 1; upgrade profstream",
+            number);
+    return true;
 }
 
 static bool check_numbers(const struct ps_note *note, struct ps_error *error)
@@ -81,8 +82,9 @@ bool ps_note_parse(struct ps_text line, struct ps_note *note, struct ps_error *e
     for (size_t kind = 0; kind < PS_COUNT(kinds); kind++)
         if (ps_text_is(name, kinds[kind].name))
             note->kind = (enum ps_note_kind)kind;
-    return note->kind == PS_NOTE_START ? check_version(ps_text_word(&line), error)
-                                       : check_numbers(note, error);
+    if (note->kind == PS_NOTE_START)
+        return check_version(ps_text_word(&line), error);
+    return check_numbers(note, error);
 }
 
 struct ps_text ps_note_value(const struct ps_note *note, const char *key)

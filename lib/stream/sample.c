@@ -1,4 +1,4 @@
-// Spelling a sample as a line.
+// Formatting a sample as a line.
 #include "profstream/stream/sample.h"
 
 #include "profstream/base/digits.h"
@@ -23,14 +23,14 @@ static char *put_flags(char *out, uint64_t flags)
     if (!flags)
         return put_none(out);
     static const char known[] = "mlwob";
-    uint64_t spelled = 0;
+    uint64_t written = 0;
 #pragma GCC unroll 5
     for (size_t i = 0; i < sizeof known - 1; i++) {
         *out = known[i];
         out += (flags & PS_FLAG(known[i])) != 0;
-        spelled |= PS_FLAG(known[i]);
+        written |= PS_FLAG(known[i]);
     }
-    for (flags &= ~spelled; flags; flags &= flags - 1) {
+    for (flags &= ~written; flags; flags &= flags - 1) {
         const int bit = __builtin_ctzll(flags);
         *out++ = (char)(bit < 26 ? 'a' + bit : 'A' + bit - 26);
     }
@@ -80,14 +80,14 @@ static char *put_head(char *out, const struct ps_sample *sample)
 
 static char *put_fields(char *out, const struct ps_sample *sample)
 {
-    out = sample->spelled_head.length ? put_text(out, sample->spelled_head) : put_head(out, sample);
+    out = sample->head_text.length ? put_text(out, sample->head_text) : put_head(out, sample);
     out = put_flags(out, sample->flags);
     *out++ = '\t';
     out = ps_put_address(out, sample->ip);
     *out++ = '\t';
     out = put_module(out, sample);
     *out++ = '\t';
-    out = sample->spelled_words.length ? put_text(out, sample->spelled_words) : put_words(out, sample);
+    out = sample->words_text.length ? put_text(out, sample->words_text) : put_words(out, sample);
     *out++ = '\t';
     out = sample->stack.length ? ps_put_decimal(out, sample->dropped) : put_none(out);
     *out++ = '\t';
@@ -101,8 +101,8 @@ void ps_sample_format(const struct ps_sample *sample, struct ps_buffer *buffer)
         ps_buffer_add(buffer, sample->line);
     } else {
         const size_t room = FIXED_FIELDS_ROOM + sample->module.length + sample->word_count * WORD_ROOM +
-                            sample->spelled_head.length + sample->spelled_words.length +
-                            sample->stack.length + sample->extra.length;
+                            sample->head_text.length + sample->words_text.length + sample->stack.length +
+                            sample->extra.length;
         ps_buffer_commit(buffer, put_fields(ps_buffer_reserve(buffer, room), sample));
     }
     ps_buffer_add_byte(buffer, '\n');

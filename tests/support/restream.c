@@ -12,7 +12,7 @@ static bool pass_note(void *writer, const struct ps_note *note, struct ps_error 
 static bool respell(void *writer, const struct ps_sample *sample, struct ps_error *error)
 {
     struct ps_sample copy = *sample;
-    copy.line = copy.spelled_head = copy.spelled_words = (struct ps_text){0};
+    copy.line = copy.head_text = copy.words_text = (struct ps_text){0};
     return ps_sink_sample(writer, &copy, error);
 }
 

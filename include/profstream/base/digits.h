@@ -68,8 +68,8 @@ static inline char *ps_put_decimal(char *out, uint64_t value)
     return ps_put_spread(out, ps_spread_decimal(value % group));
 }
 
-// Spells the eight low bytes in hex, in their order in memory.
-static inline __m128i ps_spell_bytes(__m128i bytes)
+// Formats the eight low bytes in hex, in their order in memory.
+static inline __m128i ps_hex_of_bytes(__m128i bytes)
 {
     const __m128i digits =
         _mm_and_si128(_mm_unpacklo_epi8(_mm_srli_epi16(bytes, 4), bytes), _mm_set1_epi8(0x0f));
@@ -80,7 +80,7 @@ static inline __m128i ps_spell_bytes(__m128i bytes)
 
 static inline char *ps_put_hex8(char *out, uint32_t value)
 {
-    _mm_storel_epi64((void *)out, ps_spell_bytes(_mm_cvtsi32_si128((int)__builtin_bswap32(value))));
+    _mm_storel_epi64((void *)out, ps_hex_of_bytes(_mm_cvtsi32_si128((int)__builtin_bswap32(value))));
     return out + 8;
 }
 

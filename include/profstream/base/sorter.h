@@ -6,9 +6,9 @@
 
 struct ps_sorter;
 
-// Only the first `wanted` records in the order of `compare` are kept.
+// Only the first `limit` records in the order of `compare` are kept.
 struct ps_sorter *ps_sorter_create(size_t record_size, int (*compare)(const void *, const void *),
-                                   uint64_t wanted);
+                                   uint64_t limit);
 void ps_sorter_add(struct ps_sorter *sorter, const void *record);
 
 // Destroys the sorter, and leaves its records in `sorted`, a zeroed spool, which also takes over any failure.

@@ -42,7 +42,7 @@ static inline char ps_ascii_lower(char byte)
     return (char)(byte >= 'A' && byte <= 'Z' ? byte - 'A' + 'a' : byte);
 }
 
-// Says whether two bytes spell one of U+0080 to U+009F, which terminals obey as they do other controls.
+// Says whether two bytes encode one of U+0080 to U+009F, which terminals obey as they do other controls.
 static inline bool ps_text_is_c1_at(struct ps_text text, size_t at)
 {
     return text.bytes[at] == '\xc2' && at + 1 < text.length && ((uint8_t)text.bytes[at + 1] & 0xe0) == 0x80;

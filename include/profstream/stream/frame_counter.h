@@ -1,4 +1,4 @@
-// A program's 32-bit frame counter, made into the stream's frame field, which never falls.
+// Turns a program's 32-bit count of video frames into the stream's frame field, which never decreases.
 #ifndef PROFSTREAM_STREAM_FRAME_COUNTER_H
 #define PROFSTREAM_STREAM_FRAME_COUNTER_H
 
@@ -12,7 +12,7 @@ struct ps_frame_counter {
     uint64_t frame;
 };
 
-// Takes a reading and returns the frame. A wrap counts on; a reset runs on from where the count was.
+// Takes a reading and returns the frame. The count continues when the counter wraps around or is reset.
 static inline uint64_t ps_frame_counter_read(struct ps_frame_counter *counter, uint32_t reading)
 {
     // A fall is a wrap only when it is a short step forward, modulo 2^32.

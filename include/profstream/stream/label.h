@@ -1,4 +1,4 @@
-// Labels: how a frame is spelled in a stack. They are made and taken apart only here.
+// Labels: the text of one stack frame, such as `Update (0x401000)`. Only this module formats and parses them.
 #ifndef PROFSTREAM_STREAM_LABEL_H
 #define PROFSTREAM_STREAM_LABEL_H
 

@@ -17,7 +17,8 @@ struct ps_modules *ps_modules_create(void);
 void ps_modules_destroy(struct ps_modules *modules);
 void ps_modules_clear(struct ps_modules *modules);
 
-// Copies `module` in. With `replace`, those that it overlaps go; without, they keep their addresses.
+// Adds a copy of `module`. With `replace`, the modules that it overlaps are removed. Otherwise they stay, and
+// the new module gets only the addresses that are free.
 bool ps_modules_add(struct ps_modules *modules, const struct ps_module *module, bool replace,
                     struct ps_error *error);
 

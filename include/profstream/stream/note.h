@@ -45,7 +45,7 @@ struct ps_note_draft {
 
 struct ps_note_draft ps_note_start(enum ps_note_kind kind);
 
-// Starts from `note`, less its label.
+// Starts with a copy of `note`, without its label.
 struct ps_note_draft ps_note_start_from(const struct ps_note *note);
 
 void ps_note_add_number(struct ps_note_draft *draft, const char *key, uint64_t value);

@@ -6,11 +6,12 @@
 
 struct ps_relay;
 
-// `next` must ignore words, and is given no `line`, `extra` or spelled field. Nothing else may touch what it
+// `next` must ignore words. Its samples have no `extra` and no cached text. Nothing else may touch what it
 // feeds until ps_relay_finish.
 struct ps_relay *ps_relay_create(struct ps_sink next, struct ps_error *error);
 
-// A failure of `next` shows here some samples later, and so is placed a little late, or in ps_relay_finish.
+// If `next` fails, this sink fails some samples later, so the error's line number is a little late. A failure
+// near the end is reported by ps_relay_finish.
 struct ps_sink ps_relay_sink(struct ps_relay *relay);
 
 // Waits until all is delivered, and releases the relay.

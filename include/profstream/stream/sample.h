@@ -19,7 +19,7 @@
 struct ps_sample {
     uint64_t tick;
     uint64_t time_us;
-    uint64_t frame; // or PS_NO_FRAME
+    uint64_t frame; // the video frame's number, or PS_NO_FRAME
     uint64_t flags;
     uint64_t ip;
     uint32_t tid;
@@ -35,16 +35,17 @@ struct ps_sample {
     struct ps_text stack; // labels joined by `;`, leaf last; empty while the sample is raw
     struct ps_text extra; // the fields after the tenth, with their leading tab
 
-    // Text that is spelled already, where there is any. Whoever changes a field empties what spells it.
-    struct ps_text line;         // all of it
-    struct ps_text spelled_head; // tick, time, frame and tid, each with its tab
-    struct ps_text spelled_words;
+    // The text that the fields were read from, kept so that it need not be formatted again. Each may be
+    // empty. If you change a field, clear the cached text that contains it.
+    struct ps_text line;      // the whole line
+    struct ps_text head_text; // tick, time, frame and tid, each with its tab
+    struct ps_text words_text;
 };
 
 // Adds the sample's line, with its line feed.
 void ps_sample_format(const struct ps_sample *sample, struct ps_buffer *buffer);
 
-// Adds its field of words alone.
+// Adds only the field that lists the stack words.
 void ps_words_format(const struct ps_sample *sample, struct ps_buffer *buffer);
 
 #endif

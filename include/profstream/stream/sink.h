@@ -10,7 +10,7 @@ struct ps_sink {
     void *context;
     bool (*note)(void *context, const struct ps_note *note, struct ps_error *error);
     bool (*sample)(void *context, const struct ps_sample *sample, struct ps_error *error);
-    bool ignores_words; // a source may then deliver them only as `spelled_words`
+    bool ignores_words; // a source may then deliver them only as `words_text`
 };
 
 static inline bool ps_sink_note(const struct ps_sink *sink, const struct ps_note *note,
