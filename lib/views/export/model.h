@@ -3,7 +3,7 @@
 #define PROFSTREAM_VIEWS_EXPORT_MODEL_H
 
 #include "document.h"
-#include "places.h"
+#include "mappings.h"
 #include "timeline.h"
 
 #include "profstream/profile/frame_times.h"

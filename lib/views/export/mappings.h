@@ -1,6 +1,6 @@
 // The module that holds each site of the stack table. The `#` lines say most; the samples say the rest.
-#ifndef PROFSTREAM_VIEWS_EXPORT_PLACES_H
-#define PROFSTREAM_VIEWS_EXPORT_PLACES_H
+#ifndef PROFSTREAM_VIEWS_EXPORT_MAPPINGS_H
+#define PROFSTREAM_VIEWS_EXPORT_MAPPINGS_H
 
 #include "profstream/profile/stack_table.h"
 #include "profstream/stream/note.h"

@@ -1,5 +1,5 @@
 // Finding the module of each site.
-#include "places.h"
+#include "mappings.h"
 
 #include "profstream/base/alloc.h"
 #include "profstream/stream/label.h"
