@@ -15,7 +15,7 @@ static const struct cli_option own_options[] = {
     {EXCLUDE, "exclude", "FUNCTION", "leave this function out; may be repeated", 0},
     {THRESHOLD, "threshold", "PERCENT", "leave out what has fewer of the samples (0.5)", 0},
     {CLI_TOP, "top", "N", "show only the N hottest functions", 0},
-    {SYNTAX, "syntax", "intel|att", "how to spell instructions (intel)", 0},
+    {SYNTAX, "syntax", "intel|att", "the assembly syntax (default: intel)", 0},
     {NO_FOLD, "no-fold", NULL, "show long stretches without samples too", 0},
     {EXPORTS, "exports", "DIR", "name unsampled call targets from these exports", 0},
     {FUNCTIONS, "functions", "FILE", "or from this function list", 0},

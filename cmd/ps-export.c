@@ -49,7 +49,7 @@ static bool convert(struct cli *cli, const struct options *options, struct ps_ou
     const bool gzipped = ps_export_is_gzipped(options->format, options->path);
     if (gzipped && isatty(output->descriptor))
         cli_misuse(cli, "gzip data is not written to a terminal; give -o FILE, or redirect it");
-    struct ps_export *export = ps_export_create(options->format);
+    struct ps_exporter *export = ps_export_create(options->format);
     const bool ok = cli_read_samples(cli, ps_export_sink(export)) &&
                     ps_export_write(export, gzipped, output, &cli->error);
     ps_export_destroy(export);

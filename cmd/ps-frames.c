@@ -30,7 +30,7 @@ static void set_option(struct cli *cli, int option, struct ps_frames_options *op
     } else if (option == BOUNDARY) {
         options->boundary = cli->value;
     } else if (option == MAIN) {
-        options->subject = (struct ps_subject_thread){true, (uint32_t)cli_number(cli, 0, UINT32_MAX)};
+        options->subject = (struct ps_subject_choice){true, (uint32_t)cli_number(cli, 0, UINT32_MAX)};
     } else if (option == SELECT) {
         options->selects = true;
     } else {

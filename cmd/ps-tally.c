@@ -41,7 +41,7 @@ static bool read_counts(struct cli *cli, const char *path, struct ps_tally_optio
     struct ps_profdata profile = {0};
     const bool ok = cli_open_input(cli, path, &input) && ps_profdata_read(&profile, &input, &cli->error);
     if (ok) {
-        options->counts = ps_counts_create(input.name);
+        options->counts = ps_call_counts_create(input.name);
         ps_profdata_add_counts(&profile, options->counts, &cli->error);
     }
     ps_profdata_free(&profile);
@@ -71,6 +71,6 @@ int main(int argc, char **argv)
     const bool ok =
         cli_read_samples(&cli, ps_tally_sink(tally)) && ps_tally_write(tally, cli.out, &cli.error);
     ps_tally_destroy(tally);
-    ps_counts_destroy(options.counts);
+    ps_call_counts_destroy(options.counts);
     return cli_finish(&cli, ok);
 }

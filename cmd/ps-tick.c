@@ -52,7 +52,7 @@ int main(int argc, char **argv)
         if (option == PAIR)
             pairs[options.pair_count++] = cli.value;
         else if (option == MAIN)
-            options.subject = (struct ps_subject_thread){true, (uint32_t)cli_number(&cli, 0, UINT32_MAX)};
+            options.subject = (struct ps_subject_choice){true, (uint32_t)cli_number(&cli, 0, UINT32_MAX)};
         else if (option == SELECT)
             selects = true;
         else

@@ -42,7 +42,7 @@ struct cli {
     struct ps_buffer faults; // messages that wait for cli_finish, so that they follow the output
 };
 
-// cli_options.c
+// options.c
 
 // Returns the next option's id, or -1 when all are read and the operands are set. Answers --help and
 // --version, and ends the process on misuse.
@@ -72,7 +72,7 @@ void cli_say(const char *message);
 void cli_options_start(struct cli *cli, const struct cli_about *about, int argc, char **argv);
 void cli_options_finish(struct cli *cli);
 
-// cli_run.c
+// run.c
 
 struct cli cli_start(const struct cli_about *about, int argc, char **argv);
 
@@ -85,7 +85,7 @@ void cli_defer_fault(struct cli *cli);
 // Says whether standard output is a terminal that wants colour.
 bool cli_wants_colour(void);
 
-// cli_read.c
+// read.c
 
 // Opens an input that flushes standard output before it waits, and shows progress. Ends the process with
 // advice if it would wait for somebody to type. Close it with cli_close_input, even after a failure.
@@ -101,7 +101,7 @@ bool cli_read_resolved(struct cli *cli, struct ps_sink sink);
 // The same for one resolved stream.
 bool cli_read_resolved_file(struct cli *cli, const char *path, struct ps_sink sink);
 
-// cli_write.c
+// write.c
 
 // Opens the file that `option` named. Ends the process with status 2 if the tool also reads it.
 bool cli_open_output(struct cli *cli, int option, const char *path, struct ps_output *output);

@@ -85,7 +85,7 @@ void cli_options_finish(struct cli *cli)
     free(cli->files);
 }
 
-static char *spell(const struct cli_option *option)
+static char *format_usage(const struct cli_option *option)
 {
     const char short_form[] = {'-', option->letter, ',', ' ', '\0'};
     return ps_format("%s--%s%s%s", option->letter ? short_form : "", option->name, option->value ? " " : "",
@@ -94,13 +94,13 @@ static char *spell(const struct cli_option *option)
 
 static void print_help(const struct cli *cli)
 {
-    enum { SPELLING_WIDTH = 24, ROOMY_OPTIONS = 16 };
+    enum { USAGE_WIDTH = 24, ROOMY_OPTIONS = 16 };
     const struct cli_about *about = cli->about;
     printf("usage: %s [OPTION]... %s\n%s\n\n", about->name, about->operands, about->summary);
     for (size_t i = 0; i < cli->parser->count; i++) {
-        char *spelling = spell(cli->parser->options[i]);
-        printf("  %-*s  %s\n", SPELLING_WIDTH, spelling, cli->parser->options[i]->help);
-        free(spelling);
+        char *usage = format_usage(cli->parser->options[i]);
+        printf("  %-*s  %s\n", USAGE_WIDTH, usage, cli->parser->options[i]->help);
+        free(usage);
     }
     // With more options than that, empty lines would push the top off a screen of 24.
     printf(cli->parser->count <= ROOMY_OPTIONS ? "\nexample:\n  %s\n\n" : "example: %s\n", about->example);

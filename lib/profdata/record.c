@@ -80,7 +80,7 @@ static struct ps_text symbol_of(struct ps_text name)
     return mark && !is_scope ? ps_text_between(mark + 1, end) : name;
 }
 
-void ps_profdata_add_counts(const struct ps_profdata *profile, struct ps_counts *counts,
+void ps_profdata_add_counts(const struct ps_profdata *profile, struct ps_call_counts *counts,
                             const struct ps_error *error)
 {
     const char *reason = why_no_entry_counts(profile);
@@ -95,6 +95,6 @@ void ps_profdata_add_counts(const struct ps_profdata *profile, struct ps_counts 
         const struct ps_profdata_record *record = &profile->records[i];
         uint64_t calls;
         if (ps_profdata_entry_count(profile, record, &calls) && !ps_profdata_in_context(profile, record))
-            ps_counts_add(counts, symbol_of(record->name), calls);
+            ps_call_counts_add(counts, symbol_of(record->name), calls);
     }
 }

@@ -5,128 +5,128 @@
 #include "profstream/stream/sample.h"
 #include "profstream/table/table.h"
 
-void ps_cutter_free(struct ps_cutter *cutter)
+void ps_frame_times_free(struct ps_frame_times *timing)
 {
-    ps_spool_free(&cutter->frames);
-    ps_map_destroy(cutter->times);
+    ps_spool_free(&timing->frames);
+    ps_map_destroy(timing->histogram);
 }
 
-static void count_whole(struct ps_cutter *cutter, uint64_t us, uint64_t count)
+static void count_whole(struct ps_frame_times *timing, uint64_t us, uint64_t count)
 {
-    if (!cutter->times)
-        cutter->times = ps_map_create(sizeof(uint64_t));
-    *(uint64_t *)ps_map_at(cutter->times, PS_KEY(us)) += count;
-    cutter->whole += count;
-    cutter->whole_us += us * count;
+    if (!timing->histogram)
+        timing->histogram = ps_map_create(sizeof(uint64_t));
+    *(uint64_t *)ps_map_at(timing->histogram, PS_KEY(us)) += count;
+    timing->whole += count;
+    timing->whole_us += us * count;
 }
 
-static void open_frame(struct ps_cutter *cutter, const struct ps_cut_tick *tick, bool saw_start)
+static void open_frame(struct ps_frame_times *timing, const struct ps_frame_tick *tick, bool saw_start)
 {
-    cutter->frame = (struct ps_frame){.number = tick->frame,
-                                      .start_us = tick->time_us,
-                                      .axis_us = cutter->axis_us,
-                                      .ticks = 1,
-                                      .kind = saw_start ? PS_FRAME_WHOLE : PS_FRAME_PARTIAL,
-                                      .capture = cutter->captures};
+    timing->frame = (struct ps_video_frame){.number = tick->frame,
+                                            .start_us = tick->time_us,
+                                            .axis_us = timing->axis_us,
+                                            .ticks = 1,
+                                            .kind = saw_start ? PS_FRAME_WHOLE : PS_FRAME_PARTIAL,
+                                            .capture = timing->captures};
 }
 
 // The frame lasted for `tail_us` after its last tick.
-static void close_frame(struct ps_cutter *cutter, uint64_t tail_us, uint64_t end)
+static void close_frame(struct ps_frame_times *timing, uint64_t tail_us, uint64_t end)
 {
-    struct ps_frame *frame = &cutter->frame;
-    frame->us = cutter->last.time_us - frame->start_us + tail_us;
+    struct ps_video_frame *frame = &timing->frame;
+    frame->us = timing->last.time_us - frame->start_us + tail_us;
     frame->end = end;
     if (frame->number == PS_NO_FRAME)
         frame->kind = PS_FRAME_NONE;
     if (frame->kind == PS_FRAME_WHOLE)
-        count_whole(cutter, frame->us, 1);
-    cutter->partial += frame->kind == PS_FRAME_PARTIAL;
-    ps_spool_add(&cutter->frames, 0, PS_KEY(*frame));
+        count_whole(timing, frame->us, 1);
+    timing->partial += frame->kind == PS_FRAME_PARTIAL;
+    ps_spool_add(&timing->frames, 0, PS_KEY(*frame));
 }
 
-static uint64_t usual_step_us(const struct ps_cutter *cutter)
+static uint64_t usual_step_us(const struct ps_frame_times *timing)
 {
-    return cutter->steps ? cutter->steps_us / cutter->steps : 0;
+    return timing->steps ? timing->steps_us / timing->steps : 0;
 }
 
 // Ends a frame whose end was not seen. Its last tick counts for a usual step.
-static void cut_short(struct ps_cutter *cutter, uint64_t end)
+static void cut_short(struct ps_frame_times *timing, uint64_t end)
 {
-    if (cutter->frame.kind == PS_FRAME_WHOLE)
-        cutter->frame.kind = PS_FRAME_PARTIAL;
-    close_frame(cutter, usual_step_us(cutter), end);
+    if (timing->frame.kind == PS_FRAME_WHOLE)
+        timing->frame.kind = PS_FRAME_PARTIAL;
+    close_frame(timing, usual_step_us(timing), end);
 }
 
 // The frames that the count passed between two ticks share that step equally.
-static void advance(struct ps_cutter *cutter, const struct ps_cut_tick *tick, uint64_t step_us)
+static void advance(struct ps_frame_times *timing, const struct ps_frame_tick *tick, uint64_t step_us)
 {
-    const uint64_t unseen = tick->frame - cutter->last.frame - 1, each_us = step_us / (unseen + 1);
-    close_frame(cutter, step_us - unseen * each_us, tick->first_record);
+    const uint64_t unseen = tick->frame - timing->last.frame - 1, each_us = step_us / (unseen + 1);
+    close_frame(timing, step_us - unseen * each_us, tick->first_record);
     if (unseen)
-        count_whole(cutter, each_us, unseen);
-    cutter->unseen += unseen;
-    open_frame(cutter, tick, true);
+        count_whole(timing, each_us, unseen);
+    timing->unseen += unseen;
+    open_frame(timing, tick, true);
 }
 
-static void follow(struct ps_cutter *cutter, const struct ps_cut_tick *tick)
+static void follow(struct ps_frame_times *timing, const struct ps_frame_tick *tick)
 {
-    const struct ps_cut_tick *last = &cutter->last;
+    const struct ps_frame_tick *last = &timing->last;
     const bool is_in_order = tick->tick >= last->tick && tick->time_us >= last->time_us;
     const uint64_t ticks = is_in_order ? tick->tick - last->tick : 0;
-    const uint64_t step_us = is_in_order ? tick->time_us - last->time_us : usual_step_us(cutter);
+    const uint64_t step_us = is_in_order ? tick->time_us - last->time_us : usual_step_us(timing);
     const bool advances = tick->frame > last->frame && tick->frame != PS_NO_FRAME;
-    cutter->axis_us += step_us;
-    cutter->has_advanced |= advances;
-    cutter->missing_ticks += ticks > 1 ? ticks - 1 : 0;
-    cutter->steps += ticks == 1;
-    cutter->steps_us += ticks == 1 ? step_us : 0;
-    if (is_in_order && tick->frame == last->frame && (ticks <= 1 || !cutter->counts_boundaries)) {
-        cutter->frame.ticks += PS_MAX(ticks, 1);
+    timing->axis_us += step_us;
+    timing->has_advanced |= advances;
+    timing->missing_ticks += ticks > 1 ? ticks - 1 : 0;
+    timing->steps += ticks == 1;
+    timing->steps_us += ticks == 1 ? step_us : 0;
+    if (is_in_order && tick->frame == last->frame && (ticks <= 1 || !timing->counts_boundaries)) {
+        timing->frame.ticks += PS_MAX(ticks, 1);
     } else if (is_in_order && advances && ticks <= 1) {
-        advance(cutter, tick, step_us);
+        advance(timing, tick, step_us);
     } else {
-        cut_short(cutter, tick->first_record);
-        open_frame(cutter, tick, false);
+        cut_short(timing, tick->first_record);
+        open_frame(timing, tick, false);
     }
 }
 
-void ps_cutter_tick(struct ps_cutter *cutter, const struct ps_cut_tick *tick)
+void ps_frame_times_tick(struct ps_frame_times *timing, const struct ps_frame_tick *tick)
 {
-    if (cutter->is_open) {
-        follow(cutter, tick);
+    if (timing->is_open) {
+        follow(timing, tick);
     } else {
-        cutter->captures++;
-        open_frame(cutter, tick, false);
+        timing->captures++;
+        open_frame(timing, tick, false);
     }
-    if (tick->is_in_boundary && !cutter->frame.has_call) {
-        cutter->frame.has_call = true;
-        cutter->frame.work = (struct ps_frame_part){
-            cutter->frame.ticks - 1, tick->time_us - cutter->frame.start_us, tick->first_record};
+    if (tick->is_in_boundary && !timing->frame.has_call) {
+        timing->frame.has_call = true;
+        timing->frame.work = (struct ps_frame_part){
+            timing->frame.ticks - 1, tick->time_us - timing->frame.start_us, tick->first_record};
     }
-    cutter->is_open = true;
-    cutter->last = *tick;
-    cutter->frame.samples += tick->has_subject;
-    cutter->ticks_without_subject += !tick->has_subject;
+    timing->is_open = true;
+    timing->last = *tick;
+    timing->frame.samples += tick->has_subject;
+    timing->ticks_without_subject += !tick->has_subject;
 }
 
-void ps_cutter_end_capture(struct ps_cutter *cutter, uint64_t record_count)
+void ps_frame_times_end_capture(struct ps_frame_times *timing, uint64_t record_count)
 {
-    if (!cutter->is_open) {
+    if (!timing->is_open) {
         // Every record belongs to some frame.
-        const struct ps_frame none = {.axis_us = cutter->axis_us, .end = record_count};
-        ps_spool_add(&cutter->frames, 0, PS_KEY(none));
+        const struct ps_video_frame none = {.axis_us = timing->axis_us, .end = record_count};
+        ps_spool_add(&timing->frames, 0, PS_KEY(none));
         return;
     }
-    if (cutter->has_advanced) {
-        cutter->period_us = PS_MAX(cutter->period_us, ps_ratio((double)cutter->steps_us, cutter->steps));
+    if (timing->has_advanced) {
+        timing->period_us = PS_MAX(timing->period_us, ps_ratio((double)timing->steps_us, timing->steps));
     } else {
-        cutter->frame.kind = PS_FRAME_NONE;
-        cutter->frameless_captures++;
+        timing->frame.kind = PS_FRAME_NONE;
+        timing->frameless_captures++;
     }
-    cut_short(cutter, record_count);
-    cutter->axis_us += usual_step_us(cutter);
-    cutter->is_open = cutter->has_advanced = false;
-    cutter->steps = cutter->steps_us = 0;
+    cut_short(timing, record_count);
+    timing->axis_us += usual_step_us(timing);
+    timing->is_open = timing->has_advanced = false;
+    timing->steps = timing->steps_us = 0;
 }
 
 struct bin {
@@ -138,18 +138,19 @@ static int compare_bins(const void *left, const void *right)
     return PS_COMPARE(((const struct bin *)left)->us, ((const struct bin *)right)->us);
 }
 
-void ps_cutter_percentiles(const struct ps_cutter *cutter, const double *percents, uint64_t *us, size_t count)
+void ps_frame_times_percentiles(const struct ps_frame_times *timing, const double *percents, uint64_t *us,
+                                size_t count)
 {
-    const uint32_t bin_count = cutter->times ? ps_map_count(cutter->times) : 0;
+    const uint32_t bin_count = timing->histogram ? ps_map_count(timing->histogram) : 0;
     struct bin *bins = ps_alloc((size_t)bin_count + 1, sizeof *bins);
     for (uint32_t i = 0; i < bin_count; i++) {
-        memcpy(&bins[i].us, ps_map_key(cutter->times, i).bytes, sizeof bins[i].us);
-        bins[i].count = *(const uint64_t *)ps_map_value(cutter->times, i);
+        memcpy(&bins[i].us, ps_map_key(timing->histogram, i).bytes, sizeof bins[i].us);
+        bins[i].count = *(const uint64_t *)ps_map_value(timing->histogram, i);
     }
     ps_sort(bins, bin_count, sizeof *bins, compare_bins);
     uint64_t reached = bins[0].count;
     for (size_t i = 0, bin = 0; i < count; i++) {
-        while (bin + 1 < bin_count && 100 * (double)reached < percents[i] * (double)cutter->whole)
+        while (bin + 1 < bin_count && 100 * (double)reached < percents[i] * (double)timing->whole)
             reached += bins[++bin].count;
         us[i] = bins[bin].us;
     }

@@ -6,21 +6,21 @@
 #include "profstream/profile/site.h"
 #include "profstream/stream/label.h"
 
-struct ps_labels {
+struct ps_label_table {
     struct ps_map *map;   // to the id of the label's module plus one, once asked for
     struct ps_map *sites; // a label's id and an address, to the site's id
     struct ps_buffer scratch;
 };
 
-struct ps_labels *ps_labels_create(void)
+struct ps_label_table *ps_label_table_create(void)
 {
-    struct ps_labels *labels = ps_alloc(1, sizeof *labels);
+    struct ps_label_table *labels = ps_alloc(1, sizeof *labels);
     labels->map = ps_map_create(sizeof(uint32_t));
     labels->sites = ps_map_create(sizeof(uint32_t));
     return labels;
 }
 
-void ps_labels_destroy(struct ps_labels *labels)
+void ps_label_table_destroy(struct ps_label_table *labels)
 {
     if (!labels)
         return;
@@ -30,7 +30,7 @@ void ps_labels_destroy(struct ps_labels *labels)
     free(labels);
 }
 
-uint32_t ps_labels_add(struct ps_labels *labels, struct ps_text text)
+uint32_t ps_label_table_add(struct ps_label_table *labels, struct ps_text text)
 {
     // Only clean labels are kept, so one that is found needs no cleaning.
     const uint32_t id = ps_map_find(labels->map, text);
@@ -41,12 +41,12 @@ uint32_t ps_labels_add(struct ps_labels *labels, struct ps_text text)
     return ps_map_add(labels->map, ps_buffer_text(&labels->scratch), NULL);
 }
 
-uint32_t ps_labels_add_module(struct ps_labels *labels, uint32_t leaf)
+uint32_t ps_label_table_add_module(struct ps_label_table *labels, uint32_t leaf)
 {
     const uint32_t known = *(const uint32_t *)ps_map_value(labels->map, leaf);
     if (known)
         return known - 1;
-    const struct ps_label parts = ps_label_parse(ps_labels_text(labels, leaf));
+    const struct ps_label parts = ps_label_parse(ps_label_table_text(labels, leaf));
     labels->scratch.length = 0;
     ps_label_format(&(struct ps_label){.outside = true, .module = parts.module}, &labels->scratch);
     const uint32_t module = ps_map_add(labels->map, ps_buffer_text(&labels->scratch), NULL);
@@ -54,30 +54,30 @@ uint32_t ps_labels_add_module(struct ps_labels *labels, uint32_t leaf)
     return module;
 }
 
-uint32_t ps_labels_add_site(struct ps_labels *labels, uint32_t label, uint64_t address)
+uint32_t ps_label_table_add_site(struct ps_label_table *labels, uint32_t label, uint64_t address)
 {
     const uint64_t key[] = {label, address};
     bool is_new;
     uint32_t *site = ps_map_value(labels->sites, ps_map_add(labels->sites, PS_KEY(key), &is_new));
     if (is_new) {
         labels->scratch.length = 0;
-        ps_site_format(ps_labels_text(labels, label), address, &labels->scratch);
+        ps_site_format(ps_label_table_text(labels, label), address, &labels->scratch);
         *site = ps_map_add(labels->map, ps_buffer_text(&labels->scratch), NULL);
     }
     return *site;
 }
 
-struct ps_text ps_labels_text(const struct ps_labels *labels, uint32_t id)
+struct ps_text ps_label_table_text(const struct ps_label_table *labels, uint32_t id)
 {
     return ps_map_key(labels->map, id);
 }
 
-uint32_t ps_labels_count(const struct ps_labels *labels)
+uint32_t ps_label_table_count(const struct ps_label_table *labels)
 {
     return ps_map_count(labels->map);
 }
 
-bool ps_labels_check(const struct ps_labels *labels, size_t row_bytes, struct ps_error *error)
+bool ps_label_table_check(const struct ps_label_table *labels, size_t row_bytes, struct ps_error *error)
 {
     return row_bytes + (labels ? ps_map_bytes(labels->map) : 0) <= PS_MAX_TABLE_BYTES ||
            ps_fail(error, "more distinct functions than fit the limit of %d MiB; narrow the stream with grep",

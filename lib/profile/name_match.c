@@ -16,7 +16,7 @@ static struct ps_text without_group(struct ps_text text, char open, char close)
     return text;
 }
 
-static enum ps_likeness likeness_of_end(struct ps_text name, struct ps_text typed, bool may_have_type)
+static enum ps_name_match likeness_of_end(struct ps_text name, struct ps_text typed, bool may_have_type)
 {
     if (name.length < typed.length)
         return PS_UNLIKE;
@@ -30,7 +30,7 @@ static enum ps_likeness likeness_of_end(struct ps_text name, struct ps_text type
     return ps_text_ends(before, "::") ? PS_LIKE_IN_PART : PS_UNLIKE;
 }
 
-enum ps_likeness ps_spelling_likeness(struct ps_text name, struct ps_text typed)
+enum ps_name_match ps_name_match(struct ps_text name, struct ps_text typed)
 {
     if (name.length == 0 || typed.length == 0)
         return PS_UNLIKE;
@@ -43,9 +43,9 @@ enum ps_likeness ps_spelling_likeness(struct ps_text name, struct ps_text typed)
     const struct ps_text head = without_group(call, '(', ')');
     const struct ps_text untagged = ps_text_find(head, "[abi:") ? without_group(head, '[', ']') : head;
     const struct ps_text forms[] = {name, call, head, untagged};
-    enum ps_likeness best = PS_UNLIKE;
+    enum ps_name_match best = PS_UNLIKE;
     for (size_t i = 0; i < PS_COUNT(forms); i++) {
-        const enum ps_likeness likeness = likeness_of_end(forms[i], typed, has_parameters);
+        const enum ps_name_match likeness = likeness_of_end(forms[i], typed, has_parameters);
         best = PS_MAX(best, likeness);
     }
     if (best != PS_UNLIKE)
@@ -54,7 +54,7 @@ enum ps_likeness ps_spelling_likeness(struct ps_text name, struct ps_text typed)
                                                                                      : PS_UNLIKE;
 }
 
-bool ps_spelling_is_near(struct ps_text name, struct ps_text typed)
+bool ps_name_is_near(struct ps_text name, struct ps_text typed)
 {
     const char *open = ps_text_find(typed, "(");
     if (open && open > typed.bytes)

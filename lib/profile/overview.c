@@ -11,7 +11,7 @@
 enum { RECENT_THREADS = 251 }; // a prime, since Windows ids are multiples of four
 
 struct thread {
-    struct ps_thread shown;
+    struct ps_thread_info shown;
     uint32_t rank;
     size_t capture; // the last that sampled it
     uint64_t capture_samples;
@@ -97,7 +97,7 @@ static struct thread *find_or_add_thread(struct ps_overview *overview, uint32_t 
     if (index == PS_NO_ID) {
         index = ps_map_add(overview->threads, PS_KEY(tid), NULL);
         struct thread *thread = ps_alloc(1, sizeof *thread);
-        thread->shown = (struct ps_thread){.index = index, .tid = tid};
+        thread->shown = (struct ps_thread_info){.index = index, .tid = tid};
         *(struct thread **)ps_map_value(overview->threads, index) = thread;
     }
     return thread_at(overview, index);
@@ -160,8 +160,8 @@ static bool note_thread(struct ps_overview *overview, const struct ps_note *note
 
 static int compare_threads(const void *left, const void *right)
 {
-    const struct ps_thread *a = &(*(struct thread *const *)left)->shown;
-    const struct ps_thread *b = &(*(struct thread *const *)right)->shown;
+    const struct ps_thread_info *a = &(*(struct thread *const *)left)->shown;
+    const struct ps_thread_info *b = &(*(struct thread *const *)right)->shown;
     if (a->is_main != b->is_main)
         return a->is_main ? -1 : 1;
     return a->samples != b->samples ? PS_COMPARE(b->samples, a->samples) : PS_COMPARE(a->index, b->index);
@@ -246,8 +246,8 @@ static void count_sample(struct thread *thread, size_t capture, const struct ps_
     thread->shown.dropped += sample->dropped;
 }
 
-const struct ps_thread *ps_overview_sample(struct ps_overview *overview, const struct ps_sample *sample,
-                                           struct ps_error *error)
+const struct ps_thread_info *ps_overview_sample(struct ps_overview *overview, const struct ps_sample *sample,
+                                                struct ps_error *error)
 {
     struct thread *thread = find_thread(overview, sample->tid, error);
     if (!thread)
@@ -318,7 +318,7 @@ uint32_t ps_overview_thread_count(const struct ps_overview *overview)
     return ps_map_count(overview->threads);
 }
 
-const struct ps_thread *ps_overview_thread(const struct ps_overview *overview, uint32_t rank)
+const struct ps_thread_info *ps_overview_thread(const struct ps_overview *overview, uint32_t rank)
 {
     return &overview->ranked[rank]->shown;
 }

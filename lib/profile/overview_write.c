@@ -20,7 +20,7 @@ static double rate_hz(const struct ps_span *span)
     return ps_ratio((double)span->ticks * 1e6, span->us);
 }
 
-static void add_thread(struct ps_buffer *text, const struct ps_thread *thread, const char *before_start)
+static void add_thread(struct ps_buffer *text, const struct ps_thread_info *thread, const char *before_start)
 {
     if (thread->name)
         ps_buffer_format(text, " \"%s\"", thread->name);
@@ -28,7 +28,7 @@ static void add_thread(struct ps_buffer *text, const struct ps_thread *thread, c
         ps_buffer_format(text, "%s%s", before_start, thread->start);
 }
 
-char *ps_thread_describe(const struct ps_thread *thread)
+char *ps_thread_describe(const struct ps_thread_info *thread)
 {
     struct ps_buffer text = {0};
     ps_buffer_format(&text, "%" PRIu32 "%s", thread->tid, thread->is_main ? " (main)" : "");
@@ -204,7 +204,7 @@ static void write_captures(const struct ps_overview *overview, enum ps_overview_
     }
 }
 
-static void show_thread(struct ps_table *table, const struct ps_thread *thread,
+static void show_thread(struct ps_table *table, const struct ps_thread_info *thread,
                         void (*show)(struct ps_table *, const struct ps_cell *))
 {
     struct ps_buffer about = {0};
@@ -325,7 +325,7 @@ static void put_capture(struct ps_table *table, const struct ps_capture_facts *c
     ps_table_close_object(table);
 }
 
-static void put_thread(struct ps_table *table, const struct ps_thread *thread)
+static void put_thread(struct ps_table *table, const struct ps_thread_info *thread)
 {
     ps_table_open_object(table, NULL);
     ps_table_member(table, "tid", ps_cell_count(thread->tid));

@@ -20,13 +20,13 @@ struct ps_query {
     bool capture_has_extents; // and in the present capture
     uint64_t start;           // of the function that holds the address, as far as is known
     struct ps_buffer needle;  // a part of every label that matches
-    struct ps_labels *matches;
-    enum ps_likeness likeness; // of the best match
-    bool has_answered;         // a caller was told of a match, which a better one can then no longer replace
+    struct ps_label_table *matches;
+    enum ps_name_match likeness; // of the best match
+    bool has_answered; // a caller was told of a match, which a better one can then no longer replace
 
     // For the advice after a miss.
-    struct ps_labels *near;
-    struct ps_labels *modules_at_zero;
+    struct ps_label_table *near;
+    struct ps_label_table *modules_at_zero;
     uint64_t ghidra_base; // the address less this is in the first of `near`
 };
 
@@ -44,9 +44,9 @@ struct ps_query *ps_query_create(const char *text)
     query->text = text;
     query->is_address = ps_text_address(whole, &query->address);
     query->is_label = ps_label_parse(whole).has_start;
-    query->matches = ps_labels_create();
-    query->near = ps_labels_create();
-    query->modules_at_zero = ps_labels_create();
+    query->matches = ps_label_table_create();
+    query->near = ps_label_table_create();
+    query->modules_at_zero = ps_label_table_create();
     if (query->is_address)
         aim_at(query, query->address);
     else
@@ -59,47 +59,47 @@ void ps_query_destroy(struct ps_query *query)
     if (!query)
         return;
     ps_buffer_free(&query->needle);
-    ps_labels_destroy(query->matches);
-    ps_labels_destroy(query->near);
-    ps_labels_destroy(query->modules_at_zero);
+    ps_label_table_destroy(query->matches);
+    ps_label_table_destroy(query->near);
+    ps_label_table_destroy(query->modules_at_zero);
     free(query);
 }
 
-static enum ps_likeness exactly_if(bool is_same)
+static enum ps_name_match exactly_if(bool is_same)
 {
     return is_same ? PS_LIKE_EXACTLY : PS_UNLIKE;
 }
 
-static enum ps_likeness likeness_of_name(const struct ps_query *query, struct ps_text label)
+static enum ps_name_match likeness_of_name(const struct ps_query *query, struct ps_text label)
 {
-    struct ps_text wanted = ps_text_of(query->text);
-    if (ps_text_equal(label, wanted))
+    struct ps_text typed = ps_text_of(query->text);
+    if (ps_text_equal(label, typed))
         return PS_LIKE_EXACTLY;
     const struct ps_label parts = ps_label_parse(label);
     // A label may be given without its translation, but never without its module.
     if (query->is_label)
         return exactly_if(
             parts.also_id.length > 0 &&
-            ps_text_equal(ps_text_between(label.bytes, parts.also_id.bytes - strlen(" [")), wanted));
+            ps_text_equal(ps_text_between(label.bytes, parts.also_id.bytes - strlen(" [")), typed));
     if (parts.name.length == 0)
-        return exactly_if(ps_text_equal(parts.module, wanted));
+        return exactly_if(ps_text_equal(parts.module, typed));
     const size_t prefix = parts.module.bytes ? (size_t)(parts.name.bytes - parts.module.bytes) : 0;
-    if (prefix > 0 && prefix < wanted.length && memcmp(wanted.bytes, parts.module.bytes, prefix) == 0)
-        wanted = (struct ps_text){wanted.bytes + prefix, wanted.length - prefix};
-    return ps_spelling_likeness(parts.name, wanted);
+    if (prefix > 0 && prefix < typed.length && memcmp(typed.bytes, parts.module.bytes, prefix) == 0)
+        typed = (struct ps_text){typed.bytes + prefix, typed.length - prefix};
+    return ps_name_match(parts.name, typed);
 }
 
 // Keeps the label if no other is a better match, and says whether it did.
-static bool offer(struct ps_query *query, struct ps_text label, enum ps_likeness likeness)
+static bool offer(struct ps_query *query, struct ps_text label, enum ps_name_match likeness)
 {
     if (likeness == PS_UNLIKE || likeness < query->likeness)
         return false;
     if (likeness > query->likeness && !query->has_answered) {
-        ps_labels_destroy(query->matches);
-        query->matches = ps_labels_create();
+        ps_label_table_destroy(query->matches);
+        query->matches = ps_label_table_create();
     }
     query->likeness = likeness;
-    ps_labels_add(query->matches, label);
+    ps_label_table_add(query->matches, label);
     return true;
 }
 
@@ -128,8 +128,8 @@ static bool holds(const struct ps_note *note, uint64_t address)
 
 static bool is_at_zero(const struct ps_query *query, struct ps_text module)
 {
-    for (uint32_t i = 0; i < ps_labels_count(query->modules_at_zero); i++)
-        if (ps_text_equal(ps_labels_text(query->modules_at_zero, i), module))
+    for (uint32_t i = 0; i < ps_label_table_count(query->modules_at_zero); i++)
+        if (ps_text_equal(ps_label_table_text(query->modules_at_zero, i), module))
             return true;
     return false;
 }
@@ -141,36 +141,36 @@ static void note_for_address(struct ps_query *query, const struct ps_note *note,
     if (holds(note, query->address)) {
         offer(query, label, PS_LIKE_EXACTLY);
         ps_note_number(note, "start", &query->start);
-        // A name that starts with FUN_ need not spell its start, so the label itself is sought.
+        // A name that starts with FUN_ need not contain its start, so the label itself is sought.
         seek(query, label);
     }
     for (size_t i = 0; i < PS_COUNT(ghidra_bases) && !query->ghidra_base; i++) {
         if (query->address >= ghidra_bases[i] && holds(note, query->address - ghidra_bases[i]) &&
             is_at_zero(query, ps_note_value(note, "module"))) {
             query->ghidra_base = ghidra_bases[i];
-            ps_labels_add(query->near, label);
+            ps_label_table_add(query->near, label);
         }
     }
 }
 
-static bool has_symbol(const struct ps_note *note, const char *wanted)
+static bool has_symbol(const struct ps_note *note, const char *typed)
 {
     char *symbol = ps_note_string(note, "symbol");
-    const bool is_same = symbol && strcmp(symbol, wanted) == 0;
+    const bool is_same = symbol && strcmp(symbol, typed) == 0;
     free(symbol);
     return is_same;
 }
 
 static void note_for_name(struct ps_query *query, const struct ps_note *note, struct ps_text label)
 {
-    const struct ps_text wanted = ps_text_of(query->text);
-    enum ps_likeness likeness = likeness_of_name(query, label);
+    const struct ps_text typed = ps_text_of(query->text);
+    enum ps_name_match likeness = likeness_of_name(query, label);
     if (likeness < PS_LIKE_BARE && has_symbol(note, query->text))
         likeness = PS_LIKE_BARE;
     if (offer(query, label, likeness))
-        seek(query, ps_text_search(label, wanted) ? wanted : label);
-    else if (ps_labels_count(query->near) <= MATCHES_LISTED && ps_spelling_is_near(label, wanted))
-        ps_labels_add(query->near, label);
+        seek(query, ps_text_search(label, typed) ? typed : label);
+    else if (ps_label_table_count(query->near) <= MATCHES_LISTED && ps_name_is_near(label, typed))
+        ps_label_table_add(query->near, label);
 }
 
 void ps_query_note(struct ps_query *query, const struct ps_note *note)
@@ -181,8 +181,8 @@ void ps_query_note(struct ps_query *query, const struct ps_note *note)
     const struct ps_text module =
         note->kind == PS_NOTE_IMAGE ? ps_note_value(note, "module") : (struct ps_text){0};
     if (module.length && ps_note_number(note, "base", &base) && base == 0 &&
-        ps_labels_count(query->modules_at_zero) < PS_MAX_IMAGES)
-        ps_labels_add(query->modules_at_zero, module);
+        ps_label_table_count(query->modules_at_zero) < PS_MAX_IMAGES)
+        ps_label_table_add(query->modules_at_zero, module);
     if (note->kind != PS_NOTE_FUNCTION)
         return;
     query->has_extents = query->capture_has_extents = true;
@@ -216,7 +216,7 @@ bool ps_query_search(struct ps_query *query, struct ps_text stack)
 
 void ps_query_glance(struct ps_query *query, struct ps_text stack)
 {
-    if (!query->capture_has_extents || ps_labels_count(query->matches) == 0)
+    if (!query->capture_has_extents || ps_label_table_count(query->matches) == 0)
         ps_query_try(query, stack);
 }
 
@@ -227,19 +227,20 @@ uint32_t ps_query_revision(const struct ps_query *query)
 
 bool ps_query_is_ambiguous(const struct ps_query *query)
 {
-    return ps_labels_count(query->matches) > 1;
+    return ps_label_table_count(query->matches) > 1;
 }
 
 struct ps_text ps_query_label(const struct ps_query *query)
 {
-    return ps_labels_count(query->matches) == 1 ? ps_labels_text(query->matches, 0) : (struct ps_text){0};
+    return ps_label_table_count(query->matches) == 1 ? ps_label_table_text(query->matches, 0)
+                                                     : (struct ps_text){0};
 }
 
-static void add_list(struct ps_buffer *text, const struct ps_labels *labels)
+static void add_list(struct ps_buffer *text, const struct ps_label_table *labels)
 {
-    const uint32_t count = ps_labels_count(labels);
+    const uint32_t count = ps_label_table_count(labels);
     for (uint32_t i = 0; i < PS_MIN(count, MATCHES_LISTED); i++)
-        ps_buffer_format(text, "%s%s", i ? "; " : "", ps_labels_text(labels, i).bytes);
+        ps_buffer_format(text, "%s%s", i ? "; " : "", ps_label_table_text(labels, i).bytes);
     ps_buffer_add_string(text, count > MATCHES_LISTED ? "; ..." : "");
 }
 
@@ -254,7 +255,7 @@ static void explain_miss(const struct ps_query *query, struct ps_buffer *text)
         ps_buffer_add_string(
             text, query->has_extents ? "none holds that address"
                                      : "without the #function lines, an address must be a function's start");
-    else if (ps_labels_count(query->near) > 0)
+    else if (ps_label_table_count(query->near) > 0)
         ps_buffer_add_string(text, "these are near: ");
     else
         ps_buffer_add_string(text, "give a name as ps-tally shows it, a whole label, or 0x and an address");
@@ -263,7 +264,7 @@ static void explain_miss(const struct ps_query *query, struct ps_buffer *text)
 
 bool ps_query_check(const struct ps_query *query, struct ps_error *error)
 {
-    const uint32_t count = ps_labels_count(query->matches);
+    const uint32_t count = ps_label_table_count(query->matches);
     if (count == 1)
         return true;
     struct ps_buffer text = {0};

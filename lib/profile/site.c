@@ -1,4 +1,4 @@
-// Spelling an exact place in a function or a module.
+// Formatting an exact place in a function or a module.
 #include "profstream/profile/site.h"
 
 #include "profstream/profile/stacks.h"

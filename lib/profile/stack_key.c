@@ -37,7 +37,7 @@ static int compare_lines(const void *left, const void *right)
         const uint32_t a_id = ps_stack_key_take(&a.labels), b_id = ps_stack_key_take(&b.labels);
         if (a_id == b_id)
             continue;
-        const struct ps_text x = ps_labels_text(a.names, a_id), y = ps_labels_text(a.names, b_id);
+        const struct ps_text x = ps_label_table_text(a.names, a_id), y = ps_label_table_text(a.names, b_id);
         const size_t shared = PS_MIN(x.length, y.length);
         const int order = memcmp(x.bytes, y.bytes, shared);
         return order ? order

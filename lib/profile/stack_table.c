@@ -9,7 +9,7 @@ enum { RECENT_BYTES = 8 << 20 };
 
 struct ps_stack_table {
     enum ps_stack_detail detail;
-    struct ps_labels *labels;
+    struct ps_label_table *labels;
     struct ps_map *sites;
     struct ps_map *stacks; // a thread and then frame ids, to samples
     struct ps_map *recent; // stacks as the stream spells them, to their ids, so that few are taken apart
@@ -25,7 +25,7 @@ struct ps_stack_table *ps_stack_table_create(enum ps_stack_detail detail)
 {
     struct ps_stack_table *table = ps_alloc(1, sizeof *table);
     table->detail = detail;
-    table->labels = ps_labels_create();
+    table->labels = ps_label_table_create();
     table->sites = ps_map_create(0);
     table->stacks = ps_map_create(sizeof(uint64_t));
     table->recent = ps_map_create(sizeof(uint32_t));
@@ -36,7 +36,7 @@ void ps_stack_table_destroy(struct ps_stack_table *table)
 {
     if (!table)
         return;
-    ps_labels_destroy(table->labels);
+    ps_label_table_destroy(table->labels);
     ps_map_destroy(table->sites);
     ps_map_destroy(table->stacks);
     ps_map_destroy(table->recent);
@@ -66,7 +66,7 @@ static uint32_t intern(struct ps_stack_table *table, const struct spelling_head 
     table->key.length = 0;
     ps_buffer_add(&table->key, PS_KEY(head->thread));
     for (struct ps_text label; ps_text_split(&stack, ';', &label);) {
-        const uint32_t id = ps_labels_add(table->labels, label);
+        const uint32_t id = ps_label_table_add(table->labels, label);
         ps_buffer_add(&table->key, PS_KEY(id));
     }
     if (table->detail == PS_STACK_SITES)
@@ -111,7 +111,7 @@ struct ps_stack ps_stack_table_stack(const struct ps_stack_table *table, uint32_
                              *(const uint64_t *)ps_map_value(table->stacks, id)};
 }
 
-const struct ps_labels *ps_stack_table_labels(const struct ps_stack_table *table)
+const struct ps_label_table *ps_stack_table_labels(const struct ps_stack_table *table)
 {
     return table->labels;
 }

@@ -12,7 +12,7 @@ struct key_head {
 };
 
 struct ps_stack_cache {
-    struct ps_labels *labels;
+    struct ps_label_table *labels;
     ps_stack_visitor *visit;
     void *context;
     struct ps_map *counts;
@@ -22,7 +22,8 @@ struct ps_stack_cache {
     size_t id_capacity, address_capacity;
 };
 
-struct ps_stack_cache *ps_stack_cache_create(struct ps_labels *labels, ps_stack_visitor *visit, void *context)
+struct ps_stack_cache *ps_stack_cache_create(struct ps_label_table *labels, ps_stack_visitor *visit,
+                                             void *context)
 {
     struct ps_stack_cache *cache = ps_alloc(1, sizeof *cache);
     *cache = (struct ps_stack_cache){.labels = labels, .visit = visit, .context = context};
@@ -86,7 +87,7 @@ static void deliver(struct ps_stack_cache *cache, struct ps_text key, uint64_t s
     for (struct ps_text label; ps_text_split(&rest, ';', &label); depth++) {
         if (depth == cache->id_capacity)
             cache->ids = ps_grow(cache->ids, &cache->id_capacity, depth + 1, sizeof *cache->ids);
-        cache->ids[depth] = ps_labels_add(cache->labels, label);
+        cache->ids[depth] = ps_label_table_add(cache->labels, label);
     }
     const uint64_t *addresses = head.address_count == depth ? reverse_addresses(cache, words, depth) : NULL;
     cache->visit(cache->context,

@@ -11,10 +11,10 @@ struct presence {
     bool was_subject, was_other;
 };
 
-struct ps_ticks {
+struct ps_tick_tracker {
     struct ps_overview *overview;
-    struct ps_subject_thread subject;
-    struct ps_ticks_visitor visitor;
+    struct ps_subject_choice subject;
+    struct ps_tick_visitor visitor;
     struct presence *threads;
     size_t thread_count, thread_capacity;
 
@@ -24,38 +24,38 @@ struct ps_ticks {
     uint64_t falls, repeats, absences;
 };
 
-struct ps_ticks *ps_ticks_create(struct ps_overview *overview, struct ps_subject_thread subject,
-                                 struct ps_ticks_visitor visitor)
+struct ps_tick_tracker *ps_tick_tracker_create(struct ps_overview *overview, struct ps_subject_choice subject,
+                                               struct ps_tick_visitor visitor)
 {
-    struct ps_ticks *ticks = ps_alloc(1, sizeof *ticks);
-    *ticks = (struct ps_ticks){.overview = overview, .subject = subject, .visitor = visitor};
+    struct ps_tick_tracker *ticks = ps_alloc(1, sizeof *ticks);
+    *ticks = (struct ps_tick_tracker){.overview = overview, .subject = subject, .visitor = visitor};
     return ticks;
 }
 
-void ps_ticks_destroy(struct ps_ticks *ticks)
+void ps_tick_tracker_destroy(struct ps_tick_tracker *ticks)
 {
     if (ticks)
         free(ticks->threads);
     free(ticks);
 }
 
-void ps_ticks_end(struct ps_ticks *ticks)
+void ps_tick_tracker_end(struct ps_tick_tracker *ticks)
 {
     if (ticks->is_open)
         ticks->visitor.end_tick(ticks->visitor.context);
     ticks->is_open = ticks->has_subject = false;
 }
 
-bool ps_ticks_note(struct ps_ticks *ticks, const struct ps_note *note, struct ps_error *error)
+bool ps_tick_tracker_note(struct ps_tick_tracker *ticks, const struct ps_note *note, struct ps_error *error)
 {
     if (note->kind == PS_NOTE_START) {
-        ps_ticks_end(ticks);
+        ps_tick_tracker_end(ticks);
         ticks->capture_start = ticks->number;
     }
     return ps_overview_note(ticks->overview, note, error);
 }
 
-static struct presence *presence_of(struct ps_ticks *ticks, uint32_t index)
+static struct presence *presence_of(struct ps_tick_tracker *ticks, uint32_t index)
 {
     while (ticks->thread_count <= index) {
         ticks->threads =
@@ -65,22 +65,23 @@ static struct presence *presence_of(struct ps_ticks *ticks, uint32_t index)
     return &ticks->threads[index];
 }
 
-static void start_tick(struct ps_ticks *ticks, uint64_t tick)
+static void start_tick(struct ps_tick_tracker *ticks, uint64_t tick)
 {
     ticks->repeats += ticks->is_open && tick == ticks->tick;
     if (ticks->is_open && tick < ticks->tick) {
         ticks->falls++;
         ticks->capture_start = ticks->number;
     }
-    ps_ticks_end(ticks);
+    ps_tick_tracker_end(ticks);
     ticks->is_open = true;
     ticks->tick = tick;
     ticks->number++;
 }
 
-bool ps_ticks_sample(struct ps_ticks *ticks, const struct ps_sample *sample, struct ps_error *error)
+bool ps_tick_tracker_sample(struct ps_tick_tracker *ticks, const struct ps_sample *sample,
+                            struct ps_error *error)
 {
-    const struct ps_thread *thread = ps_overview_sample(ticks->overview, sample, error);
+    const struct ps_thread_info *thread = ps_overview_sample(ticks->overview, sample, error);
     if (!thread)
         return false;
     struct presence *presence = presence_of(ticks, thread->index);
@@ -101,19 +102,19 @@ bool ps_ticks_sample(struct ps_ticks *ticks, const struct ps_sample *sample, str
     return true;
 }
 
-uint64_t ps_ticks_subject_samples(const struct ps_ticks *ticks)
+uint64_t ps_tick_tracker_subject_samples(const struct ps_tick_tracker *ticks)
 {
     return ticks->subject_samples;
 }
 
-bool ps_ticks_is_subject(const struct ps_ticks *ticks, const struct ps_thread *thread)
+bool ps_tick_tracker_is_subject(const struct ps_tick_tracker *ticks, const struct ps_thread_info *thread)
 {
     if (thread->samples > 0)
         return !ticks->threads[thread->index].was_other;
     return ticks->subject.is_chosen ? thread->tid == ticks->subject.tid : thread->is_main;
 }
 
-static void warn_of_order(const struct ps_ticks *ticks, const struct ps_error *error)
+static void warn_of_order(const struct ps_tick_tracker *ticks, const struct ps_error *error)
 {
     if (ticks->falls)
         ps_warn(error,
@@ -126,13 +127,14 @@ static void warn_of_order(const struct ps_ticks *ticks, const struct ps_error *e
                        "join captures with cat, # lines included, and do not sort them together");
 }
 
-static void warn_of_filter(const struct ps_ticks *ticks, const struct ps_error *error)
+static void warn_of_filter(const struct ps_tick_tracker *ticks, const struct ps_error *error)
 {
     const uint32_t count = ps_overview_thread_count(ticks->overview);
     bool is_missing = ticks->absences > 0;
     for (uint32_t rank = 0; rank < count; rank++) {
-        const struct ps_thread *thread = ps_overview_thread(ticks->overview, rank);
-        is_missing |= thread->samples == 0 && !thread->has_exited && !ps_ticks_is_subject(ticks, thread);
+        const struct ps_thread_info *thread = ps_overview_thread(ticks->overview, rank);
+        is_missing |=
+            thread->samples == 0 && !thread->has_exited && !ps_tick_tracker_is_subject(ticks, thread);
     }
     const char *advice = "ps-tick --pair FUNCTION --select keeps whole ticks";
     if (is_missing)
@@ -141,7 +143,7 @@ static void warn_of_filter(const struct ps_ticks *ticks, const struct ps_error *
         ps_warn(error, "there is only one thread; if a filter took away the other threads, %s", advice);
 }
 
-bool ps_ticks_check(const struct ps_ticks *ticks, struct ps_error *error)
+bool ps_tick_tracker_check(const struct ps_tick_tracker *ticks, struct ps_error *error)
 {
     if (ps_overview_sample_count(ticks->overview) == 0)
         return true;

@@ -69,7 +69,7 @@ static void add_cell(struct ps_buffer *buffer, struct ps_cell cell)
 }
 
 // Valid until the next call.
-static struct ps_text spell(struct ps_table *table, struct ps_cell cell)
+static struct ps_text format_cell(struct ps_table *table, struct ps_cell cell)
 {
     table->page->scratch.length = 0;
     add_cell(&table->page->scratch, cell);
@@ -116,14 +116,14 @@ static void write_text_row(struct ps_table *table, const struct ps_cell *cells)
 {
     start_line(table, false);
     for (size_t i = 0; i < table->column_count; i++)
-        add_aligned(table, i, spell(table, cells[i]));
+        add_aligned(table, i, format_cell(table, cells[i]));
     end_line(table, false);
 }
 
 void ps_table_fit(struct ps_table *table, const struct ps_cell *cells)
 {
     for (size_t i = 0; i < table->column_count; i++) {
-        const size_t width = spell(table, cells[i]).length;
+        const size_t width = format_cell(table, cells[i]).length;
         table->widths[i] = PS_MAX(table->widths[i], width);
     }
 }
@@ -171,7 +171,7 @@ void ps_table_headings(struct ps_table *table, const char *last)
     start_line(table, true);
     for (size_t i = 0; i < table->column_count; i++) {
         const char *heading = i + 1 < table->column_count ? table->columns[i].heading : last;
-        add_aligned(table, i, spell(table, ps_cell_text(ps_text_of(heading))));
+        add_aligned(table, i, format_cell(table, ps_cell_text(ps_text_of(heading))));
     }
     end_line(table, true);
 }
@@ -221,7 +221,7 @@ void ps_table_member(struct ps_table *table, const char *key, struct ps_cell val
         return;
     start_value(table, key);
     if (value.kind == PS_CELL_TEXT)
-        ps_json_add_string(table->out, spell(table, value));
+        ps_json_add_string(table->out, format_cell(table, value));
     else if (value.kind == PS_CELL_WIDE)
         ps_buffer_format(table->out, "\"%" PRIu64 "\"", value.count);
     else if (value.kind == PS_CELL_NONE)

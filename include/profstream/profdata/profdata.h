@@ -74,7 +74,7 @@ bool ps_profdata_entry_count(const struct ps_profdata *profile, const struct ps_
                              uint64_t *count);
 
 // Adds each function's entry count under its symbol, or warns that the profile has none.
-void ps_profdata_add_counts(const struct ps_profdata *profile, struct ps_counts *counts,
+void ps_profdata_add_counts(const struct ps_profdata *profile, struct ps_call_counts *counts,
                             const struct ps_error *error);
 
 // Writes a row for each record.

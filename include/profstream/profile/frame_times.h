@@ -5,7 +5,7 @@
 #include "profstream/base/map.h"
 #include "profstream/base/spool.h"
 
-struct ps_frame {
+struct ps_video_frame {
     uint64_t number;
     uint64_t start_us, us;
     uint64_t axis_us; // the start, with all captures laid end to end from 0
@@ -24,7 +24,7 @@ struct ps_frame {
     uint32_t capture; // from 1
 };
 
-struct ps_cut_tick {
+struct ps_frame_tick {
     uint64_t tick, time_us;
     uint64_t frame; // or PS_NO_FRAME
     uint64_t first_record;
@@ -32,10 +32,10 @@ struct ps_cut_tick {
 };
 
 // Zeroed, it is ready.
-struct ps_cutter {
-    bool counts_boundaries; // the frame numbers come from the subject's samples, so a gap may hide a frame
-    struct ps_spool frames; // each a struct ps_frame
-    struct ps_map *times;   // of whole frames: from microseconds to a count
+struct ps_frame_times {
+    bool counts_boundaries;   // the frame numbers come from the subject's samples, so a gap may hide a frame
+    struct ps_spool frames;   // each a struct ps_video_frame
+    struct ps_map *histogram; // of whole frames: from microseconds to a count
 
     uint64_t whole, whole_us; // with those unseen
     uint64_t unseen;          // began and ended between two ticks
@@ -47,18 +47,18 @@ struct ps_cutter {
 
     // The present capture.
     bool is_open, has_advanced;
-    struct ps_frame frame;
-    struct ps_cut_tick last;
+    struct ps_video_frame frame;
+    struct ps_frame_tick last;
     uint64_t steps, steps_us; // between neighbouring ticks
 };
 
-void ps_cutter_free(struct ps_cutter *cutter);
-void ps_cutter_tick(struct ps_cutter *cutter, const struct ps_cut_tick *tick);
-void ps_cutter_end_capture(struct ps_cutter *cutter, uint64_t record_count);
+void ps_frame_times_free(struct ps_frame_times *timing);
+void ps_frame_times_tick(struct ps_frame_times *timing, const struct ps_frame_tick *tick);
+void ps_frame_times_end_capture(struct ps_frame_times *timing, uint64_t record_count);
 
 // Sets each of `us` to the nearest-rank percentile of the whole frames' times, or 0 if there is none. The
 // `percents` ascend.
-void ps_cutter_percentiles(const struct ps_cutter *cutter, const double *percents, uint64_t *us,
-                           size_t count);
+void ps_frame_times_percentiles(const struct ps_frame_times *timing, const double *percents, uint64_t *us,
+                                size_t count);
 
 #endif

@@ -5,26 +5,26 @@
 #include "profstream/base/error.h"
 #include "profstream/base/map.h"
 
-struct ps_labels;
+struct ps_label_table;
 
-struct ps_labels *ps_labels_create(void);
-void ps_labels_destroy(struct ps_labels *labels);
+struct ps_label_table *ps_label_table_create(void);
+void ps_label_table_destroy(struct ps_label_table *labels);
 
 // Returns the id, dense from 0, of `text` with its control characters made harmless.
-uint32_t ps_labels_add(struct ps_labels *labels, struct ps_text text);
+uint32_t ps_label_table_add(struct ps_label_table *labels, struct ps_text text);
 
 // Returns the id of an outside leaf's module alone: `[ntdll.dll]` for `[ntdll.dll!NtClose]`.
-uint32_t ps_labels_add_module(struct ps_labels *labels, uint32_t leaf);
+uint32_t ps_label_table_add_module(struct ps_label_table *labels, uint32_t leaf);
 
-// Returns the id of a place in a function or a module, spelled by ps_site_format.
-uint32_t ps_labels_add_site(struct ps_labels *labels, uint32_t label, uint64_t address);
+// Returns the id of a place in a function or a module, formatted by ps_site_format.
+uint32_t ps_label_table_add_site(struct ps_label_table *labels, uint32_t label, uint64_t address);
 
 // NUL-terminated, and valid until the next label is added.
-struct ps_text ps_labels_text(const struct ps_labels *labels, uint32_t id);
-uint32_t ps_labels_count(const struct ps_labels *labels);
+struct ps_text ps_label_table_text(const struct ps_label_table *labels, uint32_t id);
+uint32_t ps_label_table_count(const struct ps_label_table *labels);
 
 // Fails once the labels, which may be NULL, and the `row_bytes` that the caller keeps for them pass the
 // limit.
-bool ps_labels_check(const struct ps_labels *labels, size_t row_bytes, struct ps_error *error);
+bool ps_label_table_check(const struct ps_label_table *labels, size_t row_bytes, struct ps_error *error);
 
 #endif

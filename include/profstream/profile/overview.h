@@ -6,7 +6,7 @@
 #include "profstream/table/table.h"
 
 // One thread id, over all captures. Strings are NULL when unknown, and as the stream had them otherwise.
-struct ps_thread {
+struct ps_thread_info {
     uint32_t index; // dense from 0, in order of arrival
     uint32_t tid;
     bool is_main, is_listed, has_exited;
@@ -31,8 +31,8 @@ void ps_overview_destroy(struct ps_overview *overview);
 
 // Give it every note and every sample. Both fail past a limit. A thread lives as long as the overview.
 bool ps_overview_note(struct ps_overview *overview, const struct ps_note *note, struct ps_error *error);
-const struct ps_thread *ps_overview_sample(struct ps_overview *overview, const struct ps_sample *sample,
-                                           struct ps_error *error); // NULL on failure
+const struct ps_thread_info *ps_overview_sample(struct ps_overview *overview, const struct ps_sample *sample,
+                                                struct ps_error *error); // NULL on failure
 
 uint64_t ps_overview_sample_count(const struct ps_overview *overview);
 bool ps_overview_marks_waiting(const struct ps_overview *overview); // some sample has the flag
@@ -64,11 +64,11 @@ struct ps_span ps_overview_span(const struct ps_overview *overview);
 struct ps_cell ps_overview_per_frame(const struct ps_overview *overview, double ms);
 
 // Report order: the main thread, then by samples, most first, then as listed.
-const struct ps_thread *ps_overview_thread(const struct ps_overview *overview, uint32_t rank);
+const struct ps_thread_info *ps_overview_thread(const struct ps_overview *overview, uint32_t rank);
 uint32_t ps_overview_rank(const struct ps_overview *overview, uint32_t index);
 
 // Returns `36 (main), started at LABEL` or what is known of it, for the caller to free.
-char *ps_thread_describe(const struct ps_thread *thread);
+char *ps_thread_describe(const struct ps_thread_info *thread);
 
 enum ps_overview_detail { PS_OVERVIEW_SPAN, PS_OVERVIEW_FULL };
 

@@ -1,7 +1,7 @@
 // FUNCTION on a command line: a name, a whole label, or `0x` and an address inside the function.
 //
 // A stream reveals its functions as it goes, so a query matches while reading, and is judged at the end. The
-// closest spelling wins, unless ps_query_search has already affirmed a looser one: then both match.
+// closest match wins, unless ps_query_search has already affirmed a looser one: then both match.
 #ifndef PROFSTREAM_PROFILE_QUERY_H
 #define PROFSTREAM_PROFILE_QUERY_H
 
@@ -20,7 +20,7 @@ void ps_query_note(struct ps_query *query, const struct ps_note *note);
 // Says whether the function is in `stack`, which may be a single label.
 bool ps_query_search(struct ps_query *query, struct ps_text stack);
 
-// The same, for a caller that starts again whenever ps_query_revision changes: a closer spelling was found.
+// The same, for a caller that starts again whenever ps_query_revision changes: a closer match was found.
 bool ps_query_try(struct ps_query *query, struct ps_text stack);
 uint32_t ps_query_revision(const struct ps_query *query);
 

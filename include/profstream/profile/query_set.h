@@ -4,21 +4,21 @@
 
 #include "profstream/profile/query.h"
 
-struct ps_wanted {
+struct ps_query_set {
     struct ps_query **queries;
     size_t count;
 };
 
 // The texts must outlive the result.
-struct ps_wanted ps_wanted_start(const char *const *texts, size_t count);
-void ps_wanted_free(struct ps_wanted *wanted);
-void ps_wanted_note(const struct ps_wanted *wanted, const struct ps_note *note);
+struct ps_query_set ps_query_set_start(const char *const *texts, size_t count);
+void ps_query_set_free(struct ps_query_set *set);
+void ps_query_set_note(const struct ps_query_set *set, const struct ps_note *note);
 
-// Says whether `stack` has one of the functions. With none asked for, every stack is wanted.
-bool ps_wanted_search(const struct ps_wanted *wanted, struct ps_text stack);
+// Says whether `stack` has one of the functions. With none asked for, every stack matches.
+bool ps_query_set_search(const struct ps_query_set *set, struct ps_text stack);
 
 // Fails if a function was not found, or is ambiguous, or unless `ok`, which says that `error` holds no fault
 // yet. It holds only one, so those before the last go out as warnings.
-bool ps_wanted_check(const struct ps_wanted *wanted, bool ok, struct ps_error *error);
+bool ps_query_set_check(const struct ps_query_set *set, bool ok, struct ps_error *error);
 
 #endif

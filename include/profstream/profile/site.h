@@ -1,4 +1,4 @@
-// Sites: exact places in a function or a module, as reports spell them.
+// Sites: exact places in a function or a module, as reports show them.
 #ifndef PROFSTREAM_PROFILE_SITE_H
 #define PROFSTREAM_PROFILE_SITE_H
 

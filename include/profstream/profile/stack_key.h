@@ -12,7 +12,7 @@ uint32_t ps_stack_key_take(struct ps_text *ids);
 
 // A stack's place in the output.
 struct ps_stack_line {
-    const struct ps_labels *names;
+    const struct ps_label_table *names;
     struct ps_text labels; // ids
     uint32_t thread_rank, id;
 };

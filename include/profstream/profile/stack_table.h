@@ -41,7 +41,7 @@ uint32_t ps_stack_table_add(struct ps_stack_table *table, uint32_t thread, const
 
 uint32_t ps_stack_table_count(const struct ps_stack_table *table);
 struct ps_stack ps_stack_table_stack(const struct ps_stack_table *table, uint32_t id);
-const struct ps_labels *ps_stack_table_labels(const struct ps_stack_table *table);
+const struct ps_label_table *ps_stack_table_labels(const struct ps_stack_table *table);
 
 // There are sites only with PS_STACK_SITES.
 uint32_t ps_stack_table_site_count(const struct ps_stack_table *table);

@@ -26,7 +26,7 @@ typedef void ps_stack_visitor(void *context, const struct ps_stack_count *stack)
 struct ps_stack_cache;
 
 // `labels` must outlive the cache.
-struct ps_stack_cache *ps_stack_cache_create(struct ps_labels *labels, ps_stack_visitor *visit,
+struct ps_stack_cache *ps_stack_cache_create(struct ps_label_table *labels, ps_stack_visitor *visit,
                                              void *context);
 void ps_stack_cache_destroy(struct ps_stack_cache *cache);
 

@@ -9,7 +9,7 @@ enum { PS_CUTOFF_COUNT = 16, PS_CUTOFF_SCALE = 1000000 };
 // The share of the total is rounded down, and equal counts are taken together.
 struct ps_cutoff {
     uint32_t share;   // of PS_CUTOFF_SCALE
-    char percent[16]; // the same, spelled as 50 or 99.9
+    char percent[16]; // the same, formatted as 50 or 99.9
     uint64_t taken;   // how many counts reach it
     uint64_t least;   // the smallest of them, or 0
     uint64_t sum;

@@ -80,12 +80,12 @@ struct ps_sink ps_annotate_sink(struct ps_annotate *annotate)
 static bool choose(struct ps_annotate *annotate, struct ps_subject *subject, struct ps_error *error)
 {
     const size_t named_count = annotate->report.options->functions.count;
-    subject->is_wanted =
+    subject->is_selected =
         named_count == 0 && !subject->is_outside && subject->heat.self + subject->heat.under > 0;
     for (size_t i = 0; i < annotate->query_count; i++)
         if (ps_query_search(annotate->queries[i], ps_text_of(subject->label)))
-            subject->is_wanted = i < named_count;
-    return !(subject->is_wanted && subject->is_outside) ||
+            subject->is_selected = i < named_count;
+    return !(subject->is_selected && subject->is_outside) ||
            ps_fail_placed(error,
                           "%s is outside the program; to see its code, give its module to ps-resolve --image",
                           subject->label);
@@ -123,7 +123,7 @@ static void keep_top(struct ps_report *report)
     report->ranked_count = (size_t)style->top;
     for (uint32_t id = 0; id < ps_map_count(report->profile.subjects); id++) {
         struct ps_subject *subject = ps_profile_subject(&report->profile, id);
-        subject->is_wanted &= compare_subjects(&subject, &report->ranked[report->ranked_count]) < 0;
+        subject->is_selected &= compare_subjects(&subject, &report->ranked[report->ranked_count]) < 0;
     }
 }
 
@@ -136,7 +136,7 @@ static bool rank(struct ps_annotate *annotate, struct ps_error *error)
         struct ps_subject *subject = ps_profile_subject(&report->profile, id);
         if (!choose(annotate, subject, error))
             return false;
-        if (subject->is_wanted)
+        if (subject->is_selected)
             report->ranked[report->ranked_count++] = subject;
     }
     ps_sort(report->ranked, report->ranked_count, sizeof(struct ps_subject *), compare_subjects);

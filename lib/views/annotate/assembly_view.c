@@ -11,10 +11,10 @@ struct view {
     const struct ps_error *error;
     const struct ps_subject *subject;
     const struct ps_listing *listing;
-    struct ps_position last; // the source line above
+    struct ps_source_line last; // the source line above
 };
 
-static struct ps_positions positions_at(const struct view *view, size_t index)
+static struct ps_source_lines positions_at(const struct view *view, size_t index)
 {
     return ps_lines_at(&view->report->lines, view->subject->claim, view->listing->entries[index].va);
 }
@@ -25,15 +25,15 @@ static void write_remark(const struct view *view, const char *text)
         ps_report_row(view->report, view->table, &(struct ps_report_row){.text = text});
 }
 
-static void add_place(struct ps_buffer *text, const struct view *view, const struct ps_position *position)
+static void add_place(struct ps_buffer *text, const struct view *view, const struct ps_source_line *position)
 {
     ps_buffer_add(text, ps_text_basename(ps_text_of(view->report->sources[position->file].name)));
     ps_buffer_format(text, ":%" PRIu32, position->line);
 }
 
-static void write_source_line(struct view *view, struct ps_positions positions)
+static void write_source_line(struct view *view, struct ps_source_lines positions)
 {
-    const struct ps_position position = positions.count ? positions.items[0] : (struct ps_position){0};
+    const struct ps_source_line position = positions.count ? positions.items[0] : (struct ps_source_line){0};
     if (position.file == view->last.file && position.line == view->last.line)
         return;
     view->last = position;
@@ -48,7 +48,7 @@ static void write_source_line(struct view *view, struct ps_positions positions)
         ps_buffer_add_string(&text, ", inlined at ");
         add_place(&text, view, &positions.items[positions.count - 1]);
     }
-    if (source->is_wanted) {
+    if (source->is_selected) {
         ps_source_read(source, view->error);
         ps_buffer_add_string(&text, ":  ");
         ps_buffer_add(&text, ps_text_trim(ps_text_of(ps_source_line(source, position.line))));
@@ -61,7 +61,7 @@ static void write_entry(struct view *view, size_t index)
 {
     const struct ps_report *report = view->report;
     const struct ps_entry *entry = &view->listing->entries[index];
-    const struct ps_positions positions = positions_at(view, index);
+    const struct ps_source_lines positions = positions_at(view, index);
     if (entry->follows_gap)
         write_remark(view, "... the function goes on elsewhere");
     write_source_line(view, positions);
@@ -92,7 +92,7 @@ static void write_entries(struct view *view)
             write_entry(view, at++);
         if (fold.count) {
             ps_report_folded(view->report, view->table, fold.count, "instructions");
-            view->last = (struct ps_position){0};
+            view->last = (struct ps_source_line){0};
         }
         for (at += fold.count; at <= end && at < listing->count; at++)
             write_entry(view, at);
@@ -103,9 +103,9 @@ static void write_entries(struct view *view)
 static bool is_in_wanted_file(const struct view *view)
 {
     for (size_t i = 0; i < view->listing->count; i++) {
-        const struct ps_positions positions = positions_at(view, i);
+        const struct ps_source_lines positions = positions_at(view, i);
         if (positions.count)
-            return view->report->sources[positions.items[positions.count - 1].file].is_wanted;
+            return view->report->sources[positions.items[positions.count - 1].file].is_selected;
     }
     return view->report->options->included_files.count == 0;
 }

@@ -61,14 +61,14 @@ void ps_lines_ask(struct ps_lines *lines, uint32_t image, uint64_t va)
     ps_map_add(lines->addresses, PS_KEY(place), NULL);
 }
 
-struct ps_positions ps_lines_at(const struct ps_lines *lines, uint32_t image, uint64_t va)
+struct ps_source_lines ps_lines_at(const struct ps_lines *lines, uint32_t image, uint64_t va)
 {
     const struct place place = {image, va};
     const uint32_t id = ps_map_find(lines->addresses, PS_KEY(place));
     const struct answer *answer = id == PS_NO_ID ? NULL : ps_map_value(lines->addresses, id);
     if (!answer || answer->count == 0)
-        return (struct ps_positions){0};
-    return (struct ps_positions){lines->positions + answer->first, answer->count};
+        return (struct ps_source_lines){0};
+    return (struct ps_source_lines){lines->positions + answer->first, answer->count};
 }
 
 static uint32_t add_file(struct ps_lines *lines, const char *recorded)
@@ -91,7 +91,7 @@ static void add_position(struct ps_lines *lines, const struct ps_json *frame)
         return;
     lines->positions = ps_grow(lines->positions, &lines->position_capacity, lines->position_count + 1,
                                sizeof *lines->positions);
-    lines->positions[lines->position_count++] = (struct ps_position){
+    lines->positions[lines->position_count++] = (struct ps_source_line){
         add_file(lines, file), (uint32_t)line,
         ps_json_next(frame) ? ps_map_add(lines->names, ps_text_of(name && *name ? name : "?"), NULL)
                             : PS_NO_ID};

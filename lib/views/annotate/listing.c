@@ -88,8 +88,8 @@ static bool name_operand(struct sweep *sweep, const struct ps_instruction *instr
 // Where the code does not tell what a call reaches, the stacks do.
 static void name_callee(struct sweep *sweep, const struct ps_spot *call)
 {
-    const char *spelling = ps_profile_subject(sweep->profile, call->callee)->label;
-    const struct ps_text label = {spelling, strlen(spelling)};
+    const char *text = ps_profile_subject(sweep->profile, call->callee)->label;
+    const struct ps_text label = {text, strlen(text)};
     const struct ps_label parts = ps_label_parse(label);
     start_comment(&sweep->text);
     ps_buffer_add_string(&sweep->text, "seen calling ");

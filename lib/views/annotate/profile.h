@@ -43,7 +43,7 @@ struct ps_subject {
     char *label;
     uint32_t claim;
     bool is_outside;
-    bool is_wanted;      // by the options; for the caller to set
+    bool is_selected;    // by the options; for the caller to set
     struct ps_heat heat; // `under` leaves out what is in `self`
     struct ps_range *pieces;
     size_t piece_count, piece_capacity;

@@ -10,7 +10,7 @@ struct ps_report {
     const struct ps_annotate_options *options;
     struct ps_profile profile;
     struct ps_binary binaries[PS_MAX_IMAGES]; // one for each claim
-    const struct ps_subject **ranked;         // the wanted functions, hottest first
+    const struct ps_subject **ranked;         // the selected functions, hottest first
     size_t ranked_count, past_top_count;
     struct ps_listing *listings; // of the first of those
     size_t listing_count;
@@ -19,7 +19,7 @@ struct ps_report {
     size_t source_count;
 };
 
-// row.c
+// columns.c
 
 // A line of either view. What is zero or NULL is left blank.
 struct ps_report_row {

@@ -62,8 +62,8 @@ void ps_source_find(struct ps_source *source, const char *name, const char *reco
     *source = (struct ps_source){
         .name = name,
         .rest = strip_base(&options->base_folders, name),
-        .is_wanted = (options->included_files.count == 0 || matches(&options->included_files, name)) &&
-                     !matches(&options->excluded_files, name),
+        .is_selected = (options->included_files.count == 0 || matches(&options->included_files, name)) &&
+                       !matches(&options->excluded_files, name),
     };
     const struct ps_strings *folders = &options->search_folders;
     for (size_t i = 0; i < folders->count; i++)

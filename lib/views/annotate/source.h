@@ -9,7 +9,7 @@ struct ps_source {
     const char *name; // its plain path in the debug information; borrowed
     const char *rest; // the end of `name`, after any base folder
     char *path;       // where it was found, or NULL
-    bool is_wanted;   // by the globs
+    bool is_selected; // by the globs
     bool is_read;
     char **lines; // with tabs expanded
     size_t line_count, line_capacity;

@@ -48,16 +48,16 @@ static void count(struct view *view, struct total_key key, bool is_self, uint64_
 static void count_site(void *context, const struct ps_spot *site, bool is_leaf, uint64_t stack,
                        uint64_t samples)
 {
-    static const struct ps_position nowhere = {PS_NO_ID, 0, PS_NO_ID};
+    static const struct ps_source_line nowhere = {PS_NO_ID, 0, PS_NO_ID};
     struct view *view = context;
     const struct ps_subject *subject = ps_profile_subject(&view->report->profile, site->subject);
-    if (!subject->is_wanted)
+    if (!subject->is_selected)
         return;
-    struct ps_positions positions = ps_lines_at(&view->report->lines, subject->claim, site->va);
+    struct ps_source_lines positions = ps_lines_at(&view->report->lines, subject->claim, site->va);
     if (positions.count == 0)
-        positions = (struct ps_positions){&nowhere, 1};
+        positions = (struct ps_source_lines){&nowhere, 1};
     for (size_t i = 0; i < positions.count; i++) {
-        const struct ps_position *at = &positions.items[i];
+        const struct ps_source_line *at = &positions.items[i];
         const bool is_self = is_leaf && i == 0;
         count(view, (struct total_key){at->file, WHOLE, 0, PS_NO_ID}, is_self, stack, samples);
         count(view, (struct total_key){at->file, FUNCTION, site->subject, at->inlined}, is_self, stack,
@@ -117,7 +117,7 @@ static void gather_files(struct view *view)
 static bool is_shown(const struct view *view, const struct file *file)
 {
     return !file->source ||
-           (file->source->is_wanted && ps_report_shows(view->report, file->whole->heat.self));
+           (file->source->is_selected && ps_report_shows(view->report, file->whole->heat.self));
 }
 
 static void write_total(const struct view *view, struct ps_table *table, struct ps_heat heat, char *text)

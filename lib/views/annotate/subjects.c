@@ -103,7 +103,7 @@ static uint32_t find_subject(struct ps_profile *profile, struct ps_text label, b
         return *(const uint32_t *)ps_map_value(bindings, binding);
     uint32_t claim = PS_NO_ID;
     // A subject holds its label twice.
-    if (!ps_labels_check(NULL, 2 * ps_map_bytes(profile->subjects) + ps_map_bytes(bindings), error) ||
+    if (!ps_label_table_check(NULL, 2 * ps_map_bytes(profile->subjects) + ps_map_bytes(bindings), error) ||
         (!is_outside && !find_claim(profile, label, module, &claim, error)))
         return PS_NO_ID;
     struct ps_buffer key = {0};

@@ -30,9 +30,9 @@ struct count {
 struct ps_calls {
     struct ps_calls_options options;
     struct ps_overview *overview;
-    struct ps_labels *labels;
+    struct ps_label_table *labels;
     struct ps_stack_cache *cache;
-    struct ps_wanted wanted;
+    struct ps_query_set queries;
     struct ps_map *counts;
     uint64_t stack_count;
 };
@@ -54,12 +54,12 @@ static void count_stack(void *context, const struct ps_stack_count *stack)
     const size_t leaf = stack->depth - 1, first = calls->options.leaves && leaf > 0 ? leaf - 1 : 0;
     calls->stack_count++;
     // A function whose calls do not count is still one that can be asked for.
-    for (size_t i = 0; i < first && calls->wanted.count > 0; i++)
+    for (size_t i = 0; i < first && calls->queries.count > 0; i++)
         ps_map_at(calls->counts, PS_KEY(((struct call){PS_NO_ID, PS_NO_ID, stack->labels[i]})));
     for (size_t i = first; i < leaf; i++) {
         const uint32_t caller = stack->labels[i];
         const uint32_t site =
-            stack->addresses ? ps_labels_add_site(calls->labels, caller, stack->addresses[i]) : caller;
+            stack->addresses ? ps_label_table_add_site(calls->labels, caller, stack->addresses[i]) : caller;
         count_once(calls, (struct call){PS_NO_ID, PS_NO_ID, caller}, stack->samples);
         count_once(calls, (struct call){caller, site, stack->labels[i + 1]}, stack->samples);
     }
@@ -71,7 +71,7 @@ static bool take_sample(void *context, const struct ps_sample *sample, struct ps
 {
     struct ps_calls *calls = context;
     // Ranking takes as much room again.
-    if (!ps_labels_check(calls->labels, 2 * ps_map_bytes(calls->counts), error) ||
+    if (!ps_label_table_check(calls->labels, 2 * ps_map_bytes(calls->counts), error) ||
         !ps_overview_sample(calls->overview, sample, error))
         return false;
     if (!calls->options.exact) {
@@ -88,7 +88,7 @@ static bool take_sample(void *context, const struct ps_sample *sample, struct ps
 static bool take_note(void *context, const struct ps_note *note, struct ps_error *error)
 {
     const struct ps_calls *calls = context;
-    ps_wanted_note(&calls->wanted, note);
+    ps_query_set_note(&calls->queries, note);
     return ps_overview_note(calls->overview, note, error);
 }
 
@@ -101,9 +101,9 @@ struct ps_calls *ps_calls_create(const struct ps_calls_options *options)
 {
     struct ps_calls *calls = ps_alloc(1, sizeof *calls);
     *calls = (struct ps_calls){
-        .options = *options, .overview = ps_overview_create(), .labels = ps_labels_create()};
+        .options = *options, .overview = ps_overview_create(), .labels = ps_label_table_create()};
     calls->cache = ps_stack_cache_create(calls->labels, count_stack, calls);
-    calls->wanted = ps_wanted_start(options->functions, options->function_count);
+    calls->queries = ps_query_set_start(options->functions, options->function_count);
     calls->counts = ps_map_create(sizeof(struct count));
     return calls;
 }
@@ -113,9 +113,9 @@ void ps_calls_destroy(struct ps_calls *calls)
     if (!calls)
         return;
     ps_map_destroy(calls->counts);
-    ps_wanted_free(&calls->wanted);
+    ps_query_set_free(&calls->queries);
     ps_stack_cache_destroy(calls->cache);
-    ps_labels_destroy(calls->labels);
+    ps_label_table_destroy(calls->labels);
     ps_overview_destroy(calls->overview);
     free(calls);
 }
@@ -129,37 +129,37 @@ static struct call call_of(const struct ps_calls *calls, uint32_t id)
     return call;
 }
 
-static bool is_wanted(const struct ps_calls *calls, uint32_t label)
+static bool is_selected(const struct ps_calls *calls, uint32_t label)
 {
-    return ps_wanted_search(&calls->wanted, ps_labels_text(calls->labels, label));
+    return ps_query_set_search(&calls->queries, ps_label_table_text(calls->labels, label));
 }
 
-// Returns each label's place in byte order, from 1, for the caller to free.
-static uint32_t *place_labels(const struct ps_labels *labels)
+// Returns each label's rank in byte order, from 1, for the caller to free.
+static uint32_t *rank_labels(const struct ps_label_table *labels)
 {
     struct ps_ranking ranking = {0};
-    for (uint32_t id = 0; id < ps_labels_count(labels); id++)
-        ps_ranking_add(&ranking, (struct ps_ranked){.name = ps_labels_text(labels, id), .id = id});
+    for (uint32_t id = 0; id < ps_label_table_count(labels); id++)
+        ps_ranking_add(&ranking, (struct ps_ranked){.name = ps_label_table_text(labels, id), .id = id});
     ps_ranking_sort(&ranking);
-    uint32_t *places = ps_alloc(ranking.count, sizeof *places);
+    uint32_t *ranks = ps_alloc(ranking.count, sizeof *ranks);
     for (uint32_t i = 0; i < ranking.count; i++)
-        places[ranking.rows[i].id] = i + 1;
+        ranks[ranking.rows[i].id] = i + 1;
     free(ranking.rows);
-    return places;
+    return ranks;
 }
 
 // Returns a short name for each count, which sorts as its caller's and then its callee's label do.
 static struct ps_map *name_calls(const struct ps_calls *calls)
 {
     struct ps_map *names = ps_map_create(0);
-    uint32_t *places = place_labels(calls->labels);
+    uint32_t *ranks = rank_labels(calls->labels);
     for (uint32_t id = 0; id < ps_map_count(calls->counts); id++) {
         const struct call call = call_of(calls, id);
-        const uint32_t name[] = {htonl(call.site == PS_NO_ID ? 0 : places[call.site]),
-                                 htonl(places[call.callee]), id};
+        const uint32_t name[] = {htonl(call.site == PS_NO_ID ? 0 : ranks[call.site]),
+                                 htonl(ranks[call.callee]), id};
         ps_map_add(names, PS_KEY(name), NULL);
     }
-    free(places);
+    free(ranks);
     return names;
 }
 
@@ -167,13 +167,13 @@ static void rank_count(const struct ps_calls *calls, struct ps_ranking *ranking,
 {
     const struct call call = call_of(calls, row.id);
     const bool is_call = call.caller != PS_NO_ID;
-    const bool as_caller = is_call && calls->options.callers && is_wanted(calls, call.callee);
-    const bool as_callee = is_call && calls->options.callees && is_wanted(calls, call.caller);
+    const bool as_caller = is_call && calls->options.callers && is_selected(calls, call.callee);
+    const bool as_callee = is_call && calls->options.callees && is_selected(calls, call.caller);
     const struct {
         bool holds;
         uint64_t key;
     } groups[] = {
-        {!is_call && is_wanted(calls, call.callee), ps_ranking_key(FUNCTIONS, 0)},
+        {!is_call && is_selected(calls, call.callee), ps_ranking_key(FUNCTIONS, 0)},
         {as_caller || as_callee, ps_ranking_key(CALLS, 0)},
         {as_caller, ps_ranking_key(CALLERS, call.callee)},
         {as_callee, ps_ranking_key(CALLEES, call.caller)},
@@ -207,8 +207,8 @@ static void write_calls(const struct ps_calls *calls, const struct ps_ranking *r
         const struct ps_cell cells[] = {
             ps_cell_count(rows.rows[i].count),
             ps_cell_real(ps_percent(rows.rows[i].count, ps_overview_sample_count(calls->overview))),
-            ps_cell_text(ps_labels_text(calls->labels, call.site)),
-            ps_cell_text(ps_labels_text(calls->labels, call.callee)),
+            ps_cell_text(ps_label_table_text(calls->labels, call.site)),
+            ps_cell_text(ps_label_table_text(calls->labels, call.callee)),
         };
         ps_table_row(table, cells);
     }
@@ -220,14 +220,14 @@ static void write_neighbours(const struct ps_calls *calls, const struct ps_ranki
     const struct ps_ranking rows =
         ps_ranking_group(ranking, ps_ranking_key(side, call_of(calls, function->id).callee));
     const uint64_t top =
-        ps_table_top(&calls->options.style, calls->wanted.count ? UINT64_MAX : USUAL_NEIGHBOURS);
+        ps_table_top(&calls->options.style, calls->queries.count ? UINT64_MAX : USUAL_NEIGHBOURS);
     const size_t shown = PS_MIN(rows.count, top);
     if (rows.count > 0)
         ps_table_headings(table, side == CALLERS ? "Called by" : "Calls");
     for (size_t i = 0; i < shown; i++) {
         const struct call call = call_of(calls, rows.rows[i].id);
-        const char *site = ps_labels_text(calls->labels, call.site).bytes;
-        const char *callee = ps_labels_text(calls->labels, call.callee).bytes;
+        const char *site = ps_label_table_text(calls->labels, call.site).bytes;
+        const char *callee = ps_label_table_text(calls->labels, call.callee).bytes;
         char *name =
             call.site == call.caller ? ps_format("%s", callee) : ps_format("%s from %s", callee, site);
         const struct ps_cell cells[] = {
@@ -247,8 +247,8 @@ static void write_functions(const struct ps_calls *calls, const struct ps_rankin
     static const struct ps_column columns[] = {{NULL, "samples"}, {NULL, "% of it"}, {NULL, ""}};
     const uint64_t total = ps_overview_sample_count(calls->overview);
     const struct ps_ranking rows = ps_ranking_group(ranking, ps_ranking_key(FUNCTIONS, 0));
-    const size_t shown =
-        PS_MIN(rows.count, ps_table_top(&calls->options.style, calls->wanted.count ? UINT64_MAX : USUAL_TOP));
+    const size_t shown = PS_MIN(
+        rows.count, ps_table_top(&calls->options.style, calls->queries.count ? UINT64_MAX : USUAL_TOP));
     struct ps_table *aside = ps_table_aside(table, columns, PS_COUNT(columns));
     ps_table_fit(aside, (struct ps_cell[PS_COUNT(columns)]){ps_cell_count(total)});
     if (total > 0)
@@ -258,7 +258,7 @@ static void write_functions(const struct ps_calls *calls, const struct ps_rankin
         const struct count *count = ps_map_value(calls->counts, row->id);
         ps_table_gap(aside);
         ps_table_title(aside, "%s: %" PRIu64 " sample%s, %.2f%% of all; %" PRIu64 " in itself",
-                       ps_labels_text(calls->labels, call_of(calls, row->id).callee).bytes, row->count,
+                       ps_label_table_text(calls->labels, call_of(calls, row->id).callee).bytes, row->count,
                        ps_plural(row->count), ps_percent(row->count, total), count->self);
         write_neighbours(calls, ranking, aside, row, CALLERS);
         write_neighbours(calls, ranking, aside, row, CALLEES);
@@ -275,7 +275,8 @@ bool ps_calls_write(struct ps_calls *calls, struct ps_output *output, struct ps_
     ps_overview_finish(calls->overview);
     struct ps_map *names = name_calls(calls);
     struct ps_ranking ranking = rank_counts(calls, names);
-    bool ok = ps_overview_sample_count(calls->overview) == 0 || ps_wanted_check(&calls->wanted, true, error);
+    bool ok =
+        ps_overview_sample_count(calls->overview) == 0 || ps_query_set_check(&calls->queries, true, error);
     if (ok) {
         struct ps_table *table =
             ps_table_start(output, &calls->options.style, call_columns, PS_COUNT(call_columns));

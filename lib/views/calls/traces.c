@@ -7,7 +7,7 @@
 #include "profstream/profile/site.h"
 #include "profstream/profile/stacks.h"
 
-enum { SPELLED_BYTES = 4 << 20 };
+enum { CACHE_BYTES = 4 << 20 };
 
 static const struct ps_column columns[] = {{"tick", NULL},    {"frame", NULL},  {"tid", NULL},
                                            {"time_us", NULL}, {"gap_us", NULL}, {"stack", NULL}};
@@ -16,11 +16,11 @@ struct trace {
     uint64_t tick, frame, time_us;
     uint32_t tid;
     struct ps_cell gap_us;
-    struct ps_buffer frames; // the addresses to show, innermost first, and then the stack
+    struct ps_buffer stack; // the addresses to show, innermost first, and then the labels
     size_t address_bytes;
 };
 
-struct spelling {
+struct slice {
     size_t start, length;
 };
 
@@ -34,15 +34,15 @@ struct ps_traces {
     struct ps_output *output;
     struct ps_table *table; // once there is something to write
     struct ps_overview *overview;
-    struct ps_wanted wanted;
+    struct ps_query_set queries;
     struct ps_map *previous; // by tid
     uint64_t capture;
 
     struct trace *ring;
     size_t ring_count, ring_capacity;
     uint64_t taken;
-    struct ps_map *spellings; // by a trace's frames, since stacks come again and again
-    struct ps_buffer spelled;
+    struct ps_map *cache; // by a trace's stack, since stacks come again and again
+    struct ps_buffer cached_text;
 };
 
 static size_t depth_of(struct ps_text stack)
@@ -53,10 +53,10 @@ static size_t depth_of(struct ps_text stack)
     return depth;
 }
 
-static void add_frames(struct ps_traces *traces, const struct trace *trace, struct ps_buffer *out)
+static void add_stack(struct ps_traces *traces, const struct trace *trace, struct ps_buffer *out)
 {
-    const char *words = trace->frames.bytes;
-    struct ps_text rest = ps_text_between(words + trace->address_bytes, words + trace->frames.length);
+    const char *words = trace->stack.bytes;
+    struct ps_text rest = ps_text_between(words + trace->address_bytes, words + trace->stack.length);
     const bool has_sites = depth_of(rest) * sizeof(uint64_t) == trace->address_bytes;
     const bool is_text = traces->options.style.format == PS_TABLE_TEXT;
     for (size_t i = 0; rest.bytes; i++) {
@@ -72,20 +72,20 @@ static void add_frames(struct ps_traces *traces, const struct trace *trace, stru
     }
 }
 
-// Returns the frames from the leaf outward, valid until the next call.
-static struct ps_text spell_frames(struct ps_traces *traces, const struct trace *trace)
+// Returns the stack frames from the leaf outward, valid until the next call.
+static struct ps_text format_stack(struct ps_traces *traces, const struct trace *trace)
 {
-    if (traces->spelled.length + ps_map_bytes(traces->spellings) > SPELLED_BYTES) {
-        ps_map_clear(traces->spellings);
-        traces->spelled.length = 0;
+    if (traces->cached_text.length + ps_map_bytes(traces->cache) > CACHE_BYTES) {
+        ps_map_clear(traces->cache);
+        traces->cached_text.length = 0;
     }
-    struct spelling *spelling = ps_map_at(traces->spellings, ps_buffer_text(&trace->frames));
-    if (spelling->length == 0) {
-        spelling->start = traces->spelled.length;
-        add_frames(traces, trace, &traces->spelled);
-        spelling->length = traces->spelled.length - spelling->start;
+    struct slice *slice = ps_map_at(traces->cache, ps_buffer_text(&trace->stack));
+    if (slice->length == 0) {
+        slice->start = traces->cached_text.length;
+        add_stack(traces, trace, &traces->cached_text);
+        slice->length = traces->cached_text.length - slice->start;
     }
-    return (struct ps_text){traces->spelled.bytes + spelling->start, spelling->length};
+    return (struct ps_text){traces->cached_text.bytes + slice->start, slice->length};
 }
 
 static void add_ms(struct ps_buffer *out, const char *before, uint64_t us)
@@ -114,7 +114,7 @@ static void write_text(struct ps_traces *traces, const struct trace *trace)
         ps_buffer_add_string(out, ", frame ");
         ps_buffer_add_decimal(out, trace->frame);
     }
-    ps_buffer_add(out, spell_frames(traces, trace));
+    ps_buffer_add(out, format_stack(traces, trace));
     ps_buffer_add_string(out, "\n\n");
 }
 
@@ -133,7 +133,7 @@ static void write_row(struct ps_traces *traces, const struct trace *trace)
         ps_cell_count(trace->tid),
         ps_cell_count(trace->time_us),
         trace->gap_us,
-        ps_cell_text(spell_frames(traces, trace)),
+        ps_cell_text(format_stack(traces, trace)),
     };
     ps_table_row(table_of(traces), cells);
 }
@@ -169,21 +169,16 @@ static bool take_sample(void *context, const struct ps_sample *sample, struct ps
     struct ps_traces *traces = context;
     if (!ps_overview_sample(traces->overview, sample, error))
         return false;
-    if (!ps_wanted_search(&traces->wanted, sample->stack))
+    if (!ps_query_set_search(&traces->queries, sample->stack))
         return true;
     struct trace *trace = next_slot(traces);
-    *trace = (struct trace){sample->tick,
-                            sample->frame,
-                            sample->time_us,
-                            sample->tid,
-                            take_gap(traces, sample),
-                            trace->frames,
-                            0};
-    trace->frames.length = 0;
+    *trace = (struct trace){
+        sample->tick, sample->frame, sample->time_us, sample->tid, take_gap(traces, sample), trace->stack, 0};
+    trace->stack.length = 0;
     if (traces->options.exact)
-        ps_sites_pack(sample, &trace->frames);
-    trace->address_bytes = trace->frames.length;
-    ps_buffer_add(&trace->frames, sample->stack);
+        ps_sites_pack(sample, &trace->stack);
+    trace->address_bytes = trace->stack.length;
+    ps_buffer_add(&trace->stack, sample->stack);
     return traces->options.last > 0 || write_trace(traces, trace, error);
 }
 
@@ -191,7 +186,7 @@ static bool take_note(void *context, const struct ps_note *note, struct ps_error
 {
     struct ps_traces *traces = context;
     traces->capture += note->kind == PS_NOTE_START;
-    ps_wanted_note(&traces->wanted, note);
+    ps_query_set_note(&traces->queries, note);
     return ps_overview_note(traces->overview, note, error);
 }
 
@@ -207,10 +202,10 @@ struct ps_traces *ps_traces_create(const struct ps_calls_options *options, struc
         .options = *options,
         .output = output,
         .overview = ps_overview_create(),
-        .wanted = ps_wanted_start(options->functions, options->function_count),
+        .queries = ps_query_set_start(options->functions, options->function_count),
         .previous = ps_map_create(sizeof(struct previous)),
         .capture = 1,
-        .spellings = ps_map_create(sizeof(struct spelling)),
+        .cache = ps_map_create(sizeof(struct slice)),
     };
     return traces;
 }
@@ -220,8 +215,8 @@ bool ps_traces_finish(struct ps_traces *traces, struct ps_error *error)
     bool ok = true;
     for (size_t i = 0; ok && traces->options.last > 0 && i < traces->ring_count; i++)
         ok = write_trace(traces, &traces->ring[(traces->taken + i) % traces->ring_count], error);
-    return ps_table_finish(table_of(traces), error) &&
-           (ps_overview_sample_count(traces->overview) == 0 || ps_wanted_check(&traces->wanted, true, error));
+    return ps_table_finish(table_of(traces), error) && (ps_overview_sample_count(traces->overview) == 0 ||
+                                                        ps_query_set_check(&traces->queries, true, error));
 }
 
 void ps_traces_destroy(struct ps_traces *traces)
@@ -229,12 +224,12 @@ void ps_traces_destroy(struct ps_traces *traces)
     if (!traces)
         return;
     for (size_t i = 0; i < traces->ring_count; i++)
-        ps_buffer_free(&traces->ring[i].frames);
+        ps_buffer_free(&traces->ring[i].stack);
     free(traces->ring);
-    ps_buffer_free(&traces->spelled);
-    ps_map_destroy(traces->spellings);
+    ps_buffer_free(&traces->cached_text);
+    ps_map_destroy(traces->cache);
     ps_map_destroy(traces->previous);
-    ps_wanted_free(&traces->wanted);
+    ps_query_set_free(&traces->queries);
     ps_overview_destroy(traces->overview);
     free(traces);
 }

@@ -23,11 +23,11 @@ struct candidates {
 
 static struct ps_label parts_of(const struct pairing *pairing, size_t side, uint32_t label)
 {
-    return ps_label_parse(ps_labels_text(pairing->sides[side]->labels, label));
+    return ps_label_parse(ps_label_table_text(pairing->sides[side]->labels, label));
 }
 
 // Returns false if the function has no such clue.
-static bool spell_clue(struct ps_text label, enum clue clue, struct ps_buffer *key)
+static bool format_clue(struct ps_text label, enum clue clue, struct ps_buffer *key)
 {
     const struct ps_label parts = ps_label_parse(label);
     key->length = 0;
@@ -51,9 +51,9 @@ static struct ps_map *gather(const struct pairing *pairing, enum clue before, en
     struct ps_map *found = ps_map_create(sizeof(struct candidates));
     struct ps_buffer key = {0};
     for (size_t side = 0; side < SIDES; side++) {
-        const struct ps_labels *labels = pairing->sides[side]->labels;
-        for (uint32_t label = 0; label < ps_labels_count(labels); label++) {
-            if (!spell_clue(ps_labels_text(labels, label), side == BEFORE ? before : after, &key))
+        const struct ps_label_table *labels = pairing->sides[side]->labels;
+        for (uint32_t label = 0; label < ps_label_table_count(labels); label++) {
+            if (!format_clue(ps_label_table_text(labels, label), side == BEFORE ? before : after, &key))
                 continue;
             struct candidates *candidates = ps_map_at(found, ps_buffer_text(&key));
             candidates->count[side]++;
@@ -160,19 +160,19 @@ static uint32_t name_function(const struct pairing *pairing, const struct ps_mat
     const uint32_t partner = pairing->partners[side][label];
     if (side == BEFORE && partner != PS_NO_ID)
         return match->name_of[AFTER][partner];
-    const struct ps_text text = ps_labels_text(pairing->sides[side]->labels, label);
+    const struct ps_text text = ps_label_table_text(pairing->sides[side]->labels, label);
     if (partner != PS_NO_ID || !match->has_moved || !ps_label_parse(text).has_start)
-        return ps_labels_add(match->names, text);
+        return ps_label_table_add(match->names, text);
     // Another function may have had this very label in the other build.
     char *marked = ps_format("%s [only %s]", text.bytes, side == BEFORE ? "before" : "after");
-    const uint32_t name = ps_labels_add(match->names, ps_text_of(marked));
+    const uint32_t name = ps_label_table_add(match->names, ps_text_of(marked));
     free(marked);
     return name;
 }
 
 static void start_side(struct pairing *pairing, size_t side)
 {
-    const uint32_t count = ps_labels_count(pairing->sides[side]->labels);
+    const uint32_t count = ps_label_table_count(pairing->sides[side]->labels);
     pairing->partners[side] = ps_alloc(count, sizeof(uint32_t));
     for (uint32_t label = 0; label < count; label++) {
         const struct ps_label parts = parts_of(pairing, side, label);
@@ -186,15 +186,16 @@ static void start_side(struct pairing *pairing, size_t side)
 // Threads
 
 // Returns the label of the thread's start if that is a function, or PS_NO_ID.
-static uint32_t start_function(const struct ps_side *side, const struct ps_thread *thread)
+static uint32_t start_function(const struct ps_side *side, const struct ps_thread_info *thread)
 {
     const struct ps_text start = ps_text_of(thread->start);
-    return start.length && ps_label_parse(start).has_start ? ps_labels_add(side->labels, start) : PS_NO_ID;
+    return start.length && ps_label_parse(start).has_start ? ps_label_table_add(side->labels, start)
+                                                           : PS_NO_ID;
 }
 
 // Ids differ from run to run, so a thread is known by its name, else by the function in which it starts.
-static char *spell_role(const struct ps_match *match, const struct ps_side *side, const uint32_t *name_of,
-                        const struct ps_thread *thread, bool uses_names)
+static char *format_role(const struct ps_match *match, const struct ps_side *side, const uint32_t *name_of,
+                         const struct ps_thread_info *thread, bool uses_names)
 {
     if (thread->is_main)
         return ps_format("main");
@@ -204,7 +205,7 @@ static char *spell_role(const struct ps_match *match, const struct ps_side *side
     if (function == PS_NO_ID)
         function = ps_side_root(side, thread->index);
     if (function != PS_NO_ID)
-        return ps_format("in %s", ps_labels_text(match->names, name_of[function]).bytes);
+        return ps_format("in %s", ps_label_table_text(match->names, name_of[function]).bytes);
     return ps_format("at %s",
                      thread->start && !ps_text_starts(ps_text_of(thread->start), "0x") ? thread->start : "");
 }
@@ -224,11 +225,11 @@ static void cast_threads(struct ps_match *match, struct ps_side *const *sides, s
     const bool uses_names = names_threads(sides[BEFORE]) && names_threads(sides[AFTER]);
     match->role_of[side] = ps_alloc(ps_overview_thread_count(overview), sizeof(uint32_t));
     for (uint32_t rank = 0; rank < ps_overview_thread_count(overview); rank++) {
-        const struct ps_thread *thread = ps_overview_thread(overview, rank);
+        const struct ps_thread_info *thread = ps_overview_thread(overview, rank);
         if (thread->samples == 0)
             continue;
         char *key = merge_threads ? ps_format("all")
-                                  : spell_role(match, sides[side], match->name_of[side], thread, uses_names);
+                                  : format_role(match, sides[side], match->name_of[side], thread, uses_names);
         match->role_of[side][thread->index] = ps_map_add(match->roles, ps_text_of(key), NULL);
         struct ps_role *role = ps_map_value(match->roles, match->role_of[side][thread->index]);
         if (role->threads[side]++ == 0)
@@ -239,7 +240,8 @@ static void cast_threads(struct ps_match *match, struct ps_side *const *sides, s
 
 struct ps_match ps_match_sides(struct ps_side *const *sides, bool merge_threads)
 {
-    struct ps_match match = {.names = ps_labels_create(), .roles = ps_map_create(sizeof(struct ps_role))};
+    struct ps_match match = {.names = ps_label_table_create(),
+                             .roles = ps_map_create(sizeof(struct ps_role))};
     struct pairing pairing = {.sides = sides};
     for (size_t side = 0; side < SIDES; side++) {
         for (uint32_t rank = 0; rank < ps_overview_thread_count(sides[side]->overview); rank++)
@@ -248,7 +250,7 @@ struct ps_match ps_match_sides(struct ps_side *const *sides, bool merge_threads)
     }
     pair_functions(&pairing, &match);
     for (size_t side = SIDES; side-- > 0;) {
-        const uint32_t count = ps_labels_count(sides[side]->labels);
+        const uint32_t count = ps_label_table_count(sides[side]->labels);
         match.name_of[side] = ps_alloc(count, sizeof(uint32_t));
         for (uint32_t label = 0; label < count; label++)
             match.name_of[side][label] = name_function(&pairing, &match, side, label);
@@ -265,5 +267,5 @@ void ps_match_free(struct ps_match *match)
         free(match->role_of[side]);
     }
     ps_map_destroy(match->roles);
-    ps_labels_destroy(match->names);
+    ps_label_table_destroy(match->names);
 }

@@ -7,12 +7,12 @@
 
 // Threads that do one job. Several of one side may share it, as a pool of workers does.
 struct ps_role {
-    uint32_t threads[PS_DIFF_SIDES];              // how many
-    const struct ps_thread *first[PS_DIFF_SIDES]; // in report order, or NULL
+    uint32_t threads[PS_DIFF_SIDES];                   // how many
+    const struct ps_thread_info *first[PS_DIFF_SIDES]; // in report order, or NULL
 };
 
 struct ps_match {
-    struct ps_labels *names;              // of both sides' functions; a pair has the later label
+    struct ps_label_table *names;         // of both sides' functions; a pair has the later label
     uint32_t *name_of[PS_DIFF_SIDES];     // by a side's label
     struct ps_map *roles;                 // to struct ps_role, in report order
     uint32_t *role_of[PS_DIFF_SIDES];     // by a side's thread

@@ -46,7 +46,7 @@ static void count_stack(void *context, const struct ps_stack_count *stack)
     }
     side->stack_count++;
     count_row(side, stack, PS_SIDE_SELF,
-              stack->outside ? ps_labels_add(side->labels, ps_text_of(PS_LABEL_OUTSIDE))
+              stack->outside ? ps_label_table_add(side->labels, ps_text_of(PS_LABEL_OUTSIDE))
                              : stack->labels[function_count - 1]);
     for (size_t i = 0; i < function_count; i++)
         count_row(side, stack, PS_SIDE_INCLUSIVE, stack->labels[i]);
@@ -64,7 +64,7 @@ static void end_batch(struct ps_side *side)
 static bool take_sample(void *context, const struct ps_sample *sample, struct ps_error *error)
 {
     struct ps_side *side = context;
-    const struct ps_thread *thread = ps_overview_sample(side->overview, sample, error);
+    const struct ps_thread_info *thread = ps_overview_sample(side->overview, sample, error);
     if (!thread)
         return false;
     if (!side->stacks && ps_batches_is_cut(&side->batches, sample))
@@ -72,7 +72,7 @@ static bool take_sample(void *context, const struct ps_sample *sample, struct ps
     ps_batches_take(&side->batches, sample);
     ps_stack_cache_add(side->cache, thread->index, sample);
     // The comparison will hold each row twice more.
-    return ps_labels_check(side->labels, 3 * ps_map_bytes(side->rows), error);
+    return ps_label_table_check(side->labels, 3 * ps_map_bytes(side->rows), error);
 }
 
 static bool take_note(void *context, const struct ps_note *note, struct ps_error *error)
@@ -86,7 +86,7 @@ static bool take_note(void *context, const struct ps_note *note, struct ps_error
     const struct ps_text label =
         note->kind == PS_NOTE_FUNCTION ? ps_note_value(note, "label") : (struct ps_text){0};
     if (label.length > 0)
-        ps_labels_add(side->labels, label);
+        ps_label_table_add(side->labels, label);
     return ps_overview_note(side->overview, note, error);
 }
 
@@ -99,7 +99,7 @@ struct ps_side *ps_side_create(bool keeps_stacks)
 {
     struct ps_side *side = ps_alloc(1, sizeof *side);
     side->overview = ps_overview_create();
-    side->labels = ps_labels_create();
+    side->labels = ps_label_table_create();
     side->rows = ps_map_create(sizeof(struct ps_side_row));
     side->stacks = keeps_stacks ? ps_map_create(sizeof(struct ps_cost)) : NULL;
     side->roots = ps_map_create(sizeof(struct root));
@@ -116,7 +116,7 @@ void ps_side_destroy(struct ps_side *side)
     ps_map_destroy(side->stacks);
     ps_map_destroy(side->rows);
     ps_stack_cache_destroy(side->cache);
-    ps_labels_destroy(side->labels);
+    ps_label_table_destroy(side->labels);
     ps_overview_destroy(side->overview);
     free(side);
 }

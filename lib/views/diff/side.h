@@ -20,7 +20,7 @@ struct ps_side_row {
 
 struct ps_side {
     struct ps_overview *overview;
-    struct ps_labels *labels;
+    struct ps_label_table *labels;
     struct ps_batches batches;
     struct ps_map *rows;   // from struct ps_side_key to struct ps_side_row; empty if stacks are kept
     struct ps_map *stacks; // from a thread's index and then label ids to struct ps_cost, or NULL

@@ -4,7 +4,7 @@
 #include "profstream/base/alloc.h"
 #include "profstream/profile/stack_key.h"
 
-static const struct ps_thread *thread_of(const struct ps_diff *diff, uint32_t role_id)
+static const struct ps_thread_info *thread_of(const struct ps_diff *diff, uint32_t role_id)
 {
     const struct ps_role *role = ps_map_value(diff->match.roles, role_id);
     return role->first[role->threads[PS_DIFF_AFTER] ? PS_DIFF_AFTER : PS_DIFF_BEFORE];
@@ -58,7 +58,7 @@ static void add_line(const struct ps_diff *diff, struct ps_text key, const doubl
         ps_buffer_format(out, "thread %u%s;", (unsigned)thread_of(diff, role_id)->tid,
                          role->threads[PS_DIFF_AFTER] ? "" : " [only before]");
     while (key.length > 0) {
-        ps_buffer_add(out, ps_labels_text(diff->match.names, ps_stack_key_take(&key)));
+        ps_buffer_add(out, ps_label_table_text(diff->match.names, ps_stack_key_take(&key)));
         if (key.length > 0)
             ps_buffer_add_byte(out, ';');
     }

@@ -121,7 +121,7 @@ static void judge_changes(struct report *report)
         const uint64_t size = (uint64_t)fmin(round(fabs(size_of(change)) * 1e6), 1e18);
         ps_ranking_add(&report->ranking,
                        (struct ps_ranked){ps_ranking_key(key.thread, key.table), size,
-                                          ps_labels_text(report->diff->match.names, key.label), id});
+                                          ps_label_table_text(report->diff->match.names, key.label), id});
     }
     ps_ranking_sort(&report->ranking);
 }

@@ -47,7 +47,7 @@ bool ps_export_is_gzipped(enum ps_export_format format, const char *path)
 
 // Gathering
 
-static void add_cost(struct ps_export *export, uint32_t stack)
+static void add_cost(struct ps_exporter *export, uint32_t stack)
 {
     if (stack == export->cost_count) {
         export->costs =
@@ -57,18 +57,18 @@ static void add_cost(struct ps_export *export, uint32_t stack)
     ps_cost_add(&export->costs[stack], export->overview, 1);
 }
 
-static void visit_sample(void *context, const struct ps_sample *sample, const struct ps_thread *thread,
+static void visit_sample(void *context, const struct ps_sample *sample, const struct ps_thread_info *thread,
                          bool is_main)
 {
-    struct ps_export *export = context;
+    struct ps_exporter *export = context;
     const uint32_t stack = ps_stack_table_add(export->stacks, thread->index, sample);
-    ps_places_sample(export->places, export->stacks, sample);
+    ps_mappings_sample(export->mappings, export->stacks, sample);
     if (export->format == PS_EXPORT_PPROF)
         add_cost(export, stack);
     else
         ps_timeline_add(&export->timeline, thread->index, sample->time_us, stack);
     if (!export->is_in_tick)
-        export->tick = (struct ps_cut_tick){.tick = sample->tick, .frame = sample->frame};
+        export->tick = (struct ps_frame_tick){.tick = sample->tick, .frame = sample->frame};
     if (!export->is_in_tick || is_main)
         export->tick.time_us = sample->time_us;
     export->is_in_tick = true;
@@ -76,16 +76,16 @@ static void visit_sample(void *context, const struct ps_sample *sample, const st
 
 static void end_tick(void *context)
 {
-    struct ps_export *export = context;
+    struct ps_exporter *export = context;
     export->is_in_tick = false;
     if (export->format == PS_EXPORT_FIREFOX)
-        ps_cutter_tick(&export->cutter, &export->tick);
+        ps_frame_times_tick(&export->timing, &export->tick);
 }
 
-static void end_capture(struct ps_export *export)
+static void end_capture(struct ps_exporter *export)
 {
-    ps_ticks_end(export->ticks);
-    ps_cutter_end_capture(&export->cutter, 0);
+    ps_tick_tracker_end(export->ticks);
+    ps_frame_times_end_capture(&export->timing, 0);
     const struct ps_span span = ps_overview_present_span(export->overview);
     ps_timeline_end_capture(&export->timeline,
                             span.ticks && span.us ? span.us / span.ticks : export->period_us);
@@ -93,77 +93,77 @@ static void end_capture(struct ps_export *export)
 
 static bool take_note(void *context, const struct ps_note *note, struct ps_error *error)
 {
-    struct ps_export *export = context;
+    struct ps_exporter *export = context;
     if (note->kind == PS_NOTE_START)
         end_capture(export);
     if (note->kind == PS_NOTE_CAPTURE && !export->period_us)
         ps_note_number(note, "period_us", &export->period_us);
     if (note->kind == PS_NOTE_CAPTURE && !export->started_us)
         ps_note_number(note, "started_us", &export->started_us);
-    ps_places_note(export->places, note);
-    return ps_ticks_note(export->ticks, note, error);
+    ps_mappings_note(export->mappings, note);
+    return ps_tick_tracker_note(export->ticks, note, error);
 }
 
 static bool take_sample(void *context, const struct ps_sample *sample, struct ps_error *error)
 {
-    const struct ps_export *export = context;
-    return ps_labels_check(ps_stack_table_labels(export->stacks), 0, error) &&
-           ps_ticks_sample(export->ticks, sample, error);
+    const struct ps_exporter *export = context;
+    return ps_label_table_check(ps_stack_table_labels(export->stacks), 0, error) &&
+           ps_tick_tracker_sample(export->ticks, sample, error);
 }
 
-struct ps_sink ps_export_sink(struct ps_export *export)
+struct ps_sink ps_export_sink(struct ps_exporter *export)
 {
     return (struct ps_sink){export, take_note, take_sample, export->format == PS_EXPORT_SPEEDSCOPE};
 }
 
-struct ps_export *ps_export_create(enum ps_export_format format)
+struct ps_exporter *ps_export_create(enum ps_export_format format)
 {
-    struct ps_export *export = ps_alloc(1, sizeof *export);
+    struct ps_exporter *export = ps_alloc(1, sizeof *export);
     export->format = format;
     export->overview = ps_overview_create();
-    export->ticks = ps_ticks_create(export->overview, (struct ps_subject_thread){0},
-                                    (struct ps_ticks_visitor){export, visit_sample, end_tick});
+    export->ticks = ps_tick_tracker_create(export->overview, (struct ps_subject_choice){0},
+                                           (struct ps_tick_visitor){export, visit_sample, end_tick});
     export->stacks = ps_stack_table_create(format == PS_EXPORT_SPEEDSCOPE ? PS_STACK_LABELS : PS_STACK_SITES);
-    export->places = ps_places_create();
+    export->mappings = ps_mappings_create();
     return export;
 }
 
-void ps_export_destroy(struct ps_export *export)
+void ps_export_destroy(struct ps_exporter *export)
 {
     if (!export)
         return;
-    ps_cutter_free(&export->cutter);
+    ps_frame_times_free(&export->timing);
     ps_timeline_free(&export->timeline);
     free(export->costs);
     free(export->threads);
-    ps_places_destroy(export->places);
+    ps_mappings_destroy(export->mappings);
     ps_stack_table_destroy(export->stacks);
-    ps_ticks_destroy(export->ticks);
+    ps_tick_tracker_destroy(export->ticks);
     ps_overview_destroy(export->overview);
     free(export);
 }
 
 // Writing
 
-double ps_export_interval_us(const struct ps_export *export)
+double ps_export_interval_us(const struct ps_exporter *export)
 {
     const struct ps_span span = ps_overview_span(export->overview);
     return span.us && span.ticks ? ps_ratio((double)span.us, span.ticks) : (double)export->period_us;
 }
 
-struct ps_text ps_export_title(const struct ps_export *export)
+struct ps_text ps_export_title(const struct ps_exporter *export)
 {
-    const char *program = ps_places_program(export->places);
+    const char *program = ps_mappings_program(export->mappings);
     return ps_text_of(program ? program : "program");
 }
 
-static void list_threads(struct ps_export *export)
+static void list_threads(struct ps_exporter *export)
 {
-    static const struct ps_thread none = {.index = PS_NO_ID};
+    static const struct ps_thread_info none = {.index = PS_NO_ID};
     const uint32_t count = ps_overview_thread_count(export->overview);
-    export->threads = ps_alloc((size_t)count + 1, sizeof(const struct ps_thread *));
+    export->threads = ps_alloc((size_t)count + 1, sizeof(const struct ps_thread_info *));
     for (uint32_t rank = 0; rank < count; rank++) {
-        const struct ps_thread *thread = ps_overview_thread(export->overview, rank);
+        const struct ps_thread_info *thread = ps_overview_thread(export->overview, rank);
         if (thread->samples > 0)
             export->threads[export->thread_count++] = thread;
     }
@@ -171,23 +171,24 @@ static void list_threads(struct ps_export *export)
         export->threads[export->thread_count++] = &none;
 }
 
-bool ps_export_write(struct ps_export *export, bool gzipped, struct ps_output *output, struct ps_error *error)
+bool ps_export_write(struct ps_exporter *export, bool gzipped, struct ps_output *output,
+                     struct ps_error *error)
 {
-    static void (*const writers[])(struct ps_export *, struct ps_document *) = {
+    static void (*const writers[])(struct ps_exporter *, struct ps_document *) = {
         [PS_EXPORT_PPROF] = ps_pprof_write,
         [PS_EXPORT_FIREFOX] = ps_firefox_write,
         [PS_EXPORT_SPEEDSCOPE] = ps_speedscope_write,
     };
     end_capture(export);
     ps_overview_finish(export->overview);
-    ps_places_finish(export->places);
+    ps_mappings_finish(export->mappings);
     list_threads(export);
-    if (!ps_spool_check(&export->cutter.frames, error))
+    if (!ps_spool_check(&export->timing.frames, error))
         return false;
     if (ps_overview_span(export->overview).is_merged)
         ps_warn(error, "a thread has more samples than there are ticks, so times overlap; "
                        "keep the # lines when joining captures");
     struct ps_document document = ps_document_start(output, gzipped);
     writers[export->format](export, &document);
-    return ps_document_finish(&document, error) && ps_spool_check(&export->cutter.frames, error);
+    return ps_document_finish(&document, error) && ps_spool_check(&export->timing.frames, error);
 }

@@ -30,7 +30,7 @@ enum { FUNCTION_NAME, FUNCTION_RESOURCE, FUNCTION_COLUMNS };
 enum { RESOURCE_NAME, RESOURCE_LIBRARY, RESOURCE_COLUMNS };
 
 struct writer {
-    struct ps_export *export;
+    struct ps_exporter *export;
     struct ps_document *document;
     uint32_t *leaves; // each stack's node plus one, once it has one
     uint64_t rows;    // of the table being written
@@ -57,7 +57,7 @@ static int32_t add_resource(struct writer *writer, uint32_t module)
     const uint32_t id = ps_map_add(writer->resources, PS_KEY(module), NULL);
     int32_t *row = ps_map_value(writer->resources, id);
     row[RESOURCE_NAME] =
-        add_string(writer, ps_text_of(ps_places_module(writer->export->places, module)->name));
+        add_string(writer, ps_text_of(ps_mappings_module(writer->export->mappings, module)->name));
     row[RESOURCE_LIBRARY] = (int32_t)module;
     return (int32_t)id;
 }
@@ -69,18 +69,18 @@ static int32_t add_function(struct writer *writer, uint32_t label, uint32_t modu
     if (is_new) {
         int32_t *row = ps_map_value(writer->functions, id);
         row[FUNCTION_NAME] =
-            add_string(writer, ps_labels_text(ps_stack_table_labels(writer->export->stacks), label));
+            add_string(writer, ps_label_table_text(ps_stack_table_labels(writer->export->stacks), label));
         row[FUNCTION_RESOURCE] = add_resource(writer, module);
     }
     return (int32_t)id;
 }
 
 // The viewer keeps an address as a 32-bit offset in its library.
-static int32_t offset_of(const struct ps_places *places, struct ps_place place)
+static int32_t offset_of(const struct ps_mappings *mappings, struct ps_location location)
 {
-    if (place.module == PS_NO_ID || place.address == 0)
+    if (location.module == PS_NO_ID || location.address == 0)
         return NONE;
-    const uint64_t offset = place.address - ps_places_module(places, place.module)->base;
+    const uint64_t offset = location.address - ps_mappings_module(mappings, location.module)->base;
     return offset <= INT32_MAX ? (int32_t)offset : NONE;
 }
 
@@ -90,11 +90,11 @@ static int32_t add_frame(struct writer *writer, uint32_t site_id)
     const uint32_t id = ps_map_add(writer->frames, PS_KEY(site_id), &is_new);
     if (is_new) {
         const struct ps_stack_site site = ps_stack_table_site(writer->export->stacks, site_id);
-        const struct ps_place place = ps_places_site(writer->export->places, site_id);
+        const struct ps_location location = ps_mappings_location(writer->export->mappings, site_id);
         const enum category if_running = site.flags & PS_FLAG_OUTSIDE ? OUTSIDE : PROGRAM;
         int32_t *row = ps_map_value(writer->frames, id);
-        row[FRAME_FUNCTION] = add_function(writer, site.label, place.module);
-        row[FRAME_ADDRESS] = offset_of(writer->export->places, place);
+        row[FRAME_FUNCTION] = add_function(writer, site.label, location.module);
+        row[FRAME_ADDRESS] = offset_of(writer->export->mappings, location);
         row[FRAME_CATEGORY] = (int32_t)(site.flags & PS_FLAG_WAITING ? WAITING : if_running);
     }
     return (int32_t)id;
@@ -248,7 +248,7 @@ static void write_functions(struct writer *writer)
     close_table(writer);
 }
 
-static bool next_frame(struct ps_spool *frames, struct ps_frame *frame)
+static bool next_frame(struct ps_spool *frames, struct ps_video_frame *frame)
 {
     for (struct ps_spooled record; ps_spool_next(frames, &record);) {
         memcpy(frame, record.bytes.bytes, sizeof *frame);
@@ -262,8 +262,8 @@ enum marker_column { START, END, DATA };
 
 static void write_marker_column(struct writer *writer, const char *name, enum marker_column column)
 {
-    struct ps_spool *frames = &writer->export->cutter.frames;
-    struct ps_frame frame;
+    struct ps_spool *frames = &writer->export->timing.frames;
+    struct ps_video_frame frame;
     open_column(writer, name);
     ps_spool_rewind(frames);
     for (uint64_t i = 0; i < writer->rows && next_frame(frames, &frame); i++) {
@@ -280,10 +280,10 @@ static void write_marker_column(struct writer *writer, const char *name, enum ma
 
 static void write_markers(struct writer *writer, bool shows_frames)
 {
-    struct ps_spool *frames = &writer->export->cutter.frames;
+    struct ps_spool *frames = &writer->export->timing.frames;
     uint64_t count = 0;
     ps_spool_rewind(frames);
-    for (struct ps_frame frame; shows_frames && next_frame(frames, &frame);)
+    for (struct ps_video_frame frame; shows_frames && next_frame(frames, &frame);)
         count++;
     open_table(writer, "markers", count);
     write_constant(writer, "name category", "0"); // the first string, and OTHER
@@ -300,8 +300,8 @@ static void add_member(struct ps_buffer *text, const char *key, struct ps_text v
     ps_json_add_string(text, value);
 }
 
-static void add_identity(struct ps_buffer *text, const struct ps_export *export,
-                         const struct ps_thread *thread, bool is_first)
+static void add_identity(struct ps_buffer *text, const struct ps_exporter *export,
+                         const struct ps_thread_info *thread, bool is_first)
 {
     // The stream has no process id, and one process has one main thread.
     ps_buffer_format(text,
@@ -320,7 +320,7 @@ static void add_identity(struct ps_buffer *text, const struct ps_export *export,
 
 static void write_thread(struct writer *writer, uint32_t rank)
 {
-    const struct ps_thread *thread = writer->export->threads[rank];
+    const struct ps_thread_info *thread = writer->export->threads[rank];
     writer->nodes = ps_map_create(0);
     writer->frames = ps_map_create(FRAME_COLUMNS * sizeof(int32_t));
     writer->functions = ps_map_create(FUNCTION_COLUMNS * sizeof(int32_t));
@@ -346,7 +346,7 @@ static void write_thread(struct writer *writer, uint32_t rank)
 
 // The profile
 
-static void write_meta(const struct ps_export *export, struct ps_document *document)
+static void write_meta(const struct ps_exporter *export, struct ps_document *document)
 {
     struct ps_buffer *text = &document->text;
     const double interval_us = ps_export_interval_us(export);
@@ -366,7 +366,7 @@ static void write_meta(const struct ps_export *export, struct ps_document *docum
     ps_buffer_add_string(text, "]}");
 }
 
-static void add_library(struct ps_buffer *text, const struct ps_place_module *module)
+static void add_library(struct ps_buffer *text, const struct ps_mapping *module)
 {
     const struct ps_text name = ps_text_of(module->name),
                          path = module->path ? ps_text_of(module->path) : name;
@@ -378,15 +378,15 @@ static void add_library(struct ps_buffer *text, const struct ps_place_module *mo
     ps_buffer_add_byte(text, '}');
 }
 
-void ps_firefox_write(struct ps_export *export, struct ps_document *document)
+void ps_firefox_write(struct ps_exporter *export, struct ps_document *document)
 {
     struct writer writer = {.export = export, .document = document};
     writer.leaves = ps_alloc(ps_stack_table_count(export->stacks), sizeof *writer.leaves);
     ps_buffer_add_string(&document->text, "{\"meta\":");
     write_meta(export, document);
     ps_buffer_add_string(&document->text, ",\n\"libs\":[");
-    for (uint32_t i = 0; i < ps_places_module_count(export->places); i++)
-        add_library(ps_document_item(document, i), ps_places_module(export->places, i));
+    for (uint32_t i = 0; i < ps_mappings_module_count(export->mappings); i++)
+        add_library(ps_document_item(document, i), ps_mappings_module(export->mappings, i));
     ps_buffer_add_string(&document->text, "],\n\"threads\":[");
     for (uint32_t rank = 0; rank < export->thread_count; rank++)
         write_thread(&writer, rank);

@@ -10,35 +10,35 @@
 #include "profstream/profile/tick_tracker.h"
 #include "profstream/views/export/export.h"
 
-struct ps_export {
+struct ps_exporter {
     enum ps_export_format format;
     struct ps_overview *overview;
-    struct ps_ticks *ticks;
+    struct ps_tick_tracker *ticks;
     struct ps_stack_table *stacks; // by thread index; with sites, except for speedscope
-    struct ps_places *places;
+    struct ps_mappings *mappings;
     uint64_t period_us, started_us; // of the first capture that gives them, or 0
 
     // Those with samples, in report order. Viewers need a thread, so an empty stream gets one with none.
-    const struct ps_thread **threads;
+    const struct ps_thread_info **threads;
     uint32_t thread_count;
 
     struct ps_cost *costs; // of each stack, for pprof
     size_t cost_count, cost_capacity;
     struct ps_timeline timeline; // for the others
 
-    struct ps_cutter cutter; // for Firefox
-    struct ps_cut_tick tick;
+    struct ps_frame_times timing; // for Firefox
+    struct ps_frame_tick tick;
     bool is_in_tick;
 };
 
 // The time that a sample stands for, over all captures. Where they cannot tell, it is the period asked.
-double ps_export_interval_us(const struct ps_export *export);
+double ps_export_interval_us(const struct ps_exporter *export);
 
 // The program's name, or a word in its place.
-struct ps_text ps_export_title(const struct ps_export *export);
+struct ps_text ps_export_title(const struct ps_exporter *export);
 
-void ps_pprof_write(struct ps_export *export, struct ps_document *document);
-void ps_firefox_write(struct ps_export *export, struct ps_document *document);
-void ps_speedscope_write(struct ps_export *export, struct ps_document *document);
+void ps_pprof_write(struct ps_exporter *export, struct ps_document *document);
+void ps_firefox_write(struct ps_exporter *export, struct ps_document *document);
+void ps_speedscope_write(struct ps_exporter *export, struct ps_document *document);
 
 #endif

@@ -34,9 +34,9 @@ enum { FUNCTION_ID = 1, FUNCTION_NAME };
 enum { WIRE_VARINT = 0, WIRE_BYTES = 2, WIRE_BITS = 3 };
 
 struct writer {
-    const struct ps_export *export;
+    const struct ps_exporter *export;
     struct ps_document *document;
-    struct ps_labels *strings;
+    struct ps_label_table *strings;
     struct ps_buffer message, part; // a field of the profile, and a field of that
 };
 
@@ -82,7 +82,7 @@ static uint64_t nanoseconds(double us)
 
 static uint32_t string_id(struct writer *writer, const char *string)
 {
-    return ps_labels_add(writer->strings, ps_text_of(string ? string : ""));
+    return ps_label_table_add(writer->strings, ps_text_of(string ? string : ""));
 }
 
 static void write_value_type(struct writer *writer, unsigned field, const char *type, const char *unit)
@@ -94,7 +94,7 @@ static void write_value_type(struct writer *writer, unsigned field, const char *
 
 static void write_header(struct writer *writer)
 {
-    const struct ps_export *export = writer->export;
+    const struct ps_exporter *export = writer->export;
     struct ps_buffer *text = &writer->document->text;
     write_value_type(writer, PROFILE_SAMPLE_TYPE, "samples", "count");
     write_value_type(writer, PROFILE_SAMPLE_TYPE, "wall", "nanoseconds");
@@ -115,7 +115,7 @@ static void add_label(struct writer *writer, const char *key, unsigned field, ui
 
 static void write_sample(struct writer *writer, uint32_t id, const uint32_t *thread_names)
 {
-    const struct ps_export *export = writer->export;
+    const struct ps_exporter *export = writer->export;
     const struct ps_stack stack = ps_stack_table_stack(export->stacks, id);
     for (size_t i = stack.depth; i-- > 0;)
         add_varint(&writer->part, (uint64_t)ps_stack_frame_id(&stack, i) + 1);
@@ -138,7 +138,7 @@ static void write_samples(struct writer *writer)
     const struct ps_overview *overview = writer->export->overview;
     uint32_t *thread_names = ps_alloc(ps_overview_thread_count(overview), sizeof *thread_names);
     for (uint32_t rank = 0; rank < ps_overview_thread_count(overview); rank++) {
-        const struct ps_thread *thread = ps_overview_thread(overview, rank);
+        const struct ps_thread_info *thread = ps_overview_thread(overview, rank);
         char *name = ps_thread_describe(thread);
         thread_names[thread->index] = string_id(writer, name);
         free(name);
@@ -150,7 +150,7 @@ static void write_samples(struct writer *writer)
 
 static void write_mapping(struct writer *writer, uint32_t index)
 {
-    const struct ps_place_module *module = ps_places_module(writer->export->places, index);
+    const struct ps_mapping *module = ps_mappings_module(writer->export->mappings, index);
     struct ps_buffer *message = &writer->message;
     add_number(message, MAPPING_ID, (uint64_t)index + 1);
     add_number(message, MAPPING_START, module->base);
@@ -163,11 +163,11 @@ static void write_mapping(struct writer *writer, uint32_t index)
 
 static void write_location(struct writer *writer, uint32_t id)
 {
-    const struct ps_place place = ps_places_site(writer->export->places, id);
+    const struct ps_location location = ps_mappings_location(writer->export->mappings, id);
     add_number(&writer->message, LOCATION_ID, (uint64_t)id + 1);
-    if (place.module != PS_NO_ID && place.address != 0)
-        add_number(&writer->message, LOCATION_MAPPING, (uint64_t)place.module + 1);
-    add_number(&writer->message, LOCATION_ADDRESS, place.address);
+    if (location.module != PS_NO_ID && location.address != 0)
+        add_number(&writer->message, LOCATION_MAPPING, (uint64_t)location.module + 1);
+    add_number(&writer->message, LOCATION_ADDRESS, location.address);
     add_number(&writer->part, LINE_FUNCTION,
                (uint64_t)ps_stack_table_site(writer->export->stacks, id).label + 1);
     move_bytes(&writer->message, LOCATION_LINE, &writer->part);
@@ -177,29 +177,29 @@ static void write_location(struct writer *writer, uint32_t id)
 // Given a system name as well, pprof would take a label for C++, and cut off its address as arguments.
 static void write_function(struct writer *writer, uint32_t id)
 {
-    const struct ps_text label = ps_labels_text(ps_stack_table_labels(writer->export->stacks), id);
+    const struct ps_text label = ps_label_table_text(ps_stack_table_labels(writer->export->stacks), id);
     add_number(&writer->message, FUNCTION_ID, (uint64_t)id + 1);
-    add_number(&writer->message, FUNCTION_NAME, ps_labels_add(writer->strings, label));
+    add_number(&writer->message, FUNCTION_NAME, ps_label_table_add(writer->strings, label));
     end_message(writer, PROFILE_FUNCTION);
 }
 
-void ps_pprof_write(struct ps_export *export, struct ps_document *document)
+void ps_pprof_write(struct ps_exporter *export, struct ps_document *document)
 {
-    struct writer writer = {.export = export, .document = document, .strings = ps_labels_create()};
+    struct writer writer = {.export = export, .document = document, .strings = ps_label_table_create()};
     string_id(&writer, ""); // the format wants it first
     write_header(&writer);
     write_samples(&writer);
-    for (uint32_t i = 0; i < ps_places_module_count(export->places); i++)
+    for (uint32_t i = 0; i < ps_mappings_module_count(export->mappings); i++)
         write_mapping(&writer, i);
     for (uint32_t id = 0; id < ps_stack_table_site_count(export->stacks); id++)
         write_location(&writer, id);
-    for (uint32_t id = 0; id < ps_labels_count(ps_stack_table_labels(export->stacks)); id++)
+    for (uint32_t id = 0; id < ps_label_table_count(ps_stack_table_labels(export->stacks)); id++)
         write_function(&writer, id);
-    for (uint32_t id = 0; id < ps_labels_count(writer.strings); id++) {
-        ps_buffer_add_utf8(&writer.message, ps_labels_text(writer.strings, id));
+    for (uint32_t id = 0; id < ps_label_table_count(writer.strings); id++) {
+        ps_buffer_add_utf8(&writer.message, ps_label_table_text(writer.strings, id));
         end_message(&writer, PROFILE_STRING);
     }
-    ps_labels_destroy(writer.strings);
+    ps_label_table_destroy(writer.strings);
     ps_buffer_free(&writer.message);
     ps_buffer_free(&writer.part);
 }

@@ -4,12 +4,12 @@
 #include "profstream/base/alloc.h"
 #include "profstream/base/json.h"
 
-static void write_frames(const struct ps_labels *labels, struct ps_document *document)
+static void write_frames(const struct ps_label_table *labels, struct ps_document *document)
 {
-    for (uint32_t id = 0; id < ps_labels_count(labels); id++) {
+    for (uint32_t id = 0; id < ps_label_table_count(labels); id++) {
         struct ps_buffer *text = ps_document_item(document, id);
         ps_buffer_add_string(text, "\n{\"name\":");
-        ps_json_add_string(text, ps_labels_text(labels, id));
+        ps_json_add_string(text, ps_label_table_text(labels, id));
         ps_buffer_add_byte(text, '}');
     }
 }
@@ -23,7 +23,7 @@ static void add_stack(struct ps_buffer *text, struct ps_stack stack)
     ps_buffer_add_byte(text, ']');
 }
 
-static void write_profile(const struct ps_export *export, const struct ps_thread *thread,
+static void write_profile(const struct ps_exporter *export, const struct ps_thread_info *thread,
                           struct ps_document *document)
 {
     const struct ps_track track = ps_timeline_track(&export->timeline, thread->index);
@@ -44,7 +44,7 @@ static void write_profile(const struct ps_export *export, const struct ps_thread
     ps_buffer_add_string(text, "]}");
 }
 
-void ps_speedscope_write(struct ps_export *export, struct ps_document *document)
+void ps_speedscope_write(struct ps_exporter *export, struct ps_document *document)
 {
     struct ps_buffer *text = &document->text;
     ps_buffer_add_string(text,

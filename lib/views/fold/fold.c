@@ -15,10 +15,10 @@ struct ps_fold {
 static bool take_sample(void *context, const struct ps_sample *sample, struct ps_error *error)
 {
     struct ps_fold *fold = context;
-    const struct ps_thread *thread = ps_overview_sample(fold->overview, sample, error);
+    const struct ps_thread_info *thread = ps_overview_sample(fold->overview, sample, error);
     if (thread)
         ps_stack_table_add(fold->stacks, fold->options.merge_threads ? 0 : thread->index, sample);
-    return thread && ps_labels_check(ps_stack_table_labels(fold->stacks), 0, error);
+    return thread && ps_label_table_check(ps_stack_table_labels(fold->stacks), 0, error);
 }
 
 static bool take_note(void *context, const struct ps_note *note, struct ps_error *error)
@@ -58,7 +58,7 @@ static void add_line(const struct ps_fold *fold, struct ps_buffer *out, struct p
         ps_buffer_add_byte(out, ';');
     }
     while (line.labels.length > 0) {
-        ps_buffer_add(out, ps_labels_text(line.names, ps_stack_key_take(&line.labels)));
+        ps_buffer_add(out, ps_label_table_text(line.names, ps_stack_key_take(&line.labels)));
         ps_buffer_add_byte(out, line.labels.length > 0 ? ';' : ' ');
     }
     ps_buffer_add_decimal(out, ps_stack_table_stack(fold->stacks, line.id).samples);

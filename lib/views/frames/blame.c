@@ -15,12 +15,13 @@ struct inquiry {
     struct ps_frames *frames;
     bool judges_slow; // the first pass learns what is ordinary
 
-    // Each stack has a function once, at its innermost place. Stack `id` runs from starts[id] to the next.
-    struct place {
+    // Each stack has a function once, at its innermost occurrence. Stack `id` runs from starts[id] to the
+    // next.
+    struct entry {
         uint32_t label, depth;
-    } * places;
+    } * entries;
     size_t *starts;
-    size_t place_capacity, stack_count, start_capacity;
+    size_t entry_capacity, stack_count, start_capacity;
     uint64_t *last_stack, stacks_read; // by label
 
     struct suspect *suspects; // by label
@@ -33,7 +34,7 @@ static void learn_stack(struct inquiry *inquiry, struct ps_text labels)
 {
     const size_t depth = labels.length / sizeof(uint32_t);
     size_t end = inquiry->starts[inquiry->stack_count++];
-    inquiry->places = ps_grow(inquiry->places, &inquiry->place_capacity, end + depth, sizeof(struct place));
+    inquiry->entries = ps_grow(inquiry->entries, &inquiry->entry_capacity, end + depth, sizeof(struct entry));
     inquiry->starts =
         ps_grow(inquiry->starts, &inquiry->start_capacity, inquiry->stack_count + 1, sizeof end);
     inquiry->stacks_read++;
@@ -41,14 +42,14 @@ static void learn_stack(struct inquiry *inquiry, struct ps_text labels)
         uint32_t label;
         memcpy(&label, labels.bytes + i * sizeof label, sizeof label);
         if (inquiry->last_stack[label] != inquiry->stacks_read)
-            inquiry->places[end++] = (struct place){label, (uint32_t)(depth - i)};
+            inquiry->entries[end++] = (struct entry){label, (uint32_t)(depth - i)};
         inquiry->last_stack[label] = inquiry->stacks_read;
     }
     inquiry->starts[inquiry->stack_count] = end;
 }
 
 // Returns the group of a frame that this pass counts, or NULL.
-static struct ps_frame_group *group_of(const struct inquiry *inquiry, const struct ps_frame *frame)
+static struct ps_frame_group *group_of(const struct inquiry *inquiry, const struct ps_video_frame *frame)
 {
     struct ps_frames *frames = inquiry->frames;
     if (ps_frames_is_slow(frames, frame))
@@ -56,31 +57,31 @@ static struct ps_frame_group *group_of(const struct inquiry *inquiry, const stru
     return !inquiry->judges_slow && frame->kind == PS_FRAME_WHOLE ? &frames->ordinary : NULL;
 }
 
-static double sample_us(const struct ps_frame *frame)
+static double sample_us(const struct ps_video_frame *frame)
 {
     return (double)frame->us / (double)frame->ticks;
 }
 
-static void count_sample(struct inquiry *inquiry, const struct ps_frame *frame, uint32_t stack)
+static void count_sample(struct inquiry *inquiry, const struct ps_video_frame *frame, uint32_t stack)
 {
     const struct ps_frame_group *group = group_of(inquiry, frame);
     if (!group || stack >= inquiry->stack_count)
         return;
-    const struct place *first = inquiry->places + inquiry->starts[stack];
-    const struct place *end = inquiry->places + inquiry->starts[stack + 1];
+    const struct entry *first = inquiry->entries + inquiry->starts[stack];
+    const struct entry *end = inquiry->entries + inquiry->starts[stack + 1];
     const double us = sample_us(frame);
     group->costs[first->label].self += us;
-    for (const struct place *place = first; place < end; place++)
-        group->costs[place->label].inclusive += us;
-    for (const struct place *place = first; inquiry->judges_slow && place < end; place++) {
-        struct suspect *suspect = &inquiry->suspects[place->label];
+    for (const struct entry *entry = first; entry < end; entry++)
+        group->costs[entry->label].inclusive += us;
+    for (const struct entry *entry = first; inquiry->judges_slow && entry < end; entry++) {
+        struct suspect *suspect = &inquiry->suspects[entry->label];
         if (suspect->samples++ == 0)
-            inquiry->seen[inquiry->seen_count++] = place->label;
-        suspect->depths += place->depth;
+            inquiry->seen[inquiry->seen_count++] = entry->label;
+        suspect->depths += entry->depth;
     }
 }
 
-static void visit_record(void *context, const struct ps_frame *frame, const struct ps_spooled *record)
+static void visit_record(void *context, const struct ps_video_frame *frame, const struct ps_spooled *record)
 {
     struct inquiry *inquiry = context;
     if (record->kind == PS_KEPT_SUBJECT) {
@@ -94,7 +95,7 @@ static void visit_record(void *context, const struct ps_frame *frame, const stru
     }
 }
 
-static double excess_us(const struct inquiry *inquiry, const struct ps_frame *frame, uint32_t label)
+static double excess_us(const struct inquiry *inquiry, const struct ps_video_frame *frame, uint32_t label)
 {
     const struct ps_frame_group *ordinary = &inquiry->frames->ordinary;
     return (double)inquiry->suspects[label].samples * sample_us(frame) -
@@ -102,7 +103,7 @@ static double excess_us(const struct inquiry *inquiry, const struct ps_frame *fr
 }
 
 // The outermost function has all of the excess. The culprit is the deepest that still has most of it.
-static uint32_t find_culprit(const struct inquiry *inquiry, const struct ps_frame *frame)
+static uint32_t find_culprit(const struct inquiry *inquiry, const struct ps_video_frame *frame)
 {
     double most_us = -INFINITY, deepest = 0;
     for (size_t i = 0; i < inquiry->seen_count; i++)
@@ -121,7 +122,7 @@ static uint32_t find_culprit(const struct inquiry *inquiry, const struct ps_fram
     return culprit;
 }
 
-static void list_slow(struct inquiry *inquiry, const struct ps_frame *frame)
+static void list_slow(struct inquiry *inquiry, const struct ps_video_frame *frame)
 {
     struct ps_frames *frames = inquiry->frames;
     const uint32_t culprit = find_culprit(inquiry, frame);
@@ -143,7 +144,7 @@ static void list_slow(struct inquiry *inquiry, const struct ps_frame *frame)
         inquiry->suspects[inquiry->seen[--inquiry->seen_count]] = (struct suspect){0};
 }
 
-static void end_frame(void *context, const struct ps_frame *frame)
+static void end_frame(void *context, const struct ps_video_frame *frame)
 {
     struct inquiry *inquiry = context;
     struct ps_frame_group *group = group_of(inquiry, frame);
@@ -165,7 +166,7 @@ static int compare_slow(const void *left, const void *right)
 
 bool ps_frames_blame(struct ps_frames *frames, struct ps_error *error)
 {
-    const size_t labels = (size_t)ps_labels_count(frames->labels) + 1;
+    const size_t labels = (size_t)ps_label_table_count(frames->labels) + 1;
     frames->ordinary.costs = ps_alloc(labels, sizeof(struct ps_frame_cost));
     frames->slow.costs = ps_alloc(labels, sizeof(struct ps_frame_cost));
     struct inquiry inquiry = {.frames = frames,
@@ -183,7 +184,7 @@ bool ps_frames_blame(struct ps_frames *frames, struct ps_error *error)
     ok = ok && ps_frames_replay(frames, visitor, error);
     ps_sorter_finish(inquiry.slow_frames, &frames->slowest);
     ps_spool_next_into(&frames->slowest, &frames->worst, sizeof frames->worst);
-    free(inquiry.places);
+    free(inquiry.entries);
     free(inquiry.starts);
     free(inquiry.last_stack);
     free(inquiry.suspects);

@@ -14,7 +14,7 @@ static void end_run(struct ps_runs *runs)
     runs->present = 0;
 }
 
-void ps_boundary_watch(struct ps_boundary *boundary, struct ps_text stack, struct ps_cut_tick *tick)
+void ps_boundary_update(struct ps_boundary *boundary, struct ps_text stack, struct ps_frame_tick *tick)
 {
     tick->is_in_boundary = ps_query_search(boundary->query, stack);
     boundary->frame += !tick->is_in_boundary && boundary->calls.present > 0;
@@ -35,7 +35,7 @@ static bool are_often_missed(const struct ps_runs *runs)
 static void add_remedy(const struct ps_frames *frames, const struct ps_runs *runs, struct ps_buffer *text)
 {
     enum { MOST_HZ = 1000, HZ_STEP = 50 };
-    const double period_us = fmax(frames->cutter.period_us, 1);
+    const double period_us = fmax(frames->timing.period_us, 1);
     const double due = (double)frames->boundary.ticks * period_us / PS_USUAL_FRAME_US;
     const double seen_share = fmin((double)runs->of_one / due, 0.5);
     const double hz = HZ_STEP * ceil(1e6 / period_us / seen_share / HZ_STEP);
@@ -61,7 +61,7 @@ char *ps_frames_describe_boundary(const struct ps_frames *frames)
         "Of the %" PRIu64 " seen, %.0f%% lasted for one tick only, so %s.",
         missed ? "FRAMES ARE BEING JOINED, so their count and times are wrong" : "frames are coarse",
         runs == work ? "work between calls of" : "a call of", ps_query_label(frames->boundary.query).bytes,
-        frames->cutter.period_us / 1000, runs->count, ps_percent(runs->of_one, runs->count),
+        frames->timing.period_us / 1000, runs->count, ps_percent(runs->of_one, runs->count),
         missed         ? "many were probably missed"
         : runs->of_one ? "some may have been missed"
                        : "few were missed, unless a late frame cuts that call short");

@@ -39,13 +39,14 @@ static void choose_lanes(struct survey *survey)
     struct ps_chart *chart = survey->chart;
     struct ps_ranking threads = {0};
     for (uint32_t rank = 0; rank < ps_overview_thread_count(frames->overview); rank++) {
-        const struct ps_thread *thread = ps_overview_thread(frames->overview, rank);
+        const struct ps_thread_info *thread = ps_overview_thread(frames->overview, rank);
         // The count is the samples in the program, with the rank below it to settle ties.
         const uint64_t busy = PS_MIN(thread->samples - thread->outside, UINT32_MAX);
         if (thread->samples)
-            ps_ranking_add(&threads, (struct ps_ranked){.group = !ps_ticks_is_subject(frames->ticks, thread),
-                                                        .count = ps_ranking_key((uint32_t)busy, ~rank),
-                                                        .id = rank});
+            ps_ranking_add(&threads,
+                           (struct ps_ranked){.group = !ps_tick_tracker_is_subject(frames->ticks, thread),
+                                              .count = ps_ranking_key((uint32_t)busy, ~rank),
+                                              .id = rank});
     }
     ps_ranking_sort(&threads);
     chart->lane_count = PS_MIN(threads.count, PS_CHART_LANES);
@@ -86,7 +87,7 @@ static void close_column(struct survey *survey)
     ps_map_clear(survey->votes);
 }
 
-static void visit_record(void *context, const struct ps_frame *frame, const struct ps_spooled *record)
+static void visit_record(void *context, const struct ps_video_frame *frame, const struct ps_spooled *record)
 {
     struct survey *survey = context;
     struct ps_sight sight;
@@ -107,7 +108,7 @@ static void visit_record(void *context, const struct ps_frame *frame, const stru
     ++*(uint64_t *)ps_map_at(survey->votes, PS_KEY(vote));
 }
 
-static void end_frame(void *context, const struct ps_frame *frame)
+static void end_frame(void *context, const struct ps_video_frame *frame)
 {
     const struct survey *survey = context;
     struct ps_chart *chart = survey->chart;
@@ -123,18 +124,18 @@ static bool may_have_colour(const struct ps_chart_lane *lane, struct ps_chart_ce
     return cell.state == PS_CHART_RUNNING || (cell.state == PS_CHART_OUTSIDE && lane->is_subject);
 }
 
-static void choose_colours(struct ps_chart *chart, const struct ps_labels *labels)
+static void choose_colours(struct ps_chart *chart, const struct ps_label_table *labels)
 {
-    uint64_t *weights = ps_alloc((size_t)ps_labels_count(labels) + 1, sizeof *weights);
+    uint64_t *weights = ps_alloc((size_t)ps_label_table_count(labels) + 1, sizeof *weights);
     for (const struct ps_chart_lane *lane = chart->lanes; lane < chart->lanes + chart->lane_count; lane++)
         for (size_t i = 0; i < chart->column_count; i++)
             if (may_have_colour(lane, lane->cells[i]))
                 weights[lane->cells[i].function] += chart->columns[i].shows_slow ? SLOW_WEIGHT : 1;
     struct ps_ranking ranking = {0};
-    for (uint32_t label = 0; label < ps_labels_count(labels); label++)
+    for (uint32_t label = 0; label < ps_label_table_count(labels); label++)
         if (weights[label])
             ps_ranking_add(&ranking,
-                           (struct ps_ranked){0, weights[label], ps_labels_text(labels, label), label});
+                           (struct ps_ranked){0, weights[label], ps_label_table_text(labels, label), label});
     ps_ranking_sort(&ranking);
     chart->colour_count = PS_MIN(ranking.count, PS_CHART_COLOURS);
     for (size_t i = 0; i < chart->colour_count; i++)
@@ -154,9 +155,9 @@ size_t ps_chart_colour(const struct ps_chart *chart, const struct ps_chart_lane 
 
 bool ps_chart_fill(struct ps_chart *chart, struct ps_frames *frames, struct ps_error *error)
 {
-    chart->us = PS_MAX(frames->cutter.axis_us, 1);
+    chart->us = PS_MAX(frames->timing.axis_us, 1);
     // With under two ticks to a column, their jitter would leave holes.
-    const double room = (double)chart->us / PS_MAX(2 * frames->cutter.period_us, 1);
+    const double room = (double)chart->us / PS_MAX(2 * frames->timing.period_us, 1);
     chart->column_count = (size_t)PS_MAX(PS_MIN(room, PS_CHART_COLUMNS), 1);
     ps_spool_rewind(&frames->slowest);
     for (struct ps_slow_frame frame; ps_spool_next_into(&frames->slowest, &frame, sizeof frame);) {

@@ -13,7 +13,7 @@ struct ps_chart_cell {
 };
 
 struct ps_chart_lane {
-    const struct ps_thread *thread;
+    const struct ps_thread_info *thread;
     bool is_subject;
     struct ps_chart_cell cells[PS_CHART_COLUMNS];
 };

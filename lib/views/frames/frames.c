@@ -23,7 +23,7 @@ static void keep_stack(struct ps_frames *frames, struct ps_text stack)
 {
     frames->scratch.length = 0;
     while (stack.bytes) {
-        const uint32_t label = ps_labels_add(frames->labels, ps_stack_pop(&stack));
+        const uint32_t label = ps_label_table_add(frames->labels, ps_stack_pop(&stack));
         ps_buffer_add(&frames->scratch, PS_KEY(label));
     }
     ps_spool_add(&frames->kept, PS_KEPT_STACK, ps_buffer_text(&frames->scratch));
@@ -44,10 +44,10 @@ static void keep_subject(struct ps_frames *frames, const struct ps_sample *sampl
 }
 
 static void keep_sight(struct ps_frames *frames, const struct ps_sample *sample,
-                       const struct ps_thread *thread)
+                       const struct ps_thread_info *thread)
 {
     struct ps_text stack = functions_of(sample);
-    const struct ps_sight sight = {sample->time_us, ps_labels_add(frames->labels, ps_stack_pop(&stack)),
+    const struct ps_sight sight = {sample->time_us, ps_label_table_add(frames->labels, ps_stack_pop(&stack)),
                                    (uint16_t)thread->index, (sample->flags & PS_FLAG_OUTSIDE) != 0};
     ps_spool_add(&frames->kept, PS_KEPT_SIGHT, PS_KEY(sight));
 }
@@ -59,20 +59,20 @@ static bool needs_blame(const struct ps_frames *frames)
 
 // Following ticks
 
-static void visit_sample(void *context, const struct ps_sample *sample, const struct ps_thread *thread,
+static void visit_sample(void *context, const struct ps_sample *sample, const struct ps_thread_info *thread,
                          bool is_subject)
 {
     struct ps_frames *frames = context;
     if (!frames->is_in_tick)
-        frames->tick = (struct ps_cut_tick){sample->tick,       sample->time_us, sample->frame,
-                                            frames->kept.count, false,           false};
+        frames->tick = (struct ps_frame_tick){sample->tick,       sample->time_us, sample->frame,
+                                              frames->kept.count, false,           false};
     frames->is_in_tick = true;
     if (is_subject) {
         frames->tick.has_subject = true;
         frames->tick.time_us = sample->time_us;
     }
     if (frames->boundary.query && is_subject)
-        ps_boundary_watch(&frames->boundary, sample->stack, &frames->tick);
+        ps_boundary_update(&frames->boundary, sample->stack, &frames->tick);
     else if (frames->boundary.query)
         ps_query_glance(frames->boundary.query, sample->stack);
     if (is_subject && needs_blame(frames))
@@ -90,14 +90,14 @@ static void end_tick(void *context)
     // Only the subject thread can show a boundary, so a tick without it belongs to no frame.
     if (frames->boundary.query && !frames->tick.has_subject)
         frames->tick.frame = PS_NO_FRAME;
-    ps_cutter_tick(&frames->cutter, &frames->tick);
+    ps_frame_times_tick(&frames->timing, &frames->tick);
 }
 
 static void end_capture(struct ps_frames *frames)
 {
-    ps_ticks_end(frames->ticks);
-    const bool has_samples = frames->cutter.is_open;
-    ps_cutter_end_capture(&frames->cutter, frames->kept.count);
+    ps_tick_tracker_end(frames->ticks);
+    const bool has_samples = frames->timing.is_open;
+    ps_frame_times_end_capture(&frames->timing, frames->kept.count);
     if (has_samples)
         ps_spool_add(&frames->kept, PS_KEPT_END_CAPTURE, (struct ps_text){0});
     frames->boundary.frame = frames->boundary.calls.present = frames->boundary.work.present = 0;
@@ -106,7 +106,7 @@ static void end_capture(struct ps_frames *frames)
 static bool check_spools(const struct ps_frames *frames, struct ps_error *error)
 {
     return ps_spool_check(&frames->kept, error) && ps_spool_check(&frames->slowest, error) &&
-           ps_spool_check(&frames->cutter.frames, error);
+           ps_spool_check(&frames->timing.frames, error);
 }
 
 static bool take_note(void *context, const struct ps_note *note, struct ps_error *error)
@@ -122,16 +122,17 @@ static bool take_note(void *context, const struct ps_note *note, struct ps_error
     // An earlier selection's span no longer holds.
     if (frames->options.selects && note->kind != PS_NOTE_SPAN)
         ps_spool_add(&frames->kept, PS_KEPT_NOTE, note->line);
-    return ps_ticks_note(frames->ticks, note, error);
+    return ps_tick_tracker_note(frames->ticks, note, error);
 }
 
 static bool take_sample(void *context, const struct ps_sample *sample, struct ps_error *error)
 {
     const struct ps_frames *frames = context;
-    if (!ps_labels_check(frames->labels, 0, error) || !ps_ticks_sample(frames->ticks, sample, error))
+    if (!ps_label_table_check(frames->labels, 0, error) ||
+        !ps_tick_tracker_sample(frames->ticks, sample, error))
         return false;
     // ps_frames_finish gives the cause.
-    return !(frames->kept.file.failure || frames->cutter.frames.file.failure) ||
+    return !(frames->kept.file.failure || frames->timing.frames.file.failure) ||
            ps_fail(error, "stopped reading here");
 }
 
@@ -145,12 +146,12 @@ struct ps_frames *ps_frames_create(const struct ps_frames_options *options)
     struct ps_frames *frames = ps_alloc(1, sizeof *frames);
     frames->options = *options;
     frames->overview = ps_overview_create();
-    frames->ticks = ps_ticks_create(frames->overview, options->subject,
-                                    (struct ps_ticks_visitor){frames, visit_sample, end_tick});
-    frames->labels = ps_labels_create();
+    frames->ticks = ps_tick_tracker_create(frames->overview, options->subject,
+                                           (struct ps_tick_visitor){frames, visit_sample, end_tick});
+    frames->labels = ps_label_table_create();
     frames->stacks = ps_map_create(0);
     frames->boundary.query = options->boundary ? ps_query_create(options->boundary) : NULL;
-    frames->cutter.counts_boundaries = options->boundary != NULL;
+    frames->timing.counts_boundaries = options->boundary != NULL;
     return frames;
 }
 
@@ -158,10 +159,10 @@ void ps_frames_destroy(struct ps_frames *frames)
 {
     if (!frames)
         return;
-    ps_ticks_destroy(frames->ticks);
+    ps_tick_tracker_destroy(frames->ticks);
     ps_overview_destroy(frames->overview);
-    ps_labels_destroy(frames->labels);
-    ps_cutter_free(&frames->cutter);
+    ps_label_table_destroy(frames->labels);
+    ps_frame_times_free(&frames->timing);
     ps_spool_free(&frames->kept);
     ps_map_destroy(frames->stacks);
     ps_buffer_free(&frames->scratch);
@@ -175,7 +176,7 @@ void ps_frames_destroy(struct ps_frames *frames)
 // Judging
 
 static void replay_frame(struct ps_frames *frames, struct ps_frames_visitor visitor,
-                         const struct ps_frame *frame)
+                         const struct ps_video_frame *frame)
 {
     struct ps_spooled record;
     while (frames->kept.count < frame->end && ps_spool_next(&frames->kept, &record))
@@ -184,9 +185,9 @@ static void replay_frame(struct ps_frames *frames, struct ps_frames_visitor visi
 }
 
 // Takes the work off the front of `frame`, and leaves its stay in the boundary function.
-static struct ps_frame take_work(struct ps_frame *frame)
+static struct ps_video_frame take_work(struct ps_video_frame *frame)
 {
-    struct ps_frame work = *frame;
+    struct ps_video_frame work = *frame;
     work.ticks = work.samples = frame->work.ticks;
     work.us = frame->work.us;
     work.end = frame->work.end;
@@ -202,10 +203,10 @@ static struct ps_frame take_work(struct ps_frame *frame)
 bool ps_frames_replay(struct ps_frames *frames, struct ps_frames_visitor visitor, struct ps_error *error)
 {
     ps_spool_rewind(&frames->kept);
-    ps_spool_rewind(&frames->cutter.frames);
-    for (struct ps_frame frame; ps_spool_next_into(&frames->cutter.frames, &frame, sizeof frame);) {
+    ps_spool_rewind(&frames->timing.frames);
+    for (struct ps_video_frame frame; ps_spool_next_into(&frames->timing.frames, &frame, sizeof frame);) {
         if (frame.has_call && ps_frames_judges_work(frames)) {
-            const struct ps_frame work = take_work(&frame);
+            const struct ps_video_frame work = take_work(&frame);
             if (work.ticks > 0)
                 replay_frame(frames, visitor, &work);
         }
@@ -219,7 +220,7 @@ static bool check_frames_exist(const struct ps_frames *frames, struct ps_error *
     const struct ps_query *query = frames->boundary.query;
     if (query && !ps_query_check(query, error))
         return false;
-    if (frames->cutter.frameless_captures < frames->cutter.captures)
+    if (frames->timing.frameless_captures < frames->timing.captures)
         return true;
     if (query)
         return ps_fail_placed(error,
@@ -233,21 +234,21 @@ static bool check_frames_exist(const struct ps_frames *frames, struct ps_error *
 
 static void warn_of_gaps(const struct ps_frames *frames, const struct ps_error *error)
 {
-    const struct ps_cutter *cutter = &frames->cutter;
-    if (cutter->missing_ticks)
+    const struct ps_frame_times *timing = &frames->timing;
+    if (timing->missing_ticks)
         ps_warn(error,
                 "parts of frames are missing: %s %" PRIu64 " tick%s; a frame that starts or ends in a gap is "
                 "left out of the percentiles",
                 frames->has_dropped ? "the recorder dropped" : "a filter or the recorder left out",
-                cutter->missing_ticks, ps_plural(cutter->missing_ticks));
-    if (cutter->ticks_without_subject)
+                timing->missing_ticks, ps_plural(timing->missing_ticks));
+    if (timing->ticks_without_subject)
         ps_warn(error,
                 "parts of frames are missing: the main thread is not in %" PRIu64
                 " tick%s, as after a filter, so the blame may be wrong",
-                cutter->ticks_without_subject, ps_plural(cutter->ticks_without_subject));
-    if (cutter->frameless_captures)
+                timing->ticks_without_subject, ps_plural(timing->ticks_without_subject));
+    if (timing->frameless_captures)
         ps_warn(error, "there are no frames in %" PRIu32 " of the %" PRIu32 " captures",
-                cutter->frameless_captures, cutter->captures);
+                timing->frameless_captures, timing->captures);
     if (isinf(frames->threshold_us))
         ps_warn(error, "no frame is whole, so there is no median to judge by; give --slower-than MS");
 }
@@ -258,30 +259,30 @@ static void warn_of_gaps(const struct ps_frames *frames, const struct ps_error *
 static void choose_threshold(struct ps_frames *frames)
 {
     static const double percents[PS_PERCENTILES] = {50, 90, 95, 99, 100};
-    ps_cutter_percentiles(&frames->cutter, percents, frames->percentiles_us, PS_PERCENTILES);
+    ps_frame_times_percentiles(&frames->timing, percents, frames->percentiles_us, PS_PERCENTILES);
     const uint64_t usual_us =
         frames->percentiles_us[ps_runs_are_brief(&frames->boundary.calls) ? PS_P90 : PS_P50];
     if (frames->options.has_threshold)
         frames->threshold_us = round(1000 * frames->options.threshold_ms);
     else if (ps_frames_judges_work(frames))
-        frames->threshold_us = fmax(4 * frames->cutter.period_us, PS_USUAL_FRAME_US);
-    else if (frames->cutter.whole == 0)
+        frames->threshold_us = fmax(4 * frames->timing.period_us, PS_USUAL_FRAME_US);
+    else if (frames->timing.whole == 0)
         frames->threshold_us = INFINITY;
     else
-        frames->threshold_us = 2 * ((double)usual_us + frames->cutter.period_us);
+        frames->threshold_us = 2 * ((double)usual_us + frames->timing.period_us);
 }
 
 bool ps_frames_finish(struct ps_frames *frames, struct ps_error *error)
 {
     end_capture(frames);
-    ps_cutter_end_capture(&frames->cutter, frames->kept.count);
+    ps_frame_times_end_capture(&frames->timing, frames->kept.count);
     ps_overview_finish(frames->overview);
     choose_threshold(frames);
     if (!check_spools(frames, error))
         return false;
     if (ps_overview_sample_count(frames->overview) == 0)
         return true;
-    if (!ps_ticks_check(frames->ticks, error) || !check_frames_exist(frames, error))
+    if (!ps_tick_tracker_check(frames->ticks, error) || !check_frames_exist(frames, error))
         return false;
     warn_of_gaps(frames, error);
     if (frames->boundary.query &&

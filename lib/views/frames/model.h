@@ -63,16 +63,16 @@ static inline bool ps_runs_are_brief(const struct ps_runs *runs)
 struct ps_frames {
     struct ps_frames_options options;
     struct ps_overview *overview;
-    struct ps_ticks *ticks;
-    struct ps_labels *labels;
-    struct ps_cutter cutter;
+    struct ps_tick_tracker *ticks;
+    struct ps_label_table *labels;
+    struct ps_frame_times timing;
     struct ps_spool kept;
 
     // While reading.
     struct ps_map *stacks;
     struct ps_buffer scratch;
     bool is_in_tick, has_dropped;
-    struct ps_cut_tick tick;
+    struct ps_frame_tick tick;
     struct ps_boundary {
         struct ps_query *query; // NULL when the frame field is used
         uint64_t frame, ticks;
@@ -88,7 +88,7 @@ struct ps_frames {
     uint64_t slow_partial;
 };
 
-static inline bool ps_frames_is_slow(const struct ps_frames *frames, const struct ps_frame *frame)
+static inline bool ps_frames_is_slow(const struct ps_frames *frames, const struct ps_video_frame *frame)
 {
     return frame->kind != PS_FRAME_NONE && (double)frame->us > frames->threshold_us;
 }
@@ -101,8 +101,8 @@ static inline bool ps_frames_judges_work(const struct ps_frames *frames)
 
 struct ps_frames_visitor {
     void *context;
-    void (*record)(void *context, const struct ps_frame *frame, const struct ps_spooled *record);
-    void (*end_frame)(void *context, const struct ps_frame *frame);
+    void (*record)(void *context, const struct ps_video_frame *frame, const struct ps_spooled *record);
+    void (*end_frame)(void *context, const struct ps_video_frame *frame);
 };
 
 // Goes through the frames in order, each after its records. When only work is judged, a frame ends at its
@@ -120,7 +120,7 @@ static inline uint64_t ps_frames_top(const struct ps_frames *frames)
 bool ps_frames_blame(struct ps_frames *frames, struct ps_error *error);
 
 // Sets the tick's frame from the subject thread's stack.
-void ps_boundary_watch(struct ps_boundary *boundary, struct ps_text stack, struct ps_cut_tick *tick);
+void ps_boundary_update(struct ps_boundary *boundary, struct ps_text stack, struct ps_frame_tick *tick);
 
 // Returns how coarse the frames of a boundary function are, for the caller to free.
 char *ps_frames_describe_boundary(const struct ps_frames *frames);

@@ -24,7 +24,7 @@ static void write_span(struct selection *selection)
     selection->ticks = selection->us = selection->count = 0;
 }
 
-static void visit_record(void *context, const struct ps_frame *frame, const struct ps_spooled *record)
+static void visit_record(void *context, const struct ps_video_frame *frame, const struct ps_spooled *record)
 {
     struct selection *selection = context;
     if (selection->output->failure)
@@ -39,7 +39,7 @@ static void visit_record(void *context, const struct ps_frame *frame, const stru
     ps_output_drain(selection->output, &selection->reported_at_finish);
 }
 
-static void end_frame(void *context, const struct ps_frame *frame)
+static void end_frame(void *context, const struct ps_video_frame *frame)
 {
     struct selection *selection = context;
     if (!ps_frames_is_slow(selection->frames, frame))
@@ -55,7 +55,7 @@ bool ps_frames_select(struct ps_frames *frames, struct ps_output *output, struct
     struct selection selection = {.frames = frames, .output = output};
     if (!ps_frames_replay(frames, (struct ps_frames_visitor){&selection, visit_record, end_frame}, error))
         return false;
-    if (!selection.has_any && frames->cutter.captures > 0 && isfinite(frames->threshold_us))
+    if (!selection.has_any && frames->timing.captures > 0 && isfinite(frames->threshold_us))
         ps_warn(error, "no frame took longer than %.2f ms; see --slower-than", frames->threshold_us / 1000);
     return ps_output_flush(output, error);
 }

@@ -66,7 +66,7 @@ static void add_name(struct ps_buffer *out, struct ps_text name, size_t most)
 
 static void add_function(const struct canvas *canvas, uint32_t label, size_t most)
 {
-    add_name(canvas->out, ps_labels_text(canvas->frames->labels, label), most);
+    add_name(canvas->out, ps_label_table_text(canvas->frames->labels, label), most);
 }
 
 // Returns 1, 2 or 5 times a power of ten: the least that is no less than `least`.
@@ -115,8 +115,8 @@ static void draw_heading(const struct canvas *canvas)
     else
         ps_buffer_add_string(canvas->out, "No frame is whole");
     ps_buffer_format(canvas->out, "</text>\n<text x=\"%d\" y=\"47\">", MARGIN);
-    if (frames->cutter.whole)
-        ps_buffer_format(canvas->out, "The median of %" PRIu64 " is %.1f ms. ", frames->cutter.whole,
+    if (frames->timing.whole)
+        ps_buffer_format(canvas->out, "The median of %" PRIu64 " is %.1f ms. ", frames->timing.whole,
                          (double)frames->percentiles_us[PS_P50] / 1000);
     if (frames->slow.count && frames->worst.function != PS_NO_ID) {
         ps_buffer_format(canvas->out, "The slowest, frame %" PRIu64 ", took %s%.1f ms, in ",
@@ -167,7 +167,7 @@ static void draw_time_axis(const struct canvas *canvas)
             TOP, y - 13, x > LEFT + PLOT_WIDTH - 10 ? 'e' : 'm', x, y, step * i);
     }
     ps_buffer_format(canvas->out, "<text x=\"%d\" y=\"%d\">%s</text>\n", MARGIN, y,
-                     canvas->frames->cutter.captures > 1 ? "captures, end to end" : "time");
+                     canvas->frames->timing.captures > 1 ? "captures, end to end" : "time");
 }
 
 static void draw_ordinary(const struct canvas *canvas)
@@ -213,7 +213,7 @@ static void draw_slow(const struct canvas *canvas, size_t index)
 
 // Lanes
 
-static void draw_lane_name(const struct canvas *canvas, const struct ps_thread *thread, int middle)
+static void draw_lane_name(const struct canvas *canvas, const struct ps_thread_info *thread, int middle)
 {
     struct ps_text name = ps_text_of(thread->is_main ? "main" : thread->name);
     if (!name.bytes && thread->start)
@@ -306,7 +306,7 @@ static void draw_legend(const struct canvas *canvas, int bottom)
     draw_key(canvas, 2, "wait", 6, ps_text_of("thin: called out, as when waiting"));
     for (size_t i = 0; i < chart->colour_count; i++)
         draw_key(canvas, FIXED_KEYS + i, (const char[]){'c', (char)('0' + i), 0}, 14,
-                 ps_labels_text(canvas->frames->labels, chart->coloured[i]));
+                 ps_label_table_text(canvas->frames->labels, chart->coloured[i]));
     if (chart->threads_left_out)
         ps_buffer_format(canvas->out, "<text x=\"%d\" y=\"%d\">Not shown: %zu less busy thread%s.</text>\n",
                          MARGIN, bottom - 16, chart->threads_left_out, ps_plural(chart->threads_left_out));

@@ -40,36 +40,36 @@ static void put_cells(struct ps_table *aside, const struct ps_column *columns, c
 
 static void write_counts(const struct ps_frames *frames, struct ps_table *table)
 {
-    const struct ps_cutter *cutter = &frames->cutter;
+    const struct ps_frame_times *timing = &frames->timing;
     ps_table_member(
         table, "boundary",
         ps_cell_text(frames->boundary.query ? ps_query_label(frames->boundary.query) : (struct ps_text){0}));
-    ps_table_member(table, "whole_frames", ps_cell_count(cutter->whole));
-    ps_table_member(table, "unseen_frames", ps_cell_count(cutter->unseen));
-    ps_table_member(table, "partial_frames", ps_cell_count(cutter->partial));
+    ps_table_member(table, "whole_frames", ps_cell_count(timing->whole));
+    ps_table_member(table, "unseen_frames", ps_cell_count(timing->unseen));
+    ps_table_member(table, "partial_frames", ps_cell_count(timing->partial));
     ps_table_member(table, "slow_frames", ps_cell_count(frames->slow.count));
     ps_table_member(table, "slower_than_ms", cell_ms(frames->threshold_us));
-    ps_table_member(table, "tick_ms", cell_ms(cutter->period_us));
+    ps_table_member(table, "tick_ms", cell_ms(timing->period_us));
 }
 
 static void write_times(const struct ps_frames *frames, struct ps_table *table)
 {
-    const struct ps_cutter *cutter = &frames->cutter;
+    const struct ps_frame_times *timing = &frames->timing;
     struct ps_cell cells[PS_COUNT(time_columns)] = {0};
-    if (cutter->whole)
-        cells[0] = cell_ms(ps_ratio((double)cutter->whole_us, cutter->whole));
-    for (size_t i = 0; cutter->whole && i < PS_PERCENTILES; i++)
+    if (timing->whole)
+        cells[0] = cell_ms(ps_ratio((double)timing->whole_us, timing->whole));
+    for (size_t i = 0; timing->whole && i < PS_PERCENTILES; i++)
         cells[i + 1] = cell_ms((double)frames->percentiles_us[i]);
     struct ps_table *aside = ps_table_aside(table, time_columns, PS_COUNT(time_columns));
     ps_table_gap(aside);
     ps_table_title(aside, "Times of %" PRIu64 " whole frame%s, in ms, each good to a tick (%.2f ms)",
-                   cutter->whole, ps_plural(cutter->whole), cutter->period_us / 1000);
+                   timing->whole, ps_plural(timing->whole), timing->period_us / 1000);
     ps_table_fit(aside, cells);
     ps_table_headings(aside, "");
     put_cells(aside, time_columns, cells, PS_COUNT(cells));
-    if (cutter->unseen)
+    if (timing->unseen)
         ps_table_line(aside, "  %" PRIu64 " of them passed between two ticks, and share that time equally.",
-                      cutter->unseen);
+                      timing->unseen);
     ps_table_end_aside(aside);
 }
 
@@ -88,7 +88,7 @@ static void show_frame(const struct ps_frames *frames, const struct ps_slow_fram
         at_least ? ps_cell_text(ps_text_of(at_least)) : cell_ms((double)frame->us),
         ps_cell_count(frame->samples),
         ps_cell_if(is_blamed, ps_cell_real(frame->percent)),
-        ps_cell_text(is_blamed ? ps_labels_text(frames->labels, frame->function) : (struct ps_text){0}),
+        ps_cell_text(is_blamed ? ps_label_table_text(frames->labels, frame->function) : (struct ps_text){0}),
     };
     show(table, cells);
     free(at_least);
@@ -140,11 +140,11 @@ static struct ps_frame_cost per_frame(const struct ps_frame_group *group, uint32
 static struct ps_ranking rank_excess(const struct ps_frames *frames)
 {
     struct ps_ranking ranking = {0};
-    for (uint32_t label = 0; frames->slow.count && label < ps_labels_count(frames->labels); label++) {
+    for (uint32_t label = 0; frames->slow.count && label < ps_label_table_count(frames->labels); label++) {
         const double us = per_frame(&frames->slow, label).self - per_frame(&frames->ordinary, label).self;
         if (us >= LEAST_EXCESS_US)
             ps_ranking_add(&ranking, (struct ps_ranked){0, (uint64_t)fmin(us, 0x1p63),
-                                                        ps_labels_text(frames->labels, label), label});
+                                                        ps_label_table_text(frames->labels, label), label});
     }
     ps_ranking_sort(&ranking);
     return ranking;
@@ -247,7 +247,7 @@ static void write_data(struct ps_frames *frames, struct ps_table *table, const s
 bool ps_frames_write(struct ps_frames *frames, struct ps_output *output, struct ps_error *error)
 {
     const struct ps_column columns[] = {
-        {NULL, frames->cutter.captures > 1 ? "capture" : NULL},
+        {NULL, frames->timing.captures > 1 ? "capture" : NULL},
         {"frame", "frame"},
         {"start_ms", "start ms"},
         {"ms", "ms"},

@@ -15,30 +15,30 @@ struct entry {
 
 struct function {
     char *symbol; // or NULL
-    bool is_wanted;
+    bool is_sampled;
     const struct entry *entry;
 };
 
-struct ps_counts {
+struct ps_call_counts {
     const char *name;
     struct ps_map *entries;   // by symbol
     struct ps_map *functions; // by label
 };
 
-struct ps_counts *ps_counts_create(const char *name)
+struct ps_call_counts *ps_call_counts_create(const char *name)
 {
-    struct ps_counts *counts = ps_alloc(1, sizeof *counts);
-    *counts =
-        (struct ps_counts){name, ps_map_create(sizeof(struct entry)), ps_map_create(sizeof(struct function))};
+    struct ps_call_counts *counts = ps_alloc(1, sizeof *counts);
+    *counts = (struct ps_call_counts){name, ps_map_create(sizeof(struct entry)),
+                                      ps_map_create(sizeof(struct function))};
     return counts;
 }
 
-static struct function *function_at(const struct ps_counts *counts, uint32_t id)
+static struct function *function_at(const struct ps_call_counts *counts, uint32_t id)
 {
     return ps_map_value(counts->functions, id);
 }
 
-void ps_counts_destroy(struct ps_counts *counts)
+void ps_call_counts_destroy(struct ps_call_counts *counts)
 {
     if (!counts)
         return;
@@ -49,7 +49,7 @@ void ps_counts_destroy(struct ps_counts *counts)
     free(counts);
 }
 
-void ps_counts_add(struct ps_counts *counts, struct ps_text symbol, uint64_t calls)
+void ps_call_counts_add(struct ps_call_counts *counts, struct ps_text symbol, uint64_t calls)
 {
     struct entry *entry = ps_map_at(counts->entries, symbol);
     // A namesake that never ran is not the one that was sampled.
@@ -59,7 +59,7 @@ void ps_counts_add(struct ps_counts *counts, struct ps_text symbol, uint64_t cal
     }
 }
 
-void ps_counts_note(struct ps_counts *counts, const struct ps_note *note)
+void ps_call_counts_note(struct ps_call_counts *counts, const struct ps_note *note)
 {
     if (note->kind != PS_NOTE_FUNCTION)
         return;
@@ -72,10 +72,10 @@ void ps_counts_note(struct ps_counts *counts, const struct ps_note *note)
     function->symbol = symbol;
 }
 
-void ps_counts_want(struct ps_counts *counts, struct ps_text label)
+void ps_call_counts_mark_sampled(struct ps_call_counts *counts, struct ps_text label)
 {
     struct function *function = ps_map_at(counts->functions, label);
-    function->is_wanted = true;
+    function->is_sampled = true;
 }
 
 // The entries that a function may have. On 32-bit Windows the linker's symbols start with an underscore that
@@ -85,10 +85,10 @@ struct candidates {
     bool is_startup; // ELF's own, whose underscore is part of the name
 };
 
-static struct candidates find_candidates(const struct ps_counts *counts, uint32_t id)
+static struct candidates find_candidates(const struct ps_call_counts *counts, uint32_t id)
 {
     const struct function *function = function_at(counts, id);
-    if (!function->is_wanted)
+    if (!function->is_sampled)
         return (struct candidates){0};
     struct ps_text symbol = function->symbol ? ps_text_of(function->symbol)
                                              : ps_label_parse(ps_map_key(counts->functions, id)).name;
@@ -103,7 +103,7 @@ static struct candidates find_candidates(const struct ps_counts *counts, uint32_
 }
 
 // A stream does not name its platform, so the symbols decide.
-static bool has_underscores(const struct ps_counts *counts)
+static bool has_underscores(const struct ps_call_counts *counts)
 {
     int64_t lead = 0;
     for (uint32_t id = 0; id < ps_map_count(counts->functions); id++) {
@@ -125,13 +125,13 @@ static bool is_ambiguous(const struct entry *entry)
     return entry->called_count > 1 || entry->claim_count > 1;
 }
 
-static void warn_of_gaps(const struct ps_counts *counts, const struct ps_error *error)
+static void warn_of_gaps(const struct ps_call_counts *counts, const struct ps_error *error)
 {
-    uint32_t wanted = 0, found = 0, ambiguous = 0;
+    uint32_t sampled = 0, found = 0, ambiguous = 0;
     struct ps_text example = {0};
     for (uint32_t id = 0; id < ps_map_count(counts->functions); id++) {
         const struct function *function = function_at(counts, id);
-        wanted += function->is_wanted;
+        sampled += function->is_sampled;
         found += function->entry != NULL;
         if (function->entry && is_ambiguous(function->entry) && ambiguous++ == 0)
             example = ps_map_key(counts->functions, id);
@@ -141,14 +141,14 @@ static void warn_of_gaps(const struct ps_counts *counts, const struct ps_error *
                 "%s: calls are unknown where several functions have one name: %" PRIu32
                 " sampled, such as %.*s",
                 counts->name, ambiguous, PS_QUOTE(example));
-    if (wanted > 0 && found == 0 && ps_map_count(counts->entries) > 0)
+    if (sampled > 0 && found == 0 && ps_map_count(counts->entries) > 0)
         ps_warn(error,
                 "%s: no sampled function is in this profile; it must be of the same program, and the stream "
                 "must have the program's symbols",
                 counts->name);
 }
 
-void ps_counts_join(struct ps_counts *counts, const struct ps_error *error)
+void ps_call_counts_join(struct ps_call_counts *counts, const struct ps_error *error)
 {
     const bool underscores = has_underscores(counts);
     for (uint32_t id = 0; id < ps_map_count(counts->functions); id++) {
@@ -160,7 +160,7 @@ void ps_counts_join(struct ps_counts *counts, const struct ps_error *error)
     warn_of_gaps(counts, error);
 }
 
-bool ps_counts_calls(const struct ps_counts *counts, struct ps_text label, uint64_t *calls)
+bool ps_call_counts_calls(const struct ps_call_counts *counts, struct ps_text label, uint64_t *calls)
 {
     const struct function *function = ps_map_get(counts->functions, label);
     if (!function || !function->entry || is_ambiguous(function->entry))

@@ -45,7 +45,7 @@ static bool is_system(struct ps_text path)
     for (size_t i = 0; i < PS_COUNT(names); i++)
         found |= ps_text_starts(ps_text_basename(path), names[i]);
     for (size_t i = 0; i < PS_COUNT(folders); i++)
-        found |= ps_spelling_is_near(path, ps_text_of(folders[i]));
+        found |= ps_name_is_near(path, ps_text_of(folders[i]));
     return found;
 }
 

@@ -29,7 +29,7 @@ struct row {
 struct ps_tally {
     struct ps_tally_options options;
     struct ps_overview *overview;
-    struct ps_labels *labels;
+    struct ps_label_table *labels;
     struct ps_stack_cache *cache;
     uint32_t outside_label, no_caller_label;
     struct summary *summaries;

@@ -18,7 +18,7 @@ static void count_row(struct ps_tally *tally, const struct ps_stack_count *stack
 static uint32_t row_label(struct ps_tally *tally, const struct ps_stack_count *stack, size_t frame)
 {
     const uint32_t label = stack->labels[frame];
-    return stack->addresses ? ps_labels_add_site(tally->labels, label, stack->addresses[frame]) : label;
+    return stack->addresses ? ps_label_table_add_site(tally->labels, label, stack->addresses[frame]) : label;
 }
 
 static void count_stack(void *context, const struct ps_stack_count *stack)
@@ -41,7 +41,7 @@ static void count_stack(void *context, const struct ps_stack_count *stack)
     ps_cost_add(&totals[OUTSIDE], tally->overview, stack->samples);
     count_row(tally, stack, CALLED_OUT,
               function_count ? row_label(tally, stack, function_count - 1) : tally->no_caller_label);
-    count_row(tally, stack, MODULE, ps_labels_add_module(tally->labels, leaf));
+    count_row(tally, stack, MODULE, ps_label_table_add_module(tally->labels, leaf));
 }
 
 static struct summary *summary_of(struct ps_tally *tally, uint32_t group)
@@ -57,7 +57,7 @@ static struct summary *summary_of(struct ps_tally *tally, uint32_t group)
 static bool take_sample(void *context, const struct ps_sample *sample, struct ps_error *error)
 {
     struct ps_tally *tally = context;
-    const struct ps_thread *thread = ps_overview_sample(tally->overview, sample, error);
+    const struct ps_thread_info *thread = ps_overview_sample(tally->overview, sample, error);
     if (!thread)
         return false;
     const uint32_t group = tally->options.merge_threads ? 0 : thread->index;
@@ -74,7 +74,7 @@ static bool take_sample(void *context, const struct ps_sample *sample, struct ps
         ps_cost_add(&summary->totals[BROKEN], tally->overview, 1);
     (tally->options.by_address ? ps_stack_cache_add_by_address : ps_stack_cache_add)(tally->cache, group,
                                                                                      sample);
-    return ps_labels_check(tally->labels, ps_map_bytes(tally->rows), error);
+    return ps_label_table_check(tally->labels, ps_map_bytes(tally->rows), error);
 }
 
 static bool take_note(void *context, const struct ps_note *note, struct ps_error *error)
@@ -84,7 +84,7 @@ static bool take_note(void *context, const struct ps_note *note, struct ps_error
         ps_stack_cache_flush(tally->cache);
     ps_libraries_note(&tally->libraries, note);
     if (tally->options.counts)
-        ps_counts_note(tally->options.counts, note);
+        ps_call_counts_note(tally->options.counts, note);
     return ps_overview_note(tally->overview, note, error);
 }
 
@@ -98,10 +98,10 @@ struct ps_tally *ps_tally_create(const struct ps_tally_options *options)
     struct ps_tally *tally = ps_alloc(1, sizeof *tally);
     tally->options = *options;
     tally->overview = ps_overview_create();
-    tally->labels = ps_labels_create();
+    tally->labels = ps_label_table_create();
     tally->cache = ps_stack_cache_create(tally->labels, count_stack, tally);
-    tally->outside_label = ps_labels_add(tally->labels, ps_text_of(PS_LABEL_OUTSIDE));
-    tally->no_caller_label = ps_labels_add(tally->labels, ps_text_of(PS_LABEL_NO_CALLER));
+    tally->outside_label = ps_label_table_add(tally->labels, ps_text_of(PS_LABEL_OUTSIDE));
+    tally->no_caller_label = ps_label_table_add(tally->labels, ps_text_of(PS_LABEL_NO_CALLER));
     tally->rows = ps_map_create(sizeof(struct row));
     tally->libraries = ps_libraries_start();
     return tally;
@@ -115,7 +115,7 @@ void ps_tally_destroy(struct ps_tally *tally)
     ps_libraries_free(&tally->libraries);
     free(tally->summaries);
     ps_stack_cache_destroy(tally->cache);
-    ps_labels_destroy(tally->labels);
+    ps_label_table_destroy(tally->labels);
     ps_overview_destroy(tally->overview);
     free(tally);
 }

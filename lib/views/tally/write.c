@@ -1,4 +1,4 @@
-// Printing a tally's tables.
+// The columns of ps-tally, and the printing of its tables. tally.c does the counting.
 #include "model.h"
 
 #include "profstream/base/alloc.h"
@@ -23,7 +23,9 @@ static const struct {
 
 static const char *const total_names[TOTAL_COUNT] = {"samples", "outside", "with-caller", "broken"};
 
-// The columns that options add follow the name in TSV, so that no other moves. In text the name is last.
+// To add a column, give it a value in this enum, a row in `all_columns`, and a cell in show_row. Scripts rely
+// on the order of the TSV columns, so a new one goes just before TEXT_NAME and needs an option that asks for
+// it.
 enum column {
     TID,
     TABLE,
@@ -37,29 +39,35 @@ enum column {
     PER_CALL,
     FUNCTIONS,
     MIN_SAMPLES,
-    TEXT_NAME,
+    TEXT_NAME, // text shows the name last
     COLUMN_COUNT
 };
 
-// `columns` is zeroed, which hides a column.
+// Each has its name in TSV and JSON, and its heading in text. NULL leaves it out of that format.
+static const struct ps_column all_columns[COLUMN_COUNT] = {
+    [TID] = {"tid", NULL},
+    [TABLE] = {"table", NULL},
+    [COUNT] = {"samples", "samples"},
+    [PERCENT] = {"percent", "percent"},
+    [MS] = {"ms", "ms"},
+    [MS_PER_FRAME] = {"ms_per_frame", "ms/frame"},
+    [NAME] = {"name", NULL},
+    [CALLS] = {"calls", "calls"},
+    [NS_PER_CALL] = {"ns_per_call", NULL},
+    [PER_CALL] = {NULL, "time/call"},
+    [FUNCTIONS] = {"functions", NULL},
+    [MIN_SAMPLES] = {"min_samples", NULL},
+    [TEXT_NAME] = {NULL, ""},
+};
+
 static void choose_columns(const struct ps_tally_options *options, struct ps_column *columns)
 {
-    static const struct ps_column usual[] = {
-        {"tid", NULL},          {"table", NULL}, {"samples", "samples"},
-        {"percent", "percent"}, {"ms", "ms"},    {"ms_per_frame", "ms/frame"},
-        {"name", NULL},
-    };
-    memcpy(columns, usual, sizeof usual);
-    columns[TEXT_NAME].heading = "";
-    if (options->counts) {
-        columns[CALLS] = (struct ps_column){"calls", "calls"};
-        columns[NS_PER_CALL].name = "ns_per_call";
-        columns[PER_CALL].heading = "time/call";
-    }
-    if (options->cutoffs) {
-        columns[FUNCTIONS].name = "functions";
-        columns[MIN_SAMPLES].name = "min_samples";
-    }
+    const struct ps_column hidden = {0};
+    memcpy(columns, all_columns, sizeof all_columns);
+    if (!options->counts)
+        columns[CALLS] = columns[NS_PER_CALL] = columns[PER_CALL] = hidden;
+    if (!options->cutoffs)
+        columns[FUNCTIONS] = columns[MIN_SAMPLES] = hidden;
 }
 
 // One group's part of the report.
@@ -156,7 +164,7 @@ static void write_summary_text(const struct section *section, const struct summa
     ps_table_fit(section->table, widest.cells);
 }
 
-static struct ps_cell spell_duration(double ns, char *text, size_t size)
+static struct ps_cell format_duration(double ns, char *text, size_t size)
 {
     static const char *const units[] = {"ns", "us", "ms", " s"};
     size_t unit = 0;
@@ -174,14 +182,14 @@ static void show_row(const struct section *section, const struct ps_ranked *row,
     struct line line = line_of_cost(section, kinds[key.kind].name, row->name, cost_of(tally, row->id));
     uint64_t calls = 0;
     char duration[32];
-    if (tally->options.counts && ps_counts_calls(tally->options.counts, row->name, &calls))
+    if (tally->options.counts && ps_call_counts_calls(tally->options.counts, row->name, &calls))
         line.cells[CALLS] = ps_cell_wide(calls);
     if (calls > 0) {
         // The calls are those of all threads, so the time must be too.
         key.group = 0;
         const double *ms = ps_map_get(section->all_ms, PS_KEY(key)), ns = ps_ratio(*ms * 1e6, calls);
         line.cells[NS_PER_CALL] = ps_cell_real(ns);
-        line.cells[PER_CALL] = spell_duration(ns, duration, sizeof duration);
+        line.cells[PER_CALL] = format_duration(ns, duration, sizeof duration);
     }
     show(section->table, line.cells);
 }
@@ -253,7 +261,7 @@ static void write_cutoffs(const struct section *section)
 }
 
 // `thread` is NULL for all of them merged.
-static void write_section(struct section section, const struct ps_thread *thread)
+static void write_section(struct section section, const struct ps_thread_info *thread)
 {
     ps_table_gap(section.table);
     if (thread) {
@@ -266,7 +274,11 @@ static void write_section(struct section section, const struct ps_thread *thread
         ps_table_title(section.table, "All threads together");
     }
     const bool is_text = ps_table_format_of(section.table) == PS_TABLE_TEXT;
-    (is_text ? write_summary_text : write_summary_rows)(&section, &section.tally->summaries[section.group]);
+    const struct summary *summary = &section.tally->summaries[section.group];
+    if (is_text)
+        write_summary_text(&section, summary);
+    else
+        write_summary_rows(&section, summary);
     for (enum kind kind = SELF; kind < KIND_COUNT && is_text && section.all_ms; kind++)
         fit_calls(&section, kind);
     for (enum kind kind = SELF; kind < KIND_COUNT; kind++)
@@ -282,7 +294,7 @@ static struct ps_ranking rank_rows(const struct ps_tally *tally)
         const struct row_key key = key_of(tally, id);
         ps_ranking_add(&ranking,
                        (struct ps_ranked){ps_ranking_key(key.group, key.kind), cost_of(tally, id)->samples,
-                                          ps_labels_text(tally->labels, key.label), id});
+                                          ps_label_table_text(tally->labels, key.label), id});
     }
     ps_ranking_sort(&ranking);
     return ranking;
@@ -297,9 +309,9 @@ static struct ps_map *join_counts(const struct ps_tally *tally, const struct ps_
         key.group = 0;
         *(double *)ps_map_at(all_ms, PS_KEY(key)) += ps_cost_ms(cost_of(tally, id), tally->overview);
         if (key.kind == INCLUSIVE)
-            ps_counts_want(tally->options.counts, ps_labels_text(tally->labels, key.label));
+            ps_call_counts_mark_sampled(tally->options.counts, ps_label_table_text(tally->labels, key.label));
     }
-    ps_counts_join(tally->options.counts, error);
+    ps_call_counts_join(tally->options.counts, error);
     return all_ms;
 }
 
@@ -311,7 +323,7 @@ bool ps_tally_write(struct ps_tally *tally, struct ps_output *output, struct ps_
         ps_warn(error, "the stream marks no sample as waiting, so --running left nothing out");
     struct ps_ranking ranking = rank_rows(tally);
     struct ps_map *all_ms = tally->options.counts ? join_counts(tally, error) : NULL;
-    struct ps_column columns[COLUMN_COUNT] = {0};
+    struct ps_column columns[COLUMN_COUNT];
     choose_columns(&tally->options, columns);
     struct ps_table *table = ps_table_start(output, &tally->options.style, columns, PS_COUNT(columns));
     ps_overview_write(tally->overview, PS_OVERVIEW_FULL, table, error);
@@ -319,7 +331,7 @@ bool ps_tally_write(struct ps_tally *tally, struct ps_output *output, struct ps_
     if (tally->options.merge_threads && tally->summary_count > 0)
         write_section(section, NULL);
     for (uint32_t rank = 0; rank < ps_overview_thread_count(tally->overview); rank++) {
-        const struct ps_thread *thread = ps_overview_thread(tally->overview, rank);
+        const struct ps_thread_info *thread = ps_overview_thread(tally->overview, rank);
         if (!tally->options.merge_threads && thread->samples > 0)
             write_section(section, thread);
     }

@@ -5,7 +5,7 @@
 #include "profstream/stream/stream.h"
 
 struct ps_tick_selection {
-    struct ps_watch watch;
+    struct ps_subject_thread subject_thread;
     struct ps_output *output;
 
     // Until the subject's sample decides the present tick, both outcomes are held.
@@ -26,8 +26,8 @@ static void decide(struct ps_tick_selection *selection, bool keep)
 static void judge(struct ps_tick_selection *selection, const struct ps_sample *sample)
 {
     bool keep = false;
-    for (size_t i = 0; i < selection->watch.pairs.count; i++) {
-        struct ps_query *pair = selection->watch.pairs.queries[i];
+    for (size_t i = 0; i < selection->subject_thread.pairs.count; i++) {
+        struct ps_query *pair = selection->subject_thread.pairs.queries[i];
         keep |= ps_query_search(pair, sample->stack) && !ps_query_is_ambiguous(pair);
     }
     decide(selection, keep);
@@ -37,7 +37,7 @@ static void judge(struct ps_tick_selection *selection, const struct ps_sample *s
     selection->last_frame = sample->frame;
 }
 
-static void visit_sample(void *context, const struct ps_sample *sample, const struct ps_thread *thread,
+static void visit_sample(void *context, const struct ps_sample *sample, const struct ps_thread_info *thread,
                          bool is_subject)
 {
     (void)thread;
@@ -47,7 +47,7 @@ static void visit_sample(void *context, const struct ps_sample *sample, const st
     if (is_subject)
         judge(selection, sample);
     else
-        ps_watch_glance(&selection->watch, sample->stack);
+        ps_subject_thread_glance(&selection->subject_thread, sample->stack);
     if (selection->verdict != DROPPED)
         ps_sample_format(sample,
                          selection->verdict == KEPT ? &selection->output->buffer : &selection->if_kept);
@@ -62,8 +62,8 @@ static void end_tick(void *context)
 
 static bool end_capture(struct ps_tick_selection *selection, struct ps_error *error)
 {
-    ps_ticks_end(selection->watch.ticks);
-    const struct ps_span whole = ps_overview_present_span(selection->watch.overview);
+    ps_tick_tracker_end(selection->subject_thread.ticks);
+    const struct ps_span whole = ps_overview_present_span(selection->subject_thread.overview);
     if (whole.ticks == 0)
         return true;
     const double us = ps_ratio((double)whole.us * (double)selection->tick_count, whole.ticks) + 0.5;
@@ -86,7 +86,7 @@ static bool take_note(void *context, const struct ps_note *note, struct ps_error
 {
     struct ps_tick_selection *selection = context;
     if ((note->kind == PS_NOTE_START && !end_capture(selection, error)) ||
-        !ps_watch_note(&selection->watch, note, error))
+        !ps_subject_thread_note(&selection->subject_thread, note, error))
         return false;
     // An earlier selection's span no longer holds.
     if (note->kind == PS_NOTE_SPAN)
@@ -100,7 +100,7 @@ static bool take_note(void *context, const struct ps_note *note, struct ps_error
 static bool take_sample(void *context, const struct ps_sample *sample, struct ps_error *error)
 {
     const struct ps_tick_selection *selection = context;
-    return ps_ticks_sample(selection->watch.ticks, sample, error) &&
+    return ps_tick_tracker_sample(selection->subject_thread.ticks, sample, error) &&
            ps_output_drain(selection->output, error);
 }
 
@@ -113,7 +113,8 @@ struct ps_tick_selection *ps_tick_selection_create(const struct ps_tick_options 
                                                    struct ps_output *output)
 {
     struct ps_tick_selection *selection = ps_alloc(1, sizeof *selection);
-    selection->watch = ps_watch_start(options, (struct ps_ticks_visitor){selection, visit_sample, end_tick});
+    selection->subject_thread =
+        ps_subject_thread_start(options, (struct ps_tick_visitor){selection, visit_sample, end_tick});
     selection->output = output;
     return selection;
 }
@@ -122,7 +123,7 @@ void ps_tick_selection_destroy(struct ps_tick_selection *selection)
 {
     if (!selection)
         return;
-    ps_watch_free(&selection->watch);
+    ps_subject_thread_free(&selection->subject_thread);
     ps_buffer_free(&selection->if_kept);
     ps_buffer_free(&selection->if_dropped);
     free(selection);
@@ -131,6 +132,6 @@ void ps_tick_selection_destroy(struct ps_tick_selection *selection)
 bool ps_tick_selection_finish(struct ps_tick_selection *selection, struct ps_error *error)
 {
     const bool ok = end_capture(selection, error);
-    ps_overview_finish(selection->watch.overview);
-    return ok && ps_watch_check(&selection->watch, error);
+    ps_overview_finish(selection->subject_thread.overview);
+    return ok && ps_subject_thread_check(&selection->subject_thread, error);
 }

@@ -1,35 +1,39 @@
 // Watching a subject thread for the functions asked for.
 #include "subject_thread.h"
 
-struct ps_watch ps_watch_start(const struct ps_tick_options *options, struct ps_ticks_visitor visitor)
+struct ps_subject_thread ps_subject_thread_start(const struct ps_tick_options *options,
+                                                 struct ps_tick_visitor visitor)
 {
-    struct ps_watch watch = {.overview = ps_overview_create()};
-    watch.ticks = ps_ticks_create(watch.overview, options->subject, visitor);
-    watch.pairs = ps_wanted_start(options->pairs, options->pair_count);
-    return watch;
+    struct ps_subject_thread subject_thread = {.overview = ps_overview_create()};
+    subject_thread.ticks = ps_tick_tracker_create(subject_thread.overview, options->subject, visitor);
+    subject_thread.pairs = ps_query_set_start(options->pairs, options->pair_count);
+    return subject_thread;
 }
 
-void ps_watch_free(struct ps_watch *watch)
+void ps_subject_thread_free(struct ps_subject_thread *subject_thread)
 {
-    ps_wanted_free(&watch->pairs);
-    ps_ticks_destroy(watch->ticks);
-    ps_overview_destroy(watch->overview);
+    ps_query_set_free(&subject_thread->pairs);
+    ps_tick_tracker_destroy(subject_thread->ticks);
+    ps_overview_destroy(subject_thread->overview);
 }
 
-bool ps_watch_note(const struct ps_watch *watch, const struct ps_note *note, struct ps_error *error)
+bool ps_subject_thread_note(const struct ps_subject_thread *subject_thread, const struct ps_note *note,
+                            struct ps_error *error)
 {
-    ps_wanted_note(&watch->pairs, note);
-    return ps_ticks_note(watch->ticks, note, error);
+    ps_query_set_note(&subject_thread->pairs, note);
+    return ps_tick_tracker_note(subject_thread->ticks, note, error);
 }
 
-void ps_watch_glance(const struct ps_watch *watch, struct ps_text stack)
+void ps_subject_thread_glance(const struct ps_subject_thread *subject_thread, struct ps_text stack)
 {
-    for (size_t i = 0; i < watch->pairs.count; i++)
-        ps_query_glance(watch->pairs.queries[i], stack);
+    for (size_t i = 0; i < subject_thread->pairs.count; i++)
+        ps_query_glance(subject_thread->pairs.queries[i], stack);
 }
 
-bool ps_watch_check(const struct ps_watch *watch, struct ps_error *error)
+bool ps_subject_thread_check(const struct ps_subject_thread *subject_thread, struct ps_error *error)
 {
-    const bool ok = ps_ticks_check(watch->ticks, error);
-    return ps_overview_sample_count(watch->overview) > 0 ? ps_wanted_check(&watch->pairs, ok, error) : ok;
+    const bool ok = ps_tick_tracker_check(subject_thread->ticks, error);
+    return ps_overview_sample_count(subject_thread->overview) > 0
+               ? ps_query_set_check(&subject_thread->pairs, ok, error)
+               : ok;
 }

@@ -21,9 +21,9 @@ struct meeting {
 
 struct ps_tick {
     struct ps_table_style style;
-    struct ps_subject_thread subject;
-    struct ps_watch watch;
-    struct ps_labels *labels;      // of subjects and states
+    struct ps_subject_choice subject;
+    struct ps_subject_thread subject_thread;
+    struct ps_label_table *labels; // of subjects and states
     struct ps_map *outside_states; // the last two labels of a stack, to their state
     struct ps_map *subject_ticks, *meeting_ticks;
     uint32_t *revisions; // of each pair's query
@@ -48,21 +48,22 @@ static uint32_t outside_state(struct ps_tick *tick, struct ps_text caller, struc
         ps_buffer_add(&text, leaf);
         ps_buffer_add_string(&text, " from ");
         ps_buffer_add(&text, caller.bytes ? caller : ps_text_of("no game caller"));
-        *state = ps_labels_add(tick->labels, ps_buffer_text(&text));
+        *state = ps_label_table_add(tick->labels, ps_buffer_text(&text));
         ps_buffer_free(&text);
     }
     return *state;
 }
 
-static void see_other(struct ps_tick *tick, const struct ps_sample *sample, const struct ps_thread *thread)
+static void see_other(struct ps_tick *tick, const struct ps_sample *sample,
+                      const struct ps_thread_info *thread)
 {
-    ps_watch_glance(&tick->watch, sample->stack);
+    ps_subject_thread_glance(&tick->subject_thread, sample->stack);
     if (tick->has_subject_thread && tick->subject_count == 0)
         return;
     struct ps_text stack = sample->stack;
     const struct ps_text leaf = ps_stack_pop(&stack);
     const uint32_t state = sample->flags & PS_FLAG_OUTSIDE ? outside_state(tick, ps_stack_pop(&stack), leaf)
-                                                           : ps_labels_add(tick->labels, leaf);
+                                                           : ps_label_table_add(tick->labels, leaf);
     tick->others = ps_grow(tick->others, &tick->other_capacity, tick->other_count + 1, sizeof *tick->others);
     tick->others[tick->other_count++] = (struct meeting){.thread = thread->index, .state = state};
 }
@@ -87,11 +88,11 @@ static void forget_pair(struct ps_tick *tick, uint32_t pair)
             tick->subjects[i] = tick->subjects[--tick->subject_count];
 }
 
-// What was counted for a pair is void once another function spells its name more closely.
+// What was counted for a pair is void once another function matches its name more closely.
 static void revise_pairs(struct ps_tick *tick)
 {
-    for (uint32_t i = 0; i < tick->watch.pairs.count; i++) {
-        const uint32_t revision = ps_query_revision(tick->watch.pairs.queries[i]);
+    for (uint32_t i = 0; i < tick->subject_thread.pairs.count; i++) {
+        const uint32_t revision = ps_query_revision(tick->subject_thread.pairs.queries[i]);
         if (revision != tick->revisions[i])
             forget_pair(tick, i);
         tick->revisions[i] = revision;
@@ -100,10 +101,10 @@ static void revise_pairs(struct ps_tick *tick)
 
 static void see_subject(struct ps_tick *tick, const struct ps_sample *sample)
 {
-    const uint32_t pair_count = (uint32_t)tick->watch.pairs.count;
+    const uint32_t pair_count = (uint32_t)tick->subject_thread.pairs.count;
     tick->has_subject_thread = true;
     for (uint32_t i = 0; i < pair_count; i++) {
-        if (!ps_query_try(tick->watch.pairs.queries[i], sample->stack))
+        if (!ps_query_try(tick->subject_thread.pairs.queries[i], sample->stack))
             continue;
         revise_pairs(tick);
         tick->subjects[tick->subject_count++] = i;
@@ -113,10 +114,10 @@ static void see_subject(struct ps_tick *tick, const struct ps_sample *sample)
     struct ps_text stack = sample->stack;
     ps_stack_pop(&stack);
     const struct ps_text caller = stack.bytes ? ps_stack_pop(&stack) : ps_text_of(PS_LABEL_NO_CALLER);
-    tick->subjects[tick->subject_count++] = pair_count + ps_labels_add(tick->labels, caller);
+    tick->subjects[tick->subject_count++] = pair_count + ps_label_table_add(tick->labels, caller);
 }
 
-static void visit_sample(void *context, const struct ps_sample *sample, const struct ps_thread *thread,
+static void visit_sample(void *context, const struct ps_sample *sample, const struct ps_thread_info *thread,
                          bool is_subject)
 {
     if (is_subject)
@@ -143,15 +144,15 @@ static void end_tick(void *context)
 static bool take_note(void *context, const struct ps_note *note, struct ps_error *error)
 {
     const struct ps_tick *tick = context;
-    return ps_watch_note(&tick->watch, note, error);
+    return ps_subject_thread_note(&tick->subject_thread, note, error);
 }
 
 static bool take_sample(void *context, const struct ps_sample *sample, struct ps_error *error)
 {
     const struct ps_tick *tick = context;
-    return ps_labels_check(tick->labels,
-                           ps_map_bytes(tick->outside_states) + ps_map_bytes(tick->meeting_ticks), error) &&
-           ps_ticks_sample(tick->watch.ticks, sample, error);
+    return ps_label_table_check(
+               tick->labels, ps_map_bytes(tick->outside_states) + ps_map_bytes(tick->meeting_ticks), error) &&
+           ps_tick_tracker_sample(tick->subject_thread.ticks, sample, error);
 }
 
 struct ps_sink ps_tick_sink(struct ps_tick *tick)
@@ -164,8 +165,9 @@ struct ps_tick *ps_tick_create(const struct ps_tick_options *options)
     struct ps_tick *tick = ps_alloc(1, sizeof *tick);
     tick->style = options->style;
     tick->subject = options->subject;
-    tick->watch = ps_watch_start(options, (struct ps_ticks_visitor){tick, visit_sample, end_tick});
-    tick->labels = ps_labels_create();
+    tick->subject_thread =
+        ps_subject_thread_start(options, (struct ps_tick_visitor){tick, visit_sample, end_tick});
+    tick->labels = ps_label_table_create();
     tick->outside_states = ps_map_create(sizeof(uint32_t));
     tick->subject_ticks = ps_map_create(sizeof(uint64_t));
     tick->meeting_ticks = ps_map_create(sizeof(uint64_t));
@@ -178,8 +180,8 @@ void ps_tick_destroy(struct ps_tick *tick)
 {
     if (!tick)
         return;
-    ps_watch_free(&tick->watch);
-    ps_labels_destroy(tick->labels);
+    ps_subject_thread_free(&tick->subject_thread);
+    ps_label_table_destroy(tick->labels);
     ps_map_destroy(tick->outside_states);
     ps_map_destroy(tick->subject_ticks);
     ps_map_destroy(tick->meeting_ticks);
@@ -204,7 +206,7 @@ struct report {
 };
 
 // `thread` is NULL when there is no other, and `state` is zeroed for a thread never seen.
-static void write_state(const struct report *report, const struct ps_thread *thread, uint64_t seen,
+static void write_state(const struct report *report, const struct ps_thread_info *thread, uint64_t seen,
                         struct ps_ranked state)
 {
     const struct ps_cell cells[] = {
@@ -221,7 +223,8 @@ static void write_state(const struct report *report, const struct ps_thread *thr
         ps_table_row(report->table, cells);
 }
 
-static void write_thread_heading(const struct report *report, const struct ps_thread *thread, uint64_t seen)
+static void write_thread_heading(const struct report *report, const struct ps_thread_info *thread,
+                                 uint64_t seen)
 {
     char *description = ps_thread_describe(thread);
     if (seen > 0) {
@@ -235,7 +238,7 @@ static void write_thread_heading(const struct report *report, const struct ps_th
     free(description);
 }
 
-static void write_thread(const struct report *report, const struct ps_thread *thread)
+static void write_thread(const struct report *report, const struct ps_thread_info *thread)
 {
     const struct ps_ranking states =
         ps_ranking_group(&report->states, ps_ranking_key(report->subject.id, thread->index));
@@ -254,18 +257,18 @@ static void write_thread(const struct report *report, const struct ps_thread *th
 
 static void write_subject(struct report *report, struct ps_ranked subject, const char *doing)
 {
-    const struct ps_watch *watch = &report->tick->watch;
+    const struct ps_subject_thread *subject_thread = &report->tick->subject_thread;
     report->subject = subject;
     ps_table_gap(report->table);
     ps_table_title(report->table, "%" PRIu64 " tick%s (%.1f%%): %s %s %s", subject.count,
                    ps_plural(subject.count),
-                   ps_percent(subject.count, ps_ticks_subject_samples(watch->ticks)), report->who, doing,
-                   subject.name.bytes);
+                   ps_percent(subject.count, ps_tick_tracker_subject_samples(subject_thread->ticks)),
+                   report->who, doing, subject.name.bytes);
     if (report->other_count == 0)
         write_state(report, NULL, 0, (struct ps_ranked){0});
-    for (uint32_t rank = 0; rank < ps_overview_thread_count(watch->overview); rank++) {
-        const struct ps_thread *thread = ps_overview_thread(watch->overview, rank);
-        if (!ps_ticks_is_subject(watch->ticks, thread))
+    for (uint32_t rank = 0; rank < ps_overview_thread_count(subject_thread->overview); rank++) {
+        const struct ps_thread_info *thread = ps_overview_thread(subject_thread->overview, rank);
+        if (!ps_tick_tracker_is_subject(subject_thread->ticks, thread))
             write_thread(report, thread);
     }
 }
@@ -279,12 +282,12 @@ static uint64_t ticks_of(const struct ps_tick *tick, uint32_t subject)
 static struct ps_ranking rank_callers(const struct ps_tick *tick)
 {
     struct ps_ranking callers = {0};
-    for (uint32_t label = 0; label < ps_labels_count(tick->labels); label++) {
-        const uint32_t subject = (uint32_t)tick->watch.pairs.count + label;
+    for (uint32_t label = 0; label < ps_label_table_count(tick->labels); label++) {
+        const uint32_t subject = (uint32_t)tick->subject_thread.pairs.count + label;
         const uint64_t count = ticks_of(tick, subject);
         if (count > 0)
             ps_ranking_add(&callers,
-                           (struct ps_ranked){0, count, ps_labels_text(tick->labels, label), subject});
+                           (struct ps_ranked){0, count, ps_label_table_text(tick->labels, label), subject});
     }
     ps_ranking_sort(&callers);
     return callers;
@@ -315,11 +318,11 @@ static void write_outside_view(struct report *report)
 
 static void write_pair_view(struct report *report)
 {
-    const struct ps_watch *watch = &report->tick->watch;
+    const struct ps_subject_thread *subject_thread = &report->tick->subject_thread;
     struct ps_map *written = ps_map_create(0);
     report->view = "pair";
-    for (uint32_t i = 0; i < watch->pairs.count; i++) {
-        const struct ps_text label = ps_query_label(watch->pairs.queries[i]);
+    for (uint32_t i = 0; i < subject_thread->pairs.count; i++) {
+        const struct ps_text label = ps_query_label(subject_thread->pairs.queries[i]);
         bool is_new = false;
         if (label.bytes)
             ps_map_add(written, label, &is_new);
@@ -338,7 +341,7 @@ static struct ps_ranking rank_states(const struct ps_tick *tick)
         memcpy(&meeting, ps_map_key(tick->meeting_ticks, id).bytes, sizeof meeting);
         ps_ranking_add(&states, (struct ps_ranked){ps_ranking_key(meeting.subject, meeting.thread),
                                                    *(const uint64_t *)ps_map_value(tick->meeting_ticks, id),
-                                                   ps_labels_text(tick->labels, meeting.state), id});
+                                                   ps_label_table_text(tick->labels, meeting.state), id});
     }
     ps_ranking_sort(&states);
     return states;
@@ -346,14 +349,15 @@ static struct ps_ranking rank_states(const struct ps_tick *tick)
 
 static void write_views(const struct ps_tick *tick, struct ps_table *table)
 {
-    const struct ps_watch *watch = &tick->watch;
+    const struct ps_subject_thread *subject_thread = &tick->subject_thread;
     struct report report = {tick, table, rank_states(tick), .top = ps_table_top(&tick->style, USUAL_TOP)};
-    for (uint32_t rank = 0; rank < ps_overview_thread_count(watch->overview); rank++)
-        report.other_count += !ps_ticks_is_subject(watch->ticks, ps_overview_thread(watch->overview, rank));
+    for (uint32_t rank = 0; rank < ps_overview_thread_count(subject_thread->overview); rank++)
+        report.other_count += !ps_tick_tracker_is_subject(subject_thread->ticks,
+                                                          ps_overview_thread(subject_thread->overview, rank));
     report.who = tick->subject.is_chosen ? ps_format("thread %" PRIu32, tick->subject.tid)
                                          : ps_format("the main thread");
     const struct ps_cell widest[PS_COUNT(columns)] = {
-        [TICKS_COLUMN] = ps_cell_count(ps_ticks_subject_samples(watch->ticks))};
+        [TICKS_COLUMN] = ps_cell_count(ps_tick_tracker_subject_samples(subject_thread->ticks))};
     ps_table_fit(table, widest);
     write_outside_view(&report);
     write_pair_view(&report);
@@ -363,14 +367,15 @@ static void write_views(const struct ps_tick *tick, struct ps_table *table)
 
 bool ps_tick_write(struct ps_tick *tick, struct ps_output *output, struct ps_error *error)
 {
-    const struct ps_watch *watch = &tick->watch;
-    ps_ticks_end(watch->ticks);
+    const struct ps_subject_thread *subject_thread = &tick->subject_thread;
+    ps_tick_tracker_end(subject_thread->ticks);
     revise_pairs(tick);
-    ps_overview_finish(watch->overview);
+    ps_overview_finish(subject_thread->overview);
     struct ps_table *table = ps_table_start(output, &tick->style, columns, PS_COUNT(columns));
-    ps_overview_write(watch->overview, PS_OVERVIEW_SPAN, table, error);
-    ps_table_member(table, "subject_samples", ps_cell_count(ps_ticks_subject_samples(watch->ticks)));
-    if (ps_overview_sample_count(watch->overview) > 0)
+    ps_overview_write(subject_thread->overview, PS_OVERVIEW_SPAN, table, error);
+    ps_table_member(table, "subject_samples",
+                    ps_cell_count(ps_tick_tracker_subject_samples(subject_thread->ticks)));
+    if (ps_overview_sample_count(subject_thread->overview) > 0)
         write_views(tick, table);
-    return ps_table_finish(table, error) && ps_watch_check(watch, error);
+    return ps_table_finish(table, error) && ps_subject_thread_check(subject_thread, error);
 }

@@ -13,17 +13,17 @@ bool ps_export_format_of(const char *path, enum ps_export_format *format);
 // Says whether a format is gzipped when it goes to `path`: pprof always, and the others for `.gz`.
 bool ps_export_is_gzipped(enum ps_export_format format, const char *path);
 
-struct ps_export;
+struct ps_exporter;
 
-struct ps_export *ps_export_create(enum ps_export_format format);
-void ps_export_destroy(struct ps_export *export);
+struct ps_exporter *ps_export_create(enum ps_export_format format);
+void ps_export_destroy(struct ps_exporter *export);
 
 // Takes resolved samples. Memory follows the distinct stacks, and for a format with a timeline the samples
 // too, at 16 bytes each.
-struct ps_sink ps_export_sink(struct ps_export *export);
+struct ps_sink ps_export_sink(struct ps_exporter *export);
 
 // Ends the input, and writes the document piece by piece.
-bool ps_export_write(struct ps_export *export, bool gzipped, struct ps_output *output,
+bool ps_export_write(struct ps_exporter *export, bool gzipped, struct ps_output *output,
                      struct ps_error *error);
 
 #endif

@@ -9,7 +9,7 @@
 
 struct ps_frames_options {
     struct ps_table_style style;
-    struct ps_subject_thread subject;
+    struct ps_subject_choice subject;
     const char *boundary; // a FUNCTION, as in query.h, or NULL for the frame field; borrowed until the end
     bool has_threshold;
     double threshold_ms;

@@ -4,25 +4,25 @@
 
 #include "profstream/stream/note.h"
 
-struct ps_counts;
+struct ps_call_counts;
 
 // `name` is for messages, and borrowed.
-struct ps_counts *ps_counts_create(const char *name);
-void ps_counts_destroy(struct ps_counts *counts);
+struct ps_call_counts *ps_call_counts_create(const char *name);
+void ps_call_counts_destroy(struct ps_call_counts *counts);
 
 // A symbol that is added more than once with calls is ambiguous.
-void ps_counts_add(struct ps_counts *counts, struct ps_text symbol, uint64_t calls);
+void ps_call_counts_add(struct ps_call_counts *counts, struct ps_text symbol, uint64_t calls);
 
 // Learns a label's symbol from a `#function` note, and ignores other notes.
-void ps_counts_note(struct ps_counts *counts, const struct ps_note *note);
+void ps_call_counts_note(struct ps_call_counts *counts, const struct ps_note *note);
 
 // Says that the function was sampled.
-void ps_counts_want(struct ps_counts *counts, struct ps_text label);
+void ps_call_counts_mark_sampled(struct ps_call_counts *counts, struct ps_text label);
 
 // Matches the sampled functions by symbol, else by name. Warns of ambiguous ones, and if none is found.
-void ps_counts_join(struct ps_counts *counts, const struct ps_error *error);
+void ps_call_counts_join(struct ps_call_counts *counts, const struct ps_error *error);
 
 // After the join. Returns false if the function has no match, or no certain one.
-bool ps_counts_calls(const struct ps_counts *counts, struct ps_text label, uint64_t *calls);
+bool ps_call_counts_calls(const struct ps_call_counts *counts, struct ps_text label, uint64_t *calls);
 
 #endif

@@ -6,7 +6,7 @@
 
 struct ps_tick_options {
     struct ps_table_style style;
-    struct ps_subject_thread subject;
+    struct ps_subject_choice subject;
     const char *const *pairs; // each a FUNCTION, as in query.h; borrowed until the end
     size_t pair_count;
 };
