@@ -13,7 +13,7 @@ setup_file() {
 each_tool() {
     local source
     for source in "$ROOT"/cmd/ps-*.c; do
-        tool=$(basename "$source" .c)
+        tool=${source##*/} tool=${tool%.c}
         echo "checking $tool"
         "$1"
     done
@@ -37,7 +37,7 @@ produce() {
 
 # Turns mdoc lines into the long options that they name, less the two that every tool has.
 mdoc_options() {
-    sed -E 's/\\-/-/g; s/Fl Fl /Fl -/g' | grep -oE 'Fl -[a-z0-9-]+' | sed 's/Fl /-/' | own_options
+    sed -E 's/\\-/-/g; s/Fl Fl /Fl -/g' | { grep -oE 'Fl -[a-z0-9-]+' || true; } | sed 's/Fl /-/' | own_options
 }
 
 own_options() {
@@ -65,9 +65,11 @@ completions() {
 
 @test "--help and the man page name the same options" {
     check() {
-        "$tool" --help | sed -nE 's/^  (-., )?(--[a-z0-9-]+).*/\2/p' | own_options >offered
+        "$tool" --help >usage
+        [ -s usage ]
+        sed -nE 's/^  (-., )?(--[a-z0-9-]+).*/\2/p' usage | own_options >offered
         mdoc_options <"$ROOT/man/$tool.1" >mentioned
-        grep '^\.It Fl' "$ROOT/man/$tool.1" | mdoc_options >described
+        sed -n '/^\.It Fl/p' "$ROOT/man/$tool.1" | mdoc_options >described
         run -0 comm -23 offered mentioned
         [ -z "$output" ]
         run -0 comm -13 offered described
@@ -156,7 +158,7 @@ completions() {
 @test "completion knows every tool" {
     check() {
         [ "$(completions "$tool" --vers)" = --version ]
-        bash -c 'source "$BUILD/completion.bash" && complete -p "$1"' - "$tool"
+        bash -o pipefail -c 'source "$BUILD/completion.bash" && complete -p "$1"' - "$tool"
     }
     each_tool check
 }

@@ -1,6 +1,7 @@
 #!/usr/bin/env bats
 # Every tool, and every file that an option names, against what goes wrong with files and names.
 # shellcheck disable=SC2030,SC2031,SC2086,SC2154 # each test sets its own command; words split; run sets stderr
+# Seconds: 10
 
 load ../support/common
 
@@ -56,11 +57,13 @@ refuses() {
     "${@:2}" "${command[@]}" >stdout 2>said || status=$?
     cat said
     [ "$status" -eq 1 ]
-    grep -a "^${command[0]}: " said | grep -qaF -- "$1"
+    grep -a "^${command[0]}: " said | grep -aF -- "$1"
 }
 
 is_clean() {
-    ! LC_ALL=C grep -an $'[\x01-\x08\x0b-\x1f\x7f]\\|\xc2[\x80-\x9f]' "$@"
+    local status=0
+    LC_ALL=C grep -an $'[\x01-\x08\x0b-\x1f\x7f]\\|\xc2[\x80-\x9f]' "$@" || status=$?
+    ((status == 1))
 }
 
 @test "a missing file, and a folder for a file, are named" {
@@ -165,7 +168,7 @@ at_most() (
 
 @test "a full disk under --output-dir leaves no part of a copy" {
     need_command llvm-symbolizer
-    { echo 'int main(void) { return 0; }' && yes '// padding' | head -n 200; } >game.c
+    { echo 'int main(void) { return 0; }' && seq -f '// padding %.0f' 200; } >game.c
     cc -g -no-pie game.c -o game
     printf '0\t0\t-\t1\tm\t0x%s\t-\t-\t-\t-\n' "$(nm game | sed -n 's/ T main$//p')" | ps-resolve --image game >one
     command=(ps-annotate one --source --base-dir "$PWD" --output-dir out)
@@ -214,7 +217,7 @@ at_most() (
     check() { "${command[@]}" >/dev/null && [ -s "./$name" ] && rm -- "$name"; }
     path=$name each check "${WRITERS[@]}"
     cp -- exe "$name"
-    ps-resolve raw --image "$name" | ps-annotate | grep -q 'call '
+    ps-resolve raw --image "$name" | ps-annotate | grep -c 'call '
 }
 
 @test "names of functions, modules and threads stay text in every format" {
@@ -230,6 +233,7 @@ at_most() (
           print }' resolved >odd
     check() {
         "${command[@]}" >text 2>said
+        [ -s text ]
         is_clean text said
         [[ ${command[0]} != ps-fold ]] || return 0
         "${command[@]}" --format tsv >rows 2>said

@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # The tarball, built and installed outside the checkout.
+# Seconds: 12
 
 load ../support/common
 
@@ -23,7 +24,7 @@ in_source() {
     cd lantern
     PATH=$BATS_TEST_TMPDIR/prefix/bin "$BASH" -o pipefail -c "$pipeline" >installed
     grep Render_BindTextures installed
-    bash -c "$pipeline" | cmp - installed
+    bash -o pipefail -c "$pipeline" | cmp - installed
 }
 
 @test "make demo prints a report of the example" {

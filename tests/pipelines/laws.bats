@@ -81,7 +81,7 @@ check_totals() {
 }
 
 @test "a stream split anywhere gives folded counts that add up" {
-	ps-fold "$RESOLVED" | sort >whole
+	fold_by_hand "$RESOLVED" >whole
 	for at in 0 1 3 50 51 52 1234 "$(wc -l <"$RESOLVED")"; do
 		{ head -n "$at" "$RESOLVED" | ps-fold && tail -n "+$((at + 1))" "$RESOLVED" | ps-fold; } | add_folded | diff - whole
 	done
@@ -89,7 +89,7 @@ check_totals() {
 
 @test "grep and grep -v part a stream into folded counts that add up" {
 	{ only_outside <"$RESOLVED" | ps-fold && only_inside <"$RESOLVED" | ps-fold; } | add_folded |
-		diff - <(ps-fold "$RESOLVED" | sort)
+		diff - <(fold_by_hand "$RESOLVED")
 }
 
 @test "losing the # lines changes no row of any table" {
@@ -101,11 +101,13 @@ check_totals() {
 }
 
 @test "the order of the lines changes no row of a tally" {
-	without_notes "$RESOLVED" | sort -k6,6 | ps-tally --format tsv | sort | diff - <(ps-tally --format tsv "$RESOLVED" | sort)
+	check_totals "$RESOLVED"
+	without_notes "$RESOLVED" | sort -k6,6 | ps-tally --format tsv | sort | diff - <(sort tally)
 }
 
 @test "a capture joined to itself, at any stage, doubles the counts and keeps shares and ms per frame" {
-	ps-tally --format tsv "$RESOLVED" | awk -F'\t' -v OFS='\t' '!/^#/ { $3 *= 2 } 1' | cut -f1-4,6,7 >want
+	check_totals "$RESOLVED"
+	awk -F'\t' -v OFS='\t' '!/^#/ { $3 *= 2 } 1' tally | cut -f1-4,6,7 >want
 	cat "$RESOLVED" "$RESOLVED" | ps-tally --format tsv | cut -f1-4,6,7 | diff - want
 	ps-tally --format tsv "$RESOLVED" "$RESOLVED" | awk -F'\t' '$7 == "samples"' >want
 	cat "$RAW" "$RAW" | resolve | ps-tally --format tsv | awk -F'\t' '$7 == "samples"' | diff - want

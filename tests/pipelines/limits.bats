@@ -1,6 +1,7 @@
 #!/usr/bin/env bats
 # Past each limit the refusal is clear, in a gigabyte. Below it, large shapes of input stay cheap.
 # shellcheck disable=SC2016,SC2154 # awk expands them, and run sets stderr
+# Seconds: 10
 
 load ../support/common
 
@@ -110,9 +111,11 @@ resolve=(ps-resolve --image "$EXAMPLE/lantern.exe")
         9000000000000000000 9000000000000000000 9000000000000000001 >gaps
     for tool in ps-tally ps-tick ps-calls 'ps-frames --svg svg' 'ps-diff gaps' 'ps-export -o '{a.pb,a.json}; do
         # shellcheck disable=SC2086 # the tool may have options
-        capped $tool gaps >/dev/null
+        capped $tool gaps >printed
+        [[ $tool == ps-export* ]] || [ -s printed ]
     done
-    ps-frames gaps --format json | grep -q '"unseen_frames": *8999999999999999999'
+    [[ -s svg && -s a.pb && -s a.json ]]
+    ps-frames gaps --format json | grep '"unseen_frames": *8999999999999999999'
 }
 
 @test "the longest samples, one after another, are resolved" {

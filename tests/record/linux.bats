@@ -1,6 +1,7 @@
 #!/usr/bin/env bats
 # ps-record on Linux and under Wine. Each test waits for what it needs to appear, and none is timed.
 # shellcheck disable=SC2016,SC2030,SC2031 # awk expands them, and each test has its own recorder
+# Seconds: 20
 
 load ../support/common
 load ../support/wine
@@ -34,9 +35,9 @@ teardown() {
     exec 7>&-
 }
 
-# eventually COMMAND...: it succeeds within a minute.
+# eventually COMMAND...: it succeeds within a minute, or PATIENCE seconds.
 eventually() {
-    local deadline=$((SECONDS + 60))
+    local deadline=$((SECONDS + ${PATIENCE:-60}))
     until "$@"; do
         ((SECONDS < deadline)) || { echo "never true: $*" && tail -n 5 raw answers && return 1; }
         sleep 0.02
@@ -76,7 +77,7 @@ tell() {
     local before
     before=$(grep -c '^did ' answers || true)
     echo "$*" >&7
-    answered() { (($(grep -c '^did ' answers) > before)); }
+    answered() { (($(grep -c '^did ' answers || true) > before)); }
     eventually answered
 }
 
@@ -90,7 +91,7 @@ is_untraced() {
 }
 
 is_stopped() {
-    [ -d "/proc/$target" ] && ! grep -h '^State:' /proc/"$target"/task/*/status | grep -qvi 'stop'
+    [ -d "/proc/$target" ] && ! grep -h '^State:' /proc/"$target"/task/*/status | grep -vi 'stop'
 }
 
 # extent FILE SYMBOL: its start and end in the file, in decimal.
@@ -209,7 +210,7 @@ check_caller() {
     launch --hz 1000 -- ./puppet
     for job in signal poll churn; do
         tell start "$job"
-        eventually has 400 "\$5 !~ /m/ && \$1 > $(grep -v '^#' raw | tail -n 2 | head -n 1 | cut -f 1)"
+        eventually has 400 "\$5 !~ /m/ && \$1 > $(grep -v '^#' raw | tail -n 2 | sed -n 1p | cut -f 1)"
         tell join
     done
     finish
@@ -287,10 +288,13 @@ check_caller() {
     mkfifo pipe
     ps-record -p "$target" --hz 1000 --buffer 4K -o pipe 2>report 3>&- 7>&- &
     recorder=$!
+    # A second writer stays for now, so that a recorder which failed cannot leave this waiting.
+    exec 9<>pipe
     exec 8<pipe
     # Each tick wakes the recorder at most a few times, and a pipe holds a few hundred of them.
     has_run() { (($(awk '/^voluntary/ { print $2 }' "/proc/$recorder/status") > 2000)); }
     eventually has_run
+    exec 9>&-
     tell join
     echo exit 0 >&7
     wait "$target"
@@ -346,7 +350,9 @@ check_caller() {
     finish
     grep -E '^ps-record: [0-9]+% of the ticks were missed.* toward idle' report
     start_puppet
-    ps-record -p "$target" --hz 5 --duration 0.01 2>&1 >raw | (! grep missed)
+    ps-record -p "$target" --hz 5 --duration 0.01 >raw 2>report
+    grep fidelity report
+    run -1 grep missed report
 }
 
 @test "what cannot be recorded is refused with the cause" {

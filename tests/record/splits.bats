@@ -1,6 +1,7 @@
 #!/usr/bin/env bats
 # The whole pipeline, on a stripped program with no frame pointers or unwind tables whose profile is known.
-# A run lasts 2,000 ticks, however long they take. Of 1,400 samples, five points are four standard deviations.
+# A run lasts until 2,000 ticks have been kept. Of 1,400 samples, five points are four standard deviations.
+# Seconds: 40
 
 load ../support/common
 load ../support/wine
@@ -40,8 +41,7 @@ samples() {
 
 # recovers_splits RECORDER...
 recovers_splits() {
-	set -o pipefail
-	"$@" | awk -F'\t' '$1 == 2000 { printf "" >"enough" } 1' | ps-resolve | tee resolved | ps-tally --format json >tally
+	"$@" | awk -F'\t' '$5 ~ /m/ && ++n == 2000 { printf "" >"enough" } 1' | ps-resolve | tee resolved | ps-tally --format json >tally
 	local leaf worker all
 	leaf=$(samples self "$(label_of leaf)")
 	near 70 "$(grep -c "$(label_of heavy);$(label_of leaf)\$" resolved)" "$leaf" 'leaf under heavy'

@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # ps-record.exe, under Wine.
+# Seconds: 10
 
 load ../support/common
 load ../support/tables
@@ -20,7 +21,6 @@ teardown_file() {
 setup() {
 	need_wine
 	common_setup
-	export LC_ALL=C.UTF-8
 	recorder=(wine "$BUILD/bin/ps-record.exe")
 	guest=guest$BASHPID-$RANDOM.exe
 	cp "$BATS_FILE_TMPDIR/32.exe" "$guest"
@@ -34,7 +34,7 @@ teardown() {
 # await FILE PATTERN
 await() {
 	# shellcheck disable=SC2016 # the inner shell expands them
-	timeout 30 bash -c 'until grep -qs "$2" "$1"; do sleep 0.05; done' - "$@"
+	timeout "${PATIENCE:-60}" bash -o pipefail -c 'until grep -qs "$2" "$1"; do sleep 0.05; done' - "$@"
 }
 
 start_guest() {
@@ -74,8 +74,8 @@ guest_runs_on() {
 	path=$(sed -n 's/^#module .* name=jeu%20é.exe path=//p' raw)
 	[ "${path//%20/ }" -ef 'jeu é.exe' ]
 	path=$(sed -n 's/^#module .* name=ntdll.dll path=//p' raw)
-	i686-w64-mingw32-objdump -f "${path//%20/ }" | grep -q pei-i386
-	sed '1,/^0\t/d' raw | grep -q "^#module base=$(printf '0x%x' "0x$library") .*name=version.dll"
+	i686-w64-mingw32-objdump -f "${path//%20/ }" | grep pei-i386
+	sed '1,/^0\t/d' raw | grep "^#module base=$(printf '0x%x' "0x$library") .*name=version.dll"
 	sed "1,/^#exit tid=$visitor /d" raw | cut -sf4 | sort -u | diff - <(echo "$main")
 	awk -F'\t' -v tid="$visitor" '$4 == tid { all++; waits += $5 ~ /w/ } END { exit waits <= all / 2 }' raw
 	run -1 grep -c $'\r' raw
@@ -109,8 +109,9 @@ guest_runs_on() {
 
 @test "a reader that leaves ends the recording silently, and the program runs on" {
 	start_guest play
-	timeout 20 "${recorder[@]}" -p "$pid" 2>said | head -n 1 >first
-	[ "${PIPESTATUS[0]}" -eq 1 ]
+	status=0
+	timeout 60 "${recorder[@]}" -p "$pid" 2>said | head -n 1 >first || status=$?
+	[[ $status == 1 && $(<first) == '#profstream 1' ]]
 	[ ! -s said ]
 	guest_runs_on
 }

@@ -1,6 +1,7 @@
 #!/usr/bin/env bats
 # The chain search on the code that real games hold. tests/stacks/patterns has the assembly, and explains the samples.
 # shellcheck disable=SC2034,SC2154 # patterns.bash reads IMAGES and sets image
+# Seconds: 6
 load ../support/common
 load ../support/patterns
 

@@ -7,7 +7,6 @@ setup() {
     need_shared
     common_setup
     corpus=$SHARED/corpus
-    set -o pipefail
 }
 
 resolved() {

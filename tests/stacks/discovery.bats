@@ -10,8 +10,9 @@ misplaced() {
     cat >probes
     [[ -s probes ]]
     awk '{ printf "%d\t0\t-\t1\t-\t0x%s\t-\t-\t-\t-\n", NR, $1 }' probes | ps-resolve --image "$1" 2>messages |
-        grep -v '^#' | cut -f 10 | paste probes - |
-        awk '{ found = $NF; gsub(/^FUN_0*|^\(0x|\)$/, "", found) } found != $2'
+        grep -v '^#' | cut -f 10 >labels
+    [[ $(wc -l <labels) == "$(wc -l <probes)" ]]
+    paste probes labels | awk '{ found = $NF; gsub(/^FUN_0*|^\(0x|\)$/, "", found) } found != $2'
 }
 
 # Prints the first and the last byte of each function, from rows of a start in hex and a size.
@@ -39,13 +40,13 @@ sizes() {
             $1 !~ /\.(end|piece_end|handler|finally|in_finally)$/ { sub(/\..*/, "", $1); print $2, start[$1] }' \
             "$image/symbols" <(grep -v '^\(fatal\|quit\)\.ret' "$image/symbols") |
             misplaced "$image/game.exe" >wrong
-        diff /dev/null wrong
+        run -1 grep . wrong
     done
 }
 
 @test "every function of a generated game is found, from its first byte to its last" {
     bigimage game 500000 2000000 big.exe | both_ends | misplaced big.exe >wrong
-    diff /dev/null wrong
+    run -1 grep . wrong
 }
 
 @test "degenerate code is read without a crash" {

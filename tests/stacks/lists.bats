@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # Lists through ps-resolve --functions, and the check that a list fits its image.
+# Seconds: 10
 
 load ../support/common
 load ../support/lists
@@ -10,6 +11,14 @@ setup_file() {
 
 resolve() {
     ps-resolve "$BATS_FILE_TMPDIR/raw" --image "$EXAMPLE/lantern.exe" "$@"
+}
+
+# score_once SCORER...: score the file `resolved`, unless another list gave the very same samples.
+score_once() {
+    local sum
+    sum=$(grep -v '^#' resolved | cksum)
+    [[ -e "scored $sum" ]] || "$@" <resolved
+    touch "scored $sum"
 }
 
 # moved DISTANCE: the example's list, with every start moved.
@@ -24,9 +33,8 @@ moved() {
     check() {
         resolve --functions list >resolved 2>message
         [[ ! -s message ]]
-        grep -q 'pre_c_init' <(ps-functions list --image "$EXAMPLE/lantern.exe")
-        cmp -s resolved scored || "$ROOT/tests/stacks/accuracy/score" "$EXAMPLE" --min-exact 99 --max-error 1 <resolved
-        mv resolved scored
+        ps-functions list --image "$EXAMPLE/lantern.exe" | grep pre_c_init
+        score_once "$ROOT/tests/stacks/accuracy/score" "$EXAMPLE" --min-exact 99 --max-error 1
     }
     each_list "$EXAMPLE" check
 }
@@ -37,8 +45,7 @@ moved() {
     ps-decode "$arena/arena.samples" >raw
     check() {
         ps-resolve raw --image "$arena/arena.exe" --functions list >resolved
-        cmp -s resolved scored || "$SHARED/tools/score" "$arena" 99 1 <resolved
-        mv resolved scored
+        score_once "$SHARED/tools/score" "$arena" 99 1
     }
     each_list "$arena" check
 }
@@ -53,7 +60,7 @@ moved() {
 
 @test "--functions takes the place of --exports, and may be given once for an image" {
     list_as perf "$EXAMPLE" | sed 's/ \([^ ]*\)$/ my_\1/' >list
-    resolve --exports nowhere --functions list | grep -q 'my_main (0x'
+    resolve --exports nowhere --functions list | grep -c 'my_main (0x'
     run -2 resolve --functions list --functions list
 }
 
@@ -61,7 +68,7 @@ moved() {
     echo '401000 0 everything' >list
     resolve --method classic --functions list >resolved
     [[ $(grep -c '^#function' resolved) -eq 1 ]]
-    grep -v '^#' resolved | grep -q 'everything (0x401000)'
+    grep -v '^#' resolved | grep -c 'everything (0x401000)'
 }
 
 @test "a list whose starts are outside the code is refused, and a rebased one is named" {

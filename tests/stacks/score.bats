@@ -1,11 +1,11 @@
 #!/usr/bin/env bats
 # The scorer, on a capture small enough to score on paper.
 
-bats_require_minimum_version 1.5.0
+load ../support/common
 
 setup() {
   score=$BATS_TEST_DIRNAME/accuracy/score
-  cd "$BATS_TEST_TMPDIR" || return
+  common_setup
   mkdir -p toy/exports
   printf '{"kind":"function","va":"0x%s","name":"%s","size":16}\n' 10 main 20 walk 30 FUN_00000030 \
     >toy/exports/toy.functions.jsonl

@@ -8,11 +8,18 @@ BUILD=${BUILD:-build}
 [[ $BUILD == /* ]] || BUILD=$ROOT/$BUILD
 SHARED=${SHARED:-${ROOT%/*}/shared}
 EXAMPLE=$ROOT/examples/lantern
-PATH=$BUILD/bin:$BUILD/support:$PATH
+# tests/swap puts its stand-ins first.
+PATH=${STAND_INS:+$STAND_INS:}$BUILD/bin:$BUILD/support:$PATH
 export ROOT BUILD SHARED EXAMPLE PATH
 unset "${!PS_@}"
+# tests/run starts bats in the C locale, where it reads a file faster. The tests run in the usual one.
+export LC_ALL=C.UTF-8
+
+# shellcheck source=strict.bash
+source "${BASH_SOURCE[0]%/*}/strict.bash"
 
 common_setup() {
+    watch_for_failures
     cd "$BATS_TEST_TMPDIR" || return
 }
 

@@ -42,14 +42,13 @@ game() {
 }
 
 # Runs a tool for its TSV, with `|` for each tab.
-rows() (
-	set -o pipefail
+rows() {
 	"$@" --format tsv | tr '\t' '|'
-)
+}
 
 # Fails, showing both, unless standard input is the last run's output.
 output_is() {
-	diff - <(printf '%s\n' "${output?}")
+	[[ -n ${output?} ]] && diff - <(printf '%s\n' "$output")
 }
 
 has_line() {

@@ -1,7 +1,8 @@
 # Windows programs under Wine: `load ../support/wine`, with wine_start in setup_file and wine_end in teardown_file.
-# All files share one prefix, made once in the build folder. The last file to end stops its server.
+# All files share one prefix, made once in the build folder or at TEST_WINEPREFIX. The last file to end stops its server.
 
-export WINEPREFIX=$BUILD/wine WINEARCH=win64 WINEDEBUG=-all WINEDLLOVERRIDES='mscoree,mshtml,winemenubuilder.exe='
+export WINEPREFIX=${TEST_WINEPREFIX:-$BUILD/wine}
+export WINEARCH=win64 WINEDEBUG=-all WINEDLLOVERRIDES='mscoree,mshtml,winemenubuilder.exe='
 
 have_wine() {
     local name
@@ -18,7 +19,7 @@ need_wine() {
 # What it leaves running must hold none of bats's descriptors, or bats would wait for it.
 wine_alone() (
     exec 3>&- 4>&- </dev/null
-    flock -o "$WINEPREFIX.lock" bash -ec "$1" >"$BATS_FILE_TMPDIR/wine.log" 2>&1 && return
+    flock -o "$WINEPREFIX.lock" bash -e -o pipefail -c "$1" >"$BATS_FILE_TMPDIR/wine.log" 2>&1 && return
     cat "$BATS_FILE_TMPDIR/wine.log"
     return 1
 )

@@ -35,7 +35,8 @@ samples() {
 address_of() {
     i686-w64-mingw32-objdump -d --no-show-raw-insn "$1" >listing 2>/dev/null ||
         objdump -d --no-show-raw-insn "$1" >listing
-    grep -E '^ *[0-9a-f]+:' listing | grep -m 1 -A "${3:-0}" -E "$2" | awk 'END { print "0x" $1 }' | tr -d :
+    grep -E '^ *[0-9a-f]+:' listing >instructions
+    grep -m 1 -A "${3:-0}" -E "$2" instructions | awk 'END { print "0x" $1 }' | tr -d :
 }
 
 # build_and_sample elf|pe|pdb: 5 samples in the inlined multiplication and 3 in the xor, all under the call.
@@ -188,7 +189,7 @@ END
     assemble
     sed -E '/label=odd/ { h; s/end=[^ ]*/end=0x401013/p; g; s/start=[^ ]*/start=0x40104f/; }' stream >pieces
     ps-annotate pieces >report
-    [[ $(grep -c '^== odd.*: 3 samples' report) == 1 && $(grep -c 'inc eax' report) == 0 ]]
+    [[ $(grep -c '^== odd.*: 3 samples' report) == 1 && $(<report) != *'inc eax'* ]]
     grep -A 1 'goes on elsewhere' report | grep 'dec edx'
 }
 
@@ -291,7 +292,7 @@ END
 
 @test "--top shows only the hottest functions" {
     awk -F'\t' '!/^#/ && $5 !~ /o/ { n = split($10, f, ";"); print f[n] }' "$resolved" |
-        sort | uniq -c | sort -rn | head -n 2 | sed 's/^ *[0-9]* //' >hottest
+        sort | uniq -c | sort -rn | sed -n '1,2s/^ *[0-9]* //p' >hottest
     ps-annotate --top 2 "$resolved" >listing
     sed -n 's/^== \(.*\): [0-9]* samples.*/\1/p' listing | diff - hottest
     grep 'functions past --top' listing

@@ -160,7 +160,7 @@ END
 @test "a bad capture does not keep the next operand from being read" {
     small_capture >capture
     fails_with 'absent: No such file' ps-decode absent capture
-    [ "$output" = "$(ps-decode capture)" ]
+    ps-decode capture | diff - <(printf '%s\n' "$output")
 }
 
 @test "a line comes out while the capture is still being written" {

@@ -2,6 +2,7 @@
 # The real viewers load the example's exports, and give the counts of ps-tally.
 # To run these: VIEWERS=$(.ci/viewers) make check TESTS=tests/tools/ps-export-viewers.bats
 # shellcheck disable=SC2016 # jq's variables
+# Seconds: 10
 
 load ../support/common
 

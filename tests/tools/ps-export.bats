@@ -17,14 +17,12 @@ as_json() {
 }
 
 # ask FORMAT STREAM QUERY
-ask() (
-	set -o pipefail
+ask() {
 	ps-export --format "$1" "$2" | as_json "$1" | jq -rc "$3"
-)
+}
 
 # Prints an export's stacks as ps-fold would, sorted.
-folded() (
-	set -o pipefail
+folded() {
 	local -A stacks=(
 		[pprof]='.samples[] | [.tid, (.frames | map(.name) | reverse), .count]'
 		[speedscope]='.shared.frames as $f | .profiles[] | . as $p | range(.samples | length)
@@ -35,7 +33,7 @@ folded() (
 			$t.samples.weight[.]]')
 	as_json "$1" | jq -r "[${stacks[$1]}]"' | group_by(.[:2])[]
 		| "thread \(.[0][0]);\(.[0][1] | join(";")) \(map(.[2]) | add)"' | LC_ALL=C sort
-)
+}
 
 agrees_with_fold() {
 	ps-fold "$1" | LC_ALL=C sort >wanted

@@ -43,7 +43,6 @@ resolved() {
 
 setup() {
 	common_setup
-	set -o pipefail
 	hitches >stream
 }
 

@@ -117,22 +117,24 @@ EOF
 
 @test "one run demangles more names than a pipe holds, under a versioned name" {
     need_command llvm-cxxfilt
+    tool=$(command -v ps-functions)
     mkdir bin
     printf '#!/bin/sh\necho >>runs\nexec %s "$@"\n' "$(command -v llvm-cxxfilt)" >bin/llvm-cxxfilt-19
     chmod +x bin/*
     seq -f '%.0f 0 _ZN9Namespace5Class6MethodEi' 50000 >list
-    PATH=$PWD/bin "$BUILD/bin/ps-functions" list >got
+    PATH=$PWD/bin "$tool" list >got
     [[ $(grep -c 'Namespace::Class::Method(int)$' got) -eq 50000 && $(wc -l <runs) -eq 1 ]]
 }
 
 @test "names stay raw if the demangler is missing, and with a warning if it breaks" {
+    tool=$(command -v ps-functions)
     mkdir bin
     echo '1 0 _Z1fv' >list
-    run -0 env PATH="$PWD/bin" "$BUILD/bin/ps-functions" list
+    run -0 env PATH="$PWD/bin" "$tool" list
     [[ $output == '1 0 _Z1fv' ]]
     printf '#!/bin/sh\nexit 1\n' >bin/llvm-cxxfilt
     chmod +x bin/*
-    run -0 env PATH="$PWD/bin" "$BUILD/bin/ps-functions" list
+    run -0 env PATH="$PWD/bin" "$tool" list
     [[ $output == *'stay mangled'*'1 0 _Z1fv' ]]
 }
 

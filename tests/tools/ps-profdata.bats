@@ -154,13 +154,14 @@ END
     ps-profdata p
     size=$(wc -c <p)
     # shellcheck disable=SC2016 # the inner shell, which is faster than bats, expands them
-    bash -c 'for ((n = 0; n < $1; n++)); do head -c $n p | ps-profdata; echo $? >&2; done' - "$size" 2>&1 >/dev/null |
-        sed -E 's/: the file (is empty|ends short of .*)//' >got
+    bash -o pipefail -c 'for ((n = 0; n < $1; n++)); do head -c $n p | ps-profdata; echo $? >&2; done' - "$size" \
+        2>&1 >/dev/null | sed -E 's/: the file (is empty|ends short of .*)//' >got
     diff got <(seq 0 $((size - 1)) | sed 's/.*/ps-profdata: stdin: byte &\n1/')
 }
 
 @test "the functions before a cut are delivered, but no summary of them" {
-    profile 3 <functions | head -c 150 >short
+    profile 3 <functions >short
+    truncate -s 150 short
     run -1 --separate-stderr rows ps-profdata short
     [ "${lines[*]:1}" = '1|900|3|0x000000000000000a|main' ]
     run -1 --separate-stderr ps-profdata --summary short

@@ -27,8 +27,7 @@ setup() {
 }
 
 @test "a pair in a function that was never sampled has 0 ticks" {
-    run -0 ps-report "$capture" "${program[@]}" --pair 0x401012
-    [[ $output == *"(0x401010)"*"0 ticks"* || $output == *"0 ticks"*"401010"* ]]
+    ps-report "$capture" "${program[@]}" --pair 0x401012 | grep '^== 0 ticks .*(0x401010)'
 }
 
 @test "a pair in no function is an error" {
@@ -39,7 +38,8 @@ setup() {
     head -c 100001 "$capture" >cut.samples
     fails_with "cut.samples: byte" ps-report cut.samples "${program[@]}" --folded folded
     [[ $output == *Game_Frame* ]]
-    [ "$(awk '{ n += $NF } END { print n }' folded)" -eq "$(ps-decode cut.samples 2>/dev/null | grep -vc '^#')" ]
+    ps-decode cut.samples >whole || [ $? -eq 1 ]
+    [ "$(awk '{ n += $NF } END { print n }' folded)" -eq "$(grep -vc '^#' whole)" ]
 }
 
 @test "a failed run leaves an earlier folded file as it was" {

@@ -4,14 +4,21 @@
 load ../support/common
 load ../support/images
 
-setup() {
-    common_setup
+setup_file() {
+    mkdir "$BATS_FILE_TMPDIR/start"
+    cd "$BATS_FILE_TMPDIR/start" || return
     cp -r "$EXAMPLE/exports" .
     mkdir images
     cp "$EXAMPLE/lantern.exe" images/any
     { cat images/any && echo; } >images/dump
-    ps-decode "$EXAMPLE/lantern.samples" | head -n 200 >raw
+    ps-decode "$EXAMPLE/lantern.samples" | sed -n 1,200p >raw
     ps-resolve --image images/any --exports exports raw | cut -sf 10 >stacks
+    grep -q 'Game_Frame (0x' stacks
+}
+
+setup() {
+    common_setup
+    cp -r "$BATS_FILE_TMPDIR"/start/* .
 }
 
 hash_of() {
@@ -19,7 +26,6 @@ hash_of() {
 }
 
 @test "the image is found by its hash, through the environment" {
-    grep -q '(0x' stacks
     PS_IMAGES=images PS_EXPORTS=exports ps-resolve raw | cut -sf 10 | diff stacks -
 }
 

@@ -74,7 +74,8 @@ calls_of() {
 }
 
 @test "a bad profile is an error, and counts by address are misuse" {
-    profile 7 <<<'f 1 5' | head -c 100 >p
+    profile 7 <<<'f 1 5' >p
+    truncate -s 100 p
     fails_with 'p: byte 100:' ps-tally --counts p game.resolved
     run -2 ps-tally --counts p --by address game.resolved
     run -2 ps-tally --counts - <p

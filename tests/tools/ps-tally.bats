@@ -86,7 +86,7 @@ setup() {
 
 @test "counts are exact past 2^53" {
 	{ sample 0 1 m f && echo '#span ticks=18446744073709551615 us=1 frames=1'; } >huge
-	ps-tally --format json huge | grep -q '"ticks": 18446744073709551615,'
+	ps-tally --format json huge | grep '"ticks": 18446744073709551615,'
 }
 
 @test "joined captures add up, each at its own rate" {
@@ -173,12 +173,12 @@ setup() {
 	seq 0 65536 | sed 's/^/#thread tid=/' >crowd
 	run -1 --separate-stderr ps-tally crowd
 	warned 'more threads than the limit of 65536'
-	yes '#capture' | head -n 100001 >crowd
+	seq 100001 | sed 's/.*/#capture/' >crowd
 	run -1 --separate-stderr ps-tally crowd
 	warned 'more captures than the limit of 100000'
 	run -2 --separate-stderr ps-tally --format xml game.resolved
 	warned 'text|tsv|json'
-	run -1 --separate-stderr bash -c 'ps-tally game.resolved >/dev/full'
+	run -1 --separate-stderr bash -o pipefail -c 'ps-tally game.resolved >/dev/full'
 	warned 'stdout'
 }
 

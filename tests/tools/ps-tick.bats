@@ -38,8 +38,9 @@ pairs() {
 }
 
 @test "JSON has the rows of the TSV" {
-	ps-tick --pair Physics --format json game.resolved | jq -r '.rows[] | map(. // "-") | @tsv' |
-		diff - <(ps-tick --pair Physics --format tsv game.resolved | grep -v '^#')
+	ps-tick --pair Physics --format json game.resolved | jq -r '.rows[] | map(. // "-") | @tsv' >from_json
+	grep -P '^pair\t50\t40\t.*\tPhysics ' from_json
+	ps-tick --pair Physics --format tsv game.resolved | grep -v '^#' | diff from_json -
 }
 
 @test "a pair is a name, a label or any address inside, and counts once a tick" {
@@ -138,12 +139,14 @@ pairs() {
 @test "a filter that keeps whole ticks is not warned of" {
 	awk -F'\t' '/^#/ || $1 % 3 == 0' game.resolved >thinned
 	run -0 --separate-stderr ps-tick thinned
+	[[ $output == *'called out from Render'* ]]
 	was_quiet
 }
 
 @test "a thread id that comes back after an exit is no sign of a filter" {
 	{ cat game.resolved && sample 100 44 - FUN_00407000; } >reused
 	run -0 --separate-stderr ps-tick reused
+	[[ $output == *'called out from Render'* ]]
 	was_quiet
 }
 
