@@ -4,7 +4,7 @@ UNITS := $(patsubst tests/%.c,$(BUILD)/%,$(wildcard tests/unit/*.c))
 # `make check TESTS=tests/pipelines/cli.bats` runs only those named, and WITHOUT=... leaves some out.
 TESTS = $(sort $(wildcard tests/*/*.bats)) $(UNITS)
 
-.PHONY: test-programs check accuracy bench lint format
+.PHONY: test-programs check check-tests accuracy bench lint format
 
 test-programs: all $(SUPPORT) $(UNITS)
 
@@ -15,6 +15,11 @@ $(SUPPORT) $(UNITS): $(BUILD)/%: $(BUILD)/obj/tests/%.o $(BUILD)/libprofstream.a
 
 check: test-programs
 	@$(WITH_TOOLS) tests/run $(filter-out $(WITHOUT),$(TESTS))
+
+# `make check-tests ONLY='ps-fold ps-tick'` looks for tests of those tools that cannot fail.
+check-tests: test-programs
+	@$(WITH_TOOLS) TESTS='$(filter %.bats,$(filter-out $(WITHOUT),$(TESTS)))' \
+		tests/swap $(or $(ONLY),$(TOOLS) ps-record.exe)
 
 accuracy: all
 	@$(WITH_TOOLS) tests/stacks/accuracy/run
@@ -31,17 +36,39 @@ lint: | $(AFTER_DEPS)
 format:
 	@tests/lint format
 
+# One build with clang serves both the tests under ASan and UBSan and the fuzzers.
+SANITIZED := $(BUILD)/sanitized
+SANITIZE_CFLAGS := -O1 -gline-tables-only -fno-omit-frame-pointer \
+	-fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all
+MAKE_SANITIZED = $(MAKE) --no-print-directory BUILD='$(SANITIZED)' CC=clang CFLAGS='$(SANITIZE_CFLAGS)'
+# These spend their time in programs that have no sanitizer: the viewers, a fresh build, Wine and scripts.
+UNSANITIZED_TESTS := $(patsubst %,tests/%.bats,tools/ps-export-viewers pipelines/install pipelines/harness \
+	record/windows record/splits stacks/score)
+
+.PHONY: sanitized-programs check-sanitized
+
+sanitized-programs:
+	@+$(MAKE_SANITIZED) test-programs fuzzers
+
+# Reports go to files, where no test can mistake one for a failure that it expected.
+check-sanitized:
+	@+reports=$$(mktemp -d); trap 'rm -rf "$$reports"' EXIT; \
+		export ASAN_OPTIONS=log_path=$$reports/report:exitcode=99 TEST_WINEPREFIX='$(abspath $(BUILD))/wine'; \
+		export UBSAN_OPTIONS=$$ASAN_OPTIONS:print_stacktrace=1; \
+		$(MAKE_SANITIZED) WITHOUT='$(WITHOUT) $(UNSANITIZED_TESTS)' check; status=$$?; \
+		for report in "$$reports"/*; do [ ! -e "$$report" ] || { head -n 40 "$$report"; status=1; }; done; \
+		exit $$status
+
 # `make fuzz ONLY='capture list-*' FUZZ_SECONDS=60` runs some targets for so long each; tests/fuzz/run has more.
 FUZZ_SECONDS ?= 300
-FUZZ_CFLAGS := -O1 -g -fno-omit-frame-pointer -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all
 FUZZ_COMMON := $(wildcard tests/fuzz/common*.c)
 FUZZERS := $(patsubst tests/fuzz/%.c,$(BUILD)/targets/%,$(filter-out $(FUZZ_COMMON),$(wildcard tests/fuzz/*.c)))
 
 .PHONY: fuzz fuzzers
 
 fuzz: all $(SUPPORT)
-	@$(MAKE) --no-print-directory BUILD='$(BUILD)/fuzz' CC=clang CFLAGS='$(FUZZ_CFLAGS)' fuzzers
-	@set -ef; export $(WITH_TOOLS); BUILD=$$BUILD/fuzz; \
+	@+$(MAKE_SANITIZED) fuzzers
+	@set -ef; export $(WITH_TOOLS); BUILD='$(abspath $(SANITIZED))'; \
 		tests/fuzz/seed "$$BUILD"; tests/fuzz/run $(FUZZ_SECONDS) $(ONLY)
 
 fuzzers: $(FUZZERS)
