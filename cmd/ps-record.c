@@ -91,18 +91,18 @@ int main(int argc, char **argv)
         set_option(&cli, option, &request);
     choose_target(&cli, &request);
 
-    struct ps_record_account account;
-    const bool ok = ps_record(&request.options, &account, &cli.error);
-    if (ok && account.timed_out && !request.has_duration)
+    struct ps_record_summary summary;
+    const bool ok = ps_record(&request.options, &summary, &cli.error);
+    if (ok && summary.timed_out && !request.has_duration)
         ps_warn(&cli.error, "stopped after %d seconds; --duration sets another limit", ATTACHED_SECONDS);
     if (!ok)
         cli_say(cli.error.message);
-    else if (account.ticks == 0)
+    else if (summary.ticks == 0)
         cli_say("the recording ended before its first tick");
     else
-        ps_record_tell_figures(&account, request.options.hz, &cli.error);
-    if (ok || account.ticks == 0)
-        ps_record_tell_fate(&account, &cli.error);
+        ps_record_tell_figures(&summary, request.options.hz, &cli.error);
+    if (ok || summary.ticks == 0)
+        ps_record_tell_fate(&summary, &cli.error);
     ps_buffer_free(&request.clamped);
     cli_options_finish(&cli);
     return ok ? 0 : CLI_EXIT_FAILURE;

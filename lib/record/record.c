@@ -14,7 +14,7 @@ enum { SEARCH_US = 5000, SECOND_US = 1000000 };
 
 struct run {
     const struct ps_record_options *options;
-    struct ps_record_account *account;
+    struct ps_record_summary *summary;
     struct ps_queue *queue;
     struct ps_target *target;
     struct ps_recording *recording;
@@ -29,7 +29,7 @@ static bool read_counter(struct run *run, uint32_t *reading, const struct ps_err
     if (ps_target_read(run->target, ps_recording_counter_address(run->recording), reading, sizeof *reading))
         return true;
     // Later on, a failed read only means that the process is ending.
-    if (run->account->ticks == 0 && !run->has_warned)
+    if (run->summary->ticks == 0 && !run->has_warned)
         ps_warn(error,
                 "cannot read the frame counter at 0x%" PRIx64 "; give its address as a disassembler shows it",
                 run->options->frame_counter);
@@ -43,7 +43,7 @@ static enum ps_target_state tick(struct run *run, struct ps_error *error)
     if (state != PS_TARGET_READY)
         return state;
     const uint64_t now_us = ps_clock_us();
-    if (run->account->ticks == 0)
+    if (run->summary->ticks == 0)
         run->first_us = now_us;
     uint32_t reading = 0;
     ps_recording_start_tick(run->recording, now_us, read_counter(run, &reading, error) ? &reading : NULL);
@@ -68,13 +68,13 @@ static enum ps_target_state tick_to_the_end(struct run *run, struct ps_error *er
         const enum ps_target_state state = tick(run, error);
         if (state == PS_TARGET_ENDED || state == PS_TARGET_FAILED || ps_queue_has_failed(run->queue))
             return state;
-        const bool has_ticked = run->account->ticks > 0;
+        const bool has_ticked = run->summary->ticks > 0;
         const uint64_t end_us = has_ticked && duration_us ? run->first_us + duration_us : UINT64_MAX;
         const uint64_t next_us = has_ticked ? next_tick_us(run) : ps_clock_us() + SEARCH_US;
         if (!ps_target_wait(run->target, PS_MIN(next_us, end_us)))
             return state;
         if (next_us >= end_us) {
-            run->account->timed_out = true;
+            run->summary->timed_out = true;
             return state;
         }
     }
@@ -85,22 +85,22 @@ static bool record_target(struct run *run, struct ps_error *error)
     run->target = ps_target_open(run->options, error);
     if (!run->target)
         return false;
-    run->recording = ps_recording_create(run->options, run->queue, run->account);
+    run->recording = ps_recording_create(run->options, run->queue, run->summary);
     const enum ps_target_state state = tick_to_the_end(run, error);
-    run->account->elapsed_us = run->account->ticks ? ps_clock_us() - run->first_us : 0;
-    ps_target_close(run->target, run->account);
+    run->summary->elapsed_us = run->summary->ticks ? ps_clock_us() - run->first_us : 0;
+    ps_target_close(run->target, run->summary);
     // Nothing is written of an attach that failed, so the file keeps what it held.
-    if (state != PS_TARGET_FAILED || run->account->ticks > 0)
+    if (state != PS_TARGET_FAILED || run->summary->ticks > 0)
         ps_recording_finish(run->recording, state == PS_TARGET_ENDED);
     ps_recording_destroy(run->recording);
     return state != PS_TARGET_FAILED;
 }
 
-bool ps_record(const struct ps_record_options *options, struct ps_record_account *account,
+bool ps_record(const struct ps_record_options *options, struct ps_record_summary *summary,
                struct ps_error *error)
 {
-    *account = (struct ps_record_account){0};
-    struct run run = {.options = options, .account = account};
+    *summary = (struct ps_record_summary){0};
+    struct run run = {.options = options, .summary = summary};
     run.queue = ps_queue_open(options->output_path, options->buffer_bytes, error);
     if (!run.queue)
         return false;

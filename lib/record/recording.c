@@ -1,4 +1,4 @@
-// Turning what a back end sees of a process into stream lines, and keeping the account.
+// Turning what a back end sees of a process into stream lines, and keeping the summary.
 #include "recording.h"
 
 #include "queue.h"
@@ -19,7 +19,7 @@ struct thread {
 struct ps_recording {
     const struct ps_record_options *options;
     struct ps_queue *queue;
-    struct ps_record_account *account;
+    struct ps_record_summary *summary;
     bool has_begun;
 
     // Of the present capture.
@@ -37,11 +37,11 @@ struct ps_recording {
 };
 
 struct ps_recording *ps_recording_create(const struct ps_record_options *options, struct ps_queue *queue,
-                                         struct ps_record_account *account)
+                                         struct ps_record_summary *summary)
 {
     struct ps_recording *recording = ps_alloc(1, sizeof *recording);
     *recording = (struct ps_recording){
-        .options = options, .queue = queue, .account = account, .modules = ps_modules_create()};
+        .options = options, .queue = queue, .summary = summary, .modules = ps_modules_create()};
     return recording;
 }
 
@@ -139,7 +139,7 @@ static struct thread *thread_of(struct ps_recording *recording, uint32_t tid)
     struct thread *thread = &recording->threads[at];
     memmove(thread + 1, thread, (recording->thread_count++ - at) * sizeof *thread);
     *thread = (struct thread){.tid = tid};
-    recording->account->threads_present++;
+    recording->summary->threads_present++;
     return thread;
 }
 
@@ -155,24 +155,24 @@ static void add_sample(struct ps_recording *recording, const struct ps_thread_st
                  (state->is_waiting ? PS_FLAG_WAITING : 0) | (state->is_cut ? PS_FLAG_SCAN_LIMIT : 0),
     };
     ps_modules_locate(recording->modules, &sample);
-    ps_word_filter_scan(&recording->filter, state->stack, recording->program.bits, &sample);
+    ps_word_filter_scan(&recording->filter, &state->stack, &recording->program, &sample);
     ps_sample_format(&sample, &recording->samples);
     recording->sample_count++;
 }
 
 void ps_recording_thread(struct ps_recording *recording, const struct ps_thread_state *state)
 {
-    struct ps_record_account *account = recording->account;
+    struct ps_record_summary *summary = recording->summary;
     struct thread *thread = thread_of(recording, state->tid);
     if (!thread->name || (state->name && strcmp(state->name, thread->name) != 0))
         announce(recording, thread, state);
     thread->last_tick = recording->tick;
-    account->held_us += state->held_us;
-    account->longest_hold_us = PS_MAX(account->longest_hold_us, state->held_us);
+    summary->held_us += state->held_us;
+    summary->longest_hold_us = PS_MAX(summary->longest_hold_us, state->held_us);
     if (!state->is_sampled)
         return;
-    account->threads_seen += !thread->was_sampled;
-    account->running += !state->is_waiting;
+    summary->threads_seen += !thread->was_sampled;
+    summary->running += !state->is_waiting;
     thread->was_sampled = true;
     add_sample(recording, state);
 }
@@ -215,11 +215,11 @@ void ps_recording_end_tick(struct ps_recording *recording)
     note_exits(recording, false);
     if (ps_queue_put(recording->queue, ps_buffer_text(&recording->notes),
                      ps_buffer_text(&recording->samples)))
-        recording->account->kept += recording->sample_count;
+        recording->summary->kept += recording->sample_count;
     else
-        recording->account->dropped += recording->sample_count;
+        recording->summary->dropped += recording->sample_count;
     recording->notes.length = 0;
-    recording->account->ticks++;
+    recording->summary->ticks++;
     recording->tick++;
 }
 
@@ -229,16 +229,16 @@ void ps_recording_finish(struct ps_recording *recording, bool has_ended)
         return;
     if (has_ended)
         note_exits(recording, true);
-    const struct ps_record_account *account = recording->account;
+    const struct ps_record_summary *summary = recording->summary;
     struct ps_note_draft note = ps_note_start(PS_NOTE_RECORDED);
-    ps_note_add_number(&note, "ticks", account->ticks);
-    ps_note_add_number(&note, "us", account->elapsed_us);
-    ps_note_add_number(&note, "kept", account->kept);
-    ps_note_add_number(&note, "dropped", account->dropped);
-    ps_note_add_number(&note, "threads_seen", account->threads_seen);
-    ps_note_add_number(&note, "threads_present", account->threads_present);
-    ps_note_add_number(&note, "held_us", account->held_us);
-    ps_note_add_number(&note, "longest_hold_us", account->longest_hold_us);
+    ps_note_add_number(&note, "ticks", summary->ticks);
+    ps_note_add_number(&note, "us", summary->elapsed_us);
+    ps_note_add_number(&note, "kept", summary->kept);
+    ps_note_add_number(&note, "dropped", summary->dropped);
+    ps_note_add_number(&note, "threads_seen", summary->threads_seen);
+    ps_note_add_number(&note, "threads_present", summary->threads_present);
+    ps_note_add_number(&note, "held_us", summary->held_us);
+    ps_note_add_number(&note, "longest_hold_us", summary->longest_hold_us);
     ps_note_add_text(&note, "clamped", ps_text_of(recording->options->clamped));
     send_note(recording, &note);
     ps_queue_put(recording->queue, ps_buffer_text(&recording->notes), (struct ps_text){0});

@@ -1,4 +1,4 @@
-// Turns what a back end sees of a process into stream lines, and keeps the account.
+// Turns what a back end sees of a process into stream lines, and keeps the summary.
 #ifndef PROFSTREAM_RECORD_RECORDING_H
 #define PROFSTREAM_RECORD_RECORDING_H
 
@@ -17,10 +17,23 @@ struct ps_recorded_program {
     uint64_t base, preferred_base;
     uint32_t bits;
     uint32_t main_tid; // or 0
+    bool is_windows;
 };
 
 struct ps_code_range {
     uint64_t start, end;
+    bool is_anonymous; // in no module, such as a hook's trampoline or a JIT compiler's output
+};
+
+struct ps_stack_copy {
+    struct ps_text bytes; // from `sp` upwards
+    uint64_t sp, fp;      // the frame pointer is 0 if it is unknown
+
+    // While a signal's handler runs on a stack of its own, the bytes end with the stack that it interrupted.
+    uint64_t interrupted_sp;
+    size_t interrupted_length;
+
+    bool keeps_anonymous_code; // false where all memory is executable, so that any pointer would be kept
 };
 
 struct ps_thread_state {
@@ -33,7 +46,7 @@ struct ps_thread_state {
     bool is_waiting;
     bool is_cut; // the stack goes on past PS_MAX_STACK_BYTES
     uint64_t ip;
-    struct ps_text stack; // from the stack pointer that belongs to `ip`, upwards
+    struct ps_stack_copy stack;
 };
 
 // Opens a capture, and forgets the modules, code and threads of any earlier one.
@@ -54,7 +67,7 @@ void ps_recording_thread(struct ps_recording *recording, const struct ps_thread_
 struct ps_queue;
 
 struct ps_recording *ps_recording_create(const struct ps_record_options *options, struct ps_queue *queue,
-                                         struct ps_record_account *account);
+                                         struct ps_record_summary *summary);
 void ps_recording_destroy(struct ps_recording *recording);
 
 // Returns where the frame counter lies in the present program.

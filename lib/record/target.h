@@ -17,8 +17,8 @@ struct ps_target;
 // Ctrl-C. `options` outlives the target.
 struct ps_target *ps_target_open(const struct ps_record_options *options, struct ps_error *error);
 
-// Leaves the process running, stops catching Ctrl-C, and sets the account's `fate`, `status` and `child`.
-void ps_target_close(struct ps_target *target, struct ps_record_account *account);
+// Leaves the process running, stops catching Ctrl-C, and sets the summary's `fate`, `status` and `child`.
+void ps_target_close(struct ps_target *target, struct ps_record_summary *summary);
 
 // Sleeps until ps_clock_us reaches `until_us`. Returns false, at once, if the user has asked to stop.
 bool ps_target_wait(struct ps_target *target, uint64_t until_us);

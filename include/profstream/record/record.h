@@ -21,7 +21,7 @@ struct ps_record_options {
 enum ps_command_fate { PS_COMMAND_NONE, PS_COMMAND_RUNNING, PS_COMMAND_EXITED, PS_COMMAND_KILLED };
 
 // What a recording achieved, over all its captures.
-struct ps_record_account {
+struct ps_record_summary {
     uint64_t ticks, elapsed_us;
     uint64_t kept, dropped; // samples
     uint64_t running;       // of those samples
@@ -35,13 +35,13 @@ struct ps_record_account {
 
 // Records until the target ends, the duration passes or the user interrupts, and writes all that was kept.
 // It takes over the process's signals and children meanwhile.
-bool ps_record(const struct ps_record_options *options, struct ps_record_account *account,
+bool ps_record(const struct ps_record_options *options, struct ps_record_summary *summary,
                struct ps_error *error);
 
 // Each tells the user through the error's warnings: the rate, fidelity, coverage and overhead, and whether a
 // launcher was recorded; the command's fate.
-void ps_record_tell_figures(const struct ps_record_account *account, uint32_t hz,
+void ps_record_tell_figures(const struct ps_record_summary *summary, uint32_t hz,
                             const struct ps_error *error);
-void ps_record_tell_fate(const struct ps_record_account *account, const struct ps_error *error);
+void ps_record_tell_fate(const struct ps_record_summary *summary, const struct ps_error *error);
 
 #endif

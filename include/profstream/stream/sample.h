@@ -14,6 +14,18 @@
 #define PS_FLAG_WAITING PS_FLAG('w')
 #define PS_FLAG_OUTSIDE PS_FLAG('o')
 #define PS_FLAG_BROKEN PS_FLAG('b')
+#define PS_FLAG_BY_RULE PS_FLAG('u')
+#define PS_FLAG_CLOSE_GUESS PS_FLAG('g')
+
+// Stack slots lie a multiple of four bytes apart, so the low two bits of a word's offset are free to give its
+// kind. The value of every kind but the first is an offset above the stack pointer, not an address.
+enum ps_word_kind {
+    PS_WORD_CODE,          // the slot points into code
+    PS_WORD_LINK,          // the slot points further up the stack, and may be a saved frame pointer
+    PS_WORD_FRAME_POINTER, // of the saved context whose IP is in the slot; at offset 0, of the thread itself
+    PS_WORD_STACK_POINTER, // the same; at offset 0 it says that code outside any module was looked for too
+};
+enum { PS_WORD_KIND_MASK = 3 };
 
 // Everything that a sample points to is borrowed, and valid only during the call that delivers it.
 struct ps_sample {

@@ -44,6 +44,7 @@ bool ps_hold_inspect(const struct ps_event *stop, struct ps_registers *registers
     *registers = (struct ps_registers){
         .ip = all.rip,
         .sp = all.rsp,
+        .fp = all.rbp,
         .fs_base = all.fs_base,
         .gs_base = all.gs_base,
         .bits = is_32 ? 32 : 64,

@@ -5,7 +5,7 @@
 #include "children.h"
 
 struct ps_registers {
-    uint64_t ip, sp;
+    uint64_t ip, sp, fp;
     uint64_t fs_base, gs_base;
     uint32_t bits;   // of the code that it runs
     bool is_waiting; // it was taken out of a blocking call, which it will go back to

@@ -113,8 +113,8 @@ static void take_image(struct ps_loaded *file, const struct ps_image *image)
     for (size_t i = 0; i < image->section_count; i++) {
         const struct ps_section *section = &image->sections[i];
         if (section->is_executable)
-            file->sections[file->section_count++] =
-                (struct ps_code_range){section->va + shift, section->va + shift + section->memory_size};
+            file->sections[file->section_count++] = (struct ps_code_range){
+                section->va + shift, section->va + shift + section->memory_size, false};
     }
 }
 
@@ -231,7 +231,20 @@ static void add_code(const struct ps_space *space, const struct ps_loaded *file,
     const uint64_t end = file->base + file->size;
     for (; mapping < space->mappings + space->mapping_count && mapping->start < end; mapping++)
         if (mapping->is_executable)
-            add_range(ranges, (struct ps_code_range){mapping->start, PS_MIN(mapping->end, end)});
+            add_range(ranges, (struct ps_code_range){mapping->start, PS_MIN(mapping->end, end), false});
+}
+
+static void add_anonymous_code(const struct ps_space *space, struct ranges *ranges)
+{
+    for (size_t i = 0; i < space->mapping_count; i++) {
+        const struct ps_mapping *mapping = &space->mappings[i];
+        const size_t rank = PS_RANK(space->files, space->file_count, base, mapping->start);
+        const struct ps_loaded *file = rank ? &space->files[rank - 1] : NULL;
+        // The kernel joins a module's last pages to a neighbour that has the same protection.
+        const uint64_t start = PS_MAX(mapping->start, file && file->is_module ? file->base + file->size : 0);
+        if (mapping->is_executable && start < mapping->end && !ps_text_is(mapping->path, "[vsyscall]"))
+            add_range(ranges, (struct ps_code_range){start, mapping->end, .is_anonymous = true});
+    }
 }
 
 bool ps_space_tell(const struct ps_space *space, struct ps_recording *recording, struct ps_error *error)
@@ -247,6 +260,7 @@ bool ps_space_tell(const struct ps_space *space, struct ps_recording *recording,
         ok = ps_recording_module(recording, &module, error);
         add_code(space, file, &ranges);
     }
+    add_anonymous_code(space, &ranges);
     ps_recording_set_code(recording, ranges.items, ranges.count);
     free(ranges.items);
     return ok;

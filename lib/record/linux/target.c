@@ -52,7 +52,7 @@ struct ps_target *ps_target_open(const struct ps_record_options *options, struct
     target->exe = options->exe || !options->command ? options->exe : ps_command_windows_exe(options->command);
     if (!ps_children_open(&target->children, options->command, error) ||
         (options->pid && !check_pid(target, error))) {
-        ps_target_close(target, &(struct ps_record_account){0});
+        ps_target_close(target, &(struct ps_record_summary){0});
         return NULL;
     }
     if (options->command && !target->exe)
@@ -71,17 +71,17 @@ static bool pass_time(struct ps_target *target, uint64_t until_us, bool is_idle)
     return true;
 }
 
-void ps_target_close(struct ps_target *target, struct ps_record_account *account)
+void ps_target_close(struct ps_target *target, struct ps_record_summary *summary)
 {
     // A launcher ends just after its game does, and a command just after the same Ctrl-C as we.
     const bool may_end = target->has_ended || target->children.is_interrupted;
     const uint64_t until_us = ps_clock_us() + (may_end ? PARTING_US : 0);
     while (pass_time(target, target->children.fate == PS_COMMAND_RUNNING ? until_us : 0, false))
         continue;
-    snprintf(account->child, sizeof account->child, "%s", ps_buffer_string(&target->child));
+    snprintf(summary->child, sizeof summary->child, "%s", ps_buffer_string(&target->child));
     ps_buffer_free(&target->child);
-    account->fate = target->children.fate;
-    account->status = target->children.status;
+    summary->fate = target->children.fate;
+    summary->status = target->children.status;
     ps_live_program_close(target->program);
     ps_children_close(&target->children);
     ps_buffer_free(&target->scratch);

@@ -1,6 +1,7 @@
 // Taking a copy of every thread of a process.
 #include "threads.h"
 
+#include "../contexts.h"
 #include "../system.h"
 
 #include "profstream/base/alloc.h"
@@ -18,7 +19,7 @@ enum {
     UNIX_TIDS = 1000000000, // added to the id of one that never does, to part it from Windows ids
 };
 
-struct ps_thread {
+struct ps_live_thread {
     uint32_t tid;
     int syscall; // the open /proc/PID/task/TID/syscall, or -1
     char name[NAME_BYTES];
@@ -29,14 +30,14 @@ struct ps_thread {
 
     // Of the present tick.
     bool is_listed, is_awaited;
-    uint64_t asked_us, sp;
+    uint64_t asked_us;
     bool is_end_guessed;
     struct ps_thread_state state;
     struct ps_buffer stack;
     uint64_t held_us; // not yet told of
 };
 
-static void free_thread(struct ps_thread *thread)
+static void free_thread(struct ps_live_thread *thread)
 {
     ps_proc_close(thread->syscall);
     ps_buffer_free(&thread->stack);
@@ -51,21 +52,21 @@ void ps_threads_free(struct ps_threads *threads)
     ps_buffer_free(&threads->line_after);
 }
 
-static struct ps_thread *find_thread(const struct ps_threads *threads, pid_t tid)
+static struct ps_live_thread *find_thread(const struct ps_threads *threads, pid_t tid)
 {
     const size_t at = PS_RANK(threads->items, threads->count, tid, (uint32_t)tid);
     return at && threads->items[at - 1].tid == (uint32_t)tid ? &threads->items[at - 1] : NULL;
 }
 
-static struct ps_thread *add_thread(struct ps_threads *threads, pid_t tid)
+static struct ps_live_thread *add_thread(struct ps_threads *threads, pid_t tid)
 {
     const size_t at = PS_RANK(threads->items, threads->count, tid, (uint32_t)tid);
     threads->items = ps_grow(threads->items, &threads->capacity, threads->count + 1, sizeof *threads->items);
-    struct ps_thread *thread = &threads->items[at];
+    struct ps_live_thread *thread = &threads->items[at];
     memmove(thread + 1, thread, (threads->count++ - at) * sizeof *thread);
     char name[48];
     snprintf(name, sizeof name, "task/%d/syscall", tid);
-    *thread = (struct ps_thread){
+    *thread = (struct ps_live_thread){
         .tid = (uint32_t)tid, .syscall = ps_proc_open(threads->pid, name), .born_us = ps_clock_us()};
     return thread;
 }
@@ -76,13 +77,13 @@ static void list_threads(struct ps_threads *threads)
         threads->items[i].is_listed = false;
     rewinddir(threads->tasks);
     for (pid_t tid; (tid = ps_proc_next_id(threads->tasks));) {
-        struct ps_thread *thread = find_thread(threads, tid);
+        struct ps_live_thread *thread = find_thread(threads, tid);
         (thread ? thread : add_thread(threads, tid))->is_listed = true;
     }
     size_t kept = 0;
     for (size_t i = 0; i < threads->count; i++) {
         // The listing can skip a thread while another exits.
-        struct ps_thread *thread = &threads->items[i];
+        struct ps_live_thread *thread = &threads->items[i];
         thread->is_listed = thread->is_listed || ps_proc_reread(thread->syscall, &threads->line).length > 0;
         if (thread->is_listed)
             threads->items[kept++] = *thread;
@@ -101,25 +102,49 @@ static uint64_t native_stack_end(const struct ps_threads *threads, uint64_t sp)
                                                                              : mapping->end;
 }
 
-static void copy_stack(struct ps_threads *threads, struct ps_thread *thread, struct ps_position position)
+// Adds the stack from `sp` up to `end` to the thread's copy, and returns how many bytes that was.
+static size_t read_stack(const struct ps_threads *threads, struct ps_live_thread *thread, uint64_t sp,
+                         uint64_t end)
 {
-    if (!ps_wine_locate(&threads->wine, threads->space, &thread->windows, &position))
-        position.stack_end = native_stack_end(threads, position.sp);
-    const size_t size = (size_t)PS_MIN(position.stack_end - position.sp, PS_MAX_STACK_BYTES);
+    const size_t size = (size_t)PS_MIN(end - sp, PS_MAX_STACK_BYTES);
+    const size_t read =
+        ps_memory_read(threads->space->memory, sp, ps_buffer_reserve(&thread->stack, size), size);
+    thread->stack.length += read;
+    thread->state.is_cut = end - sp > size;
+    return read;
+}
+
+static void add_interrupted_stack(struct ps_threads *threads, struct ps_live_thread *thread)
+{
+    struct ps_stack_copy *copy = &thread->state.stack;
+    const uint64_t sp = ps_interrupted_stack(ps_buffer_text(&thread->stack), copy->sp, threads->bits);
+    if (!sp || !ps_space_at(threads->space, sp))
+        return;
+    copy->interrupted_sp = sp;
+    copy->interrupted_length = read_stack(threads, thread, sp, native_stack_end(threads, sp));
+}
+
+static void copy_stack(struct ps_threads *threads, struct ps_live_thread *thread,
+                       struct ps_thread_position position)
+{
+    const bool is_windows = ps_wine_locate(&threads->wine, threads->space, &thread->windows, &position);
+    const struct ps_mapping *mapping = ps_space_at(threads->space, position.sp);
+    thread->state.stack = (struct ps_stack_copy){
+        .sp = position.sp, .fp = position.fp, .keeps_anonymous_code = mapping && !mapping->is_executable};
     thread->stack.length = 0;
-    thread->stack.length =
-        ps_memory_read(threads->space->memory, position.sp, ps_buffer_reserve(&thread->stack, size), size);
-    thread->sp = position.sp;
-    thread->is_end_guessed = !ps_space_at(threads->space, position.sp);
+    read_stack(threads, thread, position.sp,
+               is_windows ? position.stack_end : native_stack_end(threads, position.sp));
+    if (!is_windows && mapping)
+        add_interrupted_stack(threads, thread);
+    thread->is_end_guessed = !mapping;
     thread->state.is_sampled = true;
-    thread->state.is_cut = position.stack_end - position.sp > size;
     thread->state.ip = position.ip;
     const struct ps_mapping *code = ps_space_at(threads->space, position.ip);
     threads->saw_unknown_address |= thread->is_end_guessed || !code || !code->is_executable;
 }
 
 // A blocked thread's line ends with its stack pointer and its IP. Any other reads `running`.
-static bool parse_blocked(struct ps_text line, struct ps_position *position)
+static bool parse_blocked(struct ps_text line, struct ps_thread_position *position)
 {
     struct ps_text sp = {0}, ip = {0};
     line.length -= ps_text_ends(line, "\n");
@@ -129,13 +154,13 @@ static bool parse_blocked(struct ps_text line, struct ps_position *position)
 }
 
 // Only the registers lead to a thread's TEB, so under Wine even a blocked thread must stop once.
-static bool wants_probe(const struct ps_threads *threads, const struct ps_thread *thread, uint64_t sp)
+static bool wants_probe(const struct ps_threads *threads, const struct ps_live_thread *thread, uint64_t sp)
 {
     return threads->wine.bits && !thread->windows.teb && thread->probed_sp != sp &&
            (thread->probes < MOST_PROBES || thread->tid == (uint32_t)threads->pid);
 }
 
-static void probe(const struct ps_threads *threads, struct ps_thread *thread,
+static void probe(const struct ps_threads *threads, struct ps_live_thread *thread,
                   const struct ps_registers *registers)
 {
     ps_wine_identify(&threads->wine, threads->space, registers, thread->tid == (uint32_t)threads->pid,
@@ -148,9 +173,9 @@ static void probe(const struct ps_threads *threads, struct ps_thread *thread,
 }
 
 // Returns false if the thread must be stopped instead.
-static bool take_blocked(struct ps_threads *threads, struct ps_thread *thread)
+static bool take_blocked(struct ps_threads *threads, struct ps_live_thread *thread)
 {
-    struct ps_position position = {0};
+    struct ps_thread_position position = {0};
     const struct ps_text line = ps_proc_reread(thread->syscall, &threads->line);
     if (!parse_blocked(line, &position))
         return false;
@@ -167,7 +192,7 @@ static bool take_blocked(struct ps_threads *threads, struct ps_thread *thread)
     return thread->state.is_sampled;
 }
 
-static void release(struct ps_thread *thread, const struct ps_event *stop)
+static void release(struct ps_live_thread *thread, const struct ps_event *stop)
 {
     // Once released, the thread may take our processor, so the clock is read first.
     const uint64_t now_us = ps_clock_us();
@@ -184,13 +209,15 @@ void ps_threads_release_late(struct ps_threads *threads, const struct ps_event *
     release(find_thread(threads, event->tid), event);
 }
 
-static void take_stopped(struct ps_threads *threads, struct ps_thread *thread, const struct ps_event *stop)
+static void take_stopped(struct ps_threads *threads, struct ps_live_thread *thread,
+                         const struct ps_event *stop)
 {
     struct ps_registers registers;
     if (ps_hold_inspect(stop, &registers)) {
         if (threads->wine.bits && !thread->windows.teb)
             probe(threads, thread, &registers);
-        copy_stack(threads, thread, (struct ps_position){.ip = registers.ip, .sp = registers.sp});
+        copy_stack(threads, thread,
+                   (struct ps_thread_position){.ip = registers.ip, .sp = registers.sp, .fp = registers.fp});
         thread->state.is_waiting = registers.is_waiting;
     }
     release(thread, stop);
@@ -201,7 +228,7 @@ static void collect(struct ps_threads *threads, size_t awaited, uint64_t until_u
 {
     struct ps_event event;
     while (awaited > 0 && ps_children_next(threads->children, until_us, false, &event)) {
-        struct ps_thread *thread = find_thread(threads, event.tid);
+        struct ps_live_thread *thread = find_thread(threads, event.tid);
         if (!thread || !thread->is_awaited) {
             ps_threads_release_late(threads, &event);
             continue;
@@ -215,7 +242,7 @@ static void collect(struct ps_threads *threads, size_t awaited, uint64_t until_u
     }
 }
 
-static void request_stop(struct ps_threads *threads, struct ps_thread *thread)
+static void request_stop(struct ps_threads *threads, struct ps_live_thread *thread)
 {
     thread->asked_us = ps_clock_us();
     thread->is_awaited = ps_hold_request((pid_t)thread->tid);
@@ -233,14 +260,14 @@ void ps_threads_take(struct ps_threads *threads)
     threads->saw_unknown_address = false;
     // Blocked threads come first, so that no running one is held while they are read.
     for (size_t i = 0; i < threads->count; i++) {
-        struct ps_thread *thread = &threads->items[i];
+        struct ps_live_thread *thread = &threads->items[i];
         thread->state = (struct ps_thread_state){0};
         thread->is_awaited = !take_blocked(threads, thread);
     }
     size_t awaited = 0;
     for (size_t i = 0; i < threads->count; i++) {
         // It may have blocked since, and is better left alone then.
-        struct ps_thread *thread = &threads->items[i];
+        struct ps_live_thread *thread = &threads->items[i];
         if (thread->is_awaited && take_blocked(threads, thread))
             thread->is_awaited = false;
         if (thread->is_awaited)
@@ -251,7 +278,7 @@ void ps_threads_take(struct ps_threads *threads)
 }
 
 // Returns 0 for a thread that is too young to have its lasting id.
-static uint32_t stream_tid(const struct ps_threads *threads, const struct ps_thread *thread)
+static uint32_t stream_tid(const struct ps_threads *threads, const struct ps_live_thread *thread)
 {
     if (!threads->wine.bits)
         return thread->tid;
@@ -262,13 +289,13 @@ static uint32_t stream_tid(const struct ps_threads *threads, const struct ps_thr
 
 uint32_t ps_threads_main_tid(const struct ps_threads *threads)
 {
-    const struct ps_thread *thread = find_thread(threads, threads->pid);
+    const struct ps_live_thread *thread = find_thread(threads, threads->pid);
     const bool is_awaiting_teb = thread && thread->is_listed && threads->wine.bits && !thread->windows.teb;
     return thread && !is_awaiting_teb ? stream_tid(threads, thread) : 0;
 }
 
 // Threads name themselves early, so the name is read ever less often.
-static void read_name(struct ps_threads *threads, struct ps_thread *thread)
+static void read_name(struct ps_threads *threads, struct ps_live_thread *thread)
 {
     const uint64_t age = thread->age++;
     if ((age & (age - 1)) != 0 && age % NAME_TICKS != 0)
@@ -279,18 +306,18 @@ static void read_name(struct ps_threads *threads, struct ps_thread *thread)
 }
 
 // The copy of a stack that lay in no known mapping may have run past its end.
-static void trim_stack(const struct ps_threads *threads, struct ps_thread *thread)
+static void trim_stack(const struct ps_threads *threads, struct ps_live_thread *thread)
 {
-    const uint64_t size = native_stack_end(threads, thread->sp) - thread->sp;
+    const uint64_t sp = thread->state.stack.sp, size = native_stack_end(threads, sp) - sp;
     thread->state.is_cut = thread->state.is_cut && size > thread->stack.length;
     thread->stack.length = (size_t)PS_MIN(thread->stack.length, size);
 }
 
 void ps_threads_tell(struct ps_threads *threads, struct ps_recording *recording)
 {
-    const struct ps_thread *main_thread = find_thread(threads, threads->pid);
+    const struct ps_live_thread *main_thread = find_thread(threads, threads->pid);
     for (size_t i = 0; i < threads->count; i++) {
-        struct ps_thread *thread = &threads->items[i];
+        struct ps_live_thread *thread = &threads->items[i];
         struct ps_thread_state *state = &thread->state;
         state->tid = stream_tid(threads, thread);
         if (!thread->is_listed || !state->tid)
@@ -303,7 +330,7 @@ void ps_threads_tell(struct ps_threads *threads, struct ps_recording *recording)
             main_thread && thread != main_thread && strcmp(thread->name, main_thread->name) == 0;
         state->name = is_inherited ? NULL : thread->name;
         state->start = thread == main_thread ? threads->entry : 0;
-        state->stack = ps_buffer_text(&thread->stack);
+        state->stack.bytes = ps_buffer_text(&thread->stack);
         state->held_us = thread->held_us;
         thread->held_us = 0;
         ps_recording_thread(recording, state);

@@ -12,6 +12,7 @@ struct ps_threads {
     const struct ps_space *space;
     struct ps_children *children;
     struct ps_wine wine;
+    uint32_t bits;               // of the program
     uint64_t entry, stack_start; // of the main thread
 
     // What the last taking found.
@@ -19,7 +20,7 @@ struct ps_threads {
     bool has_held;
     uint32_t refusals; // of ptrace, so far
 
-    struct ps_thread *items; // by Unix id
+    struct ps_live_thread *items; // by Unix id
     size_t count, capacity;
     struct ps_buffer line, line_after;
 };

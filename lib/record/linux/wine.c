@@ -1,6 +1,7 @@
 // Finding the Windows side of a thread that runs under Wine.
 #include "wine.h"
 
+#include "../contexts.h"
 #include "proc.h"
 
 #include "profstream/base/alloc.h"
@@ -17,19 +18,24 @@ enum {
 };
 
 // Under the new WoW64, from the 64-bit TEB.
-enum { WOW_TEB = 0x2000, WOW_CPU_SLOT = 0x1488, WOW_EIP = 4 + 0xb8, WOW_ESP = 4 + 0xc4 };
+enum { WOW_TEB = 0x2000, WOW_CPU_SLOT = 0x1488 };
+
+// Where a structure of saved registers has the three that we need, in bytes.
+struct saved_registers {
+    size_t ip, sp, fp;
+};
+
+static const struct saved_registers wow_context = {4 + 0xb8, 4 + 0xc4, 4 + 0xb4};
 
 struct layout {
-    size_t frame_slots[2];     // in the TEB, before and from Wine 10.9: the saved system-call frame
-    size_t frame_ip, frame_sp; // in that frame
-    size_t signal_ip, signal_sp, signal_cs; // in a signal's context, from the first of them
-    uint16_t code_segment;
+    size_t frame_slots[2]; // in the TEB, before and from Wine 10.9: the saved system-call frame
+    struct saved_registers frame;
 };
 
 static const struct layout *layout_of(uint32_t bits)
 {
-    static const struct layout narrow = {{0x1f8, 0x218}, 0x08, 0x0c, 0, 12, 4, 0x23};
-    static const struct layout wide = {{0x328, 0x378}, 0x70, 0x88, 8, 0, 24, 0x33};
+    static const struct layout narrow = {{0x1f8, 0x218}, {0x08, 0x0c, 0x34}};
+    static const struct layout wide = {{0x328, 0x378}, {0x70, 0x88, 0x98}};
     return bits == 32 ? &narrow : &wide;
 }
 
@@ -103,64 +109,64 @@ void ps_wine_identify(const struct ps_wine *wine, const struct ps_space *space,
 }
 
 // Takes the registers saved at `address`, if they are on the Windows stack.
-static bool take_saved(const struct ps_space *space, const struct teb *teb, uint64_t address, size_t ip_at,
-                       size_t sp_at, struct ps_position *position)
+static bool take_saved(const struct ps_space *space, const struct teb *teb, uint64_t address,
+                       const struct saved_registers *at, struct ps_thread_position *position)
 {
     char saved[0x100];
-    const size_t size = sp_at + teb->bits / 8;
+    const size_t size = PS_MAX(at->sp, at->fp) + teb->bits / 8;
     if (!address || ps_memory_read(space->memory, address, saved, size) != size ||
-        !is_on_stack(teb, ps_word_at(saved + sp_at, teb->bits)))
+        !is_on_stack(teb, ps_word_at(saved + at->sp, teb->bits)))
         return false;
-    position->ip = ps_word_at(saved + ip_at, teb->bits);
-    position->sp = ps_word_at(saved + sp_at, teb->bits);
+    position->ip = ps_word_at(saved + at->ip, teb->bits);
+    position->sp = ps_word_at(saved + at->sp, teb->bits);
+    position->fp = ps_word_at(saved + at->fp, teb->bits);
     return true;
 }
 
 // A thread that was suspended in Windows code has a stale system-call frame. The truth is in the context
 // that the kernel put at the top of the signal stack.
 static bool take_signal_context(const struct ps_space *space, const struct teb *teb,
-                                struct ps_position *position)
+                                struct ps_thread_position *position)
 {
-    const struct layout *layout = layout_of(teb->bits);
     const uint64_t top = (teb->address | (TEB_BLOCK_BYTES - 1)) + 1;
     const size_t width = teb->bits / 8, size = PS_MIN(top - position->sp, SIGNAL_FRAME_BYTES) / width * width;
     char stack[SIGNAL_FRAME_BYTES];
     if (ps_memory_read(space->memory, top - size, stack, size) != size)
         return false;
-    for (size_t end = size; end >= 4 * width; end -= width) {
-        const char *context = stack + end - 4 * width;
-        const uint64_t ip = ps_word_at(context + layout->signal_ip, teb->bits);
-        const uint64_t sp = ps_word_at(context + layout->signal_sp, teb->bits);
-        const struct ps_mapping *code = ps_space_at(space, ip);
-        if (ps_word_at(context + layout->signal_cs, 16) != layout->code_segment || !code ||
-            !code->is_executable || !is_on_stack(teb, sp))
+    const struct ps_text bytes = {stack, size};
+    for (size_t offset = size; offset > 0; offset -= width) {
+        struct ps_saved_context context;
+        if (!ps_saved_context_at(bytes, offset, teb->bits, &context) || !is_on_stack(teb, context.sp))
             continue;
-        *position = (struct ps_position){.ip = ip, .sp = sp};
+        *position =
+            (struct ps_thread_position){ps_stack_word(bytes, offset, teb->bits), context.sp, context.fp, 0};
         return true;
     }
     return false;
 }
 
-static bool leave_unix(const struct ps_space *space, const struct teb *teb, struct ps_position *position)
+static bool leave_unix(const struct ps_space *space, const struct teb *teb,
+                       struct ps_thread_position *position)
 {
     if (is_on_signal_stack(teb, position->sp) && take_signal_context(space, teb, position))
         return true;
     const struct layout *layout = layout_of(teb->bits);
     for (size_t version = 0; version < 2; version++)
-        if (take_saved(space, teb, frame_address(teb, version), layout->frame_ip, layout->frame_sp, position))
+        if (take_saved(space, teb, frame_address(teb, version), &layout->frame, position))
             return true;
     return false;
 }
 
-static bool leave_wow(const struct ps_space *space, const struct teb *teb, struct ps_position *position)
+static bool leave_wow(const struct ps_space *space, const struct teb *teb,
+                      struct ps_thread_position *position)
 {
     uint64_t cpu = 0;
     ps_memory_read(space->memory, teb->address - WOW_TEB + WOW_CPU_SLOT, &cpu, sizeof cpu);
-    return take_saved(space, teb, cpu, WOW_EIP, WOW_ESP, position);
+    return take_saved(space, teb, cpu, &wow_context, position);
 }
 
 bool ps_wine_locate(const struct ps_wine *wine, const struct ps_space *space,
-                    const struct ps_wine_thread *thread, struct ps_position *position)
+                    const struct ps_wine_thread *thread, struct ps_thread_position *position)
 {
     const bool is_wow = wine->program_bits < wine->bits;
     struct teb teb;

@@ -10,9 +10,9 @@ struct ps_wine {
     uint32_t program_bits; // fewer under the new WoW64
 };
 
-// Where a thread is, and the end of its stack, which is 0 if it is not known.
-struct ps_position {
-    uint64_t ip, sp, stack_end;
+// Where a thread is. The frame pointer and the end of its stack are 0 if they are not known.
+struct ps_thread_position {
+    uint64_t ip, sp, fp, stack_end;
 };
 
 struct ps_wine_thread {
@@ -31,6 +31,6 @@ void ps_wine_identify(const struct ps_wine *wine, const struct ps_space *space,
 // Moves `position` to where the thread left its Windows code, if it has, and sets the end of its Windows
 // stack. Returns false, with no change, if it has no Windows side just now.
 bool ps_wine_locate(const struct ps_wine *wine, const struct ps_space *space,
-                    const struct ps_wine_thread *thread, struct ps_position *position);
+                    const struct ps_wine_thread *thread, struct ps_thread_position *position);
 
 #endif

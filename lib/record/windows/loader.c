@@ -86,7 +86,7 @@ static void find_code(const struct ps_loader *loader, struct ps_loaded *module)
     const size_t count = table ? headers.FileHeader.NumberOfSections : 0;
     // Protectors wipe the headers, and then any part may be code.
     if (count == 0 || count > MOST_SECTIONS || table + count * sizeof section > sizeof page) {
-        module->code[module->code_count++] = (struct ps_code_range){base, base + module->entry.size};
+        module->code[module->code_count++] = (struct ps_code_range){base, base + module->entry.size, false};
         return;
     }
     for (size_t i = 0; i < count; i++) {
@@ -94,7 +94,7 @@ static void find_code(const struct ps_loader *loader, struct ps_loaded *module)
         const uint64_t start = base + section.VirtualAddress;
         if (section.Characteristics & (IMAGE_SCN_MEM_EXECUTE | IMAGE_SCN_CNT_CODE))
             module->code[module->code_count++] = (struct ps_code_range){
-                start, start + PS_MAX(section.Misc.VirtualSize, section.SizeOfRawData)};
+                start, start + PS_MAX(section.Misc.VirtualSize, section.SizeOfRawData), false};
     }
 }
 

@@ -86,10 +86,10 @@ void ps_command_resume(const struct ps_command *command)
 
 bool ps_command_has_descendants(const struct ps_command *command)
 {
-    JOBOBJECT_BASIC_ACCOUNTING_INFORMATION account;
-    return QueryInformationJobObject(command->job, JobObjectBasicAccountingInformation, &account,
-                                     sizeof account, NULL) &&
-           account.ActiveProcesses > 0;
+    JOBOBJECT_BASIC_ACCOUNTING_INFORMATION summary;
+    return QueryInformationJobObject(command->job, JobObjectBasicAccountingInformation, &summary,
+                                     sizeof summary, NULL) &&
+           summary.ActiveProcesses > 0;
 }
 
 void ps_command_close(const struct ps_command *command)

@@ -65,15 +65,15 @@ struct ps_target *ps_target_open(const struct ps_record_options *options, struct
     return NULL;
 }
 
-void ps_target_close(struct ps_target *target, struct ps_record_account *account)
+void ps_target_close(struct ps_target *target, struct ps_record_summary *summary)
 {
     HANDLE command = target->command.process;
     DWORD status = 0;
     if (command)
-        account->fate = ps_process_has_ended(command) && GetExitCodeProcess(command, &status)
+        summary->fate = ps_process_has_ended(command) && GetExitCodeProcess(command, &status)
                             ? PS_COMMAND_EXITED
                             : PS_COMMAND_RUNNING;
-    account->status = status;
+    summary->status = status;
     destroy(target);
 }
 
@@ -108,6 +108,7 @@ static bool begin(struct ps_target *target, struct ps_recording *recording)
     struct ps_sha256 hash;
     if (!ps_loader_program(&target->loader, &program, &hash))
         return false;
+    program.is_windows = true;
     program.main_tid = ps_threads_refresh(&target->threads);
     ps_recording_begin(recording, &program);
     return target->has_begun = true;

@@ -128,19 +128,20 @@ static uintptr_t find_stack_end(HANDLE process, struct ps_followed *thread, uint
 static void copy_held(const struct ps_threads *threads, struct ps_followed *thread,
                       struct ps_thread_state *state)
 {
-    CONTEXT context = {.ContextFlags = CONTEXT_CONTROL};
+    CONTEXT context = {.ContextFlags = CONTEXT_CONTROL | CONTEXT_INTEGER};
     if (!GetThreadContext(thread->handle, &context))
         return;
 #ifdef _WIN64
-    const uintptr_t ip = context.Rip, sp = context.Rsp;
+    const uintptr_t ip = context.Rip, sp = context.Rsp, fp = context.Rbp;
 #else
-    const uintptr_t ip = context.Eip, sp = context.Esp;
+    const uintptr_t ip = context.Eip, sp = context.Esp, fp = context.Ebp;
 #endif
     const size_t depth = find_stack_end(threads->process, thread, sp) - sp;
     state->ip = ip;
     state->is_cut = depth > PS_MAX_STACK_BYTES;
-    state->stack = (struct ps_text){threads->stack, PS_MIN(depth, PS_MAX_STACK_BYTES)};
-    state->is_sampled = ps_win32_read(threads->process, sp, threads->stack, state->stack.length);
+    state->stack =
+        (struct ps_stack_copy){{threads->stack, PS_MIN(depth, PS_MAX_STACK_BYTES)}, .sp = sp, .fp = fp};
+    state->is_sampled = ps_win32_read(threads->process, sp, threads->stack, state->stack.bytes.length);
     if (!state->is_sampled)
         thread->stack_base = 0;
 }

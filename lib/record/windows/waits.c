@@ -35,8 +35,8 @@ void ps_waits_learn(struct ps_waits *waits, const struct ps_module *module)
 bool ps_waits_hold(const struct ps_waits *waits, const struct ps_thread_state *state)
 {
     uintptr_t place = (uintptr_t)state->ip;
-    if (place == waits->shared_return && state->stack.length >= sizeof place)
-        memcpy(&place, state->stack.bytes, sizeof place);
+    if (place == waits->shared_return && state->stack.bytes.length >= sizeof place)
+        memcpy(&place, state->stack.bytes.bytes, sizeof place);
     for (size_t i = 0; i < PS_COUNT(calls); i++)
         if (place > waits->stubs[i] && place < waits->stubs[i] + STUB_BYTES)
             return true;

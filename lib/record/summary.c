@@ -1,0 +1,44 @@
+// Telling the user what a recording achieved.
+#include "profstream/record/record.h"
+
+#include "profstream/base/figures.h"
+
+#include <inttypes.h>
+
+enum { FEWEST_MISSED = 10, IDLE_SHARE = 10 };
+
+void ps_record_tell_figures(const struct ps_record_summary *summary, uint32_t hz,
+                            const struct ps_error *error)
+{
+    const double seconds = (double)summary->elapsed_us / 1e6;
+    ps_warn(error, "%" PRIu64 " ticks in %.2f s: %.1f Hz of the %" PRIu32 " asked for", summary->ticks,
+            seconds, seconds > 0 ? (double)summary->ticks / seconds : 0, hz);
+    const double due = seconds * hz, missed = due - (double)summary->ticks;
+    if (missed >= FEWEST_MISSED && missed > due / 5)
+        ps_warn(error,
+                "%.0f%% of the ticks were missed, and busy moments lose the most, so shares lean "
+                "toward idle ones; lower --hz, or free a processor",
+                100 * missed / due);
+    ps_warn(error, "fidelity %.1f%%: %" PRIu64 " samples kept, %" PRIu64 " dropped%s",
+            ps_percent(summary->kept, summary->kept + summary->dropped), summary->kept, summary->dropped,
+            summary->dropped ? "; the reader fell behind, so raise --buffer or use -o FILE" : "");
+    ps_warn(error, "coverage %.1f%%: %" PRIu64 " of %" PRIu64 " threads seen",
+            ps_percent(summary->threads_seen, summary->threads_present), summary->threads_seen,
+            summary->threads_present);
+    ps_warn(error, "overhead %.2f%%: threads held for %.1f ms in all, and %" PRIu64 " us at the longest",
+            ps_percent(summary->held_us, summary->elapsed_us), (double)summary->held_us / 1e3,
+            summary->longest_hold_us);
+    if (summary->child[0] && summary->running * IDLE_SHARE < summary->kept)
+        ps_warn(error, "the process did little but wait, and started %s; to record that, give --exe %s",
+                summary->child, summary->child);
+}
+
+void ps_record_tell_fate(const struct ps_record_summary *summary, const struct ps_error *error)
+{
+    if (summary->fate == PS_COMMAND_RUNNING)
+        ps_warn(error, "the command runs on");
+    else if (summary->fate == PS_COMMAND_EXITED)
+        ps_warn(error, "the command exited with status %" PRIu32, summary->status);
+    else if (summary->fate == PS_COMMAND_KILLED)
+        ps_warn(error, "the command was ended by signal %" PRIu32, summary->status);
+}
