@@ -4,8 +4,8 @@
 
 #include "profstream/base/cursor.h"
 #include "profstream/base/input.h"
+#include "profstream/profile/call_counts.h"
 #include "profstream/table/table.h"
-#include "profstream/views/tally/call_counts.h"
 
 // Bits of the header's version word.
 enum ps_profdata_flag {

@@ -2,9 +2,9 @@
 #ifndef PROFSTREAM_VIEWS_TALLY_TALLY_H
 #define PROFSTREAM_VIEWS_TALLY_TALLY_H
 
+#include "profstream/profile/call_counts.h"
 #include "profstream/stream/sink.h"
 #include "profstream/table/table.h"
-#include "profstream/views/tally/call_counts.h"
 
 struct ps_tally_options {
     struct ps_table_style style;

@@ -1,6 +1,6 @@
 // Call counts by symbol, and their join to the functions of a stream.
-#ifndef PROFSTREAM_VIEWS_TALLY_CALL_COUNTS_H
-#define PROFSTREAM_VIEWS_TALLY_CALL_COUNTS_H
+#ifndef PROFSTREAM_PROFILE_CALL_COUNTS_H
+#define PROFSTREAM_PROFILE_CALL_COUNTS_H
 
 #include "profstream/stream/note.h"
 
