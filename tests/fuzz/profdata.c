@@ -7,7 +7,7 @@
 static bool write_tally(const struct ps_profdata *profile, const struct ps_table_style *style,
                         struct ps_output *output, struct ps_error *error)
 {
-    const struct ps_tally_options options = {*style, .counts = ps_counts_create(profile->name)};
+    const struct ps_tally_options options = {*style, .counts = ps_call_counts_create(profile->name)};
     ps_profdata_add_counts(profile, options.counts, error);
     struct ps_tally *tally = ps_tally_create(&options);
     fuzz_feed(ps_text_of("0\t0\t0\t1\tm\t0x00401000\t-\t-\t0\tmain (0x401000)\n"
@@ -15,7 +15,7 @@ static bool write_tally(const struct ps_profdata *profile, const struct ps_table
               PS_STAGE_RESOLVED, ps_tally_sink(tally), NULL);
     const bool ok = ps_tally_write(tally, output, error);
     ps_tally_destroy(tally);
-    ps_counts_destroy(options.counts);
+    ps_call_counts_destroy(options.counts);
     return ok;
 }
 

@@ -13,7 +13,7 @@ struct run {
     struct ps_text stream;
     unsigned knobs;
     struct ps_table_style style;
-    struct ps_subject_thread subject;
+    struct ps_subject_choice subject;
     const char *const *function;
     struct ps_output output;
     struct ps_error error;
@@ -191,7 +191,7 @@ static bool run_export(struct run *run)
     const bool gzipped = ps_export_is_gzipped(format, "-");
     run->check = gzipped ? check_gzip : check_table;
     run->style.format = PS_TABLE_JSON;
-    struct ps_export *export = ps_export_create(format);
+    struct ps_exporter *export = ps_export_create(format);
     const bool ok =
         feed(run, ps_export_sink(export)) && ps_export_write(export, gzipped, &run->output, &run->error);
     ps_export_destroy(export);
@@ -208,7 +208,7 @@ void fuzz(struct ps_text bytes, unsigned knobs)
     struct run run = {.stream = bytes, .knobs = knobs, .output = fuzz_output(), .check = check_table};
     run.style = (struct ps_table_style){(enum ps_table_format)fuzz_choose(&run.knobs, 3), .top = 1};
     run.style.has_top = flip(&run);
-    run.subject = (struct ps_subject_thread){flip(&run), 1};
+    run.subject = (struct ps_subject_choice){flip(&run), 1};
     run.function = &functions[flip(&run)];
     const bool ok = tools[tool](&run);
     struct ps_buffer output = fuzz_output_close(&run.output);
