@@ -2,7 +2,6 @@
 #include "profstream/base/digest.h"
 
 #include "profstream/base/alloc.h"
-#include "profstream/base/digits.h"
 #include "profstream/base/input.h"
 
 #include <openssl/evp.h>
@@ -34,25 +33,4 @@ bool ps_sha256_of_file(const char *path, struct ps_sha256 *hash, struct ps_error
     for (size_t i = 0; ok && i < sizeof hash->hex / 2; i++)
         snprintf(hash->hex + 2 * i, 3, "%02x", digest[i]);
     return ok;
-}
-
-bool ps_sha256_parse(const char *text, struct ps_sha256 *hash)
-{
-    struct ps_sha256 parsed = {0};
-    *hash = parsed;
-    if (!text || strlen(text) != sizeof parsed.hex - 1)
-        return false;
-    for (size_t i = 0; text[i]; i++) {
-        const int digit = ps_hex_digit(text[i]);
-        if (digit < 0)
-            return false;
-        parsed.hex[i] = "0123456789abcdef"[digit];
-    }
-    *hash = parsed;
-    return true;
-}
-
-bool ps_sha256_equal(const struct ps_sha256 *a, const struct ps_sha256 *b)
-{
-    return a->hex[0] && strcmp(a->hex, b->hex) == 0;
 }

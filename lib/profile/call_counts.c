@@ -13,9 +13,9 @@ struct entry {
     size_t claim_count;  // sampled functions that match it
 };
 
+// A function that was sampled.
 struct function {
-    char *symbol; // or NULL
-    bool is_sampled;
+    const char *symbol; // borrowed from the symbol table, or NULL
     const struct entry *entry;
 };
 
@@ -42,8 +42,6 @@ void ps_call_counts_destroy(struct ps_call_counts *counts)
 {
     if (!counts)
         return;
-    for (uint32_t id = 0; id < ps_map_count(counts->functions); id++)
-        free(function_at(counts, id)->symbol);
     ps_map_destroy(counts->functions);
     ps_map_destroy(counts->entries);
     free(counts);
@@ -59,23 +57,9 @@ void ps_call_counts_add(struct ps_call_counts *counts, struct ps_text symbol, ui
     }
 }
 
-void ps_call_counts_note(struct ps_call_counts *counts, const struct ps_note *note)
-{
-    if (note->kind != PS_NOTE_FUNCTION)
-        return;
-    const struct ps_text label = ps_note_value(note, "label");
-    char *symbol = label.length > 0 ? ps_note_string(note, "symbol") : NULL;
-    if (!symbol)
-        return;
-    struct function *function = ps_map_at(counts->functions, label);
-    free(function->symbol);
-    function->symbol = symbol;
-}
-
 void ps_call_counts_mark_sampled(struct ps_call_counts *counts, struct ps_text label)
 {
-    struct function *function = ps_map_at(counts->functions, label);
-    function->is_sampled = true;
+    ps_map_add(counts->functions, label, NULL);
 }
 
 // The entries that a function may have. On 32-bit Windows the linker's symbols start with an underscore that
@@ -88,8 +72,6 @@ struct candidates {
 static struct candidates find_candidates(const struct ps_call_counts *counts, uint32_t id)
 {
     const struct function *function = function_at(counts, id);
-    if (!function->is_sampled)
-        return (struct candidates){0};
     struct ps_text symbol = function->symbol ? ps_text_of(function->symbol)
                                              : ps_label_parse(ps_map_key(counts->functions, id)).name;
     struct candidates found = {
@@ -127,11 +109,10 @@ static bool is_ambiguous(const struct entry *entry)
 
 static void warn_of_gaps(const struct ps_call_counts *counts, const struct ps_error *error)
 {
-    uint32_t sampled = 0, found = 0, ambiguous = 0;
+    uint32_t found = 0, ambiguous = 0;
     struct ps_text example = {0};
     for (uint32_t id = 0; id < ps_map_count(counts->functions); id++) {
         const struct function *function = function_at(counts, id);
-        sampled += function->is_sampled;
         found += function->entry != NULL;
         if (function->entry && is_ambiguous(function->entry) && ambiguous++ == 0)
             example = ps_map_key(counts->functions, id);
@@ -141,15 +122,22 @@ static void warn_of_gaps(const struct ps_call_counts *counts, const struct ps_er
                 "%s: calls are unknown where several functions have one name: %" PRIu32
                 " sampled, such as %.*s",
                 counts->name, ambiguous, PS_QUOTE(example));
-    if (sampled > 0 && found == 0 && ps_map_count(counts->entries) > 0)
+    if (ps_map_count(counts->functions) > 0 && found == 0 && ps_map_count(counts->entries) > 0)
         ps_warn(error,
                 "%s: no sampled function is in this profile; it must be of the same program, and the stream "
                 "must have the program's symbols",
                 counts->name);
 }
 
-void ps_call_counts_join(struct ps_call_counts *counts, const struct ps_error *error)
+void ps_call_counts_join(struct ps_call_counts *counts, const struct ps_symbol_table *symbols,
+                         const struct ps_error *error)
 {
+    for (uint32_t id = 0; id < ps_map_count(symbols->symbols); id++) {
+        const struct ps_stream_symbol *symbol = ps_symbol_of(symbols, id);
+        struct function *function = ps_map_get(counts->functions, ps_text_of(symbol->label));
+        if (function && symbol->linker_name)
+            function->symbol = symbol->linker_name;
+    }
     const bool underscores = has_underscores(counts);
     for (uint32_t id = 0; id < ps_map_count(counts->functions); id++) {
         struct entry *entry = choose(find_candidates(counts, id), underscores);

@@ -3,12 +3,10 @@
 
 #include "profstream/base/alloc.h"
 #include "profstream/base/limits.h"
-#include "profstream/profile/site.h"
 #include "profstream/stream/label.h"
 
 struct ps_label_table {
-    struct ps_map *map;   // to the id of the label's module plus one, once asked for
-    struct ps_map *sites; // a label's id and an address, to the site's id
+    struct ps_map *map; // to the id of the label's module plus one, once asked for
     struct ps_buffer scratch;
 };
 
@@ -16,7 +14,6 @@ struct ps_label_table *ps_label_table_create(void)
 {
     struct ps_label_table *labels = ps_alloc(1, sizeof *labels);
     labels->map = ps_map_create(sizeof(uint32_t));
-    labels->sites = ps_map_create(sizeof(uint32_t));
     return labels;
 }
 
@@ -25,7 +22,6 @@ void ps_label_table_destroy(struct ps_label_table *labels)
     if (!labels)
         return;
     ps_map_destroy(labels->map);
-    ps_map_destroy(labels->sites);
     ps_buffer_free(&labels->scratch);
     free(labels);
 }
@@ -54,19 +50,6 @@ uint32_t ps_label_table_add_module(struct ps_label_table *labels, uint32_t leaf)
     return module;
 }
 
-uint32_t ps_label_table_add_site(struct ps_label_table *labels, uint32_t label, uint64_t address)
-{
-    const uint64_t key[] = {label, address};
-    bool is_new;
-    uint32_t *site = ps_map_value(labels->sites, ps_map_add(labels->sites, PS_KEY(key), &is_new));
-    if (is_new) {
-        labels->scratch.length = 0;
-        ps_site_format(ps_label_table_text(labels, label), address, &labels->scratch);
-        *site = ps_map_add(labels->map, ps_buffer_text(&labels->scratch), NULL);
-    }
-    return *site;
-}
-
 struct ps_text ps_label_table_text(const struct ps_label_table *labels, uint32_t id)
 {
     return ps_map_key(labels->map, id);
@@ -79,7 +62,8 @@ uint32_t ps_label_table_count(const struct ps_label_table *labels)
 
 bool ps_label_table_check(const struct ps_label_table *labels, size_t row_bytes, struct ps_error *error)
 {
-    return row_bytes + (labels ? ps_map_bytes(labels->map) : 0) <= PS_MAX_TABLE_BYTES ||
-           ps_fail(error, "more distinct functions than fit the limit of %d MiB; narrow the stream with grep",
+    if (row_bytes + ps_map_bytes(labels->map) <= PS_MAX_TABLE_BYTES)
+        return true;
+    return ps_fail(error, "more distinct functions than fit the limit of %d MiB; narrow the stream with grep",
                    PS_MAX_TABLE_BYTES >> 20);
 }

@@ -31,6 +31,7 @@ struct reading {
 struct ps_overview {
     struct reading reading;
     struct ps_modules *modules;
+    struct ps_symbol_table *symbols;   // or NULL
     struct ps_capture_facts *captures; // those that have ended
     size_t capture_count, capture_capacity;
     struct ps_span span;
@@ -48,6 +49,13 @@ struct ps_overview *ps_overview_create(void)
     overview->modules = ps_modules_create();
     overview->threads = ps_map_create(sizeof(struct thread *));
     return overview;
+}
+
+struct ps_symbol_table *ps_overview_symbols(struct ps_overview *overview)
+{
+    if (!overview->symbols)
+        overview->symbols = ps_symbol_table_create();
+    return overview->symbols;
 }
 
 static struct thread *thread_at(const struct ps_overview *overview, uint32_t index)
@@ -82,6 +90,7 @@ void ps_overview_destroy(struct ps_overview *overview)
     free(overview->ranked);
     ps_map_destroy(overview->threads);
     ps_modules_destroy(overview->modules);
+    ps_symbol_table_destroy(overview->symbols);
     free(overview);
 }
 
@@ -206,6 +215,11 @@ static bool note_image(struct reading *reading, const struct ps_note *note, stru
 bool ps_overview_note(struct ps_overview *overview, const struct ps_note *note, struct ps_error *error)
 {
     struct reading *reading = &overview->reading;
+    if (overview->symbols) {
+        ps_symbol_table_note(overview->symbols, note);
+        if (!ps_symbol_table_check(overview->symbols, error))
+            return false;
+    }
     switch (note->kind) {
     case PS_NOTE_START:
         end_capture(overview);

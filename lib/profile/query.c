@@ -4,8 +4,6 @@
 #include "profstream/profile/name_match.h"
 
 #include "profstream/base/alloc.h"
-#include "profstream/base/limits.h"
-#include "profstream/profile/stacks.h"
 #include "profstream/stream/label.h"
 
 #include <inttypes.h>
@@ -14,6 +12,7 @@ enum { MATCHES_LISTED = 12 };
 
 struct ps_query {
     const char *text;
+    const struct ps_symbol_table *symbols;
     bool is_address, is_label;
     uint64_t address;
     bool has_extents;         // `#function` notes came
@@ -26,18 +25,10 @@ struct ps_query {
 
     // For the advice after a miss.
     struct ps_label_table *near;
-    struct ps_label_table *modules_at_zero;
     uint64_t ghidra_base; // the address less this is in the first of `near`
 };
 
-static void aim_at(struct ps_query *query, uint64_t start)
-{
-    query->start = start;
-    query->needle.length = 0;
-    ps_buffer_format(&query->needle, "%" PRIx64, start);
-}
-
-struct ps_query *ps_query_create(const char *text)
+struct ps_query *ps_query_create(const char *text, struct ps_overview *overview)
 {
     struct ps_query *query = ps_alloc(1, sizeof *query);
     const struct ps_text whole = ps_text_of(text);
@@ -46,9 +37,10 @@ struct ps_query *ps_query_create(const char *text)
     query->is_label = ps_label_parse(whole).has_start;
     query->matches = ps_label_table_create();
     query->near = ps_label_table_create();
-    query->modules_at_zero = ps_label_table_create();
+    query->symbols = ps_overview_symbols(overview);
+    query->start = query->address;
     if (query->is_address)
-        aim_at(query, query->address);
+        ps_buffer_format(&query->needle, "%" PRIx64, query->address);
     else
         ps_buffer_add(&query->needle, whole);
     return query;
@@ -61,7 +53,6 @@ void ps_query_destroy(struct ps_query *query)
     ps_buffer_free(&query->needle);
     ps_label_table_destroy(query->matches);
     ps_label_table_destroy(query->near);
-    ps_label_table_destroy(query->modules_at_zero);
     free(query);
 }
 
@@ -119,53 +110,40 @@ static void seek(struct ps_query *query, struct ps_text needle)
     ps_buffer_add(&query->needle, needle);
 }
 
-static bool holds(const struct ps_note *note, uint64_t address)
+static bool holds(const struct ps_declaration *function, uint64_t address)
 {
-    uint64_t start = 0, end = 0;
-    ps_note_number(note, "end", &end);
-    return ps_note_number(note, "start", &start) && (start == address || (start < address && address < end));
+    const struct ps_range range = function->range;
+    return function->has_start && (range.start == address || (range.start < address && address < range.end));
 }
 
-static bool is_at_zero(const struct ps_query *query, struct ps_text module)
+static void try_extent(struct ps_query *query, const struct ps_stream_symbol *symbol)
 {
-    for (uint32_t i = 0; i < ps_label_table_count(query->modules_at_zero); i++)
-        if (ps_text_equal(ps_label_table_text(query->modules_at_zero, i), module))
-            return true;
-    return false;
-}
-
-static void note_for_address(struct ps_query *query, const struct ps_note *note, struct ps_text label)
-{
+    const struct ps_declaration *function = &query->symbols->latest;
+    const struct ps_text label = ps_text_of(symbol->label);
+    const bool is_at_zero =
+        symbol->image != PS_NO_ID && ps_image_of(query->symbols, symbol->image)->is_at_zero;
     // Where Ghidra loads a position-independent ELF of 64 and of 32 bits.
     static const uint64_t ghidra_bases[] = {0x100000, 0x10000};
-    if (holds(note, query->address)) {
+    if (holds(function, query->address)) {
         offer(query, label, PS_LIKE_EXACTLY);
-        ps_note_number(note, "start", &query->start);
+        query->start = function->range.start;
         // A name that starts with FUN_ need not contain its start, so the label itself is sought.
         seek(query, label);
     }
     for (size_t i = 0; i < PS_COUNT(ghidra_bases) && !query->ghidra_base; i++) {
-        if (query->address >= ghidra_bases[i] && holds(note, query->address - ghidra_bases[i]) &&
-            is_at_zero(query, ps_note_value(note, "module"))) {
+        if (is_at_zero && query->address >= ghidra_bases[i] &&
+            holds(function, query->address - ghidra_bases[i])) {
             query->ghidra_base = ghidra_bases[i];
             ps_label_table_add(query->near, label);
         }
     }
 }
 
-static bool has_symbol(const struct ps_note *note, const char *typed)
+static void try_name(struct ps_query *query, const struct ps_stream_symbol *symbol)
 {
-    char *symbol = ps_note_string(note, "symbol");
-    const bool is_same = symbol && strcmp(symbol, typed) == 0;
-    free(symbol);
-    return is_same;
-}
-
-static void note_for_name(struct ps_query *query, const struct ps_note *note, struct ps_text label)
-{
-    const struct ps_text typed = ps_text_of(query->text);
+    const struct ps_text typed = ps_text_of(query->text), label = ps_text_of(symbol->label);
     enum ps_name_match likeness = likeness_of_name(query, label);
-    if (likeness < PS_LIKE_BARE && has_symbol(note, query->text))
+    if (likeness < PS_LIKE_BARE && ps_text_equal(ps_text_of(symbol->linker_name), typed))
         likeness = PS_LIKE_BARE;
     if (offer(query, label, likeness))
         seek(query, ps_text_search(label, typed) ? typed : label);
@@ -175,20 +153,18 @@ static void note_for_name(struct ps_query *query, const struct ps_note *note, st
 
 void ps_query_note(struct ps_query *query, const struct ps_note *note)
 {
-    uint64_t base = 0;
     if (note->kind == PS_NOTE_START)
         query->capture_has_extents = false;
-    const struct ps_text module =
-        note->kind == PS_NOTE_IMAGE ? ps_note_value(note, "module") : (struct ps_text){0};
-    if (module.length && ps_note_number(note, "base", &base) && base == 0 &&
-        ps_label_table_count(query->modules_at_zero) < PS_MAX_IMAGES)
-        ps_label_table_add(query->modules_at_zero, module);
     if (note->kind != PS_NOTE_FUNCTION)
         return;
     query->has_extents = query->capture_has_extents = true;
-    const struct ps_text label = ps_note_value(note, "label");
-    if (label.length > 0)
-        (query->is_address ? note_for_address : note_for_name)(query, note, label);
+    if (query->symbols->latest.symbol == PS_NO_ID)
+        return;
+    const struct ps_stream_symbol *symbol = ps_symbol_of(query->symbols, query->symbols->latest.symbol);
+    if (query->is_address)
+        try_extent(query, symbol);
+    else
+        try_name(query, symbol);
 }
 
 bool ps_query_try(struct ps_query *query, struct ps_text stack)

@@ -3,11 +3,11 @@
 
 #include "profstream/base/alloc.h"
 
-struct ps_query_set ps_query_set_start(const char *const *texts, size_t count)
+struct ps_query_set ps_query_set_start(const char *const *texts, size_t count, struct ps_overview *overview)
 {
     const struct ps_query_set set = {ps_alloc(count, sizeof(struct ps_query *)), count};
     for (size_t i = 0; i < count; i++)
-        set.queries[i] = ps_query_create(texts[i]);
+        set.queries[i] = ps_query_create(texts[i], overview);
     return set;
 }
 

@@ -1,7 +1,7 @@
 // Formatting an exact place in a function or a module.
 #include "profstream/profile/site.h"
 
-#include "profstream/profile/stacks.h"
+#include "profstream/base/map.h"
 #include "profstream/stream/label.h"
 
 #include <inttypes.h>

@@ -55,16 +55,6 @@ bool ps_tick_tracker_note(struct ps_tick_tracker *ticks, const struct ps_note *n
     return ps_overview_note(ticks->overview, note, error);
 }
 
-static struct presence *presence_of(struct ps_tick_tracker *ticks, uint32_t index)
-{
-    while (ticks->thread_count <= index) {
-        ticks->threads =
-            ps_grow(ticks->threads, &ticks->thread_capacity, (size_t)index + 1, sizeof *ticks->threads);
-        ticks->threads[ticks->thread_count++] = (struct presence){0};
-    }
-    return &ticks->threads[index];
-}
-
 static void start_tick(struct ps_tick_tracker *ticks, uint64_t tick)
 {
     ticks->repeats += ticks->is_open && tick == ticks->tick;
@@ -84,7 +74,9 @@ bool ps_tick_tracker_sample(struct ps_tick_tracker *ticks, const struct ps_sampl
     const struct ps_thread_info *thread = ps_overview_sample(ticks->overview, sample, error);
     if (!thread)
         return false;
-    struct presence *presence = presence_of(ticks, thread->index);
+    ticks->threads = ps_extend(ticks->threads, &ticks->thread_count, &ticks->thread_capacity,
+                               (size_t)thread->index + 1, sizeof *ticks->threads);
+    struct presence *presence = &ticks->threads[thread->index];
     const bool is_subject =
         ticks->subject.is_chosen ? sample->tid == ticks->subject.tid : (sample->flags & PS_FLAG_MAIN) != 0;
     if (!ticks->is_open || sample->tick != ticks->tick || presence->last_tick == ticks->number ||

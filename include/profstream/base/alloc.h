@@ -5,6 +5,7 @@
 #include <stddef.h>
 #include <stdint.h>
 #include <stdlib.h>
+#include <string.h>
 
 // Returns `count` zeroed items. Release this module's memory with free().
 void *ps_alloc(size_t count, size_t item_size);
@@ -14,6 +15,17 @@ void *ps_resize(void *items, size_t count, size_t item_size);
 
 // Returns `items` with room for at least `needed`, and updates `*capacity`. Growth is geometric.
 void *ps_grow(void *items, size_t *capacity, size_t needed, size_t item_size);
+
+// Returns `items` with at least `needed` of them, and updates `*count` and `*capacity`. New items are zeroed.
+static inline void *ps_extend(void *items, size_t *count, size_t *capacity, size_t needed, size_t item_size)
+{
+    if (needed <= *count)
+        return items;
+    char *bytes = ps_grow(items, capacity, needed, item_size);
+    memset(bytes + *count * item_size, 0, (needed - *count) * item_size);
+    *count = needed;
+    return bytes;
+}
 
 // Returns the string that printf would print.
 char *ps_format(const char *format, ...) __attribute__((format(printf, 1, 2)));

@@ -34,6 +34,12 @@ uint32_t ps_map_find(const struct ps_map *map, struct ps_text key);
 struct ps_text ps_map_key(const struct ps_map *map, uint32_t id);
 void *ps_map_value(const struct ps_map *map, uint32_t id);
 
+// Returns a key that was made with PS_KEY, as a pointer to its type.
+static inline const void *ps_map_key_struct(const struct ps_map *map, uint32_t id)
+{
+    return ps_map_key(map, id).bytes;
+}
+
 // Returns the key's value, or NULL.
 void *ps_map_get(const struct ps_map *map, struct ps_text key);
 

@@ -16,15 +16,11 @@ uint32_t ps_label_table_add(struct ps_label_table *labels, struct ps_text text);
 // Returns the id of an outside leaf's module alone: `[ntdll.dll]` for `[ntdll.dll!NtClose]`.
 uint32_t ps_label_table_add_module(struct ps_label_table *labels, uint32_t leaf);
 
-// Returns the id of a place in a function or a module, formatted by ps_site_format.
-uint32_t ps_label_table_add_site(struct ps_label_table *labels, uint32_t label, uint64_t address);
-
 // NUL-terminated, and valid until the next label is added.
 struct ps_text ps_label_table_text(const struct ps_label_table *labels, uint32_t id);
 uint32_t ps_label_table_count(const struct ps_label_table *labels);
 
-// Fails once the labels, which may be NULL, and the `row_bytes` that the caller keeps for them pass the
-// limit.
+// Fails once the labels and the `row_bytes` that the caller keeps for them pass the limit on memory.
 bool ps_label_table_check(const struct ps_label_table *labels, size_t row_bytes, struct ps_error *error);
 
 #endif

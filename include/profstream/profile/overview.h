@@ -2,6 +2,7 @@
 #ifndef PROFSTREAM_PROFILE_OVERVIEW_H
 #define PROFSTREAM_PROFILE_OVERVIEW_H
 
+#include "profstream/profile/symbol_table.h"
 #include "profstream/stream/sink.h"
 #include "profstream/table/table.h"
 
@@ -28,6 +29,10 @@ struct ps_overview;
 
 struct ps_overview *ps_overview_create(void);
 void ps_overview_destroy(struct ps_overview *overview);
+
+// Returns the symbol table, which lives as long as the overview. It is built only for the views that ask for
+// it, so ask before the first note.
+struct ps_symbol_table *ps_overview_symbols(struct ps_overview *overview);
 
 // Give it every note and every sample. Both fail past a limit. A thread lives as long as the overview.
 bool ps_overview_note(struct ps_overview *overview, const struct ps_note *note, struct ps_error *error);

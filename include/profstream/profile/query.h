@@ -1,20 +1,21 @@
 // FUNCTION on a command line: a name, a whole label, or `0x` and an address inside the function.
 //
-// A stream reveals its functions as it goes, so a query matches while reading, and is judged at the end. The
-// closest match wins, unless ps_query_search has already affirmed a looser one: then both match.
+// A stream reveals its functions as it goes, so a query matches while reading and is checked at the end. The
+// closest match wins: `Update` prefers Update(float) to Actor::Update(float). But once ps_query_search has
+// reported the looser match, the caller may have acted on it, so both are kept and the query is ambiguous.
 #ifndef PROFSTREAM_PROFILE_QUERY_H
 #define PROFSTREAM_PROFILE_QUERY_H
 
-#include "profstream/stream/note.h"
+#include "profstream/profile/overview.h"
 
 struct ps_query;
 
-// `text` is not empty, and must outlive the query.
-struct ps_query *ps_query_create(const char *text);
+// `text` is not empty. It and the overview, whose symbol table the query reads, must outlive the query.
+struct ps_query *ps_query_create(const char *text, struct ps_overview *overview);
 void ps_query_destroy(struct ps_query *query);
 
-// Give it every note. `#function` makes a function known though it is on no stack, and gives it an extent:
-// without one, an address matches only a start.
+// Give it every note, after the overview has taken it. A `#function` note makes a function known even if it
+// is on no stack, and says where it ends. Without one, an address matches only the start of a function.
 void ps_query_note(struct ps_query *query, const struct ps_note *note);
 
 // Says whether the function is in `stack`, which may be a single label.
@@ -24,7 +25,7 @@ bool ps_query_search(struct ps_query *query, struct ps_text stack);
 bool ps_query_try(struct ps_query *query, struct ps_text stack);
 uint32_t ps_query_revision(const struct ps_query *query);
 
-// For a stack whose answer is not needed: learns its functions, unless notes are doing that.
+// Looks for the function in a stack whose answer is not needed, unless the notes have already found it.
 void ps_query_glance(struct ps_query *query, struct ps_text stack);
 
 bool ps_query_is_ambiguous(const struct ps_query *query);

@@ -19,15 +19,18 @@ struct ps_annotate *ps_annotate_create(const struct ps_annotate_options *options
 {
     struct ps_annotate *annotate = ps_alloc(1, sizeof *annotate);
     annotate->report.options = options;
-    ps_profile_start(&annotate->report.profile, options->shows_source);
-    ps_lines_start(&annotate->report.lines);
     annotate->overview = ps_overview_create();
+    ps_profile_start(&annotate->report.profile, ps_overview_symbols(annotate->overview),
+                     options->shows_source);
+    ps_lines_start(&annotate->report.lines);
     annotate->queries =
         ps_alloc(options->functions.count + options->excluded.count, sizeof(struct ps_query *));
     for (size_t i = 0; i < options->functions.count; i++)
-        annotate->queries[annotate->query_count++] = ps_query_create(options->functions.items[i]);
+        annotate->queries[annotate->query_count++] =
+            ps_query_create(options->functions.items[i], annotate->overview);
     for (size_t i = 0; i < options->excluded.count; i++)
-        annotate->queries[annotate->query_count++] = ps_query_create(options->excluded.items[i]);
+        annotate->queries[annotate->query_count++] =
+            ps_query_create(options->excluded.items[i], annotate->overview);
     return annotate;
 }
 
@@ -42,7 +45,7 @@ void ps_annotate_destroy(struct ps_annotate *annotate)
         ps_source_free(&report->sources[i]);
     for (size_t i = 0; i < report->listing_count; i++)
         ps_listing_free(&report->listings[i]);
-    for (size_t i = 0; i < report->profile.claim_count; i++)
+    for (size_t i = 0; i < report->profile.image_count; i++)
         ps_binary_free(&report->binaries[i]);
     free(report->sources);
     free(report->listings);
@@ -57,10 +60,13 @@ void ps_annotate_destroy(struct ps_annotate *annotate)
 static bool take_note(void *context, const struct ps_note *note, struct ps_error *error)
 {
     struct ps_annotate *annotate = context;
+    if (note->kind == PS_NOTE_START || note->kind == PS_NOTE_IMAGE)
+        ps_stack_table_flush(annotate->report.profile.stacks);
+    if (!ps_overview_note(annotate->overview, note, error))
+        return false;
     for (size_t i = 0; i < annotate->query_count; i++)
         ps_query_note(annotate->queries[i], note);
-    return ps_overview_note(annotate->overview, note, error) &&
-           ps_profile_note(&annotate->report.profile, note, error);
+    return true;
 }
 
 static bool take_sample(void *context, const struct ps_sample *sample, struct ps_error *error)
@@ -77,18 +83,19 @@ struct ps_sink ps_annotate_sink(struct ps_annotate *annotate)
 
 // Choosing
 
-static bool choose(struct ps_annotate *annotate, struct ps_subject *subject, struct ps_error *error)
+static bool choose(struct ps_annotate *annotate, struct ps_hot_symbol *symbol, struct ps_error *error)
 {
+    const bool is_outside = symbol->info->image == PS_NO_ID;
     const size_t named_count = annotate->report.options->functions.count;
-    subject->is_selected =
-        named_count == 0 && !subject->is_outside && subject->heat.self + subject->heat.under > 0;
+    symbol->is_selected = named_count == 0 && !is_outside && symbol->heat.self + symbol->heat.under > 0;
     for (size_t i = 0; i < annotate->query_count; i++)
-        if (ps_query_search(annotate->queries[i], ps_text_of(subject->label)))
-            subject->is_selected = i < named_count;
-    return !(subject->is_selected && subject->is_outside) ||
-           ps_fail_placed(error,
-                          "%s is outside the program; to see its code, give its module to ps-resolve --image",
-                          subject->label);
+        if (ps_query_search(annotate->queries[i], ps_text_of(symbol->info->label)))
+            symbol->is_selected = i < named_count;
+    if (symbol->is_selected && is_outside)
+        return ps_fail_placed(
+            error, "%s is outside the program; to see its code, give its module to ps-resolve --image",
+            symbol->info->label);
+    return true;
 }
 
 // To exclude what was never sampled does no harm.
@@ -104,14 +111,14 @@ static bool check_queries(const struct ps_annotate *annotate, struct ps_error *e
     return true;
 }
 
-static int compare_subjects(const void *left, const void *right)
+static int compare_symbols(const void *left, const void *right)
 {
-    const struct ps_subject *a = *(const struct ps_subject *const *)left,
-                            *b = *(const struct ps_subject *const *)right;
+    const struct ps_hot_symbol *a = *(const struct ps_hot_symbol *const *)left,
+                               *b = *(const struct ps_hot_symbol *const *)right;
     if (a->heat.self != b->heat.self)
         return PS_COMPARE(b->heat.self, a->heat.self);
-    const int order = strcmp(a->label, b->label);
-    return order ? order : PS_COMPARE(a->claim, b->claim);
+    const int order = strcmp(a->info->label, b->info->label);
+    return order ? order : PS_COMPARE(a->info->image, b->info->image);
 }
 
 static void keep_top(struct ps_report *report)
@@ -121,25 +128,25 @@ static void keep_top(struct ps_report *report)
         return;
     report->past_top_count = report->ranked_count - (size_t)style->top;
     report->ranked_count = (size_t)style->top;
-    for (uint32_t id = 0; id < ps_map_count(report->profile.subjects); id++) {
-        struct ps_subject *subject = ps_profile_subject(&report->profile, id);
-        subject->is_selected &= compare_subjects(&subject, &report->ranked[report->ranked_count]) < 0;
+    for (uint32_t id = 0; id < report->profile.symbol_count; id++) {
+        struct ps_hot_symbol *symbol = ps_profile_symbol(&report->profile, id);
+        symbol->is_selected &= compare_symbols(&symbol, &report->ranked[report->ranked_count]) < 0;
     }
 }
 
 static bool rank(struct ps_annotate *annotate, struct ps_error *error)
 {
     struct ps_report *report = &annotate->report;
-    const uint32_t count = ps_map_count(report->profile.subjects);
-    report->ranked = ps_alloc(count, sizeof(struct ps_subject *));
+    const size_t count = report->profile.symbol_count;
+    report->ranked = ps_alloc(count, sizeof(struct ps_hot_symbol *));
     for (uint32_t id = 0; id < count; id++) {
-        struct ps_subject *subject = ps_profile_subject(&report->profile, id);
-        if (!choose(annotate, subject, error))
+        struct ps_hot_symbol *symbol = ps_profile_symbol(&report->profile, id);
+        if (!choose(annotate, symbol, error))
             return false;
-        if (subject->is_selected)
-            report->ranked[report->ranked_count++] = subject;
+        if (symbol->is_selected)
+            report->ranked[report->ranked_count++] = symbol;
     }
-    ps_sort(report->ranked, report->ranked_count, sizeof(struct ps_subject *), compare_subjects);
+    ps_sort(report->ranked, report->ranked_count, sizeof(struct ps_hot_symbol *), compare_symbols);
     keep_top(report);
     return check_queries(annotate, error);
 }
@@ -149,7 +156,7 @@ static bool rank(struct ps_annotate *annotate, struct ps_error *error)
 static bool is_needed(const struct ps_report *report, uint32_t claim)
 {
     for (size_t i = 0; i < report->ranked_count; i++)
-        if (report->ranked[i]->claim == claim &&
+        if (report->ranked[i]->info->image == claim &&
             (report->options->shows_source || ps_report_shows(report, report->ranked[i]->heat.self)))
             return true;
     return false;
@@ -159,11 +166,11 @@ static bool open_binaries(struct ps_annotate *annotate, struct ps_error *error)
 {
     struct ps_report *report = &annotate->report;
     bool ok = ps_binaries_assign(report->binaries, &report->profile, report->options, error);
-    for (uint32_t id = 0; ok && id < report->profile.claim_count; id++) {
+    for (uint32_t id = 0; ok && id < report->profile.image_count; id++) {
         struct ps_binary *binary = &report->binaries[id];
         if (!is_needed(report, id)) {
             ps_binary_free(binary);
-        } else if (!ps_binary_open(binary, &report->profile.claims[id], error)) {
+        } else if (!ps_binary_open(binary, ps_image_of(report->profile.table, id), error)) {
             if (annotate->fault.message[0])
                 ps_warn(error, "%s", annotate->fault.message);
             annotate->fault = *error;
@@ -179,7 +186,7 @@ static bool make_listings(struct ps_report *report, struct ps_error *error)
     report->listings = ps_alloc(report->ranked_count, sizeof *report->listings);
     for (size_t i = 0; i < report->ranked_count && ps_report_shows(report, report->ranked[i]->heat.self);
          i++) {
-        const struct ps_binary *binary = &report->binaries[report->ranked[i]->claim];
+        const struct ps_binary *binary = &report->binaries[report->ranked[i]->info->image];
         ps_listing_make(&report->listings[report->listing_count++], &report->profile, report->ranked[i],
                         binary);
         if (binary->image && !ps_image_check(binary->image, error))
@@ -192,13 +199,13 @@ static bool find_lines(struct ps_report *report, struct ps_error *error)
 {
     struct ps_lines *lines = &report->lines;
     for (size_t i = 0; i < report->ranked_count; i++) {
-        const struct ps_subject *subject = report->ranked[i];
-        for (size_t k = 0; k < subject->site_count; k++)
-            ps_lines_ask(lines, subject->claim, subject->sites[k]->va);
+        const struct ps_hot_symbol *symbol = report->ranked[i];
+        for (size_t k = 0; k < symbol->site_count; k++)
+            ps_lines_ask(lines, symbol->info->image, symbol->sites[k]->va);
         for (size_t k = 0; i < report->listing_count && k < report->listings[i].count; k++)
-            ps_lines_ask(lines, subject->claim, report->listings[i].entries[k].va);
+            ps_lines_ask(lines, symbol->info->image, report->listings[i].entries[k].va);
     }
-    for (uint32_t id = 0; id < report->profile.claim_count; id++)
+    for (uint32_t id = 0; id < report->profile.image_count; id++)
         if (report->binaries[id].image &&
             !ps_lines_look_up(lines, id, report->binaries[id].image->path, error))
             return false;
@@ -214,9 +221,9 @@ static bool find_lines(struct ps_report *report, struct ps_error *error)
 
 static void write_images(const struct ps_report *report, struct ps_table *table)
 {
-    for (uint32_t id = 0; id < report->profile.claim_count; id++) {
+    for (uint32_t id = 0; id < report->profile.image_count; id++) {
         const struct ps_binary *binary = &report->binaries[id];
-        const struct ps_claim *claim = &report->profile.claims[id];
+        const struct ps_stream_image *claim = ps_image_of(report->profile.table, id);
         if (binary->image)
             ps_table_line(table, "%-8s %s, sha256 %.16s%s", "Image", binary->image->path, binary->sha256.hex,
                           claim->sha256.hex[0] ? "" : ", unchecked");
@@ -253,11 +260,13 @@ bool ps_annotate_write(struct ps_annotate *annotate, struct ps_output *output, s
 {
     struct ps_report *report = &annotate->report;
     const struct ps_annotate_options *options = report->options;
-    ps_profile_finish(&report->profile);
     ps_overview_finish(annotate->overview);
-    if (!rank(annotate, error) || !open_binaries(annotate, error) ||
-        (options->shows_assembly && !make_listings(report, error)) ||
-        (options->shows_source && !find_lines(report, error)))
+    if (!ps_profile_finish(&report->profile, error) || !rank(annotate, error) ||
+        !open_binaries(annotate, error))
+        return false;
+    if (options->shows_assembly && !make_listings(report, error))
+        return false;
+    if (options->shows_source && !find_lines(report, error))
         return false;
     struct ps_table *table = ps_report_table(report, output, &options->style);
     write_heading(annotate, table, error);
@@ -267,6 +276,9 @@ bool ps_annotate_write(struct ps_annotate *annotate, struct ps_output *output, s
     if (report->past_top_count)
         ps_table_line(table, "Left out: %zu function%s past --top", report->past_top_count,
                       ps_plural(report->past_top_count));
-    return ps_table_finish(table, error) && ok &&
-           (!annotate->fault.message[0] || ps_fail_placed(error, "%s", annotate->fault.message));
+    if (!ps_table_finish(table, error) || !ok)
+        return false;
+    if (annotate->fault.message[0])
+        return ps_fail_placed(error, "%s", annotate->fault.message);
+    return true;
 }

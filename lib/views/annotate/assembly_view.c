@@ -9,14 +9,14 @@ struct view {
     const struct ps_report *report;
     struct ps_table *table;
     const struct ps_error *error;
-    const struct ps_subject *subject;
+    const struct ps_hot_symbol *symbol;
     const struct ps_listing *listing;
     struct ps_source_line last; // the source line above
 };
 
 static struct ps_source_lines positions_at(const struct view *view, size_t index)
 {
-    return ps_lines_at(&view->report->lines, view->subject->claim, view->listing->entries[index].va);
+    return ps_lines_at(&view->report->lines, view->symbol->info->image, view->listing->entries[index].va);
 }
 
 static void write_remark(const struct view *view, const char *text)
@@ -74,7 +74,7 @@ static void write_entry(struct view *view, size_t index)
         .va = entry->va,
         .line = positions.count ? positions.items[0].line : 0,
         .file = positions.count ? report->sources[positions.items[0].file].name : NULL,
-        .function = view->subject->label,
+        .function = view->symbol->info->label,
         .text = text,
     };
     ps_report_row(report, view->table, &row);
@@ -112,14 +112,14 @@ static bool is_in_wanted_file(const struct view *view)
 
 static void write_function(struct view *view)
 {
-    const struct ps_heat *heat = &view->subject->heat;
+    const struct ps_heat *heat = &view->symbol->heat;
     const struct ps_profile *profile = &view->report->profile;
     const struct ps_listing *listing = view->listing;
     ps_table_gap(view->table);
     ps_table_title(
         view->table, "%s: %" PRIu64 " sample%s (%.2f%%), and %" PRIu64 " (%.2f%%) in what it called",
-        view->subject->label, heat->self, ps_plural(heat->self), ps_percent(heat->self, profile->samples),
-        heat->under, ps_percent(heat->under, profile->samples));
+        view->symbol->info->label, heat->self, ps_plural(heat->self),
+        ps_percent(heat->self, profile->samples), heat->under, ps_percent(heat->under, profile->samples));
     if (listing->count == 0)
         return;
     ps_report_fit(view->report, view->table,

@@ -22,7 +22,7 @@ static bool open_file(struct ps_binary *binary, const char *path, struct ps_erro
     return binary->image && ps_sha256_of_file(path, &binary->sha256, error);
 }
 
-static bool check(const struct ps_binary *binary, const struct ps_claim *claim, struct ps_error *error)
+static bool check(const struct ps_binary *binary, const struct ps_stream_image *claim, struct ps_error *error)
 {
     return !claim->sha256.hex[0] || ps_sha256_equal(&binary->sha256, &claim->sha256) ||
            ps_fail_placed(error,
@@ -32,7 +32,7 @@ static bool check(const struct ps_binary *binary, const struct ps_claim *claim, 
 
 enum fit { NO_FIT, BY_ORDER, BY_NAME, BY_HASH };
 
-static enum fit fit_of(const struct ps_binary *binary, bool is_first, const struct ps_claim *claim)
+static enum fit fit_of(const struct ps_binary *binary, bool is_first, const struct ps_stream_image *claim)
 {
     if (ps_sha256_equal(&binary->sha256, &claim->sha256))
         return BY_HASH;
@@ -47,8 +47,8 @@ static bool assign(struct ps_binary *binaries, const struct ps_profile *profile,
 {
     enum fit best = NO_FIT;
     uint32_t chosen = 0;
-    for (uint32_t id = 0; id < profile->claim_count; id++) {
-        const enum fit fit = fit_of(given, is_first, &profile->claims[id]);
+    for (uint32_t id = 0; id < profile->image_count; id++) {
+        const enum fit fit = fit_of(given, is_first, ps_image_of(profile->table, id));
         chosen = fit > best ? id : chosen;
         best = PS_MAX(best, fit);
     }
@@ -57,7 +57,7 @@ static bool assign(struct ps_binary *binaries, const struct ps_profile *profile,
             ps_warn(error, "%s: no sampled function is of a module with that name", given->image->path);
         return true;
     }
-    if (!check(given, &profile->claims[chosen], error))
+    if (!check(given, ps_image_of(profile->table, chosen), error))
         return false;
     ps_binary_free(&binaries[chosen]);
     binaries[chosen].sha256 = given->sha256;
@@ -78,7 +78,7 @@ bool ps_binaries_assign(struct ps_binary *binaries, const struct ps_profile *pro
     return ok;
 }
 
-bool ps_binary_open(struct ps_binary *binary, const struct ps_claim *claim, struct ps_error *error)
+bool ps_binary_open(struct ps_binary *binary, const struct ps_stream_image *claim, struct ps_error *error)
 {
     const char *name = claim->module ? claim->module : "the program";
     if (binary->image && !claim->sha256.hex[0])
@@ -96,12 +96,13 @@ bool ps_binary_open(struct ps_binary *binary, const struct ps_claim *claim, stru
     return ps_fail_placed(error, "%s; give %s with --image FILE", cause.message, name);
 }
 
-static bool add_sampled(struct ps_functions *table, const struct ps_subject *subject, struct ps_error *error)
+static bool add_sampled(struct ps_functions *table, const struct ps_hot_symbol *symbol,
+                        struct ps_error *error)
 {
-    const struct ps_label label = ps_label_parse(ps_text_of(subject->label));
+    const struct ps_label label = ps_label_parse(ps_text_of(symbol->info->label));
     bool ok = true;
-    for (size_t i = 0; ok && i < subject->piece_count; i++) {
-        const struct ps_range piece = subject->pieces[i];
+    for (size_t i = 0; ok && i < symbol->info->piece_count; i++) {
+        const struct ps_range piece = symbol->info->pieces[i];
         ok = ps_functions_add(table, piece.start, piece.end - piece.start, label.name, error) != NULL;
     }
     return ok && (!label.has_start || ps_functions_add(table, label.start, 0, label.name, error));
@@ -113,12 +114,12 @@ bool ps_binary_study(struct ps_binary *binary, const struct ps_profile *profile,
     binary->decoder = ps_decoder_create(binary->image->bits);
     binary->disassembler = ps_disassembler_create(binary->image->bits, options->syntax);
     bool is_first = false; // its labels have no module, and a function list is for it
-    for (uint32_t id = 0; id < ps_map_count(profile->subjects); id++) {
-        const struct ps_subject *subject = ps_profile_subject(profile, id);
-        if (subject->claim != claim)
+    for (uint32_t id = 0; id < profile->symbol_count; id++) {
+        const struct ps_hot_symbol *symbol = ps_profile_symbol(profile, id);
+        if (symbol->info->image != claim)
             continue;
-        is_first |= ps_label_parse(ps_text_of(subject->label)).module.length == 0;
-        if (!add_sampled(&binary->sampled, subject, error))
+        is_first |= ps_label_parse(ps_text_of(symbol->info->label)).module.length == 0;
+        if (!add_sampled(&binary->sampled, symbol, error))
             return false;
     }
     ps_functions_sort(&binary->sampled);
@@ -129,7 +130,7 @@ bool ps_binary_study(struct ps_binary *binary, const struct ps_profile *profile,
         .sha256 = &binary->sha256,
         .list = is_first && options->function_list ? &list : NULL,
         .exports_folder = options->exports_folder,
-        .export_id = profile->claims[claim].export_id,
+        .export_id = ps_image_of(profile->table, claim)->export_id,
         .discovers = true,
     };
     const bool ok = (!sources.list || ps_input_open(&list, options->function_list, error)) &&

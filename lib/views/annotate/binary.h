@@ -26,7 +26,7 @@ bool ps_binaries_assign(struct ps_binary *binaries, const struct ps_profile *pro
 
 // Opens the claim's own path, unless it was given an image. With neither, it warns. On failure the binary
 // has no image.
-bool ps_binary_open(struct ps_binary *binary, const struct ps_claim *claim, struct ps_error *error);
+bool ps_binary_open(struct ps_binary *binary, const struct ps_stream_image *claim, struct ps_error *error);
 
 // Readies an open binary for listing.
 bool ps_binary_study(struct ps_binary *binary, const struct ps_profile *profile, uint32_t claim,

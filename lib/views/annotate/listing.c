@@ -14,7 +14,7 @@ enum {
 struct sweep {
     struct ps_listing *listing;
     const struct ps_profile *profile;
-    const struct ps_subject *subject;
+    const struct ps_hot_symbol *symbol;
     const struct ps_binary *binary;
     size_t next_site; // the first that no entry has yet
     uint64_t end;     // of the last entry
@@ -29,10 +29,10 @@ static void start_comment(struct ps_buffer *text)
     ps_buffer_format(text, "%*s  ; ", (int)(COMMENT_COLUMN - PS_MIN(text->length, COMMENT_COLUMN)), "");
 }
 
-static bool is_in_pieces(const struct ps_subject *subject, uint64_t va)
+static bool is_in_pieces(const struct ps_hot_symbol *symbol, uint64_t va)
 {
-    for (size_t i = 0; i < subject->piece_count; i++)
-        if (subject->pieces[i].start <= va && va < subject->pieces[i].end)
+    for (size_t i = 0; i < symbol->info->piece_count; i++)
+        if (symbol->info->pieces[i].start <= va && va < symbol->info->pieces[i].end)
             return true;
     return false;
 }
@@ -54,8 +54,8 @@ static bool name_target(struct sweep *sweep, uint64_t va)
     else
         ps_label_format(&(struct ps_label){.has_start = true, .start = function->start}, &sweep->text);
     // A distant piece bears the name of the whole, from whose start an offset would mean nothing.
-    const struct ps_label whole = ps_label_parse(ps_text_of(sweep->subject->label));
-    if (whole.has_start && whole.start != function->start && is_in_pieces(sweep->subject, va))
+    const struct ps_label whole = ps_label_parse(ps_text_of(sweep->symbol->info->label));
+    if (whole.has_start && whole.start != function->start && is_in_pieces(sweep->symbol, va))
         ps_buffer_format(&sweep->text, ", in its piece at 0x%" PRIx64, function->start);
     else if (va != function->start)
         ps_buffer_format(&sweep->text, "+0x%" PRIx64, va - function->start);
@@ -88,7 +88,7 @@ static bool name_operand(struct sweep *sweep, const struct ps_instruction *instr
 // Where the code does not tell what a call reaches, the stacks do.
 static void name_callee(struct sweep *sweep, const struct ps_spot *call)
 {
-    const char *text = ps_profile_subject(sweep->profile, call->callee)->label;
+    const char *text = ps_profile_symbol(sweep->profile, call->callee)->info->label;
     const struct ps_text label = {text, strlen(text)};
     const struct ps_label parts = ps_label_parse(label);
     start_comment(&sweep->text);
@@ -103,7 +103,7 @@ static void name_callee(struct sweep *sweep, const struct ps_spot *call)
 
 static const struct ps_spot *next_site(const struct sweep *sweep)
 {
-    return sweep->next_site < sweep->subject->site_count ? sweep->subject->sites[sweep->next_site] : NULL;
+    return sweep->next_site < sweep->symbol->site_count ? sweep->symbol->sites[sweep->next_site] : NULL;
 }
 
 // Makes an entry of the text so far, and gives it the sites in its bytes.
@@ -142,10 +142,10 @@ static uint8_t traits_at(const struct sweep *sweep, uint64_t va)
 
 static bool is_sampled(const struct sweep *sweep, uint64_t va)
 {
-    const struct ps_subject *subject = sweep->subject;
-    for (size_t i = sweep->next_site; i < subject->site_count && subject->sites[i]->va <= va; i++)
-        if (subject->sites[i]->va == va)
-            return subject->sites[i]->heat.self > 0;
+    const struct ps_hot_symbol *symbol = sweep->symbol;
+    for (size_t i = sweep->next_site; i < symbol->site_count && symbol->sites[i]->va <= va; i++)
+        if (symbol->sites[i]->va == va)
+            return symbol->sites[i]->heat.self > 0;
     return false;
 }
 
@@ -224,14 +224,14 @@ static int compare_ranges(const void *left, const void *right)
 // Returns the extent that the image gives the code at `va`, or an empty one if the stream gave it one.
 static struct ps_range guess_range(const struct sweep *sweep, uint64_t va)
 {
-    if (is_in_pieces(sweep->subject, va))
+    if (is_in_pieces(sweep->symbol, va))
         return (struct ps_range){0};
     const struct ps_functions *table = &sweep->binary->inventory.functions;
     const struct ps_function *function = ps_functions_at(table, va);
     if (!function)
         return (struct ps_range){va, va + is_sampled(sweep, va)};
     struct ps_range range = {function->start, ps_functions_end(table, function)};
-    const struct ps_label label = ps_label_parse(ps_text_of(sweep->subject->label));
+    const struct ps_label label = ps_label_parse(ps_text_of(sweep->symbol->info->label));
     if (label.has_start && range.start < label.start && label.start <= va)
         range.start = label.start;
     return range;
@@ -239,14 +239,14 @@ static struct ps_range guess_range(const struct sweep *sweep, uint64_t va)
 
 static void add_ranges(struct sweep *sweep)
 {
-    const struct ps_subject *subject = sweep->subject;
-    const struct ps_label label = ps_label_parse(ps_text_of(subject->label));
-    struct ps_range *ranges = ps_alloc(subject->piece_count + subject->site_count + 1, sizeof *ranges);
+    const struct ps_hot_symbol *symbol = sweep->symbol;
+    const struct ps_label label = ps_label_parse(ps_text_of(symbol->info->label));
+    struct ps_range *ranges = ps_alloc(symbol->info->piece_count + symbol->site_count + 1, sizeof *ranges);
     size_t count = 0;
-    for (size_t i = 0; i < subject->piece_count; i++)
-        ranges[count++] = subject->pieces[i];
-    for (size_t i = 0; i < subject->site_count; i++)
-        ranges[count++] = guess_range(sweep, subject->sites[i]->va);
+    for (size_t i = 0; i < symbol->info->piece_count; i++)
+        ranges[count++] = symbol->info->pieces[i];
+    for (size_t i = 0; i < symbol->site_count; i++)
+        ranges[count++] = guess_range(sweep, symbol->sites[i]->va);
     if (label.has_start)
         ranges[count++] = guess_range(sweep, label.start);
     ps_sort(ranges, count, sizeof *ranges, compare_ranges);
@@ -256,9 +256,9 @@ static void add_ranges(struct sweep *sweep)
 }
 
 void ps_listing_make(struct ps_listing *listing, const struct ps_profile *profile,
-                     const struct ps_subject *subject, const struct ps_binary *binary)
+                     const struct ps_hot_symbol *symbol, const struct ps_binary *binary)
 {
-    struct sweep sweep = {.listing = listing, .profile = profile, .subject = subject, .binary = binary};
+    struct sweep sweep = {.listing = listing, .profile = profile, .symbol = symbol, .binary = binary};
     if (binary->image)
         add_ranges(&sweep);
     add_bare_sites(&sweep, UINT64_MAX);

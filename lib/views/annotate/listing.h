@@ -18,9 +18,9 @@ struct ps_listing {
     size_t count, capacity;
 };
 
-// Each of the subject's sites counts on exactly one entry. `binary` was studied, or has no image.
+// Each of the symbol's sites counts on exactly one entry. `binary` was studied, or has no image.
 void ps_listing_make(struct ps_listing *listing, const struct ps_profile *profile,
-                     const struct ps_subject *subject, const struct ps_binary *binary);
+                     const struct ps_hot_symbol *symbol, const struct ps_binary *binary);
 void ps_listing_free(struct ps_listing *listing);
 
 #endif

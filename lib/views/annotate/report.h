@@ -10,7 +10,7 @@ struct ps_report {
     const struct ps_annotate_options *options;
     struct ps_profile profile;
     struct ps_binary binaries[PS_MAX_IMAGES]; // one for each claim
-    const struct ps_subject **ranked;         // the selected functions, hottest first
+    const struct ps_hot_symbol **ranked;      // the selected functions, hottest first
     size_t ranked_count, past_top_count;
     struct ps_listing *listings; // of the first of those
     size_t listing_count;
@@ -59,6 +59,6 @@ void ps_assembly_write(const struct ps_report *report, struct ps_table *table, c
 // source_view.c
 
 // Writes the totals by file and function. Unless assembly is to follow, it writes the sources too.
-bool ps_sources_write(const struct ps_report *report, struct ps_table *table, struct ps_error *error);
+bool ps_sources_write(struct ps_report *report, struct ps_table *table, struct ps_error *error);
 
 #endif

@@ -10,7 +10,7 @@ struct total {
     struct total_key {
         uint32_t file;
         enum { WHOLE, FUNCTION, LINE } kind;
-        uint32_t number;  // of the line, or of the function's subject
+        uint32_t number;  // of the line, or of the function's symbol
         uint32_t inlined; // the name of a function inlined there, or PS_NO_ID
     } key;
     struct ps_heat heat;
@@ -50,17 +50,17 @@ static void count_site(void *context, const struct ps_spot *site, bool is_leaf, 
 {
     static const struct ps_source_line nowhere = {PS_NO_ID, 0, PS_NO_ID};
     struct view *view = context;
-    const struct ps_subject *subject = ps_profile_subject(&view->report->profile, site->subject);
-    if (!subject->is_selected)
+    const struct ps_hot_symbol *symbol = ps_profile_symbol(&view->report->profile, site->symbol);
+    if (!symbol->is_selected)
         return;
-    struct ps_source_lines positions = ps_lines_at(&view->report->lines, subject->claim, site->va);
+    struct ps_source_lines positions = ps_lines_at(&view->report->lines, symbol->info->image, site->va);
     if (positions.count == 0)
         positions = (struct ps_source_lines){&nowhere, 1};
     for (size_t i = 0; i < positions.count; i++) {
         const struct ps_source_line *at = &positions.items[i];
         const bool is_self = is_leaf && i == 0;
         count(view, (struct total_key){at->file, WHOLE, 0, PS_NO_ID}, is_self, stack, samples);
-        count(view, (struct total_key){at->file, FUNCTION, site->subject, at->inlined}, is_self, stack,
+        count(view, (struct total_key){at->file, FUNCTION, site->symbol, at->inlined}, is_self, stack,
               samples);
         if (at->line)
             count(view, (struct total_key){at->file, LINE, at->line, PS_NO_ID}, is_self, stack, samples);
@@ -128,7 +128,7 @@ static void write_total(const struct view *view, struct ps_table *table, struct 
 
 static const char *label_of(const struct view *view, const struct total *function)
 {
-    return ps_profile_subject(&view->report->profile, function->key.number)->label;
+    return ps_profile_symbol(&view->report->profile, function->key.number)->info->label;
 }
 
 static void write_file_totals(const struct view *view, struct ps_table *table, const struct file *file)
@@ -256,7 +256,7 @@ static void write_lineless(const struct view *view, struct ps_table *table, cons
                       &(struct ps_report_row){.heat = total->heat, .function = label_of(view, total)});
 }
 
-bool ps_sources_write(const struct ps_report *report, struct ps_table *table, struct ps_error *error)
+bool ps_sources_write(struct ps_report *report, struct ps_table *table, struct ps_error *error)
 {
     struct view view = {.report = report, .map = ps_map_create(sizeof(struct total))};
     if (!ps_profile_visit(&report->profile, count_site, &view, error)) {

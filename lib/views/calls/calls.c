@@ -4,7 +4,7 @@
 #include "profstream/base/alloc.h"
 #include "profstream/profile/overview.h"
 #include "profstream/profile/query_set.h"
-#include "profstream/profile/stacks.h"
+#include "profstream/profile/stack_table.h"
 #include "profstream/table/ranking.h"
 
 #include <arpa/inet.h>
@@ -31,7 +31,7 @@ struct ps_calls {
     struct ps_calls_options options;
     struct ps_overview *overview;
     struct ps_label_table *labels;
-    struct ps_stack_cache *cache;
+    struct ps_stack_table *stacks;
     struct ps_query_set queries;
     struct ps_map *counts;
     uint64_t stack_count;
@@ -48,22 +48,21 @@ static struct count *count_once(struct ps_calls *calls, struct call call, uint64
     return count;
 }
 
-static void count_stack(void *context, const struct ps_stack_count *stack)
+static void count_stack(void *context, const struct ps_stack *stack)
 {
     struct ps_calls *calls = context;
     const size_t leaf = stack->depth - 1, first = calls->options.leaves && leaf > 0 ? leaf - 1 : 0;
     calls->stack_count++;
     // A function whose calls do not count is still one that can be asked for.
     for (size_t i = 0; i < first && calls->queries.count > 0; i++)
-        ps_map_at(calls->counts, PS_KEY(((struct call){PS_NO_ID, PS_NO_ID, stack->labels[i]})));
+        ps_map_at(calls->counts, PS_KEY(((struct call){PS_NO_ID, PS_NO_ID, ps_stack_label(stack, i)})));
     for (size_t i = first; i < leaf; i++) {
-        const uint32_t caller = stack->labels[i];
-        const uint32_t site =
-            stack->addresses ? ps_label_table_add_site(calls->labels, caller, stack->addresses[i]) : caller;
+        const uint32_t caller = ps_stack_label(stack, i);
+        const uint32_t site = ps_stack_table_site_label(calls->stacks, stack, i);
         count_once(calls, (struct call){PS_NO_ID, PS_NO_ID, caller}, stack->samples);
-        count_once(calls, (struct call){caller, site, stack->labels[i + 1]}, stack->samples);
+        count_once(calls, (struct call){caller, site, ps_stack_label(stack, i + 1)}, stack->samples);
     }
-    count_once(calls, (struct call){PS_NO_ID, PS_NO_ID, stack->labels[leaf]}, stack->samples)->self +=
+    count_once(calls, (struct call){PS_NO_ID, PS_NO_ID, ps_stack_label(stack, leaf)}, stack->samples)->self +=
         stack->samples;
 }
 
@@ -74,22 +73,17 @@ static bool take_sample(void *context, const struct ps_sample *sample, struct ps
     if (!ps_label_table_check(calls->labels, 2 * ps_map_bytes(calls->counts), error) ||
         !ps_overview_sample(calls->overview, sample, error))
         return false;
-    if (!calls->options.exact) {
-        ps_stack_cache_add(calls->cache, 0, sample);
-        return true;
-    }
-    // The IP is no call site, and would only multiply the stacks.
-    struct ps_sample sites = *sample;
-    sites.ip = sites.module_offset = 0;
-    ps_stack_cache_add_by_address(calls->cache, 0, &sites);
+    ps_stack_table_add(calls->stacks, 0, sample);
     return true;
 }
 
 static bool take_note(void *context, const struct ps_note *note, struct ps_error *error)
 {
     const struct ps_calls *calls = context;
+    if (!ps_overview_note(calls->overview, note, error))
+        return false;
     ps_query_set_note(&calls->queries, note);
-    return ps_overview_note(calls->overview, note, error);
+    return true;
 }
 
 struct ps_sink ps_calls_sink(struct ps_calls *calls)
@@ -102,8 +96,10 @@ struct ps_calls *ps_calls_create(const struct ps_calls_options *options)
     struct ps_calls *calls = ps_alloc(1, sizeof *calls);
     *calls = (struct ps_calls){
         .options = *options, .overview = ps_overview_create(), .labels = ps_label_table_create()};
-    calls->cache = ps_stack_cache_create(calls->labels, count_stack, calls);
-    calls->queries = ps_query_set_start(options->functions, options->function_count);
+    calls->stacks = ps_stack_table_create(
+        (struct ps_stack_options){calls->labels, options->exact ? PS_STACK_CALL_SITES : PS_STACK_LABELS,
+                                  .is_bounded = true, count_stack, calls});
+    calls->queries = ps_query_set_start(options->functions, options->function_count, calls->overview);
     calls->counts = ps_map_create(sizeof(struct count));
     return calls;
 }
@@ -114,7 +110,7 @@ void ps_calls_destroy(struct ps_calls *calls)
         return;
     ps_map_destroy(calls->counts);
     ps_query_set_free(&calls->queries);
-    ps_stack_cache_destroy(calls->cache);
+    ps_stack_table_destroy(calls->stacks);
     ps_label_table_destroy(calls->labels);
     ps_overview_destroy(calls->overview);
     free(calls);
@@ -124,9 +120,7 @@ void ps_calls_destroy(struct ps_calls *calls)
 
 static struct call call_of(const struct ps_calls *calls, uint32_t id)
 {
-    struct call call;
-    memcpy(&call, ps_map_key(calls->counts, id).bytes, sizeof call);
-    return call;
+    return *(const struct call *)ps_map_key_struct(calls->counts, id);
 }
 
 static bool is_selected(const struct ps_calls *calls, uint32_t label)
@@ -163,26 +157,28 @@ static struct ps_map *name_calls(const struct ps_calls *calls)
     return names;
 }
 
+static void rank_in(struct ps_ranking *ranking, struct ps_ranked row, enum group group, uint32_t function)
+{
+    row.group = ps_ranking_key(group, function);
+    ps_ranking_add(ranking, row);
+}
+
 static void rank_count(const struct ps_calls *calls, struct ps_ranking *ranking, struct ps_ranked row)
 {
     const struct call call = call_of(calls, row.id);
-    const bool is_call = call.caller != PS_NO_ID;
-    const bool as_caller = is_call && calls->options.callers && is_selected(calls, call.callee);
-    const bool as_callee = is_call && calls->options.callees && is_selected(calls, call.caller);
-    const struct {
-        bool holds;
-        uint64_t key;
-    } groups[] = {
-        {!is_call && is_selected(calls, call.callee), ps_ranking_key(FUNCTIONS, 0)},
-        {as_caller || as_callee, ps_ranking_key(CALLS, 0)},
-        {as_caller, ps_ranking_key(CALLERS, call.callee)},
-        {as_callee, ps_ranking_key(CALLEES, call.caller)},
-    };
-    for (size_t i = 0; i < PS_COUNT(groups); i++) {
-        row.group = groups[i].key;
-        if (groups[i].holds)
-            ps_ranking_add(ranking, row);
+    if (call.caller == PS_NO_ID) {
+        if (is_selected(calls, call.callee))
+            rank_in(ranking, row, FUNCTIONS, 0);
+        return;
     }
+    const bool as_caller = calls->options.callers && is_selected(calls, call.callee);
+    const bool as_callee = calls->options.callees && is_selected(calls, call.caller);
+    if (as_caller || as_callee)
+        rank_in(ranking, row, CALLS, 0);
+    if (as_caller)
+        rank_in(ranking, row, CALLERS, call.callee);
+    if (as_callee)
+        rank_in(ranking, row, CALLEES, call.caller);
 }
 
 static struct ps_ranking rank_counts(const struct ps_calls *calls, const struct ps_map *names)
@@ -271,7 +267,7 @@ static void write_functions(const struct ps_calls *calls, const struct ps_rankin
 
 bool ps_calls_write(struct ps_calls *calls, struct ps_output *output, struct ps_error *error)
 {
-    ps_stack_cache_flush(calls->cache);
+    ps_stack_table_flush(calls->stacks);
     ps_overview_finish(calls->overview);
     struct ps_map *names = name_calls(calls);
     struct ps_ranking ranking = rank_counts(calls, names);
@@ -281,8 +277,10 @@ bool ps_calls_write(struct ps_calls *calls, struct ps_output *output, struct ps_
         struct ps_table *table =
             ps_table_start(output, &calls->options.style, call_columns, PS_COUNT(call_columns));
         ps_overview_write(calls->overview, PS_OVERVIEW_SPAN, table, error);
-        (calls->options.style.format == PS_TABLE_TEXT ? write_functions : write_calls)(calls, &ranking,
-                                                                                       table);
+        if (calls->options.style.format == PS_TABLE_TEXT)
+            write_functions(calls, &ranking, table);
+        else
+            write_calls(calls, &ranking, table);
         ok = ps_table_finish(table, error);
     }
     free(ranking.rows);

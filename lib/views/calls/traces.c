@@ -5,7 +5,7 @@
 #include "profstream/profile/overview.h"
 #include "profstream/profile/query_set.h"
 #include "profstream/profile/site.h"
-#include "profstream/profile/stacks.h"
+#include "profstream/profile/stack_table.h"
 
 enum { CACHE_BYTES = 4 << 20 };
 
@@ -61,7 +61,8 @@ static void add_stack(struct ps_traces *traces, const struct trace *trace, struc
     const bool is_text = traces->options.style.format == PS_TABLE_TEXT;
     for (size_t i = 0; rest.bytes; i++) {
         const struct ps_text label = ps_stack_pop(&rest);
-        ps_buffer_add_string(out, is_text ? "\n    " : i ? ";" : "");
+        if (is_text || i > 0)
+            ps_buffer_add_string(out, is_text ? "\n    " : ";");
         if (has_sites) {
             uint64_t address;
             memcpy(&address, words + i * sizeof address, sizeof address);
@@ -140,7 +141,10 @@ static void write_row(struct ps_traces *traces, const struct trace *trace)
 
 static bool write_trace(struct ps_traces *traces, const struct trace *trace, struct ps_error *error)
 {
-    (traces->options.style.format == PS_TABLE_TEXT ? write_text : write_row)(traces, trace);
+    if (traces->options.style.format == PS_TABLE_TEXT)
+        write_text(traces, trace);
+    else
+        write_row(traces, trace);
     return ps_output_drain(traces->output, error);
 }
 
@@ -186,8 +190,10 @@ static bool take_note(void *context, const struct ps_note *note, struct ps_error
 {
     struct ps_traces *traces = context;
     traces->capture += note->kind == PS_NOTE_START;
+    if (!ps_overview_note(traces->overview, note, error))
+        return false;
     ps_query_set_note(&traces->queries, note);
-    return ps_overview_note(traces->overview, note, error);
+    return true;
 }
 
 struct ps_sink ps_traces_sink(struct ps_traces *traces)
@@ -202,11 +208,11 @@ struct ps_traces *ps_traces_create(const struct ps_calls_options *options, struc
         .options = *options,
         .output = output,
         .overview = ps_overview_create(),
-        .queries = ps_query_set_start(options->functions, options->function_count),
         .previous = ps_map_create(sizeof(struct previous)),
         .capture = 1,
         .cache = ps_map_create(sizeof(struct slice)),
     };
+    traces->queries = ps_query_set_start(options->functions, options->function_count, traces->overview);
     return traces;
 }
 

@@ -2,27 +2,26 @@
 #include "side.h"
 
 #include "profstream/base/alloc.h"
-#include "profstream/profile/stack_key.h"
 #include "profstream/stream/label.h"
 
-// The leader of a running majority vote.
+// The leader of a Boyer-Moore majority vote on a thread's outermost function.
 struct root {
     uint32_t label;
     uint64_t lead;
 };
 
-static void vote_for_root(struct ps_side *side, const struct ps_stack_count *stack)
+static void vote_for_root(struct ps_side *side, const struct ps_stack *stack)
 {
     struct root *root = ps_map_at(side->roots, PS_KEY(stack->thread));
-    if (root->label == stack->labels[0])
+    if (root->label == stack->frames[0])
         root->lead += stack->samples;
     else if (root->lead >= stack->samples)
         root->lead -= stack->samples;
     else
-        *root = (struct root){stack->labels[0], stack->samples - root->lead};
+        *root = (struct root){stack->frames[0], stack->samples - root->lead};
 }
 
-static void count_row(struct ps_side *side, const struct ps_stack_count *stack, enum ps_side_table table,
+static void count_row(struct ps_side *side, const struct ps_stack *stack, enum ps_side_table table,
                       uint32_t label)
 {
     const struct ps_side_key key = {stack->thread, table, label};
@@ -34,27 +33,23 @@ static void count_row(struct ps_side *side, const struct ps_stack_count *stack, 
     ps_cost_add(&row->cost, side->overview, stack->samples);
 }
 
-static void count_stack(void *context, const struct ps_stack_count *stack)
+static void count_stack(void *context, const struct ps_stack *stack)
 {
     struct ps_side *side = context;
     const size_t function_count = stack->depth - stack->outside;
     if (function_count > 0)
         vote_for_root(side, stack);
-    if (side->stacks) {
-        ps_cost_add(ps_map_at(side->stacks, ps_stack_key(stack, &side->key)), side->overview, stack->samples);
-        return;
-    }
     side->stack_count++;
     count_row(side, stack, PS_SIDE_SELF,
               stack->outside ? ps_label_table_add(side->labels, ps_text_of(PS_LABEL_OUTSIDE))
-                             : stack->labels[function_count - 1]);
+                             : stack->frames[function_count - 1]);
     for (size_t i = 0; i < function_count; i++)
-        count_row(side, stack, PS_SIDE_INCLUSIVE, stack->labels[i]);
+        count_row(side, stack, PS_SIDE_INCLUSIVE, stack->frames[i]);
 }
 
 static void end_batch(struct ps_side *side)
 {
-    ps_stack_cache_flush(side->cache);
+    ps_stack_table_flush(side->stacks);
     if (!ps_batches_advance(&side->batches))
         return;
     for (uint32_t id = 0; id < ps_map_count(side->rows); id++)
@@ -67,10 +62,15 @@ static bool take_sample(void *context, const struct ps_sample *sample, struct ps
     const struct ps_thread_info *thread = ps_overview_sample(side->overview, sample, error);
     if (!thread)
         return false;
-    if (!side->stacks && ps_batches_is_cut(&side->batches, sample))
+    if (!side->keeps_stacks && ps_batches_is_cut(&side->batches, sample))
         end_batch(side);
     ps_batches_take(&side->batches, sample);
-    ps_stack_cache_add(side->cache, thread->index, sample);
+    const uint32_t id = ps_stack_table_add(side->stacks, thread->index, sample);
+    if (side->keeps_stacks) {
+        side->costs = ps_extend(side->costs, &side->cost_count, &side->cost_capacity, (size_t)id + 1,
+                                sizeof *side->costs);
+        ps_cost_add(&side->costs[id], side->overview, 1);
+    }
     // The comparison will hold each row twice more.
     return ps_label_table_check(side->labels, 3 * ps_map_bytes(side->rows), error);
 }
@@ -78,15 +78,10 @@ static bool take_sample(void *context, const struct ps_sample *sample, struct ps
 static bool take_note(void *context, const struct ps_note *note, struct ps_error *error)
 {
     struct ps_side *side = context;
-    if (note->kind == PS_NOTE_START) {
-        ps_stack_cache_flush(side->cache);
+    if (note->kind == PS_NOTE_START && !side->keeps_stacks) {
+        ps_stack_table_flush(side->stacks);
         side->batches.has_last = false;
     }
-    // A function that is on no stack still makes its name ambiguous.
-    const struct ps_text label =
-        note->kind == PS_NOTE_FUNCTION ? ps_note_value(note, "label") : (struct ps_text){0};
-    if (label.length > 0)
-        ps_label_table_add(side->labels, label);
     return ps_overview_note(side->overview, note, error);
 }
 
@@ -99,11 +94,12 @@ struct ps_side *ps_side_create(bool keeps_stacks)
 {
     struct ps_side *side = ps_alloc(1, sizeof *side);
     side->overview = ps_overview_create();
-    side->labels = ps_label_table_create();
+    side->labels = ps_overview_symbols(side->overview)->labels;
     side->rows = ps_map_create(sizeof(struct ps_side_row));
-    side->stacks = keeps_stacks ? ps_map_create(sizeof(struct ps_cost)) : NULL;
+    side->keeps_stacks = keeps_stacks;
     side->roots = ps_map_create(sizeof(struct root));
-    side->cache = ps_stack_cache_create(side->labels, count_stack, side);
+    side->stacks = ps_stack_table_create((struct ps_stack_options){
+        side->labels, PS_STACK_LABELS, PS_FLAG_OUTSIDE, .is_bounded = !keeps_stacks, count_stack, side});
     return side;
 }
 
@@ -111,26 +107,30 @@ void ps_side_destroy(struct ps_side *side)
 {
     if (!side)
         return;
-    ps_buffer_free(&side->key);
+    free(side->costs);
     ps_map_destroy(side->roots);
-    ps_map_destroy(side->stacks);
     ps_map_destroy(side->rows);
-    ps_stack_cache_destroy(side->cache);
-    ps_label_table_destroy(side->labels);
+    ps_stack_table_destroy(side->stacks);
     ps_overview_destroy(side->overview);
     free(side);
 }
 
 void ps_side_finish(struct ps_side *side)
 {
-    ps_stack_cache_flush(side->cache);
+    if (!side->keeps_stacks)
+        ps_stack_table_flush(side->stacks);
+    for (uint32_t id = 0; id < ps_stack_table_count(side->stacks); id++) {
+        const struct ps_stack stack = ps_stack_table_stack(side->stacks, id);
+        if (stack.depth > stack.outside)
+            vote_for_root(side, &stack);
+    }
     ps_overview_finish(side->overview);
 }
 
 uint32_t ps_side_root(const struct ps_side *side, uint32_t thread)
 {
-    const uint32_t id = ps_map_find(side->roots, PS_KEY(thread));
-    return id == PS_NO_ID ? PS_NO_ID : ((const struct root *)ps_map_value(side->roots, id))->label;
+    const struct root *root = ps_map_get(side->roots, PS_KEY(thread));
+    return root ? root->label : PS_NO_ID;
 }
 
 double ps_side_value(const struct ps_side *side, const struct ps_cost *cost, bool per_frame)

@@ -4,7 +4,7 @@
 
 #include "noise.h"
 #include "profstream/profile/overview.h"
-#include "profstream/profile/stacks.h"
+#include "profstream/profile/stack_table.h"
 
 enum ps_side_table { PS_SIDE_SELF, PS_SIDE_INCLUSIVE, PS_SIDE_TABLES };
 
@@ -20,14 +20,15 @@ struct ps_side_row {
 
 struct ps_side {
     struct ps_overview *overview;
-    struct ps_label_table *labels;
+    struct ps_label_table
+        *labels; // the symbol table's, so a function on no stack still makes its name ambiguous
     struct ps_batches batches;
-    struct ps_map *rows;   // from struct ps_side_key to struct ps_side_row; empty if stacks are kept
-    struct ps_map *stacks; // from a thread's index and then label ids to struct ps_cost, or NULL
-
+    struct ps_stack_table *stacks;
+    struct ps_map *rows; // from struct ps_side_key to struct ps_side_row; empty if stacks are kept
+    bool keeps_stacks;
+    struct ps_cost *costs; // of each stack, if they are kept
+    size_t cost_count, cost_capacity;
     struct ps_map *roots;
-    struct ps_stack_cache *cache;
-    struct ps_buffer key;
     uint64_t stack_count;
 };
 

@@ -2,41 +2,26 @@
 #include "write.h"
 
 #include "profstream/base/alloc.h"
-#include "profstream/profile/stack_key.h"
 
-static const struct ps_thread_info *thread_of(const struct ps_diff *diff, uint32_t role_id)
+// Adds a side's stacks to `joined` under the roles and names that both sides share, and sums their costs by
+// the joined id. Costs are in samples of the later stream.
+static void join_side(const struct ps_diff *diff, size_t side, struct ps_stack_table *joined, double *costs)
 {
-    const struct ps_role *role = ps_map_value(diff->match.roles, role_id);
-    return role->first[role->threads[PS_DIFF_AFTER] ? PS_DIFF_AFTER : PS_DIFF_BEFORE];
-}
-
-// Turns a side's key into one that both share.
-static void translate(const struct ps_diff *diff, size_t side, struct ps_text key, struct ps_buffer *shared)
-{
-    shared->length = 0;
-    ps_buffer_add(shared, PS_KEY(diff->match.role_of[side][ps_stack_key_take(&key)]));
-    while (key.length > 0)
-        ps_buffer_add(shared, PS_KEY(diff->match.name_of[side][ps_stack_key_take(&key)]));
-}
-
-// Returns a map from shared keys to both sides' costs, in samples of the later stream.
-static struct ps_map *join_stacks(const struct ps_diff *diff)
-{
-    struct ps_map *joined = ps_map_create(PS_DIFF_SIDES * sizeof(double));
-    struct ps_buffer key = {0};
+    const struct ps_side *own = diff->sides[side];
     const double unit = ps_side_unit(diff->sides[PS_DIFF_AFTER], diff->per_frame);
-    for (size_t side = 0; side < PS_DIFF_SIDES; side++) {
-        const struct ps_map *stacks = diff->sides[side]->stacks;
-        for (uint32_t id = 0; id < ps_map_count(stacks); id++) {
-            translate(diff, side, ps_map_key(stacks, id), &key);
-            double *costs = ps_map_at(joined, ps_buffer_text(&key));
-            costs[side] +=
-                unit > 0 ? ps_side_value(diff->sides[side], ps_map_value(stacks, id), diff->per_frame) / unit
-                         : 0;
-        }
+    uint32_t *names = NULL;
+    size_t capacity = 0;
+    for (uint32_t id = 0; id < ps_stack_table_count(own->stacks); id++) {
+        const struct ps_stack stack = ps_stack_table_stack(own->stacks, id);
+        names = ps_grow(names, &capacity, stack.depth, sizeof *names);
+        for (size_t i = 0; i < stack.depth; i++)
+            names[i] = diff->match.name_of[side][stack.frames[i]];
+        const uint32_t role = diff->match.role_of[side][stack.thread];
+        const uint32_t shared = ps_stack_table_add_labels(joined, role, names, stack.depth);
+        if (unit > 0)
+            costs[shared] += ps_side_value(own, &own->costs[id], diff->per_frame) / unit;
     }
-    ps_buffer_free(&key);
-    return joined;
+    free(names);
 }
 
 // Adds a number without the zeros that would end it. A rare stack of a much longer stream must not vanish.
@@ -48,42 +33,38 @@ static void add_cost(struct ps_buffer *out, double cost)
     out->length -= out->bytes[out->length - 1] == '.';
 }
 
-static void add_line(const struct ps_diff *diff, struct ps_text key, const double *costs,
-                     struct ps_buffer *out)
+// A thread that is gone is marked, since its id may be another's now.
+static void add_thread(const struct ps_role *role, struct ps_buffer *out)
 {
-    const uint32_t role_id = ps_stack_key_take(&key);
-    const struct ps_role *role = ps_map_value(diff->match.roles, role_id);
-    // The id of a thread that is gone may be another's now.
-    if (!diff->options.merge_threads)
-        ps_buffer_format(out, "thread %u%s;", (unsigned)thread_of(diff, role_id)->tid,
-                         role->threads[PS_DIFF_AFTER] ? "" : " [only before]");
-    while (key.length > 0) {
-        ps_buffer_add(out, ps_label_table_text(diff->match.names, ps_stack_key_take(&key)));
-        if (key.length > 0)
-            ps_buffer_add_byte(out, ';');
-    }
-    add_cost(out, costs[PS_DIFF_BEFORE]);
-    add_cost(out, costs[PS_DIFF_AFTER]);
-    ps_buffer_add_byte(out, '\n');
+    if (role->threads[PS_DIFF_AFTER])
+        ps_buffer_format(out, "thread %u;", (unsigned)role->first[PS_DIFF_AFTER]->tid);
+    else
+        ps_buffer_format(out, "thread %u [only before];", (unsigned)role->first[PS_DIFF_BEFORE]->tid);
 }
 
 bool ps_diff_write_folded(const struct ps_diff *diff, struct ps_output *output, struct ps_error *error)
 {
-    struct ps_map *joined = join_stacks(diff);
-    const uint32_t count = ps_map_count(joined);
-    struct ps_stack_line *lines = ps_alloc(count, sizeof *lines);
-    for (uint32_t id = 0; id < count; id++) {
-        struct ps_text key = ps_map_key(joined, id);
-        const uint32_t role = ps_stack_key_take(&key);
-        lines[id] = (struct ps_stack_line){diff->match.names, key, role, id};
-    }
-    ps_stack_lines_sort(lines, count);
+    struct ps_stack_table *joined =
+        ps_stack_table_create((struct ps_stack_options){.labels = diff->match.names});
+    const size_t most = diff->sides[PS_DIFF_BEFORE]->cost_count + diff->sides[PS_DIFF_AFTER]->cost_count;
+    double *before = ps_alloc(most, sizeof *before), *after = ps_alloc(most, sizeof *after);
+    join_side(diff, PS_DIFF_BEFORE, joined, before);
+    join_side(diff, PS_DIFF_AFTER, joined, after);
+    uint32_t *ids = ps_stack_table_order(joined, NULL);
     bool ok = true;
-    for (const struct ps_stack_line *line = lines; ok && line < lines + count; line++) {
-        add_line(diff, ps_map_key(joined, line->id), ps_map_value(joined, line->id), &output->buffer);
+    for (uint32_t i = 0; ok && i < ps_stack_table_count(joined); i++) {
+        const struct ps_stack stack = ps_stack_table_stack(joined, ids[i]);
+        if (!diff->options.merge_threads)
+            add_thread(ps_map_value(diff->match.roles, stack.thread), &output->buffer);
+        ps_stack_table_format(joined, &stack, &output->buffer);
+        add_cost(&output->buffer, before[ids[i]]);
+        add_cost(&output->buffer, after[ids[i]]);
+        ps_buffer_add_byte(&output->buffer, '\n');
         ok = ps_output_drain(output, error);
     }
-    free(lines);
-    ps_map_destroy(joined);
+    free(ids);
+    free(before);
+    free(after);
+    ps_stack_table_destroy(joined);
     return ok;
 }

@@ -7,12 +7,10 @@
 
 static bool cut_ending(struct ps_text *name, const char *ending)
 {
-    const size_t length = strlen(ending);
-    const bool ends =
-        name->length >= length &&
-        ps_text_is_nocase((struct ps_text){name->bytes + name->length - length, length}, ending);
-    name->length -= ends ? length : 0;
-    return ends;
+    if (!ps_text_ends_nocase(*name, ending))
+        return false;
+    name->length -= strlen(ending);
+    return true;
 }
 
 bool ps_export_format_of(const char *path, enum ps_export_format *format)
@@ -49,11 +47,8 @@ bool ps_export_is_gzipped(enum ps_export_format format, const char *path)
 
 static void add_cost(struct ps_exporter *export, uint32_t stack)
 {
-    if (stack == export->cost_count) {
-        export->costs =
-            ps_grow(export->costs, &export->cost_capacity, (size_t)stack + 1, sizeof *export->costs);
-        export->costs[export->cost_count++] = (struct ps_cost){0};
-    }
+    export->costs = ps_extend(export->costs, &export->cost_count, &export->cost_capacity, (size_t)stack + 1,
+                              sizeof *export->costs);
     ps_cost_add(&export->costs[stack], export->overview, 1);
 }
 
@@ -100,14 +95,13 @@ static bool take_note(void *context, const struct ps_note *note, struct ps_error
         ps_note_number(note, "period_us", &export->period_us);
     if (note->kind == PS_NOTE_CAPTURE && !export->started_us)
         ps_note_number(note, "started_us", &export->started_us);
-    ps_mappings_note(export->mappings, note);
     return ps_tick_tracker_note(export->ticks, note, error);
 }
 
 static bool take_sample(void *context, const struct ps_sample *sample, struct ps_error *error)
 {
     const struct ps_exporter *export = context;
-    return ps_label_table_check(ps_stack_table_labels(export->stacks), 0, error) &&
+    return ps_label_table_check(export->labels, 0, error) &&
            ps_tick_tracker_sample(export->ticks, sample, error);
 }
 
@@ -123,8 +117,14 @@ struct ps_exporter *ps_export_create(enum ps_export_format format)
     export->overview = ps_overview_create();
     export->ticks = ps_tick_tracker_create(export->overview, (struct ps_subject_choice){0},
                                            (struct ps_tick_visitor){export, visit_sample, end_tick});
-    export->stacks = ps_stack_table_create(format == PS_EXPORT_SPEEDSCOPE ? PS_STACK_LABELS : PS_STACK_SITES);
-    export->mappings = ps_mappings_create();
+    struct ps_stack_options options = {0};
+    if (format != PS_EXPORT_SPEEDSCOPE) {
+        options.detail = PS_STACK_SITES;
+        options.flags = PS_FLAG_OUTSIDE | PS_FLAG_WAITING;
+    }
+    export->labels = options.labels = ps_label_table_create();
+    export->stacks = ps_stack_table_create(options);
+    export->mappings = ps_mappings_create(ps_overview_symbols(export->overview), export->labels);
     return export;
 }
 
@@ -138,6 +138,7 @@ void ps_export_destroy(struct ps_exporter *export)
     free(export->threads);
     ps_mappings_destroy(export->mappings);
     ps_stack_table_destroy(export->stacks);
+    ps_label_table_destroy(export->labels);
     ps_tick_tracker_destroy(export->ticks);
     ps_overview_destroy(export->overview);
     free(export);

@@ -68,8 +68,7 @@ static int32_t add_function(struct writer *writer, uint32_t label, uint32_t modu
     const uint32_t id = ps_map_add(writer->functions, PS_KEY(label), &is_new);
     if (is_new) {
         int32_t *row = ps_map_value(writer->functions, id);
-        row[FUNCTION_NAME] =
-            add_string(writer, ps_label_table_text(ps_stack_table_labels(writer->export->stacks), label));
+        row[FUNCTION_NAME] = add_string(writer, ps_label_table_text(writer->export->labels, label));
         row[FUNCTION_RESOURCE] = add_resource(writer, module);
     }
     return (int32_t)id;
@@ -107,7 +106,7 @@ static uint32_t add_stack(struct writer *writer, uint32_t id)
         const struct ps_stack stack = ps_stack_table_stack(writer->export->stacks, id);
         int32_t node = NONE;
         for (size_t i = 0; i < stack.depth; i++) {
-            const int32_t row[NODE_COLUMNS] = {node, add_frame(writer, ps_stack_frame_id(&stack, i))};
+            const int32_t row[NODE_COLUMNS] = {node, add_frame(writer, stack.frames[i])};
             node = (int32_t)ps_map_add(writer->nodes, PS_KEY(row), NULL);
         }
         writer->leaves[id] = (uint32_t)node + 1;
@@ -366,7 +365,7 @@ static void write_meta(const struct ps_exporter *export, struct ps_document *doc
     ps_buffer_add_string(text, "]}");
 }
 
-static void add_library(struct ps_buffer *text, const struct ps_mapping *module)
+static void add_library(struct ps_buffer *text, const struct ps_stream_module *module)
 {
     const struct ps_text name = ps_text_of(module->name),
                          path = module->path ? ps_text_of(module->path) : name;

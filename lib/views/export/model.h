@@ -13,6 +13,7 @@
 struct ps_exporter {
     enum ps_export_format format;
     struct ps_overview *overview;
+    struct ps_label_table *labels; // only those that are on a stack
     struct ps_tick_tracker *ticks;
     struct ps_stack_table *stacks; // by thread index; with sites, except for speedscope
     struct ps_mappings *mappings;

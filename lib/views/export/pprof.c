@@ -118,7 +118,7 @@ static void write_sample(struct writer *writer, uint32_t id, const uint32_t *thr
     const struct ps_exporter *export = writer->export;
     const struct ps_stack stack = ps_stack_table_stack(export->stacks, id);
     for (size_t i = stack.depth; i-- > 0;)
-        add_varint(&writer->part, (uint64_t)ps_stack_frame_id(&stack, i) + 1);
+        add_varint(&writer->part, (uint64_t)stack.frames[i] + 1);
     move_bytes(&writer->message, SAMPLE_LOCATIONS, &writer->part);
     add_varint(&writer->part, stack.samples);
     add_varint(&writer->part, nanoseconds(ps_cost_ms(&export->costs[id], export->overview) * 1000));
@@ -127,8 +127,7 @@ static void write_sample(struct writer *writer, uint32_t id, const uint32_t *thr
     add_label(writer, "tid", LABEL_NUMBER,
               ps_overview_thread(export->overview, ps_overview_rank(export->overview, stack.thread))->tid);
     add_label(writer, "thread", LABEL_STRING, thread_names[stack.thread]);
-    if (ps_stack_table_site(export->stacks, ps_stack_frame_id(&stack, stack.depth - 1)).flags &
-        PS_FLAG_WAITING)
+    if (ps_stack_table_site(export->stacks, stack.frames[stack.depth - 1]).flags & PS_FLAG_WAITING)
         add_label(writer, "state", LABEL_STRING, string_id(writer, "waiting"));
     end_message(writer, PROFILE_SAMPLE);
 }
@@ -150,7 +149,7 @@ static void write_samples(struct writer *writer)
 
 static void write_mapping(struct writer *writer, uint32_t index)
 {
-    const struct ps_mapping *module = ps_mappings_module(writer->export->mappings, index);
+    const struct ps_stream_module *module = ps_mappings_module(writer->export->mappings, index);
     struct ps_buffer *message = &writer->message;
     add_number(message, MAPPING_ID, (uint64_t)index + 1);
     add_number(message, MAPPING_START, module->base);
@@ -177,7 +176,7 @@ static void write_location(struct writer *writer, uint32_t id)
 // Given a system name as well, pprof would take a label for C++, and cut off its address as arguments.
 static void write_function(struct writer *writer, uint32_t id)
 {
-    const struct ps_text label = ps_label_table_text(ps_stack_table_labels(writer->export->stacks), id);
+    const struct ps_text label = ps_label_table_text(writer->export->labels, id);
     add_number(&writer->message, FUNCTION_ID, (uint64_t)id + 1);
     add_number(&writer->message, FUNCTION_NAME, ps_label_table_add(writer->strings, label));
     end_message(writer, PROFILE_FUNCTION);
@@ -193,7 +192,7 @@ void ps_pprof_write(struct ps_exporter *export, struct ps_document *document)
         write_mapping(&writer, i);
     for (uint32_t id = 0; id < ps_stack_table_site_count(export->stacks); id++)
         write_location(&writer, id);
-    for (uint32_t id = 0; id < ps_label_table_count(ps_stack_table_labels(export->stacks)); id++)
+    for (uint32_t id = 0; id < ps_label_table_count(export->labels); id++)
         write_function(&writer, id);
     for (uint32_t id = 0; id < ps_label_table_count(writer.strings); id++) {
         ps_buffer_add_utf8(&writer.message, ps_label_table_text(writer.strings, id));

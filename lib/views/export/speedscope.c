@@ -18,7 +18,7 @@ static void add_stack(struct ps_buffer *text, struct ps_stack stack)
 {
     for (size_t i = 0; i < stack.depth; i++) {
         ps_buffer_add_byte(text, i ? ',' : '[');
-        ps_buffer_add_decimal(text, ps_stack_frame_id(&stack, i));
+        ps_buffer_add_decimal(text, stack.frames[i]);
     }
     ps_buffer_add_byte(text, ']');
 }
@@ -52,7 +52,7 @@ void ps_speedscope_write(struct ps_exporter *export, struct ps_document *documen
                          "\"exporter\":\"profstream@" PS_VERSION "\",\"activeProfileIndex\":0,\"name\":");
     ps_json_add_string(text, ps_export_title(export));
     ps_buffer_add_string(text, ",\n\"shared\":{\"frames\":[");
-    write_frames(ps_stack_table_labels(export->stacks), document);
+    write_frames(export->labels, document);
     ps_buffer_add_string(text, "]},\n\"profiles\":[");
     for (uint32_t i = 0; i < export->thread_count; i++) {
         ps_document_item(document, i);

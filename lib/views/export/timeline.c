@@ -13,11 +13,8 @@ void ps_timeline_free(struct ps_timeline *timeline)
 
 void ps_timeline_add(struct ps_timeline *timeline, uint32_t thread, uint64_t time_us, uint32_t stack)
 {
-    while (timeline->track_count <= thread) {
-        timeline->tracks = ps_grow(timeline->tracks, &timeline->track_capacity, (size_t)thread + 1,
-                                   sizeof *timeline->tracks);
-        timeline->tracks[timeline->track_count++] = (struct ps_track){0};
-    }
+    timeline->tracks = ps_extend(timeline->tracks, &timeline->track_count, &timeline->track_capacity,
+                                 (size_t)thread + 1, sizeof *timeline->tracks);
     struct ps_track *track = &timeline->tracks[thread];
     track->moments = ps_grow(track->moments, &track->capacity, track->count + 1, sizeof *track->moments);
     track->moments[track->count++] = (struct ps_moment){time_us, (uint32_t)timeline->capture_count, stack};

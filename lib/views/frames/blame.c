@@ -38,11 +38,11 @@ static void learn_stack(struct inquiry *inquiry, struct ps_text labels)
     inquiry->starts =
         ps_grow(inquiry->starts, &inquiry->start_capacity, inquiry->stack_count + 1, sizeof end);
     inquiry->stacks_read++;
-    for (size_t i = 0; i < depth; i++) {
+    for (size_t i = depth; i-- > 0;) {
         uint32_t label;
         memcpy(&label, labels.bytes + i * sizeof label, sizeof label);
         if (inquiry->last_stack[label] != inquiry->stacks_read)
-            inquiry->entries[end++] = (struct entry){label, (uint32_t)(depth - i)};
+            inquiry->entries[end++] = (struct entry){label, (uint32_t)i + 1};
         inquiry->last_stack[label] = inquiry->stacks_read;
     }
     inquiry->starts[inquiry->stack_count] = end;

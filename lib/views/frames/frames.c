@@ -6,8 +6,6 @@
 #include <inttypes.h>
 #include <math.h>
 
-enum { STACK_BYTES = 8 << 20 };
-
 // Keeping samples
 
 // Returns the stack less a leaf that is outside the program.
@@ -19,28 +17,19 @@ static struct ps_text functions_of(const struct ps_sample *sample)
     return stack.bytes ? stack : ps_text_of(PS_LABEL_NO_CALLER);
 }
 
-static void keep_stack(struct ps_frames *frames, struct ps_text stack)
-{
-    frames->scratch.length = 0;
-    while (stack.bytes) {
-        const uint32_t label = ps_label_table_add(frames->labels, ps_stack_pop(&stack));
-        ps_buffer_add(&frames->scratch, PS_KEY(label));
-    }
-    ps_spool_add(&frames->kept, PS_KEPT_STACK, ps_buffer_text(&frames->scratch));
-}
-
+// Spools the sample as a stack id. A stack's labels are spooled once, before its first sample.
 static void keep_subject(struct ps_frames *frames, const struct ps_sample *sample)
 {
-    const struct ps_text stack = functions_of(sample);
-    bool is_new = false;
-    const uint32_t id = ps_map_add(frames->stacks, stack, &is_new);
-    if (is_new)
-        keep_stack(frames, stack);
-    ps_spool_add(&frames->kept, PS_KEPT_SUBJECT, PS_KEY(id));
-    if (is_new && ps_map_bytes(frames->stacks) > STACK_BYTES) {
-        ps_map_clear(frames->stacks);
+    struct ps_sample inside = *sample;
+    inside.stack = functions_of(sample);
+    const uint32_t id = ps_stack_table_add(frames->stacks, 0, &inside);
+    const struct ps_stack stack = ps_stack_table_stack(frames->stacks, id);
+    if (stack.samples == 1 && id == 0)
         ps_spool_add(&frames->kept, PS_KEPT_FORGET, (struct ps_text){0});
-    }
+    if (stack.samples == 1)
+        ps_spool_add(&frames->kept, PS_KEPT_STACK,
+                     (struct ps_text){(const char *)stack.frames, stack.depth * sizeof *stack.frames});
+    ps_spool_add(&frames->kept, PS_KEPT_SUBJECT, PS_KEY(id));
 }
 
 static void keep_sight(struct ps_frames *frames, const struct ps_sample *sample,
@@ -117,12 +106,14 @@ static bool take_note(void *context, const struct ps_note *note, struct ps_error
         end_capture(frames);
     if (note->kind == PS_NOTE_RECORDED && ps_note_number(note, "dropped", &dropped))
         frames->has_dropped |= dropped > 0;
-    if (frames->boundary.query)
-        ps_query_note(frames->boundary.query, note);
     // An earlier selection's span no longer holds.
     if (frames->options.selects && note->kind != PS_NOTE_SPAN)
         ps_spool_add(&frames->kept, PS_KEPT_NOTE, note->line);
-    return ps_tick_tracker_note(frames->ticks, note, error);
+    if (!ps_tick_tracker_note(frames->ticks, note, error))
+        return false;
+    if (frames->boundary.query)
+        ps_query_note(frames->boundary.query, note);
+    return true;
 }
 
 static bool take_sample(void *context, const struct ps_sample *sample, struct ps_error *error)
@@ -149,8 +140,8 @@ struct ps_frames *ps_frames_create(const struct ps_frames_options *options)
     frames->ticks = ps_tick_tracker_create(frames->overview, options->subject,
                                            (struct ps_tick_visitor){frames, visit_sample, end_tick});
     frames->labels = ps_label_table_create();
-    frames->stacks = ps_map_create(0);
-    frames->boundary.query = options->boundary ? ps_query_create(options->boundary) : NULL;
+    frames->stacks = ps_stack_table_create((struct ps_stack_options){frames->labels, .is_bounded = true});
+    frames->boundary.query = options->boundary ? ps_query_create(options->boundary, frames->overview) : NULL;
     frames->timing.counts_boundaries = options->boundary != NULL;
     return frames;
 }
@@ -164,8 +155,7 @@ void ps_frames_destroy(struct ps_frames *frames)
     ps_label_table_destroy(frames->labels);
     ps_frame_times_free(&frames->timing);
     ps_spool_free(&frames->kept);
-    ps_map_destroy(frames->stacks);
-    ps_buffer_free(&frames->scratch);
+    ps_stack_table_destroy(frames->stacks);
     ps_query_destroy(frames->boundary.query);
     free(frames->ordinary.costs);
     free(frames->slow.costs);

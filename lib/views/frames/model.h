@@ -5,12 +5,12 @@
 #include "profstream/profile/frame_times.h"
 
 #include "profstream/profile/query.h"
-#include "profstream/profile/stacks.h"
+#include "profstream/profile/stack_table.h"
 #include "profstream/views/frames/frames.h"
 
 // The kinds of spooled record.
 enum {
-    PS_KEPT_STACK,       // the next stack id: the labels of its functions, innermost first
+    PS_KEPT_STACK,       // the next stack id: the labels of its functions, outermost first
     PS_KEPT_FORGET,      // stack ids start again from 0
     PS_KEPT_SUBJECT,     // a sample of the subject thread, as a stack id
     PS_KEPT_SIGHT,       // for drawing: a struct ps_sight
@@ -69,8 +69,7 @@ struct ps_frames {
     struct ps_spool kept;
 
     // While reading.
-    struct ps_map *stacks;
-    struct ps_buffer scratch;
+    struct ps_stack_table *stacks;
     bool is_in_tick, has_dropped;
     struct ps_frame_tick tick;
     struct ps_boundary {

@@ -5,7 +5,7 @@
 #include "libraries.h"
 
 #include "profstream/profile/overview.h"
-#include "profstream/profile/stacks.h"
+#include "profstream/profile/stack_table.h"
 #include "profstream/views/tally/tally.h"
 
 enum kind { SELF, INCLUSIVE, CALLED_OUT, MODULE, KIND_COUNT };
@@ -29,8 +29,9 @@ struct row {
 struct ps_tally {
     struct ps_tally_options options;
     struct ps_overview *overview;
+    struct ps_symbol_table *symbols; // only with call counts
     struct ps_label_table *labels;
-    struct ps_stack_cache *cache;
+    struct ps_stack_table *stacks;
     uint32_t outside_label, no_caller_label;
     struct summary *summaries;
     size_t summary_count, summary_capacity;

@@ -4,8 +4,7 @@
 #include "profstream/base/alloc.h"
 #include "profstream/stream/label.h"
 
-static void count_row(struct ps_tally *tally, const struct ps_stack_count *stack, enum kind kind,
-                      uint32_t label)
+static void count_row(struct ps_tally *tally, const struct ps_stack *stack, enum kind kind, uint32_t label)
 {
     const struct row_key key = {stack->thread, kind, label};
     struct row *row = ps_map_at(tally->rows, PS_KEY(key));
@@ -14,18 +13,18 @@ static void count_row(struct ps_tally *tally, const struct ps_stack_count *stack
     row->last_stack = tally->stack_count;
 }
 
-// The row of a frame: its function, or its address.
-static uint32_t row_label(struct ps_tally *tally, const struct ps_stack_count *stack, size_t frame)
+// Returns the name of a stack frame's row: its function, or its address.
+static uint32_t row_label(struct ps_tally *tally, const struct ps_stack *stack, size_t index)
 {
-    const uint32_t label = stack->labels[frame];
-    return stack->addresses ? ps_label_table_add_site(tally->labels, label, stack->addresses[frame]) : label;
+    return tally->options.by_address ? ps_stack_table_site_label(tally->stacks, stack, index)
+                                     : stack->frames[index];
 }
 
-static void count_stack(void *context, const struct ps_stack_count *stack)
+static void count_stack(void *context, const struct ps_stack *stack)
 {
     struct ps_tally *tally = context;
     struct ps_cost *totals = tally->summaries[stack->thread].totals;
-    const uint32_t leaf = stack->labels[stack->depth - 1];
+    const uint32_t leaf = ps_stack_label(stack, stack->depth - 1);
     const size_t function_count = stack->depth - stack->outside;
     tally->stack_count++;
     ps_cost_add(&totals[SAMPLES], tally->overview, stack->samples);
@@ -44,16 +43,6 @@ static void count_stack(void *context, const struct ps_stack_count *stack)
     count_row(tally, stack, MODULE, ps_label_table_add_module(tally->labels, leaf));
 }
 
-static struct summary *summary_of(struct ps_tally *tally, uint32_t group)
-{
-    while (tally->summary_count <= group) {
-        tally->summaries =
-            ps_grow(tally->summaries, &tally->summary_capacity, (size_t)group + 1, sizeof *tally->summaries);
-        tally->summaries[tally->summary_count++] = (struct summary){0};
-    }
-    return &tally->summaries[group];
-}
-
 static bool take_sample(void *context, const struct ps_sample *sample, struct ps_error *error)
 {
     struct ps_tally *tally = context;
@@ -61,7 +50,9 @@ static bool take_sample(void *context, const struct ps_sample *sample, struct ps
     if (!thread)
         return false;
     const uint32_t group = tally->options.merge_threads ? 0 : thread->index;
-    struct summary *summary = summary_of(tally, group);
+    tally->summaries = ps_extend(tally->summaries, &tally->summary_count, &tally->summary_capacity,
+                                 (size_t)group + 1, sizeof *tally->summaries);
+    struct summary *summary = &tally->summaries[group];
     if (tally->options.running && (sample->flags & PS_FLAG_WAITING)) {
         summary->left_out++;
         return true;
@@ -72,8 +63,7 @@ static bool take_sample(void *context, const struct ps_sample *sample, struct ps
     summary->dropped += sample->dropped;
     if (sample->flags & PS_FLAG_BROKEN)
         ps_cost_add(&summary->totals[BROKEN], tally->overview, 1);
-    (tally->options.by_address ? ps_stack_cache_add_by_address : ps_stack_cache_add)(tally->cache, group,
-                                                                                     sample);
+    ps_stack_table_add(tally->stacks, group, sample);
     return ps_label_table_check(tally->labels, ps_map_bytes(tally->rows), error);
 }
 
@@ -81,10 +71,8 @@ static bool take_note(void *context, const struct ps_note *note, struct ps_error
 {
     struct ps_tally *tally = context;
     if (note->kind == PS_NOTE_START)
-        ps_stack_cache_flush(tally->cache);
+        ps_stack_table_flush(tally->stacks);
     ps_libraries_note(&tally->libraries, note);
-    if (tally->options.counts)
-        ps_call_counts_note(tally->options.counts, note);
     return ps_overview_note(tally->overview, note, error);
 }
 
@@ -99,7 +87,10 @@ struct ps_tally *ps_tally_create(const struct ps_tally_options *options)
     tally->options = *options;
     tally->overview = ps_overview_create();
     tally->labels = ps_label_table_create();
-    tally->cache = ps_stack_cache_create(tally->labels, count_stack, tally);
+    tally->symbols = options->counts ? ps_overview_symbols(tally->overview) : NULL;
+    tally->stacks = ps_stack_table_create(
+        (struct ps_stack_options){tally->labels, options->by_address ? PS_STACK_SITES : PS_STACK_LABELS,
+                                  PS_FLAG_OUTSIDE, .is_bounded = true, count_stack, tally});
     tally->outside_label = ps_label_table_add(tally->labels, ps_text_of(PS_LABEL_OUTSIDE));
     tally->no_caller_label = ps_label_table_add(tally->labels, ps_text_of(PS_LABEL_NO_CALLER));
     tally->rows = ps_map_create(sizeof(struct row));
@@ -114,7 +105,7 @@ void ps_tally_destroy(struct ps_tally *tally)
     ps_map_destroy(tally->rows);
     ps_libraries_free(&tally->libraries);
     free(tally->summaries);
-    ps_stack_cache_destroy(tally->cache);
+    ps_stack_table_destroy(tally->stacks);
     ps_label_table_destroy(tally->labels);
     ps_overview_destroy(tally->overview);
     free(tally);

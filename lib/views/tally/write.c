@@ -116,9 +116,7 @@ static struct line line_of_cost(const struct section *section, const char *kind,
 
 static struct row_key key_of(const struct ps_tally *tally, uint32_t id)
 {
-    struct row_key key;
-    memcpy(&key, ps_map_key(tally->rows, id).bytes, sizeof key);
-    return key;
+    return *(const struct row_key *)ps_map_key_struct(tally->rows, id);
 }
 
 static const struct ps_cost *cost_of(const struct ps_tally *tally, uint32_t id)
@@ -311,13 +309,13 @@ static struct ps_map *join_counts(const struct ps_tally *tally, const struct ps_
         if (key.kind == INCLUSIVE)
             ps_call_counts_mark_sampled(tally->options.counts, ps_label_table_text(tally->labels, key.label));
     }
-    ps_call_counts_join(tally->options.counts, error);
+    ps_call_counts_join(tally->options.counts, tally->symbols, error);
     return all_ms;
 }
 
 bool ps_tally_write(struct ps_tally *tally, struct ps_output *output, struct ps_error *error)
 {
-    ps_stack_cache_flush(tally->cache);
+    ps_stack_table_flush(tally->stacks);
     ps_overview_finish(tally->overview);
     if (tally->options.running && tally->summary_count > 0 && !ps_overview_marks_waiting(tally->overview))
         ps_warn(error, "the stream marks no sample as waiting, so --running left nothing out");

@@ -1,4 +1,4 @@
-// Watching a subject thread for the functions asked for.
+// Following the subject thread, and looking for the --pair functions.
 #include "subject_thread.h"
 
 struct ps_subject_thread ps_subject_thread_start(const struct ps_tick_options *options,
@@ -6,7 +6,7 @@ struct ps_subject_thread ps_subject_thread_start(const struct ps_tick_options *o
 {
     struct ps_subject_thread subject_thread = {.overview = ps_overview_create()};
     subject_thread.ticks = ps_tick_tracker_create(subject_thread.overview, options->subject, visitor);
-    subject_thread.pairs = ps_query_set_start(options->pairs, options->pair_count);
+    subject_thread.pairs = ps_query_set_start(options->pairs, options->pair_count, subject_thread.overview);
     return subject_thread;
 }
 
@@ -20,8 +20,10 @@ void ps_subject_thread_free(struct ps_subject_thread *subject_thread)
 bool ps_subject_thread_note(const struct ps_subject_thread *subject_thread, const struct ps_note *note,
                             struct ps_error *error)
 {
+    if (!ps_tick_tracker_note(subject_thread->ticks, note, error))
+        return false;
     ps_query_set_note(&subject_thread->pairs, note);
-    return ps_tick_tracker_note(subject_thread->ticks, note, error);
+    return true;
 }
 
 void ps_subject_thread_glance(const struct ps_subject_thread *subject_thread, struct ps_text stack)

@@ -3,7 +3,7 @@
 #include "subject_thread.h"
 
 #include "profstream/base/alloc.h"
-#include "profstream/profile/stacks.h"
+#include "profstream/profile/stack_table.h"
 
 #include <inttypes.h>
 
