@@ -27,7 +27,7 @@ setup() {
 }
 
 teardown() {
-	touch "$BATS_TEST_TMPDIR/stop"
+	touch "$BATS_TEST_TMPDIR"/{arrive,leave,stop}
 	[[ -z ${player-} ]] || timeout 10 tail -s 0.05 --pid="$player" -f /dev/null || kill "$player"
 }
 
@@ -35,6 +35,13 @@ teardown() {
 await() {
 	# shellcheck disable=SC2016 # the inner shell expands them
 	timeout "${PATIENCE:-60}" bash -o pipefail -c 'until grep -qs "$2" "$1"; do sleep 0.05; done' - "$@"
+}
+
+# await_samples TID COUNT
+await_samples() {
+	# shellcheck disable=SC2016 # the inner shell expands them
+	timeout "${PATIENCE:-60}" bash -o pipefail -c \
+		'until (($(cut -sf 4 raw | grep -cx "$1") >= $2)); do sleep 0.05; done' - "$@"
 }
 
 start_guest() {
@@ -47,7 +54,7 @@ start_guest() {
 # A thread left suspended would never see the file.
 guest_runs_on() {
 	touch stop
-	timeout 10 tail -s 0.05 --pid="$player" -f /dev/null
+	timeout 60 tail -s 0.05 --pid="$player" -f /dev/null
 	wait "$player"
 }
 
@@ -66,8 +73,19 @@ guest_runs_on() {
 
 @test "threads and libraries come and go, with UTF-8 names and paths that the host can open" {
 	mv "$guest" 'jeu é.exe'
-	"${recorder[@]}" -- 'jeu é.exe' churn >raw 2>said
+	"${recorder[@]}" -- 'jeu é.exe' churn >raw 2>said 3>&- &
+	player=$!
+	await raw '^[0-9]'
+	touch arrive
+	await raw 'name=version.dll'
+	await said 'main [0-9]* '
 	read -r _ visitor _ library _ main _ <said
+	await raw "^#thread tid=$visitor .*name="
+	await_samples "$visitor" 20
+	touch leave
+	await raw "^#exit tid=$visitor "
+	await_samples "$main" $(($(cut -sf 4 raw | grep -cx "$main") + 2))
+	guest_runs_on
 	grep -q "^#capture sha256=$(sha256sum <'jeu é.exe' | cut -c-64) .*bits=32 .*main=$main " raw
 	start=$(i686-w64-mingw32-nm 'jeu é.exe' | sed -n 's/^0*\(.*\) t _visitor@4$/\1/p')
 	grep -qx "#thread tid=$visitor start=0x$start name=café%20crew" raw
@@ -75,7 +93,7 @@ guest_runs_on() {
 	[ "${path//%20/ }" -ef 'jeu é.exe' ]
 	path=$(sed -n 's/^#module .* name=ntdll.dll path=//p' raw)
 	i686-w64-mingw32-objdump -f "${path//%20/ }" | grep pei-i386
-	sed '1,/^0\t/d' raw | grep "^#module base=$(printf '0x%x' "0x$library") .*name=version.dll"
+	sed '1,/^[0-9]/d' raw | grep "^#module base=$(printf '0x%x' "0x$library") .*name=version.dll"
 	sed "1,/^#exit tid=$visitor /d" raw | cut -sf4 | sort -u | diff - <(echo "$main")
 	awk -F'\t' -v tid="$visitor" '$4 == tid { all++; waits += $5 ~ /w/ } END { exit waits <= all / 2 }' raw
 	run -1 grep -c $'\r' raw
@@ -93,7 +111,7 @@ guest_runs_on() {
 @test "--exe finds a running program in any letter case, and Ctrl-C ends with all samples written" {
 	start_guest play
 	env --default-signal=INT "${recorder[@]}" --exe "${guest^^}" --hz 1000 >raw 3>&- &
-	await raw $'^20\t'
+	await raw '^[1-9][0-9]'
 	kill -INT $!
 	wait $!
 	tail -n 1 raw | grep "^#recorded .* kept=$(grep -vc '^#' raw) dropped=0 "
@@ -102,7 +120,11 @@ guest_runs_on() {
 
 @test "--exe follows a launcher that has left, and says when it started no such program" {
 	cp "$guest" launcher.exe
-	"${recorder[@]}" --exe "$guest" -- launcher.exe launch "$guest churn" >raw
+	"${recorder[@]}" --exe "$guest" -- launcher.exe launch "$guest churn" >raw 3>&- &
+	player=$!
+	await raw '^[0-9]'
+	touch arrive leave
+	guest_runs_on
 	grep -m 1 '^#module' raw | grep -F "name=$guest"
 	fails_with "ended without starting $guest" "${recorder[@]}" --exe "$guest" -- launcher.exe echo
 }

@@ -17,10 +17,17 @@ static int echo(wchar_t **arguments)
     return 0;
 }
 
+// The test makes a file when it has seen what it was waiting for. This gives up after a minute.
+static void await_file(const wchar_t *name)
+{
+    for (int tries = 0; tries < 1200 && GetFileAttributesW(name) == INVALID_FILE_ATTRIBUTES; tries++)
+        Sleep(50);
+}
+
 static DWORD WINAPI visitor(void *unused)
 {
     (void)unused;
-    Sleep(500);
+    await_file(L"leave");
     return 0;
 }
 
@@ -31,18 +38,19 @@ static void name_thread(HANDLE thread, const wchar_t *name)
     ((namer *)(void (*)(void))found)(thread, name);
 }
 
-// Starts a thread that soon exits, and loads a library late.
+// Starts a thread and loads a library, and then ends the thread, each when the test says so.
 static int churn(void)
 {
-    Sleep(300);
+    await_file(L"arrive");
     DWORD id = 0;
     HANDLE thread = CreateThread(NULL, 0, visitor, NULL, CREATE_SUSPENDED, &id);
     name_thread(thread, L"caf\u00e9 crew");
     ResumeThread(thread);
     printf("visitor %lu library %p main %lu ", id, (void *)LoadLibraryW(L"version.dll"),
            GetCurrentThreadId());
+    fflush(stdout);
     WaitForSingleObject(thread, INFINITE);
-    Sleep(300);
+    await_file(L"stop");
     return 0;
 }
 
