@@ -46,7 +46,7 @@ static int churn(void)
     HANDLE thread = CreateThread(NULL, 0, visitor, NULL, CREATE_SUSPENDED, &id);
     name_thread(thread, L"caf\u00e9 crew");
     ResumeThread(thread);
-    printf("visitor %lu library %p main %lu ", id, (void *)LoadLibraryW(L"version.dll"),
+    printf("visitor %lu library %p main %lu \n", id, (void *)LoadLibraryW(L"version.dll"),
            GetCurrentThreadId());
     fflush(stdout);
     WaitForSingleObject(thread, INFINITE);
