@@ -8,7 +8,7 @@
 enum { FORMAT = 1, OUTPUT };
 
 static const struct cli_option own_options[] = {
-    {FORMAT, "format", "pprof|firefox|speedscope", "by default, as FILE ends", 0},
+    {FORMAT, "format", "pprof|firefox|speedscope", "by default, from FILE's extension", 0},
     {OUTPUT, "output", "FILE", "write this file, not standard output", 'o'},
     {0},
 };

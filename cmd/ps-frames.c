@@ -6,10 +6,10 @@
 enum { SLOWER_THAN = 1, BOUNDARY, MAIN, SELECT, SVG };
 
 static const struct cli_option own_options[] = {
-    {SLOWER_THAN, "slower-than", "MS", "what is slow; by default 2 x (median + tick)", 0},
+    {SLOWER_THAN, "slower-than", "MS", "a frame is slow above this (2 x (median + tick))", 0},
     {BOUNDARY, "boundary", "FUNCTION", "start a frame when the main thread leaves this", 0},
     {MAIN, "main", "TID", "take this thread in place of the main one", 0},
-    {SELECT, "select", NULL, "print no tables: pass on the slow frames' samples", 0},
+    {SELECT, "select", NULL, "write the slow frames' samples instead of tables", 0},
     {SVG, "svg", "FILE", "also draw the frames over a lane for each thread", 0},
     {0},
 };
@@ -46,8 +46,10 @@ static bool report(struct cli *cli, const struct ps_frames_options *options, str
     // The picture comes first, since a closed pipe would end the tool.
     if (options->draws)
         ok = cli_finish_output(cli, svg, ok && ps_frames_draw(frames, svg, &cli->error));
-    ok = ok && (only_draws ||
-                (options->selects ? ps_frames_select : ps_frames_write)(frames, cli->out, &cli->error));
+    if (ok && !only_draws && options->selects)
+        ok = ps_frames_select(frames, cli->out, &cli->error);
+    else if (ok && !only_draws)
+        ok = ps_frames_write(frames, cli->out, &cli->error);
     ps_frames_destroy(frames);
     return ok;
 }

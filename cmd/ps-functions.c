@@ -7,7 +7,7 @@ enum { IMAGE = 1, BASE, NO_DEMANGLE, FORCE };
 
 static const struct cli_option own_options[] = {
     {IMAGE, "image", "FILE", "find the functions in this exe or library", 0},
-    {BASE, "base", "ADDRESS", "add to offsets; with --image, the list's base", 0},
+    {BASE, "base", "ADDRESS", "the list's load address, which is added to offsets", 0},
     {NO_DEMANGLE, "no-demangle", NULL, "leave C++ names as they are", 0},
     {FORCE, "force", NULL, "go on although the list does not fit the image", 0},
     {0},
@@ -67,7 +67,9 @@ int main(int argc, char **argv)
     struct ps_sha256 sha256;
     struct ps_sources sources = {.sha256 = &sha256};
     const char *image_path = read_options(&cli, &sources);
-    const char *list_path = cli.operand_count ? cli.operands[0] : image_path ? NULL : "-";
+    const char *list_path = cli.operand_count ? cli.operands[0] : NULL;
+    if (!list_path && !image_path)
+        list_path = "-";
 
     struct ps_image *image = image_path ? ps_image_open(image_path, &cli.error) : NULL;
     sources.origin.image = image;

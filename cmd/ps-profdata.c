@@ -41,8 +41,10 @@ int main(int argc, char **argv)
         cli_defer_fault(&cli);
         ok = true;
     }
-    ok = ok &&
-         (summary ? ps_profdata_write_summary : ps_profdata_write)(&profile, &style, cli.out, &cli.error);
+    if (ok && summary)
+        ok = ps_profdata_write_summary(&profile, &style, cli.out, &cli.error);
+    else if (ok)
+        ok = ps_profdata_write(&profile, &style, cli.out, &cli.error);
     ps_profdata_free(&profile);
     cli_close_input(&input);
     return cli_finish(&cli, ok);

@@ -1,4 +1,4 @@
-// ps-tally: show where each thread spent its time.
+// ps-tally: show where each thread spent its time. Its columns are in lib/views/tally/write.c.
 #include "cli/table.h"
 
 #include "profstream/profdata/profdata.h"

@@ -9,7 +9,7 @@ enum { PAIR = 1, MAIN, SELECT };
 static const struct cli_option own_options[] = {
     {PAIR, "pair", "FUNCTION", "also show the ticks with this name or 0xADDRESS on the stack; repeatable", 0},
     {MAIN, "main", "TID", "take this thread in place of the main one", 0},
-    {SELECT, "select", NULL, "print no tables: pass on the whole ticks of --pair as a stream", 0},
+    {SELECT, "select", NULL, "write the ticks that match --pair as a stream, instead of tables", 0},
     {0},
 };
 
@@ -58,7 +58,7 @@ int main(int argc, char **argv)
         else
             cli_table_option(&cli, option, &options.style);
     }
-    const bool ok = (selects ? select_ticks : write_views)(&cli, &options);
+    const bool ok = selects ? select_ticks(&cli, &options) : write_views(&cli, &options);
     free(pairs);
     return cli_finish(&cli, ok);
 }

@@ -13,7 +13,7 @@ enum { PROGRESS_DELAY_MS = 1000, PROGRESS_PERIOD_MS = 200 };
 
 enum content { CAPTURE, RAW_STREAM, RESOLVED_STREAM };
 
-struct watch {
+struct progress {
     struct cli *cli;
     bool wants_progress, shows_progress;
     int64_t next_progress_ms;
@@ -28,17 +28,17 @@ static int64_t now_ms(void)
 
 static void before_read(void *context, const struct ps_input *input, bool will_wait)
 {
-    struct watch *watch = context;
+    struct progress *progress = context;
     // A failure sticks to the output, and the next write reports it.
     if (will_wait)
-        ps_output_flush(watch->cli->out, &(struct ps_error){0});
-    if (!watch->wants_progress || now_ms() < watch->next_progress_ms)
+        ps_output_flush(progress->cli->out, &(struct ps_error){0});
+    if (!progress->wants_progress || now_ms() < progress->next_progress_ms)
         return;
     // The cursor goes back, so that any other message overwrites the figure.
-    fprintf(stderr, "%s: %3.0f%%\r", watch->cli->about->name,
+    fprintf(stderr, "%s: %3.0f%%\r", progress->cli->about->name,
             100 * (double)input->offset / (double)input->size);
-    watch->shows_progress = true;
-    watch->next_progress_ms = now_ms() + PROGRESS_PERIOD_MS;
+    progress->shows_progress = true;
+    progress->next_progress_ms = now_ms() + PROGRESS_PERIOD_MS;
 }
 
 bool cli_open_input(struct cli *cli, const char *path, struct ps_input *input)
@@ -47,19 +47,20 @@ bool cli_open_input(struct cli *cli, const char *path, struct ps_input *input)
         cli_misuse(cli, "no input: name a file or pipe one in, as in: %s", cli->about->example);
     if (!ps_input_open_operand(input, path, &cli->error))
         return false;
-    struct watch *watch = ps_alloc(1, sizeof *watch);
-    *watch = (struct watch){cli, input->size && isatty(STDERR_FILENO), false, now_ms() + PROGRESS_DELAY_MS};
+    struct progress *progress = ps_alloc(1, sizeof *progress);
+    *progress =
+        (struct progress){cli, input->size && isatty(STDERR_FILENO), false, now_ms() + PROGRESS_DELAY_MS};
     input->before_read = before_read;
-    input->context = watch;
+    input->context = progress;
     return true;
 }
 
 void cli_close_input(struct ps_input *input)
 {
-    struct watch *watch = input->context;
-    if (watch && watch->shows_progress)
+    struct progress *progress = input->context;
+    if (progress && progress->shows_progress)
         fputs("\r\033[K", stderr);
-    free(watch);
+    free(progress);
     ps_input_close(input);
 }
 
@@ -70,7 +71,7 @@ static void carry_on(int signal_number)
 
 // Ctrl-C is how a recording ends, and it reaches the whole pipeline. Whoever reads a recorder's stream must
 // outlast the first, to finish with what was recorded. A second one is obeyed.
-static bool watch_for_recorder(void *context, const struct ps_note *note, struct ps_error *error)
+static bool look_for_recorder(void *context, const struct ps_note *note, struct ps_error *error)
 {
     (void)context;
     (void)error;
@@ -86,11 +87,11 @@ static bool watch_for_recorder(void *context, const struct ps_note *note, struct
 static bool read_stream(struct cli *cli, struct ps_input *input, enum content content,
                         const struct ps_sink *sink)
 {
-    const struct ps_sink sinks[] = {{.note = watch_for_recorder, .ignores_words = true}, *sink};
+    const struct ps_sink sinks[] = {{.note = look_for_recorder, .ignores_words = true}, *sink};
     struct ps_tee tee = {sinks, PS_COUNT(sinks)};
-    const struct ps_sink watched = ps_tee_sink(&tee);
+    const struct ps_sink both = ps_tee_sink(&tee);
     return ps_stream_read(input, content == RAW_STREAM ? PS_STAGE_RAW : PS_STAGE_RESOLVED,
-                          input->size ? sink : &watched, &cli->sample_count, &cli->error);
+                          input->size ? sink : &both, &cli->sample_count, &cli->error);
 }
 
 static bool read_file(struct cli *cli, const char *path, enum content content, const struct ps_sink *sink)

@@ -17,8 +17,9 @@ static bool hash_input(struct ps_input *input, EVP_MD_CTX *context, uint8_t *dig
         hashed = EVP_DigestUpdate(context, block.bytes, block.length);
         ps_input_consume(input, block.length);
     }
-    return (hashed && EVP_DigestFinal_ex(context, digest, NULL)) ||
-           ps_fail_placed(error, "%s: OpenSSL cannot compute SHA-256", input->name);
+    if (hashed && EVP_DigestFinal_ex(context, digest, NULL))
+        return true;
+    return ps_fail_placed(error, "%s: OpenSSL cannot compute SHA-256", input->name);
 }
 
 bool ps_sha256_of_file(const char *path, struct ps_sha256 *hash, struct ps_error *error)

@@ -86,8 +86,8 @@ static void make_room(struct ps_input *input, size_t count)
 
 static bool is_readable(const struct ps_input *input, int wait_ms)
 {
-    struct pollfd wanted = {.fd = input->descriptor, .events = POLLIN};
-    return poll(&wanted, 1, wait_ms) > 0;
+    struct pollfd poller = {.fd = input->descriptor, .events = POLLIN};
+    return poll(&poller, 1, wait_ms) > 0;
 }
 
 static bool read_more(struct ps_input *input, struct ps_error *error)
@@ -183,7 +183,9 @@ bool ps_input_line(struct ps_input *input, struct ps_text *line, struct ps_error
 
 bool ps_input_check_line(const struct ps_input *input, struct ps_error *error)
 {
-    return !input->line_has_nul || ps_fail(error, "a NUL byte: the file is damaged, or is not text");
+    if (input->line_has_nul)
+        return ps_fail(error, "a NUL byte: the file is damaged, or is not text");
+    return true;
 }
 
 bool ps_input_place(const struct ps_input *input, struct ps_error *error)

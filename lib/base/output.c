@@ -145,8 +145,9 @@ static void write_all(struct ps_output *output)
 
 static bool check(const struct ps_output *output, struct ps_error *error)
 {
-    return !output->failure ||
-           ps_fail_placed(error, "%s: cannot write: %s", output->name, strerror(output->failure));
+    if (output->failure)
+        return ps_fail_placed(error, "%s: cannot write: %s", output->name, strerror(output->failure));
+    return true;
 }
 
 bool ps_output_flush(struct ps_output *output, struct ps_error *error)

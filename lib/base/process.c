@@ -95,10 +95,10 @@ static bool converse(int channel, struct ps_text input, struct ps_buffer *output
     while (output->length <= PS_MAX_PROCESS_BYTES) {
         if (input.length == 0)
             shutdown(channel, SHUT_WR);
-        struct pollfd wanted = {.fd = channel, .events = input.length ? POLLIN | POLLOUT : POLLIN};
-        if (poll(&wanted, 1, PS_MAX_PROCESS_SECONDS * 1000) == 0)
+        struct pollfd poller = {.fd = channel, .events = input.length ? POLLIN | POLLOUT : POLLIN};
+        if (poll(&poller, 1, PS_MAX_PROCESS_SECONDS * 1000) == 0)
             return ps_fail(error, "gave no answer in %d seconds", PS_MAX_PROCESS_SECONDS);
-        if (wanted.revents & POLLOUT)
+        if (poller.revents & POLLOUT)
             feed(channel, &input);
         const ssize_t count = recv(channel, ps_buffer_reserve(output, BLOCK_BYTES), BLOCK_BYTES, 0);
         if (count > 0)
@@ -118,7 +118,9 @@ static bool reap(pid_t child, bool ok, struct ps_error *error)
         kill(child, SIGKILL);
     while (waitpid(child, &status, 0) < 0 && errno == EINTR)
         continue;
-    return ok && (!WIFSIGNALED(status) || ps_fail(error, "was killed by signal %d", WTERMSIG(status)));
+    if (ok && WIFSIGNALED(status))
+        return ps_fail(error, "was killed by signal %d", WTERMSIG(status));
+    return ok;
 }
 
 bool ps_process_run(const char *const *arguments, struct ps_text input, struct ps_buffer *output,

@@ -196,7 +196,7 @@ size_t ps_text_utf8_length(struct ps_text text)
     const uint8_t first = (uint8_t)text.bytes[0];
     if (first < 0x80)
         return 1;
-    const size_t length = first >= 0xf0 ? 4 : first >= 0xe0 ? 3 : 2;
+    const size_t length = 2U + (first >= 0xe0) + (first >= 0xf0);
     if (first < 0xc0 || first > 0xf4 || length > text.length)
         return 0;
     uint32_t code = first & (0x7fU >> length);

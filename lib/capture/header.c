@@ -36,8 +36,9 @@ static bool take_count(struct reader *reader, uint32_t limit, const char *what, 
     if (!take(reader, 4, what))
         return false;
     *count = ps_cursor_u32(&reader->part);
-    return *count <= limit ||
-           ps_fail(reader->error,
+    if (*count <= limit)
+        return true;
+    return ps_fail(reader->error,
                    "the header claims %" PRIu32 " %s, past the limit of %" PRIu32 "; the file is damaged",
                    *count, what, limit);
 }
@@ -60,8 +61,9 @@ static bool read_magic(struct reader *reader)
     if (!take(reader, size, "magic") || !take(reader, 4, "version"))
         return false;
     const uint32_t version = ps_cursor_u32(&reader->part);
-    return version == 2 ||
-           ps_fail(reader->error, "this is M2SAMPLE version %" PRIu32 ", and only version 2 can be read",
+    if (version == 2)
+        return true;
+    return ps_fail(reader->error, "this is M2SAMPLE version %" PRIu32 ", and only version 2 can be read",
                    version);
 }
 
@@ -77,7 +79,9 @@ static bool read_fixed_part(struct reader *reader, struct ps_capture_header *hea
     header->clock_hz = ps_cursor_u64(&reader->part);
     header->period_us = ps_cursor_u32(&reader->part);
     header->main_tid = ps_cursor_u32(&reader->part);
-    return header->clock_hz > 0 || ps_fail(reader->error, "the clock rate is 0; the file is damaged");
+    if (header->clock_hz > 0)
+        return true;
+    return ps_fail(reader->error, "the clock rate is 0; the file is damaged");
 }
 
 static bool read_threads(struct reader *reader, struct ps_capture_header *header)
@@ -91,8 +95,9 @@ static bool read_threads(struct reader *reader, struct ps_capture_header *header
         header->threads[i].start = ps_cursor_u32(&reader->part);
         lists_main |= header->threads[i].tid == header->main_tid;
     }
-    return lists_main ||
-           ps_fail(reader->error, "the main thread, %" PRIu32 ", is not among the listed threads",
+    if (lists_main)
+        return true;
+    return ps_fail(reader->error, "the main thread, %" PRIu32 ", is not among the listed threads",
                    header->main_tid);
 }
 

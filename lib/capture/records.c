@@ -101,8 +101,9 @@ static bool buffer_record(struct ps_input *input, size_t size, struct ps_error *
 {
     if (ps_input_bytes(input).length < size && !ps_input_fill(input, size, error))
         return false;
-    return ps_input_bytes(input).length >= size ||
-           ps_fail(error, "the capture ends inside this record, as when the program crashes; "
+    if (ps_input_bytes(input).length >= size)
+        return true;
+    return ps_fail(error, "the capture ends inside this record, as when the program crashes; "
                           "every record before it was read");
 }
 
@@ -173,7 +174,8 @@ static bool read_records(struct reader *reader, struct ps_error *error)
             return true;
         // No clock reaches the magic's value, so it can only start another capture.
         const bool is_header = memcmp(next.bytes, PS_CAPTURE_MAGIC, magic_bytes) == 0;
-        if (!(is_header ? start_capture : read_record)(reader, error))
+        const bool ok = is_header ? start_capture(reader, error) : read_record(reader, error);
+        if (!ok)
             return ps_capture_place(input, input->offset, error);
     }
     return false;

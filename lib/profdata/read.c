@@ -104,8 +104,9 @@ static bool load(struct reader *reader, struct ps_input *input)
         return false;
     const struct ps_text bytes = ps_input_bytes(input);
     reader->file = ps_cursor_of(bytes.bytes, bytes.length);
-    return PS_MAX(input->size, bytes.length) < PS_MAX_PROFDATA_BYTES ||
-           ps_fail_placed(reader->error, "%s: the profile reaches the limit of %d MiB", input->name,
+    if (PS_MAX(input->size, bytes.length) < PS_MAX_PROFDATA_BYTES)
+        return true;
+    return ps_fail_placed(reader->error, "%s: the profile reaches the limit of %d MiB", input->name,
                           PS_MAX_PROFDATA_BYTES >> 20);
 }
 

@@ -223,8 +223,9 @@ bool ps_overview_note(struct ps_overview *overview, const struct ps_note *note, 
     switch (note->kind) {
     case PS_NOTE_START:
         end_capture(overview);
-        return overview->capture_count < PS_MAX_CAPTURES ||
-               ps_fail(error, "more captures than the limit of %d", PS_MAX_CAPTURES);
+        if (overview->capture_count < PS_MAX_CAPTURES)
+            return true;
+        return ps_fail(error, "more captures than the limit of %d", PS_MAX_CAPTURES);
     case PS_NOTE_CAPTURE:
         reading->has_begun = true;
         replace(&reading->facts.header, ps_text_copy(note->line));

@@ -111,7 +111,7 @@ static void write_span(struct ps_table *table, const struct ps_span *span,
 }
 
 // The figures of a `#recorded` line, each with no value if the line does not give it.
-struct account {
+struct recording_summary {
     struct ps_cell ticks, seconds, rate_hz, kept, dropped, fidelity, threads_seen, threads_present, coverage,
         held_us, overhead, longest_hold_us;
 };
@@ -128,10 +128,10 @@ static struct ps_cell share_of(struct ps_cell part, double whole, double scale)
     return ps_cell_if(part.kind && whole > 0, ps_cell_real((double)part.count * scale / PS_MAX(whole, 1)));
 }
 
-static struct account account_of(const struct ps_note *note)
+static struct recording_summary summary_of(const struct ps_note *note)
 {
     const struct ps_cell us = count_of(note, "us");
-    struct account account = {
+    struct recording_summary summary = {
         .ticks = count_of(note, "ticks"),
         .seconds = share_of(us, 1e6, 1),
         .kept = count_of(note, "kept"),
@@ -142,39 +142,39 @@ static struct account account_of(const struct ps_note *note)
         .longest_hold_us = count_of(note, "longest_hold_us"),
     };
     const double taken =
-        account.dropped.kind ? (double)account.kept.count + (double)account.dropped.count : 0;
-    account.rate_hz = share_of(account.ticks, (double)us.count, 1e6);
-    account.fidelity = share_of(account.kept, taken, 100);
-    account.coverage = share_of(account.threads_seen, (double)account.threads_present.count, 100);
-    account.overhead = share_of(account.held_us, (double)us.count, 100);
-    return account;
+        summary.dropped.kind ? (double)summary.kept.count + (double)summary.dropped.count : 0;
+    summary.rate_hz = share_of(summary.ticks, (double)us.count, 1e6);
+    summary.fidelity = share_of(summary.kept, taken, 100);
+    summary.coverage = share_of(summary.threads_seen, (double)summary.threads_present.count, 100);
+    summary.overhead = share_of(summary.held_us, (double)us.count, 100);
+    return summary;
 }
 
-static void write_account(struct ps_table *table, const struct ps_capture_facts *capture)
+static void write_recording_summary(struct ps_table *table, const struct ps_capture_facts *capture)
 {
     const struct ps_note note = note_of(capture->recorded);
-    const struct account account = account_of(&note);
+    const struct recording_summary summary = summary_of(&note);
     struct ps_buffer line = {0};
-    if (account.ticks.kind)
-        ps_buffer_format(&line, "%" PRIu64 " tick%s", account.ticks.count, ps_plural(account.ticks.count));
+    if (summary.ticks.kind)
+        ps_buffer_format(&line, "%" PRIu64 " tick%s", summary.ticks.count, ps_plural(summary.ticks.count));
     // Unless some were left out, the Ticks line has given their rate.
-    if (account.rate_hz.kind && (account.ticks.count != capture->span.ticks || !capture->span.us))
-        ps_buffer_format(&line, " in %.2f s, at %.1f Hz", account.seconds.real, account.rate_hz.real);
+    if (summary.rate_hz.kind && (summary.ticks.count != capture->span.ticks || !capture->span.us))
+        ps_buffer_format(&line, " in %.2f s, at %.1f Hz", summary.seconds.real, summary.rate_hz.real);
     add_fact(&line, &note, "clamped", "after clamping ");
     write_fact(table, "Recorded", &line);
-    if (account.fidelity.kind)
+    if (summary.fidelity.kind)
         ps_table_line(table, "Fidelity %.1f%%: %" PRIu64 " samples kept, %" PRIu64 " dropped",
-                      account.fidelity.real, account.kept.count, account.dropped.count);
-    if (account.coverage.kind)
+                      summary.fidelity.real, summary.kept.count, summary.dropped.count);
+    if (summary.coverage.kind)
         ps_table_line(table, "Coverage %.1f%%: %" PRIu64 " of %" PRIu64 " threads seen",
-                      account.coverage.real, account.threads_seen.count, account.threads_present.count);
-    if (account.overhead.kind)
-        ps_buffer_format(&line, "%.2f%%: ", account.overhead.real);
-    if (account.held_us.kind)
-        ps_buffer_format(&line, "threads held for %.1f ms in all", (double)account.held_us.count / 1000);
-    if (account.longest_hold_us.kind)
+                      summary.coverage.real, summary.threads_seen.count, summary.threads_present.count);
+    if (summary.overhead.kind)
+        ps_buffer_format(&line, "%.2f%%: ", summary.overhead.real);
+    if (summary.held_us.kind)
+        ps_buffer_format(&line, "threads held for %.1f ms in all", (double)summary.held_us.count / 1000);
+    if (summary.longest_hold_us.kind)
         ps_buffer_format(&line, "%slongest hold %" PRIu64 " us", line.length ? ", " : "",
-                         account.longest_hold_us.count);
+                         summary.longest_hold_us.count);
     write_fact(table, "Overhead", &line);
 }
 
@@ -193,7 +193,7 @@ static void write_captures(const struct ps_overview *overview, enum ps_overview_
         else
             ps_table_line(table, "%-8s none", "Ticks");
         if (detail == PS_OVERVIEW_FULL)
-            write_account(table, capture);
+            write_recording_summary(table, capture);
         if (count > 1)
             ps_table_gap(table);
     }
@@ -273,7 +273,7 @@ static void put_bounds(struct ps_table *table, const char *first, const char *la
     ps_table_member(table, last, ps_cell_if(bounds->known, ps_cell_count(bounds->last)));
 }
 
-static void put_account(struct ps_table *table, const struct ps_capture_facts *capture)
+static void put_recording_summary(struct ps_table *table, const struct ps_capture_facts *capture)
 {
     static const char *const text_keys[] = {"clamped", NULL};
     if (!capture->recorded) {
@@ -281,20 +281,20 @@ static void put_account(struct ps_table *table, const struct ps_capture_facts *c
         return;
     }
     const struct ps_note note = note_of(capture->recorded);
-    const struct account account = account_of(&note);
+    const struct recording_summary summary = summary_of(&note);
     ps_table_open_object(table, "recorded");
-    ps_table_member(table, "ticks", account.ticks);
-    ps_table_member(table, "seconds", account.seconds);
-    ps_table_member(table, "rate_hz", account.rate_hz);
-    ps_table_member(table, "kept", account.kept);
-    ps_table_member(table, "dropped", account.dropped);
-    ps_table_member(table, "fidelity_percent", account.fidelity);
-    ps_table_member(table, "threads_seen", account.threads_seen);
-    ps_table_member(table, "threads_present", account.threads_present);
-    ps_table_member(table, "coverage_percent", account.coverage);
-    ps_table_member(table, "held_us", account.held_us);
-    ps_table_member(table, "overhead_percent", account.overhead);
-    ps_table_member(table, "longest_hold_us", account.longest_hold_us);
+    ps_table_member(table, "ticks", summary.ticks);
+    ps_table_member(table, "seconds", summary.seconds);
+    ps_table_member(table, "rate_hz", summary.rate_hz);
+    ps_table_member(table, "kept", summary.kept);
+    ps_table_member(table, "dropped", summary.dropped);
+    ps_table_member(table, "fidelity_percent", summary.fidelity);
+    ps_table_member(table, "threads_seen", summary.threads_seen);
+    ps_table_member(table, "threads_present", summary.threads_present);
+    ps_table_member(table, "coverage_percent", summary.coverage);
+    ps_table_member(table, "held_us", summary.held_us);
+    ps_table_member(table, "overhead_percent", summary.overhead);
+    ps_table_member(table, "longest_hold_us", summary.longest_hold_us);
     put_strings(table, &note, text_keys);
     ps_table_close_object(table);
 }
@@ -313,7 +313,7 @@ static void put_capture(struct ps_table *table, const struct ps_capture_facts *c
     put_span(table, &capture->span);
     put_bounds(table, "first_tick", "last_tick", &capture->extent.ticks);
     put_bounds(table, "first_frame", "last_frame", &capture->extent.frames);
-    put_account(table, capture);
+    put_recording_summary(table, capture);
     ps_table_open_list(table, "images");
     for (size_t i = 0; i < capture->image_count; i++) {
         const struct ps_note image = note_of(capture->images[i]);

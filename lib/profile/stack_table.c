@@ -89,7 +89,8 @@ static uint32_t intern(struct ps_stack_table *table, const struct text_head *hea
     return ps_map_add(table->stacks, ps_buffer_text(&table->key), NULL);
 }
 
-uint32_t ps_stack_table_add(struct ps_stack_table *table, uint32_t thread, const struct ps_sample *sample)
+uint32_t ps_stack_table_add(struct ps_stack_table *table, uint32_t thread, const struct ps_sample *sample,
+                            bool *is_new)
 {
     const enum ps_stack_detail detail = table->options.detail;
     const struct text_head head = {thread, (uint32_t)sample->flags & table->options.flags,
@@ -114,7 +115,10 @@ uint32_t ps_stack_table_add(struct ps_stack_table *table, uint32_t thread, const
         }
         *known = intern(table, &head, sample->stack) + 1;
     }
-    ++*(uint64_t *)ps_map_value(table->stacks, *known - 1);
+    uint64_t *samples = ps_map_value(table->stacks, *known - 1);
+    if (is_new)
+        *is_new = *samples == 0;
+    ++*samples;
     return *known - 1;
 }
 

@@ -94,9 +94,13 @@ static const char *take_words(const char *at, const char *end, struct ps_word_st
     sample->word_count = 0;
     sample->words = NULL;
     sample->offsets = NULL;
-    const char *next = is_none(at) ? at + 2
-                       : store     ? read_words(at, store, sample)
-                                   : after_tab(memchr(at, '\t', (size_t)(end - at)));
+    const char *next;
+    if (is_none(at))
+        next = at + 2;
+    else if (store)
+        next = read_words(at, store, sample);
+    else
+        next = after_tab(memchr(at, '\t', (size_t)(end - at)));
     sample->words_text = ps_text_between(at, next ? next - 1 : at);
     return sample->words_text.length ? next : NULL;
 }
@@ -169,7 +173,7 @@ static bool explain_shape(struct ps_text line, size_t field_count, struct ps_err
 
 static bool explain(struct ps_text line, int bad_field, struct ps_error *error)
 {
-    static const char *const wanted[FIELD_COUNT][2] = {
+    static const char *const expected[FIELD_COUNT][2] = {
         {"tick", "a decimal number"},
         {"time", "a decimal number"},
         {"frame", "a decimal number or -"},
@@ -187,8 +191,8 @@ static bool explain(struct ps_text line, int bad_field, struct ps_error *error)
     const struct ps_text field = field_of(line, bad_field);
     if (bad_field == 8 && count_parts(field, ',') > PS_MAX_WORDS)
         return ps_fail(error, "the sample has more words than the limit of %d", PS_MAX_WORDS);
-    return ps_fail(error, "field %d (%s) must be %s, not '%.*s'", bad_field, wanted[bad_field - 1][0],
-                   wanted[bad_field - 1][1], PS_QUOTE(field));
+    return ps_fail(error, "field %d (%s) must be %s, not '%.*s'", bad_field, expected[bad_field - 1][0],
+                   expected[bad_field - 1][1], PS_QUOTE(field));
 }
 
 bool ps_fields_parse(struct ps_text line, struct ps_word_store *store, struct ps_sample *sample,

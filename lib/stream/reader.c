@@ -96,7 +96,11 @@ static bool read_line(struct reader *reader, struct ps_text line, struct ps_erro
 {
     if (reader->input->line_has_nul)
         return refuse_binary(line, error);
-    return line.length == 0 || (line.bytes[0] == '#' ? read_note : read_sample)(reader, line, error);
+    if (line.length == 0)
+        return true;
+    if (line.bytes[0] == '#')
+        return read_note(reader, line, error);
+    return read_sample(reader, line, error);
 }
 
 static bool read_lines(struct reader *reader, struct ps_error *error)

@@ -34,8 +34,9 @@ static bool is_kind(const struct ps_json *record, const char *kind)
 
 static bool read_va(const struct ps_json *record, uint64_t *va, struct ps_error *error)
 {
-    return ps_text_hex(ps_text_of(ps_json_string(record, "va")), va) ||
-           ps_fail(error, "va must be a hex address in a string, such as \"0x00401000\"");
+    if (ps_text_hex(ps_text_of(ps_json_string(record, "va")), va))
+        return true;
+    return ps_fail(error, "va must be a hex address in a string, such as \"0x00401000\"");
 }
 
 static bool read_image_record(struct ps_input *input, struct ps_sha256 *sha256, uint64_t *count,
@@ -87,8 +88,9 @@ static bool read_end(struct functions_reader *reader, const struct ps_json *reco
     reader->ended = true;
     if (!ps_json_count(record, "functions", &count))
         return ps_fail(error, "the end record needs its count of functions");
-    return (count == reader->table->count && reader->promised == count) ||
-           ps_fail(error,
+    if (count == reader->table->count && reader->promised == count)
+        return true;
+    return ps_fail(error,
                    "the export has %zu functions, but its image record counts %" PRIu64
                    " and its end record %" PRIu64 ": it is truncated or damaged",
                    reader->table->count, reader->promised, count);

@@ -13,7 +13,8 @@ static const struct ps_export *choose_export(const struct ps_sources *sources,
     const char *id = sources->export_id;
     const struct ps_text file = ps_text_basename(ps_text_of(sources->origin.image->path));
     const char *dot = ps_text_find_last(file, ".");
-    const struct ps_text name = id ? ps_text_of(id) : dot ? ps_text_between(file.bytes, dot) : file;
+    const struct ps_text stem = dot ? ps_text_between(file.bytes, dot) : file;
+    const struct ps_text name = id ? ps_text_of(id) : stem;
     const struct ps_export *named = NULL, *matching = NULL;
     for (size_t i = exports->count; i-- > 0;) {
         if (ps_text_is_nocase(name, exports->items[i].id))
@@ -23,7 +24,9 @@ static const struct ps_export *choose_export(const struct ps_sources *sources,
     }
     if (named && (!matching || ps_sha256_equal(&named->sha256, sources->sha256)))
         return named;
-    return matching ? matching : exports->count == 1 && sources->needs_export ? exports->items : NULL;
+    if (!matching && exports->count == 1 && sources->needs_export)
+        return exports->items;
+    return matching;
 }
 
 static bool check_export(const struct ps_sources *sources, const char *path, const struct ps_sha256 *sha256,

@@ -6,6 +6,8 @@
 
 enum { HEAD_BYTES = 256 << 10 };
 
+// To add a format, write its struct ps_list_format in a file under formats/, declare it in formats/reader.h,
+// and list it here. formats/breakpad.c is the shortest example. Of two with equal votes, the earlier wins.
 static const struct ps_list_format *const formats[] = {&ps_ghidra_table,  &ps_msvc_map, &ps_ida_map,
                                                        &ps_breakpad_list, &ps_nm_list,  &ps_plain_list,
                                                        &ps_ida_table};
@@ -33,7 +35,9 @@ static struct ps_text content_of(const struct ps_list_format *format, struct ps_
 {
     const struct ps_text words = unwrap(scratch, line);
     const bool is_comment = ps_text_starts(words, "#") && (!format->is_table || !ps_text_find(words, "\t"));
-    return is_comment || words.length == 0 ? (struct ps_text){0} : format->is_table ? line : words;
+    if (is_comment || words.length == 0)
+        return (struct ps_text){0};
+    return format->is_table ? line : words;
 }
 
 static bool fail_unknown(const struct ps_input *input, struct ps_error *error)
@@ -74,8 +78,11 @@ static bool recognise(struct ps_reader *reader, struct ps_row *scratch, const st
     ps_input_open_memory(&head, reader->input->name, bytes);
     uint64_t votes[PS_COUNT(formats)] = {0}, most = 0;
     bool ok = true, is_json = false;
-    for (struct ps_text line; most < PS_VOTE_HEADER && head.offset < HEAD_BYTES && !is_json &&
-                              (ok = ps_input_line(&head, &line, reader->error)) && line.bytes;) {
+    while (most < PS_VOTE_HEADER && head.offset < HEAD_BYTES && !is_json) {
+        struct ps_text line;
+        ok = ps_input_line(&head, &line, reader->error);
+        if (!ok || !line.bytes)
+            break;
         is_json = most == 0 && ps_text_starts(ps_text_trim(line), "{") && ps_text_find(line, "\":");
         if (!is_json)
             add_votes(reader, scratch, line, votes);
@@ -87,7 +94,9 @@ static bool recognise(struct ps_reader *reader, struct ps_row *scratch, const st
         }
     }
     ps_input_close(&head);
-    return ok && (is_json || most > 0 || fail_unknown(reader->input, reader->error));
+    if (ok && !is_json && most == 0)
+        return fail_unknown(reader->input, reader->error);
+    return ok;
 }
 
 // Says whether a line above the first row is a damaged row, not a title: it starts with an address.
@@ -132,8 +141,9 @@ static bool read_format(struct ps_reader *reader, struct ps_input *input, struct
         ps_list_free(list);
         return ps_error_place(reader->error, "%s", input->name);
     }
-    return list->functions.count + list->labels.count > 0 ||
-           ps_fail_placed(reader->error, "%s: this %s names no function", input->name, format->name);
+    if (list->functions.count + list->labels.count > 0)
+        return true;
+    return ps_fail_placed(reader->error, "%s: this %s names no function", input->name, format->name);
 }
 
 bool ps_list_read(struct ps_list *list, struct ps_input *input, const struct ps_list_origin *origin,

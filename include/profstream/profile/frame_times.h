@@ -1,4 +1,8 @@
-// Cutting a run of ticks into frames, and the distribution of their times.
+// Cutting a run of ticks into video frames, and the distribution of their times.
+//
+// A frame lasts from the first tick that shows its number to the first tick that shows a later one. If ticks
+// 10 ms apart show 7, 8, 8, 9, then frame 8 took 20 ms. Frames 7 and 9 are partial, since one end of each was
+// not seen. If the number jumps, the frames that were never seen share that step equally.
 #ifndef PROFSTREAM_PROFILE_FRAME_TIMES_H
 #define PROFSTREAM_PROFILE_FRAME_TIMES_H
 

@@ -49,12 +49,12 @@ struct ps_span ps_overview_present_span(const struct ps_overview *overview);
 // Samples, and the time that they stand for, each at the rate of its own capture. Zeroed, it is nothing.
 struct ps_cost {
     uint64_t samples;
-    uint64_t unpriced; // of `capture`, whose rate was not yet known
+    uint64_t unpriced; // samples of `capture` that are not yet in `ms`, since its rate was unknown
     size_t capture;
     double ms;
 };
 
-// Adds samples of the capture being read. Counts that wait in a cache are due before the next PS_NOTE_START.
+// Adds samples of the capture being read. So flush a bounded stack table before each PS_NOTE_START.
 void ps_cost_add(struct ps_cost *cost, const struct ps_overview *overview, uint64_t samples);
 
 // Ends the input. The calls below need this first.
@@ -65,7 +65,7 @@ double ps_cost_ms(const struct ps_cost *cost, const struct ps_overview *overview
 // The sum of the captures' spans.
 struct ps_span ps_overview_span(const struct ps_overview *overview);
 
-// Has no value where the frames cannot be trusted.
+// Returns `ms` per video frame. The cell has no value if the count of frames cannot be trusted.
 struct ps_cell ps_overview_per_frame(const struct ps_overview *overview, double ms);
 
 // Report order: the main thread, then by samples, most first, then as listed.
@@ -77,8 +77,8 @@ char *ps_thread_describe(const struct ps_thread_info *thread);
 
 enum ps_overview_detail { PS_OVERVIEW_SPAN, PS_OVERVIEW_FULL };
 
-// Writes the overview: in text to that detail, and in JSON whole. What a reader must know to trust the
-// figures is part of the text, and a warning in the other formats.
+// Writes the overview. `detail` applies to text; JSON always has all of it. Caveats about the figures are
+// part of the text, and are given as warnings in the other formats.
 void ps_overview_write(const struct ps_overview *overview, enum ps_overview_detail detail,
                        struct ps_table *table, const struct ps_error *error);
 

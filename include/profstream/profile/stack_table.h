@@ -59,8 +59,10 @@ struct ps_stack_table *ps_stack_table_create(struct ps_stack_options options);
 void ps_stack_table_destroy(struct ps_stack_table *table);
 
 // Counts a resolved sample, and returns its stack's id. `thread` is any number that the caller groups by. Ids
-// count from 0 in order of arrival. A bounded table may flush itself first.
-uint32_t ps_stack_table_add(struct ps_stack_table *table, uint32_t thread, const struct ps_sample *sample);
+// count from 0 in order of arrival. A bounded table may flush itself first. `is_new`, if not NULL, says
+// whether this is the stack's first sample under that id.
+uint32_t ps_stack_table_add(struct ps_stack_table *table, uint32_t thread, const struct ps_sample *sample,
+                            bool *is_new);
 
 // Returns the id of the stack that has these labels, and counts no sample. It needs PS_STACK_LABELS.
 uint32_t ps_stack_table_add_labels(struct ps_stack_table *table, uint32_t thread, const uint32_t *labels,

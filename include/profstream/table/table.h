@@ -81,7 +81,7 @@ void ps_table_row(struct ps_table *table, const struct ps_cell *cells);
 // The same, but a JSON row stays open for more members, until ps_table_close_object.
 void ps_table_open_row(struct ps_table *table, const struct ps_cell *cells);
 
-// Text alone takes these. Control characters are made harmless.
+// These affect only the text format. Control characters are made harmless.
 
 // Widens the columns to hold `cells`. Call it with the largest values before the first row.
 void ps_table_fit(struct ps_table *table, const struct ps_cell *cells);
@@ -102,7 +102,8 @@ void ps_table_left_out(struct ps_table *table, uint64_t count);
 struct ps_table *ps_table_aside(struct ps_table *table, const struct ps_column *columns, size_t column_count);
 void ps_table_end_aside(struct ps_table *aside);
 
-// JSON alone takes these, to fill an open row or, before the first row, "overview". In a list, `key` is NULL.
+// These affect only JSON. They add to the open row or, before the first row, to "overview". In a list, `key`
+// is NULL.
 
 void ps_table_member(struct ps_table *table, const char *key, struct ps_cell value);
 void ps_table_open_list(struct ps_table *table, const char *key);

@@ -22,8 +22,9 @@ static bool read_header(struct ps_reader *reader)
     reader->type_column = either_column(row, "Type", "Symbol Type");
     reader->scope_column = ps_row_column(row, "Namespace");
     reader->signature_column = ps_row_column(row, "Function Signature");
-    return reader->name_column != PS_NO_COLUMN ||
-           ps_fail(reader->error, "the header has no Name column; show it in Ghidra, and export again");
+    if (reader->name_column != PS_NO_COLUMN)
+        return true;
+    return ps_fail(reader->error, "the header has no Name column; show it in Ghidra, and export again");
 }
 
 // Returns the length of the mark that a spreadsheet put between thousands, if `text` starts with one.
@@ -58,8 +59,9 @@ static bool parse_size(struct ps_text text, uint64_t *size)
 static bool read_size(struct ps_reader *reader, uint64_t *size)
 {
     const struct ps_text cell = ps_row_cell(&reader->row, reader->size_column);
-    return (ps_text_starts(cell, "0x") ? ps_text_hex(cell, size) : parse_size(cell, size)) ||
-           ps_fail(reader->error, "the size `%.*s` is not a whole decimal number", PS_QUOTE(cell));
+    if (ps_text_starts(cell, "0x") ? ps_text_hex(cell, size) : parse_size(cell, size))
+        return true;
+    return ps_fail(reader->error, "the size `%.*s` is not a whole decimal number", PS_QUOTE(cell));
 }
 
 static bool add(struct ps_reader *reader, uint64_t start, uint64_t size, bool is_thunk)

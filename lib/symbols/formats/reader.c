@@ -46,8 +46,9 @@ struct ps_function *ps_reader_add(struct ps_reader *reader, bool is_label, uint6
 
 bool ps_reader_need_origin(struct ps_reader *reader, const char *what, const char *base)
 {
-    return reader->origin->image || reader->origin->has_base ||
-           ps_fail_placed(reader->error,
+    if (reader->origin->image || reader->origin->has_base)
+        return true;
+    return ps_fail_placed(reader->error,
                           "%s: holds %s, not addresses; give the image with --image, or %s with --base",
                           reader->input->name, what, base);
 }
@@ -59,8 +60,9 @@ bool ps_reader_split(struct ps_reader *reader, struct ps_text line)
         return ps_fail(reader->error, "a quote is left open; is the row cut short?");
     while (row->count > 0 && row->cells[row->count - 1].length == 0)
         row->count--;
-    return !reader->width || row->count <= reader->width ||
-           ps_fail(reader->error, "the row has %zu cells and the header %zu; quote a cell that holds `%c`",
+    if (!reader->width || row->count <= reader->width)
+        return true;
+    return ps_fail(reader->error, "the row has %zu cells and the header %zu; quote a cell that holds `%c`",
                    row->count, reader->width, row->separator);
 }
 

@@ -24,7 +24,8 @@ static void show(const struct ps_report *report, struct ps_table *table, const s
     const struct ps_cell blank = ps_cell_if(is_text, ps_cell_text(ps_text_of("")));
     const struct ps_heat *heat = &row->heat;
     char address[24];
-    snprintf(address, sizeof address, "0x%0*" PRIx64, is_text ? 1 : row->va >> 32 ? 16 : 8, row->va);
+    const int digits = row->va >> 32 ? 16 : 8;
+    snprintf(address, sizeof address, "0x%0*" PRIx64, is_text ? 1 : digits, row->va);
     const struct ps_cell cells[] = {
         heat->self || !is_text ? ps_cell_count(heat->self) : blank,
         heat->self || !is_text ? ps_cell_real(ps_percent(heat->self, report->profile.samples)) : blank,

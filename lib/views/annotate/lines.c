@@ -112,8 +112,10 @@ static bool read_answer(struct ps_lines *lines, struct ps_text *answers, struct 
         add_position(lines, frame);
     answer->count = lines->position_count - answer->first;
     ps_json_destroy(record);
-    return ok || ps_fail(error, "llvm-symbolizer could not read its debug information: %.*s",
-                         (int)PS_MIN(text.length, 400), text.bytes);
+    if (ok)
+        return true;
+    return ps_fail(error, "llvm-symbolizer could not read its debug information: %.*s",
+                   (int)PS_MIN(text.length, 400), text.bytes);
 }
 
 static struct place place_of(const struct ps_lines *lines, uint32_t id)

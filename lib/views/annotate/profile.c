@@ -102,6 +102,7 @@ void ps_profile_free(struct ps_profile *profile)
     ps_buffer_free(&profile->record);
     ps_spool_free(&profile->kept);
     free(profile->symbols);
+    free(profile->leaves);
     free(profile->sorted_sites);
 }
 
@@ -114,18 +115,24 @@ static bool check_limits(const struct ps_profile *profile, struct ps_error *erro
 
 bool ps_profile_sample(struct ps_profile *profile, const struct ps_sample *sample, struct ps_error *error)
 {
-    const struct ps_stack stack =
-        ps_stack_table_stack(profile->stacks, ps_stack_table_add(profile->stacks, 0, sample));
-    const uint32_t leaf = find_symbol(profile, &stack, stack.depth - 1);
-    if (!is_outside(profile, leaf))
-        site_of(profile, find_site(profile, leaf, sample->ip))->heat.self++;
+    bool is_new;
+    const uint32_t id = ps_stack_table_add(profile->stacks, 0, sample, &is_new);
+    if (is_new) {
+        // Rows with equal counts are ordered by symbol id, so symbols are added now and not at the next
+        // flush.
+        const struct ps_stack stack = ps_stack_table_stack(profile->stacks, id);
+        const uint32_t leaf = find_symbol(profile, &stack, stack.depth - 1);
+        for (size_t i = stack.depth - 1; i-- > 0;)
+            find_symbol(profile, &stack, i);
+        if (!check_limits(profile, error))
+            return false;
+        profile->leaves = ps_grow(profile->leaves, &profile->leaf_capacity, (size_t)id + 1, sizeof leaf);
+        profile->leaves[id] = is_outside(profile, leaf) ? PS_NO_ID : leaf;
+    }
+    if (profile->leaves[id] != PS_NO_ID)
+        site_of(profile, find_site(profile, profile->leaves[id], sample->ip))->heat.self++;
     profile->samples++;
-    if (stack.samples > 1)
-        return true;
-    // Rows with equal counts are ordered by symbol id, so ids must not depend on when the table is flushed.
-    for (size_t i = stack.depth - 1; i-- > 0;)
-        find_symbol(profile, &stack, i);
-    return check_limits(profile, error);
+    return true;
 }
 
 // Results

@@ -45,6 +45,8 @@ struct ps_profile {
     uint64_t unpaired;             // samples whose return addresses do not match their callers
     struct ps_stack_table *stacks; // flush it before a label may come to stand for another symbol
     uint64_t stack_count;
+    uint32_t *leaves; // by stack id: the leaf's symbol, or PS_NO_ID if it is outside the program
+    size_t leaf_capacity;
     struct ps_map *sites; // from a symbol and an address to a struct ps_spot
     struct ps_map *edges; // from a site and a callee to samples
     const struct ps_spot **sorted_sites;

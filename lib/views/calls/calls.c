@@ -73,7 +73,7 @@ static bool take_sample(void *context, const struct ps_sample *sample, struct ps
     if (!ps_label_table_check(calls->labels, 2 * ps_map_bytes(calls->counts), error) ||
         !ps_overview_sample(calls->overview, sample, error))
         return false;
-    ps_stack_table_add(calls->stacks, 0, sample);
+    ps_stack_table_add(calls->stacks, 0, sample, NULL);
     return true;
 }
 

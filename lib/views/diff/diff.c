@@ -65,5 +65,7 @@ bool ps_diff_write(struct ps_diff *diff, struct ps_output *output, struct ps_err
     if (diff->match.has_moved && diff->match.translated + diff->match.named == 0)
         ps_warn(error, "no function of one stream was found in the other; for two builds, name the functions "
                        "or give ps-resolve --also");
-    return (diff->options.folded ? ps_diff_write_folded : ps_diff_write_tables)(diff, output, error);
+    if (diff->options.folded)
+        return ps_diff_write_folded(diff, output, error);
+    return ps_diff_write_tables(diff, output, error);
 }

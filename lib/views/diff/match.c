@@ -1,4 +1,9 @@
 // Pairing the functions and the threads of two streams.
+//
+// Functions are paired in rounds, each by one clue, and only where exactly one function on each side has that
+// clue. In one build, the clue is the start address, so a renamed function still pairs. If the code has
+// moved, the clues are the translations from `ps-resolve --also`, and then the names: `Draw (0x401000)` pairs
+// with `Draw (0x401200)`, but not if either side has a second Draw.
 #include "match.h"
 
 #include "profstream/base/alloc.h"
@@ -33,15 +38,14 @@ static bool format_clue(struct ps_text label, enum clue clue, struct ps_buffer *
     key->length = 0;
     ps_buffer_add(key, clue == LABEL ? label : parts.module);
     ps_buffer_add_byte(key, '!');
-    if (clue == NAME)
-        ps_buffer_add(key, parts.name);
-    else if (clue != LABEL)
-        ps_buffer_add_decimal(key, clue == START ? parts.start : parts.also_start);
     if (clue == LABEL)
         return !parts.has_start;
-    // A name made from an address says nothing in another build.
-    if (clue == NAME)
+    if (clue == NAME) {
+        ps_buffer_add(key, parts.name);
+        // A name made from an address says nothing in another build.
         return parts.has_start && !ps_text_find(parts.name, "FUN_");
+    }
+    ps_buffer_add_decimal(key, clue == START ? parts.start : parts.also_start);
     return clue == START ? parts.has_start : parts.has_also_start;
 }
 
@@ -126,8 +130,8 @@ static bool has_moved(const struct pairing *pairing)
            PS_MIN(pairing->functions[BEFORE], pairing->functions[AFTER]);
 }
 
-// Says whether a side's translations are known to be addresses of the other side, or if `may`, not known to
-// be others.
+// Says whether a side's translations are addresses of the other side. If that side does not name its build,
+// the answer is `may`.
 static bool translates(const struct pairing *pairing, size_t side, bool may)
 {
     const struct ps_text id = image_fact(pairing->sides[!side], "id"), also_id = pairing->also_ids[side];

@@ -1,4 +1,15 @@
-// Batch means, and Welch's test with a weighted Bonferroni correction.
+// The noise test: is a function's change in cost larger than sampling alone would explain?
+//
+// Samples within a video frame or a phase of the game are alike, so treating them as independent would find
+// changes everywhere. We use the method of batch means instead. Each stream is cut into at most 32 batches of
+// whole frames, and a cost is as uncertain as it varies between the batches. When all 32 are full, neighbours
+// are joined and batches become twice as long, so one pass is enough. Welch's t-test then turns the variances
+// of the two streams into a margin, which a real change must exceed. Since many rows are tested at once, a
+// weighted Bonferroni correction widens it.
+//
+// For example, take four equal batches. A function with 90, 110, 100 and 100 samples in them has 400, with a
+// standard error of about 20. One with 0, 200, 0 and 200 also has 400, but with a standard error of about
+// 230. A rise to 600 is strong evidence for the first function, and says nothing about the second.
 #include "noise.h"
 
 #include "profstream/base/alloc.h"
@@ -19,7 +30,7 @@ bool ps_batches_is_cut(const struct ps_batches *batches, const struct ps_sample 
 {
     if (sample->tick == batches->last_tick)
         return false;
-    // A batch waits for its frame to end, but not for ever.
+    // A full batch ends with its frame, or at twice its length if the frame goes on.
     const uint64_t lengths = batches->present.ticks.in[batches->current] >> batches->halvings;
     return lengths >= (sample->frame == batches->last_frame ? 2 : 1);
 }
@@ -134,7 +145,10 @@ static double critical_t(double chance_beyond, unsigned freedom)
     double low = 0, high = M_PI_2;
     for (int i = 0; i < BISECTIONS; i++) {
         const double middle = (low + high) / 2;
-        *(chance_within(middle, freedom) < 1 - chance_beyond ? &low : &high) = middle;
+        if (chance_within(middle, freedom) < 1 - chance_beyond)
+            low = middle;
+        else
+            high = middle;
     }
     return sqrt(freedom) * tan(low);
 }
@@ -144,6 +158,7 @@ double ps_noise_margin(struct ps_variance a, struct ps_variance b, double weight
     const double variance = a.value + b.value;
     if (!isfinite(variance) || variance <= 0)
         return INFINITY;
+    // The Welch-Satterthwaite equation gives the degrees of freedom.
     const double part = a.value / variance;
     const unsigned freedom =
         (unsigned)fmax(1, 1 / (part * part / a.freedom + (1 - part) * (1 - part) / b.freedom));

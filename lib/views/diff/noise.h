@@ -1,8 +1,4 @@
-// Sampling noise, by batch means.
-//
-// Samples within a frame or a phase go together, so counting them as independent would find changes
-// everywhere. A stream is cut into a few long stretches of whole frames instead, and a cost is as uncertain
-// as it differs between those.
+// Batches of samples, and the margins of error that they give. noise.c explains the method.
 #ifndef PROFSTREAM_VIEWS_DIFF_NOISE_H
 #define PROFSTREAM_VIEWS_DIFF_NOISE_H
 
@@ -18,7 +14,7 @@ struct ps_series {
 // Joins neighbours in pairs, which empties the second half.
 void ps_series_halve(struct ps_series *series);
 
-// The cuts in a stream. Zeroed, it is at the start.
+// Where a stream is cut into batches. A zeroed structure is ready for the first sample.
 struct ps_batches {
     struct ps_lengths {
         struct ps_series ticks, us, frames;
@@ -32,18 +28,19 @@ struct ps_batches {
 // Says whether `sample` belongs in a new batch.
 bool ps_batches_is_cut(const struct ps_batches *batches, const struct ps_sample *sample);
 
-// Starts a new batch. Returns true if that took halving, which the caller then does to each of its series.
+// Starts a new batch. Returns true if the batches were joined in pairs; the caller must then halve its
+// series.
 bool ps_batches_advance(struct ps_batches *batches);
 
 void ps_batches_take(struct ps_batches *batches, const struct ps_sample *sample);
 
 struct ps_variance {
     double value;   // in samples squared; infinite if the stream is too short to tell
-    double freedom; // its degrees
+    double freedom; // degrees of freedom
 };
 
-// The variance of a series' sum, as it bears on the time per frame, or else on the share of time.
-// `is_selected`: the gaps are no part of the span.
+// Returns the variance of a series' sum, as an estimate of the time per frame or else of the share of time.
+// With `is_selected`, the gaps between ticks do not count as time.
 struct ps_variance ps_batches_variance(const struct ps_batches *batches, const struct ps_series *samples,
                                        bool per_frame, bool is_selected);
 

@@ -48,9 +48,7 @@ struct report {
 
 static struct ps_side_key key_of(const struct ps_map *map, uint32_t id)
 {
-    struct ps_side_key key;
-    memcpy(&key, ps_map_key(map, id).bytes, sizeof key);
-    return key;
+    return *(const struct ps_side_key *)ps_map_key_struct(map, id);
 }
 
 static void join_side(const struct report *report, size_t side)
@@ -76,8 +74,8 @@ static struct ps_variance variance_of(const struct ps_diff *diff, const struct c
     const double unit = ps_side_unit(own, diff->per_frame);
     struct ps_variance variance = ps_batches_variance(&own->batches, &change->series[side], diff->per_frame,
                                                       ps_overview_span(own->overview).is_selected);
-    // A side that saw little of a function knows little of its spread. Had nothing changed, it would be the
-    // other's.
+    // With few samples, a side cannot measure the spread. So assume that nothing changed, and take at least
+    // half the variance of independent samples at the other side's rate.
     const double expected = change->cost[!side] / unit, ticks = (double)ps_overview_span(own->overview).ticks;
     if (change->samples[side] < FEWEST_TESTED)
         variance.value = fmax(variance.value, expected * (1 - expected / ticks) / 2);
@@ -256,10 +254,11 @@ static void write_role(const struct report *report, uint32_t role)
     write_role_title(report, ps_map_value(report->diff->match.roles, role));
     for (uint32_t table = 0; table < PS_SIDE_TABLES; table++) {
         const struct ps_ranking rows = ps_ranking_group(&report->ranking, ps_ranking_key(role, table));
-        if (style->format == PS_TABLE_TEXT)
+        if (style->format == PS_TABLE_TEXT) {
             write_text_rows(report, rows, table_headings[table]);
-        for (size_t i = 0; style->format != PS_TABLE_TEXT && i < PS_MIN(rows.count, ps_table_top(style, 0));
-             i++)
+            continue;
+        }
+        for (size_t i = 0; i < PS_MIN(rows.count, ps_table_top(style, 0)); i++)
             write_row(report, &rows.rows[i]);
     }
 }

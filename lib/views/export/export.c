@@ -56,7 +56,7 @@ static void visit_sample(void *context, const struct ps_sample *sample, const st
                          bool is_main)
 {
     struct ps_exporter *export = context;
-    const uint32_t stack = ps_stack_table_add(export->stacks, thread->index, sample);
+    const uint32_t stack = ps_stack_table_add(export->stacks, thread->index, sample, NULL);
     ps_mappings_sample(export->mappings, export->stacks, sample);
     if (export->format == PS_EXPORT_PPROF)
         add_cost(export, stack);

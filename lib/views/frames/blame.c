@@ -1,4 +1,8 @@
 // What each function costs in ordinary frames and in slow ones, and which is to blame for each slow frame.
+//
+// One pass measures the ordinary frames, and a second finds each function's excess over that in each slow
+// frame. Suppose main and Update both took 40 ms more than usual, LoadTexture 35 ms more and Inflate 15 ms
+// more. The culprit is LoadTexture: the deepest function that still has over half of the largest excess.
 #include "model.h"
 
 #include "profstream/base/alloc.h"
@@ -102,7 +106,6 @@ static double excess_us(const struct inquiry *inquiry, const struct ps_video_fra
            ps_ratio(ordinary->costs[label].inclusive, ordinary->count);
 }
 
-// The outermost function has all of the excess. The culprit is the deepest that still has most of it.
 static uint32_t find_culprit(const struct inquiry *inquiry, const struct ps_video_frame *frame)
 {
     double most_us = -INFINITY, deepest = 0;

@@ -17,14 +17,21 @@ static void end_run(struct ps_runs *runs)
 void ps_boundary_update(struct ps_boundary *boundary, struct ps_text stack, struct ps_frame_tick *tick)
 {
     tick->is_in_boundary = ps_query_search(boundary->query, stack);
-    boundary->frame += !tick->is_in_boundary && boundary->calls.present > 0;
-    end_run(tick->is_in_boundary ? &boundary->work : &boundary->calls);
-    (tick->is_in_boundary ? &boundary->calls : &boundary->work)->present++;
+    if (tick->is_in_boundary) {
+        end_run(&boundary->work);
+        boundary->calls.present++;
+    } else {
+        if (boundary->calls.present > 0)
+            boundary->frame++;
+        end_run(&boundary->calls);
+        boundary->work.present++;
+    }
     boundary->ticks++;
     tick->frame = boundary->frame;
 }
 
-// What lasts a tick or more is seen at two ticks now and then. What never is, is shorter, and often unseen.
+// A run that lasts a tick or more is sometimes seen at two ticks. If that rarely happens, the runs are
+// shorter than a tick, and many fall between two ticks.
 static bool are_often_missed(const struct ps_runs *runs)
 {
     return ps_runs_are_brief(runs) && runs->of_two < runs->of_one / 4;
@@ -52,8 +59,15 @@ static void add_remedy(const struct ps_frames *frames, const struct ps_runs *run
 char *ps_frames_describe_boundary(const struct ps_frames *frames)
 {
     const struct ps_runs *calls = &frames->boundary.calls, *work = &frames->boundary.work;
-    const struct ps_runs *missed = are_often_missed(work) ? work : are_often_missed(calls) ? calls : NULL;
-    const struct ps_runs *runs = missed ? missed : work->of_one > calls->of_one ? work : calls;
+    const struct ps_runs *runs = work->of_one > calls->of_one ? work : calls;
+    if (are_often_missed(work))
+        runs = work;
+    else if (are_often_missed(calls))
+        runs = calls;
+    const bool missed = are_often_missed(runs);
+    const char *outcome = "few were missed, unless a late frame cuts that call short";
+    if (runs->of_one)
+        outcome = missed ? "many were probably missed" : "some may have been missed";
     struct ps_buffer text = {0};
     ps_buffer_format(
         &text,
@@ -61,12 +75,9 @@ char *ps_frames_describe_boundary(const struct ps_frames *frames)
         "Of the %" PRIu64 " seen, %.0f%% lasted for one tick only, so %s.",
         missed ? "FRAMES ARE BEING JOINED, so their count and times are wrong" : "frames are coarse",
         runs == work ? "work between calls of" : "a call of", ps_query_label(frames->boundary.query).bytes,
-        frames->timing.period_us / 1000, runs->count, ps_percent(runs->of_one, runs->count),
-        missed         ? "many were probably missed"
-        : runs->of_one ? "some may have been missed"
-                       : "few were missed, unless a late frame cuts that call short");
+        frames->timing.period_us / 1000, runs->count, ps_percent(runs->of_one, runs->count), outcome);
     if (missed)
-        add_remedy(frames, missed, &text);
+        add_remedy(frames, runs, &text);
     if (ps_frames_judges_work(frames))
         ps_buffer_add_string(&text, " A long stay in that function may be many frames, so only the time "
                                     "outside it makes a frame slow.");

@@ -22,13 +22,15 @@ static void keep_subject(struct ps_frames *frames, const struct ps_sample *sampl
 {
     struct ps_sample inside = *sample;
     inside.stack = functions_of(sample);
-    const uint32_t id = ps_stack_table_add(frames->stacks, 0, &inside);
-    const struct ps_stack stack = ps_stack_table_stack(frames->stacks, id);
-    if (stack.samples == 1 && id == 0)
-        ps_spool_add(&frames->kept, PS_KEPT_FORGET, (struct ps_text){0});
-    if (stack.samples == 1)
+    bool is_new;
+    const uint32_t id = ps_stack_table_add(frames->stacks, 0, &inside, &is_new);
+    if (is_new) {
+        const struct ps_stack stack = ps_stack_table_stack(frames->stacks, id);
+        if (id == 0)
+            ps_spool_add(&frames->kept, PS_KEPT_FORGET, (struct ps_text){0});
         ps_spool_add(&frames->kept, PS_KEPT_STACK,
                      (struct ps_text){(const char *)stack.frames, stack.depth * sizeof *stack.frames});
+    }
     ps_spool_add(&frames->kept, PS_KEPT_SUBJECT, PS_KEY(id));
 }
 
@@ -123,8 +125,9 @@ static bool take_sample(void *context, const struct ps_sample *sample, struct ps
         !ps_tick_tracker_sample(frames->ticks, sample, error))
         return false;
     // ps_frames_finish gives the cause.
-    return !(frames->kept.file.failure || frames->timing.frames.file.failure) ||
-           ps_fail(error, "stopped reading here");
+    if (!(frames->kept.file.failure || frames->timing.frames.file.failure))
+        return true;
+    return ps_fail(error, "stopped reading here");
 }
 
 struct ps_sink ps_frames_sink(struct ps_frames *frames)
@@ -243,9 +246,10 @@ static void warn_of_gaps(const struct ps_frames *frames, const struct ps_error *
         ps_warn(error, "no frame is whole, so there is no median to judge by; give --slower-than MS");
 }
 
-// A frame of twice the usual time has cost a whole frame. Both of its ends may be seen a tick off. Where
-// missed boundaries often join frames, such joined ones are usual too. Work that is mostly seen at one
-// tick is slow at four, but not before it has cost a frame.
+// By default a frame is slow if it takes twice the usual time, since it has then cost a whole frame. Each of
+// its ends may be seen one tick off, so two ticks are added: with a median of 16 ms at 100 Hz, that is 52 ms.
+// If the boundary function is often missed, joined frames are common, so "usual" is the 90th percentile. If
+// only the work between its calls is judged, that work is slow at four ticks, but not below 1/60 s.
 static void choose_threshold(struct ps_frames *frames)
 {
     static const double percents[PS_PERCENTILES] = {50, 90, 95, 99, 100};

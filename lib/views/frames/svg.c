@@ -73,7 +73,11 @@ static void add_function(const struct canvas *canvas, uint32_t label, size_t mos
 static double round_step(double least)
 {
     const double power = pow(10, floor(log10(least)));
-    return power * (least <= power ? 1 : least <= 2 * power ? 2 : least <= 5 * power ? 5 : 10);
+    if (least <= power)
+        return power;
+    if (least <= 2 * power)
+        return 2 * power;
+    return least <= 5 * power ? 5 * power : 10 * power;
 }
 
 static int column_x(const struct canvas *canvas, size_t column)

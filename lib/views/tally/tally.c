@@ -63,8 +63,9 @@ static bool take_sample(void *context, const struct ps_sample *sample, struct ps
     summary->dropped += sample->dropped;
     if (sample->flags & PS_FLAG_BROKEN)
         ps_cost_add(&summary->totals[BROKEN], tally->overview, 1);
-    ps_stack_table_add(tally->stacks, group, sample);
-    return ps_label_table_check(tally->labels, ps_map_bytes(tally->rows), error);
+    bool is_new;
+    ps_stack_table_add(tally->stacks, group, sample, &is_new);
+    return !is_new || ps_label_table_check(tally->labels, ps_map_bytes(tally->rows), error);
 }
 
 static bool take_note(void *context, const struct ps_note *note, struct ps_error *error)

@@ -14,7 +14,8 @@ static const struct ps_column columns[] = {
     {"ticks", "ticks"}, {NULL, "percent"},       {"subject", NULL}, {"state", ""},
 };
 
-// A subject is a pair by its place, or else the label that called out, numbered on from the pairs.
+// At one tick, the subject thread was in `subject` while another thread was in `state`. A subject below the
+// number of --pair options is one of those. Any other is that number plus the label that called out.
 struct meeting {
     uint32_t subject, thread, state;
 };
@@ -64,7 +65,9 @@ static void see_other(struct ps_tick *tick, const struct ps_sample *sample,
     const struct ps_text leaf = ps_stack_pop(&stack);
     const uint32_t state = sample->flags & PS_FLAG_OUTSIDE ? outside_state(tick, ps_stack_pop(&stack), leaf)
                                                            : ps_label_table_add(tick->labels, leaf);
-    tick->others = ps_grow(tick->others, &tick->other_capacity, tick->other_count + 1, sizeof *tick->others);
+    if (tick->other_count == tick->other_capacity)
+        tick->others =
+            ps_grow(tick->others, &tick->other_capacity, tick->other_count + 1, sizeof *tick->others);
     tick->others[tick->other_count++] = (struct meeting){.thread = thread->index, .state = state};
 }
 
@@ -72,8 +75,7 @@ static void forget_pair(struct ps_tick *tick, uint32_t pair)
 {
     struct ps_map *kept = ps_map_create(sizeof(uint64_t));
     for (uint32_t id = 0; id < ps_map_count(tick->meeting_ticks); id++) {
-        struct meeting meeting;
-        memcpy(&meeting, ps_map_key(tick->meeting_ticks, id).bytes, sizeof meeting);
+        const struct meeting meeting = *(const struct meeting *)ps_map_key_struct(tick->meeting_ticks, id);
         if (meeting.subject != pair)
             *(uint64_t *)ps_map_at(kept, PS_KEY(meeting)) =
                 *(const uint64_t *)ps_map_value(tick->meeting_ticks, id);
@@ -275,8 +277,8 @@ static void write_subject(struct report *report, struct ps_ranked subject, const
 
 static uint64_t ticks_of(const struct ps_tick *tick, uint32_t subject)
 {
-    const uint32_t id = ps_map_find(tick->subject_ticks, PS_KEY(subject));
-    return id == PS_NO_ID ? 0 : *(const uint64_t *)ps_map_value(tick->subject_ticks, id);
+    const uint64_t *ticks = ps_map_get(tick->subject_ticks, PS_KEY(subject));
+    return ticks ? *ticks : 0;
 }
 
 static struct ps_ranking rank_callers(const struct ps_tick *tick)
@@ -337,8 +339,7 @@ static struct ps_ranking rank_states(const struct ps_tick *tick)
 {
     struct ps_ranking states = {0};
     for (uint32_t id = 0; id < ps_map_count(tick->meeting_ticks); id++) {
-        struct meeting meeting;
-        memcpy(&meeting, ps_map_key(tick->meeting_ticks, id).bytes, sizeof meeting);
+        const struct meeting meeting = *(const struct meeting *)ps_map_key_struct(tick->meeting_ticks, id);
         ps_ranking_add(&states, (struct ps_ranked){ps_ranking_key(meeting.subject, meeting.thread),
                                                    *(const uint64_t *)ps_map_value(tick->meeting_ticks, id),
                                                    ps_label_table_text(tick->labels, meeting.state), id});

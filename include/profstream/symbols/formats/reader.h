@@ -1,4 +1,5 @@
-// What the readers of the list formats share.
+// What the readers of function lists share. Each format is one file in lib/symbols/formats, and the table in
+// lib/symbols/list.c lists them.
 #ifndef PROFSTREAM_SYMBOLS_FORMATS_READER_H
 #define PROFSTREAM_SYMBOLS_FORMATS_READER_H
 
@@ -41,14 +42,14 @@ struct ps_reader {
 };
 
 struct ps_list_format {
-    const char *name;
-    bool is_table;
+    const char *name; // for messages
+    bool is_table;    // its lines are rows of cells, which it gets with their quotes and separators
+    // Says how much a line near the start of a file looks like this format.
     enum ps_vote (*vote)(struct ps_row *scratch, struct ps_text line);
-    // Gets each line that is not empty or a comment, from the first that got a vote, or all if
-    // `has_prologue`.
+    // Gets each line that is not empty or a comment, and calls ps_reader_add for each function.
     bool (*read)(struct ps_reader *reader, struct ps_text line);
-    bool (*finish)(struct ps_reader *reader); // may be NULL
-    bool has_prologue;
+    bool (*finish)(struct ps_reader *reader); // called after the last line; may be NULL
+    bool has_prologue;                        // `read` also gets the lines before the first that got a vote
 };
 
 extern const struct ps_list_format ps_ghidra_table, ps_ida_table, ps_ida_map, ps_msvc_map, ps_nm_list,
