@@ -8,8 +8,8 @@ enum { FUNCTION = 1, CALLERS, CALLEES, LEAVES, EXACT, TRACES, LAST, MOST_KEPT = 
 
 static const struct cli_option own_options[] = {
     {FUNCTION, "function", "FUNCTION", "show only this name or 0xADDRESS; repeatable", 0},
-    {CALLERS, "callers", NULL, "show only who called each function", 0},
-    {CALLEES, "callees", NULL, "show only whom each function called", 0},
+    {CALLERS, "callers", NULL, "show only the callers of each function", 0},
+    {CALLEES, "callees", NULL, "show only what each function called", 0},
     {LEAVES, "leaves", NULL, "count only the innermost call of each sample", 0},
     {EXACT, "exact", NULL, "keep call sites apart, as function+0xOFFSET", 0},
     {TRACES, "traces", NULL, "print each sample's stack, from the leaf outward", 0},
@@ -20,7 +20,7 @@ static const struct cli_option own_options[] = {
 static const struct cli_about about = {
     .name = "ps-calls",
     .operands = "[STREAM]...",
-    .summary = "Show who called each function and whom it called, or each sample's stack.",
+    .summary = "Show the callers and callees of each function, or each sample's stack.",
     .example = "ps-calls --function Render_BindTextures --exact game.resolved",
     .options = {own_options, cli_table_options},
 };

@@ -35,12 +35,12 @@ struct request {
     bool has_duration;
 };
 
-static uint32_t clamp(const struct cli *cli, struct request *request, const char *name, double wanted,
+static uint32_t clamp(const struct cli *cli, struct request *request, const char *name, double asked,
                       uint32_t least, uint32_t most)
 {
-    if (wanted >= least && wanted <= most)
-        return (uint32_t)(wanted + 0.5);
-    const uint32_t given = wanted < least ? least : most;
+    if (asked >= least && asked <= most)
+        return (uint32_t)(asked + 0.5);
+    const uint32_t given = asked < least ? least : most;
     ps_warn(&cli->error, "--%s %s is out of range, and was clamped to %" PRIu32, name, cli->value, given);
     ps_buffer_format(&request->clamped, "%s%s", request->clamped.length ? "," : "", name);
     request->options.clamped = ps_buffer_string(&request->clamped);

@@ -69,8 +69,8 @@ static void carry_on(int signal_number)
     (void)signal_number;
 }
 
-// Ctrl-C is how a recording ends, and it reaches the whole pipeline. Whoever reads a recorder's stream must
-// outlast the first, to finish with what was recorded. A second one is obeyed.
+// Ctrl-C is how a recording ends, and it reaches the whole pipeline. A tool that reads a recorder's stream
+// ignores the first one, so that it can finish with what was recorded. A second one ends it.
 static bool look_for_recorder(void *context, const struct ps_note *note, struct ps_error *error)
 {
     (void)context;

@@ -1,4 +1,4 @@
-// The scalar twins of the vector number routines, and the one that is too long for a header.
+// The scalar twins of the vector number functions, and the one that is too long for a header.
 #include "profstream/base/digits.h"
 
 #include <stddef.h>

@@ -1,4 +1,4 @@
-// Listing the files in a folder.
+// Listing the files in a directory.
 #include "profstream/base/folder.h"
 
 #include "profstream/base/alloc.h"
@@ -74,7 +74,7 @@ bool ps_folder_list(struct ps_folder *folder, const char *path, bool deep, struc
     }
     const bool ok = !is_past_limit(&walk) || ps_fail_placed(error,
                                                             "%s: holds more files than the limit of %d; "
-                                                            "name a smaller folder",
+                                                            "name a smaller directory",
                                                             path, PS_MAX_FOLDER_FILES);
     ps_map_destroy(walk.folders);
     ps_sort(folder->files, folder->count, sizeof *folder->files, compare_paths);

@@ -34,7 +34,7 @@ static bool open_path(struct ps_input *input, const char *path, enum ps_patience
     if (input->descriptor < 0 || fstat(input->descriptor, &status) != 0)
         return ps_fail_errno(error, input->name);
     if (S_ISDIR(status.st_mode))
-        return ps_fail_placed(error, "%s: is a folder, where a file is needed", input->name);
+        return ps_fail_placed(error, "%s: is a directory, where a file is needed", input->name);
     // A shell may hand over a file that another command has begun to read.
     const off_t position = S_ISREG(status.st_mode) ? lseek(input->descriptor, 0, SEEK_CUR) : -1;
     if (position >= 0 && position < status.st_size)

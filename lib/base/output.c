@@ -117,7 +117,7 @@ bool ps_output_open_file(struct ps_output *output, const char *path, struct ps_e
     output->replacement->path = follow_links(path);
     output->replacement->mode = exists ? status.st_mode & 0777 : new_file_mode();
 
-    // A trial run reports a bad folder now, before the work.
+    // A trial run reports a bad directory now, before the work.
     create_temporary(output);
     let_go(output);
     if (!output->failure)

@@ -117,7 +117,8 @@ bool ps_spool_next_into(struct ps_spool *spool, void *record, size_t size)
 bool ps_spool_check(const struct ps_spool *spool, struct ps_error *error)
 {
     if (spool->file.failure)
-        return ps_fail_placed(error, "%s: cannot keep a temporary file: %s; set TMPDIR to a folder with room",
+        return ps_fail_placed(error,
+                              "%s: cannot keep a temporary file: %s; set TMPDIR to a directory with room",
                               spool->name, strerror(spool->file.failure));
     return true;
 }

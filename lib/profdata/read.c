@@ -259,7 +259,7 @@ static bool check_index(struct reader *reader)
     if (!check_whole(reader, "the index", reader->index_offset))
         return false;
     if (slot_count == 0 || (slot_count & (slot_count - 1)) != 0)
-        return damaged(reader, reader->index_offset, "the number of buckets is no power of two");
+        return damaged(reader, reader->index_offset, "the number of buckets is not a power of two");
     if (name_count != reader->name_count)
         return damaged(reader, reader->index_offset + WORD, "the index miscounts the names");
     for (size_t slot = 0, next = 0; slot < slot_count; slot++) {

@@ -110,7 +110,7 @@ static void write_span(struct ps_table *table, const struct ps_span *span,
                       "for frames, use ps-record --frame-counter or ps-frames --boundary");
 }
 
-// The figures of a `#recorded` line, each with no value if the line does not give it.
+// The figures of a `#recorded` note, each with no value if the note does not give it.
 struct recording_summary {
     struct ps_cell ticks, seconds, rate_hz, kept, dropped, fidelity, threads_seen, threads_present, coverage,
         held_us, overhead, longest_hold_us;

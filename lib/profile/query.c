@@ -230,7 +230,7 @@ static void explain_miss(const struct ps_query *query, struct ps_buffer *text)
     else if (query->is_address)
         ps_buffer_add_string(
             text, query->has_extents ? "none holds that address"
-                                     : "without the #function lines, an address must be a function's start");
+                                     : "without the #function notes, an address must be a function's start");
     else if (ps_label_table_count(query->near) > 0)
         ps_buffer_add_string(text, "these are near: ");
     else

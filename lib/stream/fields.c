@@ -163,10 +163,10 @@ static bool explain_shape(struct ps_text line, size_t field_count, struct ps_err
 {
     const bool starts_like_sample = line.bytes[0] >= '0' && line.bytes[0] <= '9';
     if (field_count == 1 && starts_like_sample && count_parts(line, ' ') >= FIELD_COUNT)
-        return ps_fail(error, "spaces stand where tabs must part the fields; give awk -F'\\t' -v OFS='\\t'");
+        return ps_fail(error, "the fields are separated by spaces, not tabs; give awk -F'\\t' -v OFS='\\t'");
     for (const char *other = ";,"; field_count == 1 && starts_like_sample && *other; other++)
         if (count_parts(line, *other) >= FIELD_COUNT)
-            return ps_fail(error, "'%c' stands where tabs must part the fields; save it with tabs", *other);
+            return ps_fail(error, "the fields are separated by '%c', not tabs; save it with tabs", *other);
     return ps_fail(error, "a sample has ten tab-separated fields, and this line has %zu: %.*s", field_count,
                    PS_QUOTE(line));
 }
@@ -181,7 +181,7 @@ static bool explain(struct ps_text line, int bad_field, struct ps_error *error)
         {"flags", "letters or -"},
         {"ip", "0x and hex digits"},
         {"module", "NAME+0xOFFSET or -"},
-        {"words", "hex numbers parted by commas, or -"},
+        {"words", "hex numbers separated by commas, or -"},
         {"dropped", "a decimal number or -"},
         {"stack", "labels where field 9 has a number, and - where it has -"},
     };

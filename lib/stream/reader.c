@@ -89,7 +89,7 @@ static bool refuse_binary(struct ps_text line, struct ps_error *error)
 {
     if (ps_text_starts(line, "M2SAMPLE"))
         return ps_fail(error, "this is a binary capture; turn it into lines with ps-decode first");
-    return ps_fail(error, "a NUL byte: the stream is damaged here, or this is binary data and no stream");
+    return ps_fail(error, "a NUL byte: the stream is damaged here, or this is binary data, not a stream");
 }
 
 static bool read_line(struct reader *reader, struct ps_text line, struct ps_error *error)

@@ -148,7 +148,7 @@ static bool judge(const struct ps_list *list, const struct ps_code *code, const 
                     list->name, fit->total - fit->in_code, fit->total, code->image->path);
         if (!fit->is_mixed && fit->likely * 5 < fit->seen * 4)
             ps_warn(error,
-                    "%s: %zu of its %zu functions start in the midst of others in %s; is it of this build?",
+                    "%s: %zu of its %zu functions start inside other functions in %s; is it from this build?",
                     list->name, fit->seen - fit->likely, fit->total, code->image->path);
         return true;
     }

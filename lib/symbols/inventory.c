@@ -64,8 +64,8 @@ static bool fail_no_export(const struct ps_sources *sources, const struct ps_exp
                            struct ps_error *error)
 {
     return ps_fail_placed(error,
-                          "%s: no export is of %s, whose SHA-256 is %s (%s is of %s); leave only the one "
-                          "you mean in the folder, and give --force to use it",
+                          "%s: no export matches %s, whose SHA-256 is %s (%s is for %s); leave only the one "
+                          "you mean in the directory, and give --force to use it",
                           sources->exports_folder, sources->origin.image->path, sources->sha256->hex,
                           exports->items[0].id, exports->items[0].sha256.hex);
 }

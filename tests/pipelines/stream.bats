@@ -96,8 +96,8 @@ END
 }
 
 @test "other separators and line ends are named" {
-    fails_with "',' stands where tabs must" restream <(sample | tr '\t' ,)
-    fails_with "';' stands where tabs must" restream <(sample | tr '\t' ';')
+    fails_with "separated by ',', not tabs" restream <(sample | tr '\t' ,)
+    fails_with "separated by ';', not tabs" restream <(sample | tr '\t' ';')
     fails_with 'lines end in CR alone' restream <(tr '\n' '\r' <"$RAW")
 }
 

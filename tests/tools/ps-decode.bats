@@ -146,7 +146,7 @@ END
     fails_with 'gzip data' ps-decode <(gzip <capture)
     fails_with 'this is text' ps-decode <(ps-decode capture)
     fails_with 'does not start with M2SAMPLE' ps-decode "$EXAMPLE/lantern.exe"
-    fails_with 'is a folder' ps-decode .
+    fails_with 'is a directory' ps-decode .
     fails_with 'absent: No such file' ps-decode absent
 }
 

@@ -1,8 +1,8 @@
-// Numbers to and from text, many digits at a time, each routine beside its scalar twin.
+// Numbers to and from text, many digits at a time, each function beside its scalar twin.
 //
-// The ps_put_* routines may scribble up to PS_DIGITS_ROOM bytes from each number's start, and return its end.
-// The ps_scan_* routines may read 16 bytes from `in`. They return the number's end, or NULL if there is no
-// digit or the value passes 64 bits. Building with -DPS_SCALAR selects the twins.
+// The ps_put_* functions may scribble up to PS_DIGITS_ROOM bytes from each number's start, and return its
+// end. The ps_scan_* functions may read 16 bytes from `in`. They return the number's end, or NULL if there is
+// no digit or the value passes 64 bits. Building with -DPS_SCALAR selects the twins.
 #ifndef PROFSTREAM_BASE_DIGITS_H
 #define PROFSTREAM_BASE_DIGITS_H
 

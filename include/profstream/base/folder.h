@@ -1,4 +1,4 @@
-// Listing the files in a folder.
+// Listing the files in a directory.
 #ifndef PROFSTREAM_BASE_FOLDER_H
 #define PROFSTREAM_BASE_FOLDER_H
 
@@ -15,8 +15,9 @@ struct ps_folder {
     size_t count, capacity;
 };
 
-// Lists the regular files in `path`, and with `deep` in all the folders below it, sorted by path. Links are
-// followed, each folder once; what cannot be read below the top is passed over. Free it even on failure.
+// Lists the regular files in `path`, and with `deep` in all the directories below it, sorted by path. Links
+// are followed, each directory once; what cannot be read below the top is passed over. Free it even on
+// failure.
 bool ps_folder_list(struct ps_folder *folder, const char *path, bool deep, struct ps_error *error);
 void ps_folder_free(struct ps_folder *folder);
 

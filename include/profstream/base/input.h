@@ -26,7 +26,7 @@ struct ps_input {
     size_t start, end, capacity;
 };
 
-// Opens `path`; `-` is standard input. A folder is refused, as is a FIFO that nobody writes to. Closing is
+// Opens `path`; `-` is standard input. A directory is refused, as is a FIFO that nobody writes to. Closing is
 // safe after a failed open.
 bool ps_input_open(struct ps_input *input, const char *path, struct ps_error *error);
 void ps_input_close(struct ps_input *input);

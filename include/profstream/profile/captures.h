@@ -31,9 +31,9 @@ struct ps_span ps_coverage_span(const struct ps_coverage *coverage);
 void ps_span_add(struct ps_span *sum, const struct ps_span *span);
 
 struct ps_capture_facts {
-    char *header;   // the `#capture` line, or NULL
-    char *recorded; // the `#recorded` line, or NULL
-    char **images;  // the `#image` lines
+    char *header;   // the `#capture` note, or NULL
+    char *recorded; // the `#recorded` note, or NULL
+    char **images;  // the `#image` notes
     size_t image_count, image_capacity;
     struct ps_extent extent;
     struct ps_span span;

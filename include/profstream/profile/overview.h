@@ -20,7 +20,7 @@ struct ps_thread_info {
 struct ps_span {
     uint64_t ticks, us, frames;
     uint64_t ticks_present; // fewer than `ticks` where there are gaps
-    bool is_selected;       // a `#span` line gave the figures
+    bool is_selected;       // a `#span` note gave the figures
     bool is_merged;         // a thread has more samples than there are ticks
     bool lacks_frames;      // a capture's frame never advances
 };

@@ -15,7 +15,7 @@ struct ps_record_options {
     size_t buffer_bytes;
     bool has_frame_counter;
     uint64_t frame_counter; // at the exe's preferred base
-    const char *clamped;    // the options that were held to their range, parted by commas, or NULL
+    const char *clamped;    // the options that were held to their range, separated by commas, or NULL
 };
 
 enum ps_command_fate { PS_COMMAND_NONE, PS_COMMAND_RUNNING, PS_COMMAND_EXITED, PS_COMMAND_KILLED };

@@ -1,4 +1,4 @@
-// Ghidra's exports: ID.functions.jsonl and ID.annotate.jsonl, in one folder. ps-resolve(1) has the format.
+// Ghidra's exports: ID.functions.jsonl and ID.annotate.jsonl, in one directory. ps-resolve(1) has the format.
 #ifndef PROFSTREAM_SYMBOLS_GHIDRA_EXPORTS_H
 #define PROFSTREAM_SYMBOLS_GHIDRA_EXPORTS_H
 

@@ -13,7 +13,7 @@ struct ps_sources {
     const char *exports_folder;
     const char *export_id; // the catalogue's name for the image
     const char *also_id;
-    bool needs_export; // a folder with none for this image is an error
+    bool needs_export; // a directory with none for this image is an error
     bool discovers;    // otherwise the list stands alone
     bool keeps_mangling;
     bool force;

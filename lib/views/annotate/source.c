@@ -147,7 +147,7 @@ static bool make_folders(char *path, size_t trusted, struct ps_error *error)
         if (mkdir(path, 0777) != 0 && errno != EEXIST)
             ok = ps_fail_errno(error, path);
         else if ((size_t)(slash - path) > trusted && (lstat(path, &status) != 0 || !S_ISDIR(status.st_mode)))
-            ok = ps_fail_placed(error, "%s: is a link or a file, not a folder; give another --output-dir",
+            ok = ps_fail_placed(error, "%s: is a link or a file, not a directory; give another --output-dir",
                                 path);
         *slash = '/';
     }
@@ -161,7 +161,8 @@ static bool may_replace(const char *path, const struct ps_source *sources, size_
     if (lstat(path, &target) != 0)
         return true;
     if (!S_ISREG(target.st_mode))
-        return ps_fail_placed(error, "%s: is a link or no regular file; give another --output-dir", path);
+        return ps_fail_placed(error, "%s: is a link, or is not a regular file; give another --output-dir",
+                              path);
     for (size_t i = 0; i < count; i++)
         if (sources[i].path && stat(sources[i].path, &source) == 0 && source.st_dev == target.st_dev &&
             source.st_ino == target.st_ino)

@@ -7,7 +7,7 @@
 
 struct ps_source {
     const char *name; // its plain path in the debug information; borrowed
-    const char *rest; // the end of `name`, after any base folder
+    const char *rest; // the end of `name`, after any base directory
     char *path;       // where it was found, or NULL
     bool is_selected; // by the globs
     bool is_read;
@@ -26,8 +26,8 @@ void ps_source_read(struct ps_source *source, const struct ps_error *error);
 // Lines count from 1. One that the file lacks gives a remark.
 const char *ps_source_line(const struct ps_source *source, uint64_t line);
 
-// Returns the path in `folder` for the copy of `source`, for the caller to free, and makes the folders on the
-// way. Returns NULL rather than follow a link or name one of the `count` sources. `taken` holds earlier
+// Returns the path in `folder` for the copy of `source`, for the caller to free, and makes the directories on
+// the way. Returns NULL rather than follow a link or name one of the `count` sources. `taken` holds earlier
 // results.
 char *ps_source_copy_path(const struct ps_source *source, const char *folder, const struct ps_source *sources,
                           size_t count, struct ps_map *taken, struct ps_error *error);

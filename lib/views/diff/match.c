@@ -106,7 +106,7 @@ static uint32_t count_pairs(const struct pairing *pairing, enum clue clue, bool 
     return count;
 }
 
-// Returns a value of the first `#image` line, or a zeroed text.
+// Returns a value of the first `#image` note, or a zeroed text.
 static struct ps_text image_fact(const struct ps_side *side, const char *key)
 {
     const struct ps_capture_facts *capture = ps_overview_capture(side->overview, 0);

@@ -23,7 +23,7 @@ static const char marker_schema[] =
 
 enum { NONE = -1 };
 
-// The values of the maps below. Each is a row of int32_t, so that one routine writes any column.
+// The values of the maps below. Each is a row of int32_t, so that one function writes any column.
 enum { NODE_PREFIX, NODE_FRAME, NODE_COLUMNS };
 enum { FRAME_FUNCTION, FRAME_ADDRESS, FRAME_CATEGORY, FRAME_COLUMNS };
 enum { FUNCTION_NAME, FUNCTION_RESOURCE, FUNCTION_COLUMNS };

@@ -62,7 +62,7 @@ static void write_times(const struct ps_frames *frames, struct ps_table *table)
         cells[i + 1] = cell_ms((double)frames->percentiles_us[i]);
     struct ps_table *aside = ps_table_aside(table, time_columns, PS_COUNT(time_columns));
     ps_table_gap(aside);
-    ps_table_title(aside, "Times of %" PRIu64 " whole frame%s, in ms, each good to a tick (%.2f ms)",
+    ps_table_title(aside, "Times of %" PRIu64 " whole frame%s, in ms, accurate to one tick (%.2f ms)",
                    timing->whole, ps_plural(timing->whole), timing->period_us / 1000);
     ps_table_fit(aside, cells);
     ps_table_headings(aside, "");
