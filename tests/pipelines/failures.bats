@@ -190,6 +190,7 @@ at_most() (
     exec 7<>pipe
     exec 8>pipe 7<&-
     check() {
+        rm -f out/file
         "${command[@]}" >/dev/null
         mv out/file whole
         "${command[@]}" >&8 || [ $? -eq 141 ]
@@ -248,6 +249,8 @@ at_most() (
     path=odd each check "${TABLES[@]/%/ @}" 'ps-tally --by address @' 'ps-diff odd @'
     ps-export odd -o firefox.json
     ps-export odd -o odd.speedscope.json
+    [ -s firefox.json ]
+    [ -s odd.speedscope.json ]
     ps-frames odd --slower-than 1 --svg odd.svg >/dev/null
     python3 -c '
 import glob, json, xml.dom.minidom
