@@ -12,7 +12,7 @@ PS_CPPFLAGS := -Iinclude -D_XOPEN_SOURCE=700 -D_FILE_OFFSET_BITS=64 -DPS_VERSION
 # CI builds with STRICT=1.
 PS_CFLAGS := -std=c11 -Wall -Wextra $(if $(STRICT),-Wconversion -Werror)
 # With --as-needed and archives, each tool links only the libraries that it uses.
-PS_LDLIBS := -Wl,--as-needed -lcjson -lcrypto -lZydis -lelf -lz -lm -pthread
+PS_LDLIBS := -Wl,--as-needed -lcjson -lcrypto -lZydis -ldw -lelf -lz -lm -pthread
 COMPILE = $(CC) $(PS_CPPFLAGS) $(CPPFLAGS) $(PS_CFLAGS) $(CFLAGS)
 LINK = $(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(PS_LDLIBS) $(LDLIBS)
 
@@ -84,7 +84,7 @@ $(BUILD)/bin/ps-record.exe $(BUILD)/bin/ps-record64.exe: $(WINDOWS_SOURCES) $(WI
 
 demo: all
 	@cd examples/lantern && export $(WITH_TOOLS) && set -x && \
-		ps-report lantern.samples --image lantern.exe --exports exports --top 5
+		ps-report -a lantern.samples --image lantern.exe --exports exports --top 5
 
 install: all
 	install -d '$(DESTDIR)$(BINDIR)' '$(DESTDIR)$(COMPLETIONDIR)'

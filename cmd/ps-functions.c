@@ -73,7 +73,7 @@ int main(int argc, char **argv)
 
     struct ps_image *image = image_path ? ps_image_open(image_path, &cli.error) : NULL;
     sources.origin.image = image;
-    sources.discovers = image != NULL;
+    sources.discovery = image ? PS_DISCOVER_CODE : PS_DISCOVER_NOTHING;
     const bool ok = (!image_path || (image && ps_sha256_of_file(image_path, &sha256, &cli.error))) &&
                     (list_path ? print_with_list(&cli, list_path, sources) : print(&cli, &sources));
     ps_image_destroy(image);

@@ -5,7 +5,7 @@ static const struct cli_about about = {
     .name = "ps-resolve",
     .operands = "[FILE]...",
     .summary = "Find each raw sample's true callers among its stack words, and name them.",
-    .example = "ps-decode game.samples | ps-resolve --image game.exe --exports exports",
+    .example = "ps-record -- wine game.exe | ps-resolve -a | ps-tally",
     .options = {cli_resolve_options},
 };
 

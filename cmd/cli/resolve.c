@@ -1,6 +1,8 @@
 // The resolver's options.
 #include "resolve.h"
 
+#include <sys/resource.h>
+
 enum {
     IMAGE = CLI_SHARED_IDS + 50,
     IMAGES,
@@ -12,10 +14,12 @@ enum {
     BASE,
     FORCE,
     FUNCTIONS,
-    NO_DEMANGLE
+    NO_DEMANGLE,
+    ALL_MODULES,
 };
 
 const struct cli_option cli_resolve_options[] = {
+    {ALL_MODULES, "all-modules", NULL, "resolve every DLL and library too", 'a'},
     {IMAGE, "image", "FILE", "the exe, a dump of it, or a DLL; may repeat", 0},
     {FUNCTIONS, "functions", "FILE", "a list of names for the --image before it", 0},
     {EXPORTS, "exports", "DIR", "names from Ghidra's JSON exports ($PS_EXPORTS)", 0},
@@ -30,8 +34,19 @@ const struct cli_option cli_resolve_options[] = {
     {0},
 };
 
+// Each module's file stays open, and a process may have more modules than the usual limit on open files.
+static void allow_many_files(void)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) != 0)
+        return;
+    limit.rlim_cur = limit.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &limit);
+}
+
 struct ps_resolve_options cli_resolve_defaults(void)
 {
+    allow_many_files();
     return (struct ps_resolve_options){
         .image_count = 1,
         .images_folder = cli_environment("PS_IMAGES"),
@@ -52,6 +67,9 @@ void cli_set_resolve_option(struct cli *cli, int option, struct ps_resolve_optio
 {
     struct ps_image_choice *image = &options->images[options->image_count - 1];
     switch (option) {
+    case ALL_MODULES:
+        options->shows_all_modules = true;
+        break;
     case IMAGE:
         add_image(cli, options);
         break;
@@ -91,4 +109,6 @@ void cli_set_resolve_option(struct cli *cli, int option, struct ps_resolve_optio
     default:
         break;
     }
+    if (options->shows_all_modules && options->method == PS_METHOD_CLASSIC)
+        cli_misuse(cli, "the classic method knows only the functions in a list, so it cannot go with -a");
 }

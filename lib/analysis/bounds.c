@@ -4,6 +4,7 @@
 // function crosses is no boundary. Each of the others is judged by what leads to it and how its code begins.
 #include "bounds.h"
 
+#include "no_return.h"
 #include "profstream/base/alloc.h"
 #include "profstream/base/rank.h"
 
@@ -32,7 +33,9 @@ static bool holds(const struct ps_region *region, uint32_t rva)
 
 struct ps_bounds ps_bounds_start(const struct ps_code *code, const struct ps_region *regions, size_t count)
 {
-    struct ps_bounds bounds = {.code = code, .alignment = usual_alignment(regions, count)};
+    struct ps_bounds bounds = {.code = code,
+                               .alignment = usual_alignment(regions, count),
+                               .never_returning = ps_map_create(sizeof(bool))};
     size_t capacity = 0, region = 0;
     for (const struct ps_mark *mark = code->marks; mark < code->marks + code->mark_count; mark++) {
         while (region + 1 < count && mark->rva >= regions[region].end)
@@ -49,6 +52,7 @@ struct ps_bounds ps_bounds_start(const struct ps_code *code, const struct ps_reg
 
 void ps_bounds_free(struct ps_bounds *bounds)
 {
+    ps_map_destroy(bounds->never_returning);
     free(bounds->far_jumps);
     free(bounds->seams);
 }
@@ -73,6 +77,10 @@ static void add_seam(struct ps_bounds *bounds, struct ps_seam seam, const struct
                             !(has_next && ps_mark_is_call(next) && !(next->flags & PS_MARK_PUSHES_FIRST));
     if (seam.follows_call && seam.rva == seam.last_end && !seam.is_far && !is_pointed)
         return;
+    if (seam.follows_call && (is_pointed || (far_jump && far_jump->kind == PS_MARK_JUMP))) {
+        const struct ps_mark *call = &code->marks[ps_code_first_mark(code, seam.last_end) - 1];
+        seam.follows_final_call = ps_call_never_returns(code, call, bounds->never_returning);
+    }
     if (has_next) {
         seam.flags = next->flags;
         seam.is_stub = next->kind == PS_MARK_JUMP_SLOT && next->rva == seam.rva;
@@ -139,7 +147,7 @@ static bool may_be_start(const struct ps_bounds *bounds, const struct ps_seam *s
     const bool stands_apart = padding || (seam->flags & PS_MARK_PUSHES_FIRST) || (seam->traits & LED_TO);
     if (!seam->follows_call)
         return is_wanted || seam->is_stub || seam->follows_trap || (is_aligned(bounds, seam) && stands_apart);
-    if (seam->follows_epilogue && (seam->flags & PS_MARK_PUSHES_FIRST))
+    if (seam->follows_final_call || (seam->follows_epilogue && (seam->flags & PS_MARK_PUSHES_FIRST)))
         return true;
     // Within a function, padding only ever leads up to a jump's target.
     const bool begins_afresh =

@@ -3,6 +3,7 @@
 #define PROFSTREAM_ANALYSIS_BOUNDS_H
 
 #include "profstream/analysis/code.h"
+#include "profstream/base/map.h"
 
 // Addresses are RVAs.
 struct ps_region {
@@ -16,8 +17,9 @@ struct ps_seam {
     uint32_t rva;
     uint32_t last_end; // of the code before it, without padding and data
     uint8_t traits;
-    uint8_t flags;     // of the first mark after it
-    bool follows_call; // which may or may not return
+    uint8_t flags;           // of the first mark after it
+    bool follows_call;       // which may or may not return
+    bool follows_final_call; // which is known not to return, and something else leads here
     bool follows_trap;
     bool is_stub;          // it holds only a jump through a pointer
     bool is_far;           // a jump from outside the region leads here
@@ -32,6 +34,7 @@ struct ps_bounds {
     uint32_t alignment;        // that most of the image's functions have
     struct ps_mark *far_jumps; // those that leave their region, by target
     size_t far_count;
+    struct ps_map *never_returning; // for no_return.h
 
     // The result for the last region.
     struct ps_seam *seams;

@@ -1,4 +1,14 @@
-// Completing a function table from the map of the code.
+// Function discovery: completing a table of functions from the map of the code.
+//
+// Some starts are certain: those in a list or a symbol table, and the targets of calls. They cut the code
+// into regions, and a region may hold more functions, which only pointers or tail calls lead to:
+//
+//     401000  push ebp ... ret    called, so a region starts here
+//     40102b  int3 ...            padding
+//     401030  push esi ... ret    no jump crosses the padding, and a table points here: a second function
+//     401060  sub esp, 8 ...      called, so the next region starts
+//
+// bounds.c splits each region. Last, a piece that one function branches to is given to that function.
 #include "profstream/analysis/discover.h"
 
 #include "bounds.h"
@@ -11,8 +21,9 @@ struct regions {
     size_t count, capacity;
 };
 
-static bool add_symbols(const struct ps_image *image, struct ps_functions *table, struct ps_error *error)
+bool ps_discover_symbols(const struct ps_image *image, struct ps_functions *table, struct ps_error *error)
 {
+    ps_image_read_tables(image);
     // A symbol inside a listed function would cut it in two, against the list's word.
     struct ps_functions more = {0};
     bool ok = true;
@@ -24,17 +35,15 @@ static bool add_symbols(const struct ps_image *image, struct ps_functions *table
     }
     if (ok && ps_image_is_code(image, image->entry) && !ps_functions_at(table, image->entry))
         ok = ps_functions_add(&more, image->entry, 0, (struct ps_text){0}, error);
-    return ps_functions_absorb(table, &more, error) && ok;
+    ok = ps_functions_absorb(table, &more, error) && ok;
+    return ok || ps_error_place(error, "%s", image->path);
 }
 
 struct ps_code *ps_discover_scan(const struct ps_image *image, struct ps_functions *table,
                                  struct ps_error *error)
 {
-    ps_image_read_tables(image);
-    if (!add_symbols(image, table, error)) {
-        ps_error_place(error, "%s", image->path);
+    if (!ps_discover_symbols(image, table, error))
         return NULL;
-    }
     struct ps_code *code = ps_code_create(image);
     for (size_t i = 0; i < table->count; i++)
         ps_code_add_start(code, table->items[i].start);

@@ -15,14 +15,17 @@ struct ps_graph {
     uint64_t *entries;
     struct ps_reach
         of_entry[65]; // for an indirect call through each entry of a table, after one for any other
+};
+
+struct ps_reach_cache {
+    const struct ps_graph *graph;
     struct ps_reach **of_function;
     struct ps_map *of_slot; // by RVA; each value points to a reach
-    struct ps_buffer scratch;
 };
 
 // Gathers functions and all that they jump to, breadth first.
 struct closure {
-    struct ps_graph *graph;
+    const struct ps_graph *graph;
     uint32_t *functions;
     uint32_t imports[MAX_REACH_IMPORTS];
     uint32_t room;
@@ -84,8 +87,10 @@ static void add_slot(struct closure *closure, uint32_t rva)
         return;
     }
     // A variable's first value is a likely target, though not the only one.
-    struct ps_cursor cursor = ps_image_read(image, image->base + rva, 8, &closure->graph->scratch);
+    struct ps_buffer scratch = {0};
+    struct ps_cursor cursor = ps_image_read(image, image->base + rva, 8, &scratch);
     const uint64_t value = ps_cursor_word(&cursor, image->bits);
+    ps_buffer_free(&scratch);
     const bool is_own = !import && ps_image_is_code(image, value);
     if (is_own)
         add_address(closure, value - image->base);
@@ -174,9 +179,7 @@ static void find_entries(struct ps_graph *graph)
 struct ps_graph *ps_graph_create(const struct ps_code *code, const struct ps_functions *table)
 {
     struct ps_graph *graph = ps_alloc(1, sizeof *graph);
-    *graph = (struct ps_graph){code, table, .is_taken = ps_alloc(table->count, sizeof(bool)),
-                               .of_function = ps_alloc(table->count, sizeof(struct ps_reach *)),
-                               .of_slot = ps_map_create(sizeof(struct ps_reach *))};
+    *graph = (struct ps_graph){code, table, .is_taken = ps_alloc(table->count, sizeof(bool))};
     find_entries(graph);
     find_taken(graph);
     return graph;
@@ -186,13 +189,6 @@ void ps_graph_destroy(struct ps_graph *graph)
 {
     if (!graph)
         return;
-    for (size_t i = 0; i < graph->table->count; i++)
-        free(graph->of_function[i]);
-    for (uint32_t id = 0; id < ps_map_count(graph->of_slot); id++)
-        free(*(struct ps_reach **)ps_map_value(graph->of_slot, id));
-    ps_map_destroy(graph->of_slot);
-    ps_buffer_free(&graph->scratch);
-    free(graph->of_function);
     free(graph->is_taken);
     free(graph->is_pointed_to);
     free(graph->entries);
@@ -200,7 +196,7 @@ void ps_graph_destroy(struct ps_graph *graph)
 }
 
 // Returns the closure of what `add` adds, with its lists in the same allocation.
-static struct ps_reach *make_reach(struct ps_graph *graph, void (*add)(struct closure *, uint32_t),
+static struct ps_reach *make_reach(const struct ps_graph *graph, void (*add)(struct closure *, uint32_t),
                                    uint32_t seed)
 {
     uint32_t functions[MAX_REACH_FUNCTIONS];
@@ -216,36 +212,64 @@ static struct ps_reach *make_reach(struct ps_graph *graph, void (*add)(struct cl
     return reach;
 }
 
-const struct ps_reach *ps_graph_reach(struct ps_graph *graph, uint32_t function)
+struct ps_reach_cache *ps_reach_cache_create(const struct ps_graph *graph)
 {
-    if (!graph->of_function[function])
-        graph->of_function[function] = make_reach(graph, add_function, function);
-    return graph->of_function[function];
+    struct ps_reach_cache *cache = ps_alloc(1, sizeof *cache);
+    *cache = (struct ps_reach_cache){graph, ps_alloc(graph->table->count, sizeof(struct ps_reach *)),
+                                     ps_map_create(sizeof(struct ps_reach *))};
+    return cache;
 }
 
-static const struct ps_reach *reach_of_call(struct ps_graph *graph, const struct ps_mark *mark)
+void ps_reach_cache_destroy(struct ps_reach_cache *cache)
 {
+    if (!cache)
+        return;
+    for (size_t i = 0; i < cache->graph->table->count; i++)
+        free(cache->of_function[i]);
+    for (uint32_t id = 0; id < ps_map_count(cache->of_slot); id++)
+        free(*(struct ps_reach **)ps_map_value(cache->of_slot, id));
+    ps_map_destroy(cache->of_slot);
+    free(cache->of_function);
+    free(cache);
+}
+
+const struct ps_reach *ps_reach_of(struct ps_reach_cache *cache, uint32_t function)
+{
+    if (!cache->of_function[function])
+        cache->of_function[function] = make_reach(cache->graph, add_function, function);
+    return cache->of_function[function];
+}
+
+bool ps_reach_holds(const struct ps_reach *reach, uint32_t function)
+{
+    return contains(reach->functions, reach->function_count, function);
+}
+
+static const struct ps_reach *reach_of_call(struct ps_reach_cache *cache, const struct ps_mark *mark)
+{
+    const struct ps_graph *graph = cache->graph;
     if (mark->kind == PS_MARK_CALL_INDIRECT)
         return &graph->of_entry[mark->target ? (mark->target - 1) % 64 + 1 : 0];
     if (mark->kind == PS_MARK_CALL) {
         const struct ps_function *callee =
             ps_functions_at(graph->table, graph->code->image->base + mark->target);
-        return callee ? ps_graph_reach(graph, (uint32_t)(callee - graph->table->items)) : &unknown;
+        return callee ? ps_reach_of(cache, (uint32_t)(callee - graph->table->items)) : &unknown;
     }
-    struct ps_reach **known = ps_map_at(graph->of_slot, PS_KEY(mark->target));
+    struct ps_reach **known = ps_map_at(cache->of_slot, PS_KEY(mark->target));
     if (!*known)
         *known = make_reach(graph, add_slot, mark->target);
     return *known;
 }
 
-bool ps_graph_call_before(struct ps_graph *graph, uint64_t va, struct ps_call *call)
+bool ps_call_before(struct ps_reach_cache *cache, uint64_t va, struct ps_call *call)
 {
-    const uint64_t rva = va - graph->code->image->base;
-    const size_t next = ps_code_first_mark(graph->code, rva);
-    const struct ps_mark *mark = next ? &graph->code->marks[next - 1] : NULL;
+    const struct ps_code *code = cache->graph->code;
+    const uint64_t rva = va - code->image->base;
+    const size_t next = ps_code_first_mark(code, rva);
+    const struct ps_mark *mark = next ? &code->marks[next - 1] : NULL;
     if (!mark || !ps_mark_is_call(mark) || ps_mark_end(mark) != rva)
         return false;
-    *call = (struct ps_call){reach_of_call(graph, mark), mark->kind == PS_MARK_CALL};
+    *call = (struct ps_call){reach_of_call(cache, mark), mark->kind == PS_MARK_CALL};
     return true;
 }
 

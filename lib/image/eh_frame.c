@@ -125,9 +125,10 @@ static void read_record(const struct frames *frames, struct ps_cursor record)
         ps_image_add_symbol(frames->image, va, size, (struct ps_text){0}, false);
 }
 
-void ps_frames_read(struct ps_image *image, uint64_t va)
+void ps_eh_frame_read(struct ps_image *image, uint64_t va)
 {
     const struct frames frames = {image, va};
+    image->file->eh_frame_va = va;
     struct ps_buffer scratch = {0};
     struct ps_cursor cursor = ps_image_read(image, va, UINT32_MAX, &scratch);
     for (uint32_t length; (length = ps_cursor_u32(&cursor)) != 0;) {
@@ -138,7 +139,7 @@ void ps_frames_read(struct ps_image *image, uint64_t va)
     ps_buffer_free(&scratch);
 }
 
-void ps_frames_read_by_header(struct ps_image *image, uint64_t va)
+void ps_eh_frame_read_by_header(struct ps_image *image, uint64_t va)
 {
     struct ps_buffer scratch = {0};
     struct ps_cursor cursor = ps_image_read(image, va, 16, &scratch);
@@ -147,5 +148,5 @@ void ps_frames_read_by_header(struct ps_image *image, uint64_t va)
     const uint64_t frames_va = read_address(&(struct frames){image, va}, &cursor, encoding);
     ps_buffer_free(&scratch);
     if (version == 1 && !cursor.failed)
-        ps_frames_read(image, frames_va);
+        ps_eh_frame_read(image, frames_va);
 }

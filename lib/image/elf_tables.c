@@ -185,9 +185,9 @@ static void read_frames(const struct ps_elf *elf)
     GElf_Phdr header;
     const uint64_t va = ps_elf_address_of(elf, ".eh_frame");
     if (va)
-        ps_frames_read(elf->image, va);
+        ps_eh_frame_read(elf->image, va);
     else if (ps_elf_segment(elf, PT_GNU_EH_FRAME, &header))
-        ps_frames_read_by_header(elf->image, header.p_vaddr);
+        ps_eh_frame_read_by_header(elf->image, header.p_vaddr);
 }
 
 void ps_elf_read_tables(struct ps_image *image)

@@ -23,6 +23,7 @@ struct ps_image_file {
     bool has_tables;
     struct ps_buffer window; // the bytes at `window_va`, for reading words that lie close together
     uint64_t window_va;
+    uint64_t eh_frame_va; // or 0
 
     struct ps_pe_tables {
         struct ps_pe_directory {
@@ -67,8 +68,8 @@ bool ps_image_add_pointer_at(struct ps_image *image, uint64_t va);
 
 // Adds an unnamed symbol for each function that the .eh_frame at `va`, or the one that the .eh_frame_hdr
 // there points to, describes.
-void ps_frames_read(struct ps_image *image, uint64_t va);
-void ps_frames_read_by_header(struct ps_image *image, uint64_t va);
+void ps_eh_frame_read(struct ps_image *image, uint64_t va);
+void ps_eh_frame_read_by_header(struct ps_image *image, uint64_t va);
 
 // Each format fills `image` in two steps: what ps_image_open promises, and what ps_image_read_tables does.
 bool ps_pe_read(struct ps_image *image, struct ps_error *error);

@@ -155,7 +155,7 @@ static bool open_file(struct ps_image *image, struct ps_error *error)
         return ps_fail_errno(error, image->path);
     image->file->size = (uint64_t)status.st_size;
     return S_ISREG(status.st_mode) || ps_fail(error, "is %s, and an image must be a regular file",
-                                              S_ISDIR(status.st_mode) ? "a folder" : "a pipe or a device");
+                                              S_ISDIR(status.st_mode) ? "a directory" : "a pipe or a device");
 }
 
 static bool read_format(struct ps_image *image, struct ps_error *error)

@@ -1,11 +1,11 @@
 // Reading what a PE image says of its functions: exports, COFF symbols, unwind records and relocations.
 #include "format.h"
+#include "pdata.h"
 
 #include "profstream/base/alloc.h"
 
 enum {
     DIRECTORY_EXPORT = 0,
-    DIRECTORY_EXCEPTION = 3,
     DIRECTORY_RELOCATION = 5,
     DIRECTORY_TLS = 9,
     MAX_EXPORTS = 65536, // an ordinal has 16 bits
@@ -14,7 +14,6 @@ enum {
     TYPE_FUNCTION = 0x20,
     CLASS_EXTERNAL = 2,
     CLASS_STATIC = 3,
-    UNWIND_IS_CHAINED = 4 << 3,
     RELOCATION_32 = 3,
     RELOCATION_64 = 10,
 };
@@ -117,33 +116,6 @@ static void read_coff_symbols(struct ps_image *image)
         ps_buffer_free(&scratch[i]);
 }
 
-// A chained entry describes a further part of a function, and so starts none.
-static bool is_chained(const struct ps_image *image, uint32_t unwind_rva, struct ps_buffer *scratch)
-{
-    struct ps_cursor unwind = ps_image_read(image, image->base + unwind_rva, 1, scratch);
-    return unwind_rva & 1 || ps_cursor_u8(&unwind) & UNWIND_IS_CHAINED;
-}
-
-static void read_pdata(struct ps_image *image)
-{
-    struct ps_buffer table = {0}, scratch = {0};
-    struct ps_cursor cursor = read_directory(image, DIRECTORY_EXCEPTION, UINT32_MAX, &table);
-    for (uint32_t start = 0, end = 0; !cursor.failed;) {
-        const uint32_t next_start = ps_cursor_u32(&cursor), next_end = ps_cursor_u32(&cursor);
-        const uint32_t unwind_rva = ps_cursor_u32(&cursor);
-        if (!cursor.failed && is_chained(image, unwind_rva, &scratch)) {
-            end = next_start == end ? next_end : end;
-            continue;
-        }
-        if (end > start)
-            ps_image_add_symbol(image, image->base + start, end - start, (struct ps_text){0}, false);
-        start = next_start;
-        end = next_end;
-    }
-    ps_buffer_free(&table);
-    ps_buffer_free(&scratch);
-}
-
 static void read_relocations(struct ps_image *image)
 {
     struct ps_buffer scratch = {0};
@@ -178,13 +150,12 @@ void ps_pe_read_tables(struct ps_image *image)
 {
     read_exports(image);
     read_coff_symbols(image);
-    if (image->bits == 64)
-        read_pdata(image);
+    ps_pdata_add_symbols(image);
     // Stripping cuts the section's name to eight bytes.
     for (size_t i = 0; i < image->section_count; i++)
         if (strcmp(image->sections[i].name, ".eh_frame") == 0 ||
             strcmp(image->sections[i].name, ".eh_fram") == 0)
-            ps_frames_read(image, image->sections[i].va);
+            ps_eh_frame_read(image, image->sections[i].va);
     read_relocations(image);
     read_tls_callbacks(image);
 }

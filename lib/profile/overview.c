@@ -257,6 +257,7 @@ static void count_sample(struct thread *thread, size_t capture, const struct ps_
     thread->shown.samples++;
     thread->shown.outside += (sample->flags & PS_FLAG_OUTSIDE) != 0;
     thread->shown.broken += (sample->flags & PS_FLAG_BROKEN) != 0;
+    thread->shown.by_rule += (sample->flags & (PS_FLAG_BY_RULE | PS_FLAG_BROKEN)) == PS_FLAG_BY_RULE;
     thread->shown.waiting += (sample->flags & PS_FLAG_WAITING) != 0;
     thread->shown.dropped += sample->dropped;
 }

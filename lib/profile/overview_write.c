@@ -333,6 +333,8 @@ static void put_thread(struct ps_table *table, const struct ps_thread_info *thre
     ps_table_member(table, "samples", ps_cell_count(thread->samples));
     ps_table_member(table, "outside", ps_cell_count(thread->outside));
     ps_table_member(table, "broken", ps_cell_count(thread->broken));
+    ps_table_member(table, "by_rule", ps_cell_count(thread->by_rule));
+    ps_table_member(table, "searched", ps_cell_count(thread->samples - thread->by_rule - thread->broken));
     ps_table_member(table, "waiting", ps_cell_count(thread->waiting));
     ps_table_member(table, "exit_tick", ps_cell_if(thread->has_exited, ps_cell_count(thread->exit_tick)));
     ps_table_member(table, "name", ps_cell_text(ps_text_of(thread->name)));

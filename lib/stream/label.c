@@ -81,14 +81,29 @@ static void parse_translation(struct ps_text *text, struct ps_label *label)
     }
 }
 
+// C++ has a `!` in an operator's name, and in an expression within a template's arguments or a decltype.
+static bool can_be_module(struct ps_text text)
+{
+    int open_parentheses = 0;
+    for (size_t i = 0; i < text.length; i++) {
+        if (text.bytes[i] == '<' || text.bytes[i] == ':' || text.bytes[i] == '`')
+            return false;
+        open_parentheses += (text.bytes[i] == '(') - (text.bytes[i] == ')');
+    }
+    return open_parentheses == 0 && !ps_text_ends(text, "operator") && !ps_text_ends(text, "operator ");
+}
+
 static void parse_module(struct ps_label *label)
 {
-    // The `!` of a C++ operator ends no module.
-    const char *mark = ps_text_find(label->name, "!");
-    if (!mark || ps_text_ends(ps_text_between(label->name.bytes, mark), "operator"))
+    const char *end = label->name.bytes + label->name.length, *mark = ps_text_find(label->name, "!");
+    // A program's own name may end in one, as `go!.exe` does.
+    if (mark && (ps_text_starts(ps_text_between(mark, end), "!.exe") ||
+                 ps_text_starts(ps_text_between(mark, end), "!.dll")))
+        mark = ps_text_find(ps_text_between(mark + 1, end), "!");
+    if (!mark || !can_be_module(ps_text_between(label->name.bytes, mark)))
         return;
     label->module = ps_text_between(label->name.bytes, mark);
-    label->name = ps_text_between(mark + 1, label->name.bytes + label->name.length);
+    label->name = ps_text_between(mark + 1, end);
 }
 
 static struct ps_label parse_outside(struct ps_text text)

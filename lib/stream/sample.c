@@ -22,9 +22,9 @@ static char *put_flags(char *out, uint64_t flags)
 {
     if (!flags)
         return put_none(out);
-    static const char known[] = "mlwob";
+    static const char known[] = "mlwobgu";
     uint64_t written = 0;
-#pragma GCC unroll 5
+#pragma GCC unroll 7
     for (size_t i = 0; i < sizeof known - 1; i++) {
         *out = known[i];
         out += (flags & PS_FLAG(known[i])) != 0;

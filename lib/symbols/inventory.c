@@ -116,7 +116,7 @@ static bool read_list(struct ps_inventory *inventory, const struct ps_sources *s
                 ps_list_fit(&list, &sources->origin, sources->force, error));
     ok = ps_list_take(&list, &inventory->functions, error) && ok;
     ps_list_free(&list);
-    if (image && !sources->discovers)
+    if (image && sources->discovery == PS_DISCOVER_NOTHING)
         stretch(&inventory->functions, image);
     return ok;
 }
@@ -127,7 +127,9 @@ bool ps_inventory_take(struct ps_inventory *inventory, const struct ps_sources *
     *inventory = (struct ps_inventory){0};
     bool ok = sources->list ? read_list(inventory, sources, error)
                             : !sources->exports_folder || read_exports(inventory, sources, error);
-    if (ok && sources->discovers) {
+    if (ok && sources->discovery == PS_DISCOVER_SYMBOLS)
+        ok = ps_discover_symbols(sources->origin.image, &inventory->functions, error);
+    if (ok && sources->discovery == PS_DISCOVER_CODE) {
         inventory->code = ps_discover_scan(sources->origin.image, &inventory->functions, error);
         ok = inventory->code && ps_discover_functions(inventory->code, &inventory->functions, error);
     }

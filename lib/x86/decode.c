@@ -7,10 +7,10 @@
 
 #include <Zydis/Zydis.h>
 
-enum { MEMO_BITS = 13, MEMO_LONGEST = 7 };
+enum { CACHE_BITS = 13, CACHE_LONGEST = 7 };
 
 // Most instructions recur, so those that mean the same at any address are remembered.
-struct memo {
+struct cache_entry {
     uint64_t key; // the bytes, with their count above them
     struct ps_instruction instruction;
 };
@@ -18,8 +18,8 @@ struct memo {
 struct ps_decoder {
     ZydisDecoder zydis;
     bool is_64;
-    uint8_t likely_length[UINT16_MAX + 1]; // by the first two bytes; a wrong one only misses the memo
-    struct memo memos[1 << MEMO_BITS];
+    uint8_t likely_length[UINT16_MAX + 1]; // by the first two bytes; a wrong one only misses the cache
+    struct cache_entry cache[1 << CACHE_BITS];
 };
 
 // One instruction on its way from Zydis's form to ours.
@@ -144,8 +144,8 @@ static void read_sum(const struct reading *reading, bool subtracts, struct ps_in
         set(instruction, PS_OP_ADD, opcode == 0x05 ? 0 : rm_register(reading), immediate(reading));
         instruction->source.value = subtracts ? -instruction->source.value : instruction->source.value;
     } else if (opcode == 0x2b || opcode == 0x29) {
-        set(instruction, PS_OP_OVERWRITE, opcode == 0x2b ? reg_field(reading) : rm_register(reading),
-            rm_field(reading));
+        set(instruction, PS_OP_SUBTRACT, opcode == 0x2b ? reg_field(reading) : rm_register(reading),
+            opcode == 0x2b ? rm_field(reading) : operand(PS_OPERAND_REGISTER, reg_field(reading), 0));
     } else if (opcode == 0x03) {
         set(instruction, PS_OP_ADD, reg_field(reading), rm_field(reading));
     } else if (opcode == 0x01) {
@@ -163,14 +163,8 @@ static bool is_branch(const ZydisDecodedInstruction *raw)
 static enum ps_operation bare_operation(ZydisMnemonic mnemonic)
 {
     switch (mnemonic) {
-    case ZYDIS_MNEMONIC_PUSH:
-        return PS_OP_PUSH;
-    case ZYDIS_MNEMONIC_POP:
-        return PS_OP_POP;
     case ZYDIS_MNEMONIC_LEAVE:
         return PS_OP_LEAVE;
-    case ZYDIS_MNEMONIC_RET:
-        return PS_OP_RETURN;
     case ZYDIS_MNEMONIC_NOP:
         return PS_OP_NOP;
     case ZYDIS_MNEMONIC_INT3:
@@ -180,6 +174,52 @@ static enum ps_operation bare_operation(ZydisMnemonic mnemonic)
         return PS_OP_HALT;
     default:
         return PS_OP_OTHER;
+    }
+}
+
+static void move_stack(struct ps_instruction *instruction, int64_t bytes)
+{
+    set(instruction, PS_OP_MOVE_STACK, PS_X86_NO_REGISTER,
+        operand(PS_OPERAND_IMMEDIATE, PS_X86_NO_REGISTER, (uint64_t)bytes));
+}
+
+// Returns false if the instruction is none of those that work on the stack.
+static bool read_stack_operation(const struct reading *reading, struct ps_instruction *instruction)
+{
+    const ZydisDecodedInstruction *raw = reading->raw;
+    const bool names_register = (raw->opcode & 0xf0) == 0x50;
+    switch (raw->mnemonic) {
+    case ZYDIS_MNEMONIC_PUSH:
+        instruction->operation = PS_OP_PUSH;
+        if (names_register)
+            instruction->source = operand(PS_OPERAND_REGISTER, opcode_register(reading), 0);
+        else if (raw->raw.imm[0].size)
+            instruction->source = immediate(reading);
+        return true;
+    case ZYDIS_MNEMONIC_POP:
+        instruction->operation = PS_OP_POP;
+        if (names_register)
+            instruction->destination = opcode_register(reading);
+        return true;
+    case ZYDIS_MNEMONIC_RET:
+    case ZYDIS_MNEMONIC_ENTER:
+        set(instruction, raw->mnemonic == ZYDIS_MNEMONIC_RET ? PS_OP_RETURN : PS_OP_ENTER, PS_X86_NO_REGISTER,
+            immediate(reading));
+        return true;
+    case ZYDIS_MNEMONIC_PUSHAD:
+    case ZYDIS_MNEMONIC_POPAD:
+        move_stack(instruction, raw->mnemonic == ZYDIS_MNEMONIC_POPAD ? 32 : -32);
+        return true;
+    case ZYDIS_MNEMONIC_PUSHFD:
+    case ZYDIS_MNEMONIC_PUSHFQ:
+        move_stack(instruction, reading->is_64 ? -8 : -4);
+        return true;
+    case ZYDIS_MNEMONIC_POPFD:
+    case ZYDIS_MNEMONIC_POPFQ:
+        move_stack(instruction, reading->is_64 ? 8 : 4);
+        return true;
+    default:
+        return false;
     }
 }
 
@@ -212,11 +252,7 @@ static void read_operation(const struct reading *reading, struct ps_instruction 
             set(instruction, PS_OP_ALIGN, rm_register(reading), immediate(reading));
         break;
     case ZYDIS_MNEMONIC_XCHG:
-    case ZYDIS_MNEMONIC_ENTER:
-    case ZYDIS_MNEMONIC_PUSHAD:
-    case ZYDIS_MNEMONIC_PUSHFD:
-    case ZYDIS_MNEMONIC_PUSHFQ:
-        if (raw->mnemonic != ZYDIS_MNEMONIC_XCHG || raw->opcode == 0x94)
+        if (raw->opcode == 0x94)
             set(instruction, PS_OP_OVERWRITE, PS_X86_STACK_POINTER, (struct ps_operand){0});
         break;
     case ZYDIS_MNEMONIC_CMP:
@@ -226,30 +262,30 @@ static void read_operation(const struct reading *reading, struct ps_instruction 
     default:
         if (is_branch(raw))
             set(instruction, PS_OP_BRANCH, PS_X86_NO_REGISTER, immediate(reading));
-        else
+        else if (!read_stack_operation(reading, instruction))
             instruction->operation = bare_operation(raw->mnemonic);
     }
 }
 
-static uint64_t memo_key(const uint8_t *bytes, uint8_t length)
+static uint64_t cache_key(const uint8_t *bytes, uint8_t length)
 {
     const uint64_t word = ps_cursor_u64(&(struct ps_cursor){.bytes = bytes, .size = sizeof word});
-    return (word & ((UINT64_C(1) << 8 * length) - 1)) | (uint64_t)length << 8 * MEMO_LONGEST;
+    return (word & ((UINT64_C(1) << 8 * length) - 1)) | (uint64_t)length << 8 * CACHE_LONGEST;
 }
 
-static struct memo *memo_of(struct ps_decoder *decoder, uint64_t key)
+static struct cache_entry *cache_entry_of(struct ps_decoder *decoder, uint64_t key)
 {
-    return &decoder->memos[key * UINT64_C(0x9e3779b97f4a7c15) >> (64 - MEMO_BITS)];
+    return &decoder->cache[key * UINT64_C(0x9e3779b97f4a7c15) >> (64 - CACHE_BITS)];
 }
 
 static bool recall(struct ps_decoder *decoder, const uint8_t *bytes, struct ps_instruction *instruction)
 {
     const uint8_t length = decoder->likely_length[bytes[0] | bytes[1] << 8];
-    const uint64_t key = memo_key(bytes, length);
-    const struct memo *memo = memo_of(decoder, key);
-    if (length == 0 || memo->key != key)
+    const uint64_t key = cache_key(bytes, length);
+    const struct cache_entry *entry = cache_entry_of(decoder, key);
+    if (length == 0 || entry->key != key)
         return false;
-    *instruction = memo->instruction;
+    *instruction = entry->instruction;
     return true;
 }
 
@@ -257,17 +293,17 @@ static void remember(struct ps_decoder *decoder, const uint8_t *bytes, const Zyd
                      const struct ps_instruction *instruction)
 {
     const bool is_ip_relative = decoder->is_64 && raw->raw.modrm.mod == 0 && raw->raw.modrm.rm == 5;
-    if (raw->length > MEMO_LONGEST || is_branch(raw) || is_ip_relative)
+    if (raw->length > CACHE_LONGEST || is_branch(raw) || is_ip_relative)
         return;
-    const uint64_t key = memo_key(bytes, raw->length);
+    const uint64_t key = cache_key(bytes, raw->length);
     decoder->likely_length[bytes[0] | bytes[1] << 8] = raw->length;
-    *memo_of(decoder, key) = (struct memo){key, *instruction};
+    *cache_entry_of(decoder, key) = (struct cache_entry){key, *instruction};
 }
 
 bool ps_decode(struct ps_decoder *decoder, const uint8_t *bytes, size_t size, uint64_t va,
                struct ps_instruction *instruction)
 {
-    const bool has_key = size > MEMO_LONGEST;
+    const bool has_key = size > CACHE_LONGEST;
     if (has_key && recall(decoder, bytes, instruction))
         return true;
     ZydisDecodedInstruction raw;
@@ -284,4 +320,26 @@ bool ps_decode(struct ps_decoder *decoder, const uint8_t *bytes, size_t size, ui
     if (has_key)
         remember(decoder, bytes, &raw, instruction);
     return true;
+}
+
+// Returns the length of the `FF /2` that starts at `code`, which has `room` bytes, or 0.
+static size_t indirect_call_length(const uint8_t *code, size_t room)
+{
+    const uint32_t mod = code[1] >> 6, reg = code[1] >> 3 & 7, rm = code[1] & 7;
+    const bool has_sib = mod != 3 && rm == 4;
+    if (code[0] != 0xff || reg != 2 || (has_sib && room < 3))
+        return 0;
+    const size_t length = 2U + has_sib;
+    const bool is_absolute = mod == 0 && (has_sib ? code[2] & 7 : rm) == 5;
+    if (mod == 2 || is_absolute)
+        return length + 4;
+    return mod == 1 ? length + 1 : length;
+}
+
+bool ps_x86_ends_in_indirect_call(const uint8_t *bytes, size_t size)
+{
+    for (size_t length = 2; length <= size; length++)
+        if (indirect_call_length(bytes + size - length, length) == length)
+            return true;
+    return false;
 }

@@ -56,6 +56,7 @@ static struct ps_resolve_options choose_options(unsigned knobs)
         options.images[options.image_count++].path = "library.so";
     else if (fuzz_choose(&knobs, 4) == 3)
         options.method = PS_METHOD_CLASSIC;
+    options.shows_all_modules = options.method == PS_METHOD_CHAIN && fuzz_choose(&knobs, 2);
     if (options.method == PS_METHOD_CHAIN && fuzz_choose(&knobs, 4) != 3)
         options.images[0].functions = NULL;
     return options;

@@ -4,6 +4,7 @@
 #include "profstream/analysis/discover.h"
 #include "profstream/analysis/graph.h"
 #include "profstream/analysis/stack_frame.h"
+#include "profstream/image/unwind_tables.h"
 
 static void check_sections(const struct ps_image *image)
 {
@@ -47,9 +48,12 @@ static void check_reach(const struct ps_reach *reach, const struct ps_image *ima
         REQUIRE(reach->imports[i] < image->import_count);
 }
 
-static void check_marks(const struct ps_code *code, const struct ps_functions *table, struct ps_graph *graph)
+static void check_marks(const struct ps_code *code, const struct ps_functions *table,
+                        struct ps_reach_cache *reaches)
 {
-    struct ps_stack_frames *frames = ps_stack_frames_create(code, table);
+    struct ps_decoder *decoder = ps_decoder_create(code->image->bits);
+    struct ps_unwind_tables *tables = ps_unwind_tables_open(code->image);
+    struct ps_stack_frames *frames = ps_stack_frames_create(code, table, decoder);
     for (size_t i = 0; i < code->mark_count; i++) {
         const struct ps_mark *mark = &code->marks[i];
         const uint64_t end = code->image->base + ps_mark_end(mark);
@@ -57,8 +61,10 @@ static void check_marks(const struct ps_code *code, const struct ps_functions *t
         const struct ps_code_section *section = ps_code_section_at(code, mark->rva);
         REQUIRE(section && ps_mark_end(mark) > mark->rva &&
                 ps_mark_end(mark) - section->rva <= section->size);
+        const struct ps_frame_rule rule = ps_unwind_tables_rule(tables, end - 1);
+        REQUIRE(!rule.has_height || rule.most <= PS_MAX_FRAME_BYTES);
         struct ps_call call;
-        if (ps_graph_call_before(graph, end, &call))
+        if (ps_call_before(reaches, end, &call))
             check_reach(call.reach, code->image, table->count);
         const struct ps_function *function = ps_functions_at(table, code->image->base + mark->rva);
         if (function) {
@@ -67,6 +73,8 @@ static void check_marks(const struct ps_code *code, const struct ps_functions *t
         }
     }
     ps_stack_frames_destroy(frames);
+    ps_unwind_tables_close(tables);
+    ps_decoder_destroy(decoder);
 }
 
 void fuzz_discover(const struct ps_image *image, struct ps_functions *table)
@@ -76,11 +84,13 @@ void fuzz_discover(const struct ps_image *image, struct ps_functions *table)
     REQUIRE(code && ps_discover_functions(code, table, &error));
     fuzz_check_functions(table);
     struct ps_graph *graph = ps_graph_create(code, table);
+    struct ps_reach_cache *reaches = ps_reach_cache_create(graph);
     for (uint32_t i = 0; i < table->count; i++) {
         REQUIRE(!table->items[i].is_discovered || ps_image_is_code(image, table->items[i].start));
-        check_reach(ps_graph_reach(graph, i), image, table->count);
+        check_reach(ps_reach_of(reaches, i), image, table->count);
     }
-    check_marks(code, table, graph);
+    check_marks(code, table, reaches);
+    ps_reach_cache_destroy(reaches);
     ps_graph_destroy(graph);
     ps_code_destroy(code);
     ps_functions_free(table);

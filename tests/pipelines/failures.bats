@@ -70,7 +70,7 @@ is_clean() {
     check() { refuses "$path: $cause"; }
     path=none cause='No such file' each check "${OPERANDS[@]}" "${IMAGES[@]}" "${LISTS[@]}"
     path=out cause='is a directory' each check "${OPERANDS[@]}" "${LISTS[@]}"
-    path=out cause='is a folder' each check "${IMAGES[@]}"
+    path=out cause='is a directory' each check "${IMAGES[@]}"
     path=out cause='Is a directory' each check "${WRITERS[@]}" 'ps-record -o @ -- true'
     path=list cause='Not a directory' each check 'ps-resolve raw --images @' 'ps-resolve raw --image exe --exports @'
 }

@@ -75,9 +75,9 @@ resolve=(ps-resolve --image "$EXAMPLE/lantern.exe")
 }
 
 @test "too many images, and too long a catalogue, are refused" {
-    read -ra images < <(printf -- '--image x %.0s' {1..65} && echo)
+    read -ra images < <(printf -- '--image x %.0s' {1..4097} && echo)
     run -2 ps-resolve "${images[@]}"
-    [[ $output == *64* ]]
+    [[ $output == *4096* ]]
     lines 'print "build_id\tsha256\tlayout\tcode_version\trecipe_from"; for (; n <= 100000;) printf "b%d\t%064d\tl\tv\t\n", ++n, 0' >builds.tsv
     refused 'limit of 100000' ps-resolve --catalogue . --images . <(ps-decode "$EXAMPLE/lantern.samples")
 }

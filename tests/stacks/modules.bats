@@ -78,7 +78,7 @@ END
     ps-record --hz 500 -o raw -- ./game
     ps-resolve raw >alone
     grep -q ';main (0x[0-9a-f]*);\[libengine.so!Engine::step(void (\*)())\]$' alone
-    grep -qP '\tmwo\t.*;main \S+;rest \S+;\[libc.so.6!clock_nanosleep\]$' alone
+    grep -qP '\tmwou\t.*;main \S+;rest \S+;\[libc.so.6!clock_nanosleep\]$' alone
     ps-resolve --image game --image libengine.so raw >both
     ps-resolve --image libengine.so raw | cmp both -
     grep -q ';main \S*;libengine.so!Engine::step(void (\*)()) \S*;rest \S*;\[libc.so.6!clock_nanosleep\]$' both

@@ -217,7 +217,7 @@ END
 @test "without # lines it counts the same, and says what it lacks" {
     grep -v '^#' "$resolved" >bare
     column 1 bare --image "$EXAMPLE/lantern.exe" 2>message | diff <(ips bare) -
-    grep 'no #image line to check it against' message
+    grep 'no #image note to check it against' message
     column 1 bare 2>message | diff <(ips bare) -
     grep 'give --image FILE' message
 }

@@ -296,19 +296,9 @@ recorded() {
 	has_line 'Frames   25 (0 to 25)'
 }
 
-# in_library NAME PATH: three of four running samples are in that module, and most samples wait.
-in_library() {
-	echo "#module base=0x1000 size=0x1000 name=$1 path=$2"
-	for tick in 0 1 2; do sample "$tick" 1 mo "main;[$1]"; done | sed "s/\t-\t-\t/\t$1+0x10\t-\t/"
-	sample 3 1 m main
-	for tick in 4 5 6 7 8; do sample "$tick" 1 mow 'main;[outside game code]'; done
-}
-
-@test "a thread that runs in a library that is not the system's gets a hint to resolve it" {
-	run -0 ps-tally <(in_library liblzma.so.5 /usr/lib/liblzma.so.5)
-	has_line 'It mostly runs in a library; to see inside: ps-resolve --image /usr/lib/liblzma.so.5'
-	run -0 ps-tally <(in_library libc.so.6 /usr/lib/libc.so.6)
-	[[ $output != *--image* ]]
-	run -0 ps-tally <(in_library ntdll.dll C:/Windows/System32/ntdll.dll)
-	[[ $output != *--image* ]]
+@test "each thread's stacks are shared out as proved by rule, searched or broken" {
+	printf '%s\t0\t-\t1\t%s\t0x00401000\t-\t-\t0\tf (0x401000)\n' 1 mu 2 mu 3 mu 4 mu 5 m 6 mg 7 mg 8 mbg >stream
+	run -0 ps-tally stream
+	has_line 'Stacks: 50.0% proved by rule, 37.5% searched (25.0% close guesses), 12.5% broken'
+	[ "$(ps-tally --format json stream | jq -c '.overview.threads[0] | [.by_rule, .searched, .broken]')" = '[4,3,1]' ]
 }

@@ -49,12 +49,30 @@ TEST(a_name_forges_neither_a_frame_nor_a_field)
     check_format((struct ps_label){.outside = true, .module = ps_text_of("a;\t")}, "[a:?]");
 }
 
+static void check_module(const char *text, const char *module)
+{
+    assert_true(ps_text_is(ps_label_parse(ps_text_of(text)).module, module));
+}
+
+TEST(only_the_mark_after_a_module_ends_one)
+{
+    check_module("Vec::operator!=(Vec const&) const (0x401000)", "");
+    check_module("operator!(Flag) (0x401000)", "");
+    check_module("Pool<(!true)>::take() (0x401000)", "");
+    check_module("pick(decltype(!x)) (0x401000)", "");
+    check_module("engine.dll!Vec::operator!=(Vec const&) const (0x401000)", "engine.dll");
+    check_module("[engine (2).dll!operator!]", "engine (2).dll");
+    check_module("go!.dll!main (0x401000)", "go!.dll");
+    check_module("[go!.exe]", "go!.exe");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_form_is_taken_apart_and_put_together_again),
         cmocka_unit_test(a_function_with_no_name_is_named_for_its_start),
         cmocka_unit_test(a_name_forges_neither_a_frame_nor_a_field),
+        cmocka_unit_test(only_the_mark_after_a_module_ends_one),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -5,8 +5,11 @@
 #include "profstream/analysis/code.h"
 #include "profstream/analysis/functions.h"
 
-// Adds the image's own symbols to `table`, which is sorted and may be empty, and decodes the image.
-// Names and sizes in the table hold over the image's. Returns NULL on failure.
+// Adds the image's own symbols to `table`, which is sorted and may be empty. Names and sizes in the table
+// hold over the image's.
+bool ps_discover_symbols(const struct ps_image *image, struct ps_functions *table, struct ps_error *error);
+
+// Does that, and decodes the image. Returns NULL on failure.
 struct ps_code *ps_discover_scan(const struct ps_image *image, struct ps_functions *table,
                                  struct ps_error *error);
 

@@ -20,21 +20,16 @@ struct ps_reach {
 };
 
 struct ps_call {
-    const struct ps_reach *reach; // lives as long as the graph
+    const struct ps_reach *reach; // lives as long as the cache
     bool is_direct;               // to the first of its functions
 };
 
+// A graph does not change once it is made, so threads can share it.
 struct ps_graph;
 
 // `code` and `table` must outlive the graph, unchanged.
 struct ps_graph *ps_graph_create(const struct ps_code *code, const struct ps_functions *table);
 void ps_graph_destroy(struct ps_graph *graph);
-
-// Says whether a call instruction ends at `va`, and if so describes it.
-bool ps_graph_call_before(struct ps_graph *graph, uint64_t va, struct ps_call *call);
-
-// Returns the reach of a call to the function.
-const struct ps_reach *ps_graph_reach(struct ps_graph *graph, uint32_t function);
 
 // Says whether a call through a pointer can lead to the function.
 bool ps_graph_is_taken(const struct ps_graph *graph, uint32_t function);
@@ -44,5 +39,20 @@ bool ps_graph_is_pointed_to(const struct ps_graph *graph, uint32_t function);
 
 // Returns the entries of tables that lead to the function, as in dispatch.h.
 uint64_t ps_graph_entries(const struct ps_graph *graph, uint32_t function);
+
+// Works reaches out when they are first asked for, and keeps them. Each thread needs its own.
+struct ps_reach_cache;
+
+struct ps_reach_cache *ps_reach_cache_create(const struct ps_graph *graph);
+void ps_reach_cache_destroy(struct ps_reach_cache *cache);
+
+// Says whether a call instruction ends at `va`, and if so describes it.
+bool ps_call_before(struct ps_reach_cache *cache, uint64_t va, struct ps_call *call);
+
+// Returns the reach of a call to the function.
+const struct ps_reach *ps_reach_of(struct ps_reach_cache *cache, uint32_t function);
+
+// Says whether the function is among those of the reach.
+bool ps_reach_holds(const struct ps_reach *reach, uint32_t function);
 
 #endif

@@ -2,27 +2,40 @@
 #ifndef PROFSTREAM_ANALYSIS_STACK_FRAME_H
 #define PROFSTREAM_ANALYSIS_STACK_FRAME_H
 
-#include "profstream/analysis/convention.h"
+#include "profstream/analysis/code.h"
 #include "profstream/analysis/functions.h"
+#include "profstream/image/frame_rule.h"
+#include "profstream/x86/decode.h"
 
-// All in bytes.
-struct ps_stack_frame {
-    uint32_t size;  // the most that can lie between the stack pointer and the function's return address
-    uint16_t slack; // how much less it may be, where callees may have removed their arguments
-    uint16_t loose; // how much of it was reserved and not pushed: only there can stale words survive
-    struct ps_removal removes; // of its own arguments, when it returns
-    struct ps_removal expects; // of the callee, at a call
-    bool is_known;             // the first three are
+// How many bytes of arguments a callee removes from the stack. In 32-bit code it often does, by `ret N`, and
+// the caller's code shows which N it expects. That rules out most targets of a call through a pointer.
+struct ps_removal {
+    uint16_t least, most; // `ret` has 16 bits for it
 };
 
+#define PS_ANY_REMOVAL ((struct ps_removal){0, UINT16_MAX})
+
+static inline bool ps_removals_agree(struct ps_removal a, struct ps_removal b)
+{
+    return a.least <= b.most && b.least <= a.most;
+}
+
+struct ps_stack_frame {
+    struct ps_frame_rule rule;
+    uint32_t pushed; // the bytes that pushes wrote. Stale words survive only in the rest of the frame
+    struct ps_removal removes; // of its own arguments, when it returns
+    struct ps_removal expects; // of the callee, at a call
+};
+
+// Traces each function when it is first asked about, and keeps the result. Each thread needs its own.
 struct ps_stack_frames;
 
-// `code` and `table` must outlive the result, unchanged.
-struct ps_stack_frames *ps_stack_frames_create(const struct ps_code *code, const struct ps_functions *table);
+// The arguments must outlive the result, and `code` and `table` must not change.
+struct ps_stack_frames *ps_stack_frames_create(const struct ps_code *code, const struct ps_functions *table,
+                                               struct ps_decoder *decoder);
 void ps_stack_frames_destroy(struct ps_stack_frames *frames);
 
-// Returns the frame as it is before the instruction at `va`, in the function of that index. Each function is
-// decoded when it is first asked about.
+// Returns the frame as it is before the instruction that holds `va` runs, in the function of that index.
 struct ps_stack_frame ps_stack_frame_at(struct ps_stack_frames *frames, uint32_t function, uint64_t va);
 
 #endif

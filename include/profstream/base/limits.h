@@ -20,7 +20,8 @@ enum {
     PS_MAX_CAPTURE_THREADS = 4096,
     PS_MAX_CAPTURE_CODE_RANGES = 96,
 
-    PS_MAX_IMAGES = 64, // given to one resolver
+    PS_MAX_IMAGES = 4096,        // named to one resolver
+    PS_MAX_MODULE_FILES = 65536, // that it meets in all its input
     PS_MAX_IMPORTS = 262144,
     PS_MAX_FOLDER_FILES = 1000000,
     PS_MAX_SECTIONS = 4096,

@@ -15,6 +15,7 @@ struct ps_thread_info {
     char *name;
     char *start; // a label, else `module+0xOFFSET`, else an address
     uint64_t samples, outside, broken, waiting, dropped;
+    uint64_t by_rule; // of the samples that are not broken
 };
 
 struct ps_span {

@@ -8,7 +8,7 @@
 enum ps_method { PS_METHOD_CHAIN, PS_METHOD_CLASSIC };
 
 struct ps_image_choice {
-    const char *path;      // NULL leaves the resolver to find the exe
+    const char *path;      // or a module's bare name. NULL leaves the resolver to find the exe
     const char *functions; // a list of its functions, or NULL
     bool has_base;
     uint64_t base; // where it was loaded, if the stream does not say
@@ -21,6 +21,7 @@ struct ps_resolve_options {
     const char *images_folder, *catalogue_folder, *exports_folder;
     const char *also_id;
     enum ps_method method;
+    bool shows_all_modules; // and not only the exe and the named images
     bool keeps_recursion;
     bool keeps_mangling;
     bool force; // go on when hashes disagree

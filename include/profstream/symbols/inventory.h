@@ -5,6 +5,13 @@
 #include "profstream/analysis/code.h"
 #include "profstream/symbols/list.h"
 
+// What is added to the list or the export.
+enum ps_discovery {
+    PS_DISCOVER_NOTHING,
+    PS_DISCOVER_SYMBOLS, // the functions that the image's symbols and unwind tables tell of
+    PS_DISCOVER_CODE,    // those, and all that decoding its code finds
+};
+
 // The strings are borrowed, and NULL when not given.
 struct ps_sources {
     struct ps_list_origin origin;   // has no image only if there is a list
@@ -14,7 +21,7 @@ struct ps_sources {
     const char *export_id; // the catalogue's name for the image
     const char *also_id;
     bool needs_export; // a directory with none for this image is an error
-    bool discovers;    // otherwise the list stands alone
+    enum ps_discovery discovery;
     bool keeps_mangling;
     bool force;
 };

@@ -16,15 +16,19 @@ enum ps_operation {
     PS_OP_HALT, // never goes on: hlt, ud2
     PS_OP_CALL,
     PS_OP_JUMP,
-    PS_OP_BRANCH, // a conditional jump
-    PS_OP_RETURN,
-    PS_OP_PUSH,
-    PS_OP_POP,
+    PS_OP_BRANCH,     // a conditional jump
+    PS_OP_RETURN,     // and removes as many bytes of arguments as the source's value says
+    PS_OP_PUSH,       // of the source, where that is a register or an immediate
+    PS_OP_POP,        // into the destination
+    PS_OP_MOVE_STACK, // adds the immediate to the stack pointer by saving or restoring all registers or the
+                      // flags
+    PS_OP_ENTER,      // builds a frame with as many bytes of locals as the immediate says
     PS_OP_LEAVE,
     PS_OP_MOVE,         // destination = source, perhaps widened from 32 bits
     PS_OP_MOVE_BYTE,    // destination = the byte at source
     PS_OP_LOAD_ADDRESS, // destination = the address of source
     PS_OP_ADD,          // destination += source; a subtracted immediate comes negated
+    PS_OP_SUBTRACT,     // destination -= source, which is no immediate
     PS_OP_ALIGN,        // destination &= the immediate
     PS_OP_OVERWRITE,    // destination = something that is not followed
     PS_OP_COMPARE,      // with the immediate
@@ -56,5 +60,9 @@ void ps_decoder_destroy(struct ps_decoder *decoder);
 // Decodes the instruction in `bytes`, which lies at `va`. Returns false if it is invalid or passes `size`.
 bool ps_decode(struct ps_decoder *decoder, const uint8_t *bytes, size_t size, uint64_t va,
                struct ps_instruction *instruction);
+
+// Says whether the last of `size` bytes can end a call through a pointer. Instructions cannot be decoded
+// backwards, so they may only look like one.
+bool ps_x86_ends_in_indirect_call(const uint8_t *bytes, size_t size);
 
 #endif

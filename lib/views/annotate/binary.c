@@ -2,6 +2,7 @@
 #include "binary.h"
 
 #include "profstream/base/alloc.h"
+#include "profstream/image/finder.h"
 #include "profstream/stream/label.h"
 
 void ps_binary_free(struct ps_binary *binary)
@@ -82,16 +83,20 @@ bool ps_binary_open(struct ps_binary *binary, const struct ps_stream_image *clai
 {
     const char *name = claim->module ? claim->module : "the program";
     if (binary->image && !claim->sha256.hex[0])
-        ps_warn(error, "%s: the stream has no #image line to check it against", binary->image->path);
+        ps_warn(error, "%s: the stream has no #image note to check it against", binary->image->path);
     if (binary->image)
         return true;
     if (!claim->path) {
-        ps_warn(error, "no #image line says where %s is, so its code is not shown; give --image FILE", name);
+        ps_warn(error, "no #image note says where %s is, so its code is not shown; give --image FILE", name);
         return true;
     }
-    if (open_file(binary, claim->path, error) && check(binary, claim, error))
+    struct ps_finder *finder = ps_finder_create(NULL);
+    binary->image =
+        ps_finder_open(finder, &(struct ps_wanted_image){name, claim->path, .sha256 = claim->sha256}, error);
+    ps_finder_destroy(finder);
+    binary->sha256 = claim->sha256;
+    if (binary->image)
         return true;
-    ps_binary_free(binary);
     const struct ps_error cause = *error;
     return ps_fail_placed(error, "%s; give %s with --image FILE", cause.message, name);
 }
@@ -131,7 +136,7 @@ bool ps_binary_study(struct ps_binary *binary, const struct ps_profile *profile,
         .list = is_first && options->function_list ? &list : NULL,
         .exports_folder = options->exports_folder,
         .export_id = ps_image_of(profile->table, claim)->export_id,
-        .discovers = true,
+        .discovery = PS_DISCOVER_CODE,
     };
     const bool ok = (!sources.list || ps_input_open(&list, options->function_list, error)) &&
                     ps_inventory_take(&binary->inventory, &sources, error);

@@ -2,8 +2,6 @@
 #ifndef PROFSTREAM_VIEWS_TALLY_MODEL_H
 #define PROFSTREAM_VIEWS_TALLY_MODEL_H
 
-#include "libraries.h"
-
 #include "profstream/profile/overview.h"
 #include "profstream/profile/stack_table.h"
 #include "profstream/views/tally/tally.h"
@@ -14,7 +12,8 @@ enum total { SAMPLES, OUTSIDE, WITH_CALLER, BROKEN, TOTAL_COUNT };
 // A group is a thread by its index, or 0 for all when they are merged.
 struct summary {
     struct ps_cost totals[TOTAL_COUNT];
-    uint64_t dropped, left_out, running;
+    uint64_t dropped, left_out;
+    uint64_t by_rule, close_guesses; // of the samples that are not broken
 };
 
 struct row_key {
@@ -35,7 +34,6 @@ struct ps_tally {
     uint32_t outside_label, no_caller_label;
     struct summary *summaries;
     size_t summary_count, summary_capacity;
-    struct ps_libraries libraries;
     struct ps_map *rows;
     uint64_t stack_count;
 };

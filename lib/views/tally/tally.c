@@ -57,12 +57,13 @@ static bool take_sample(void *context, const struct ps_sample *sample, struct ps
         summary->left_out++;
         return true;
     }
-    summary->running += !(sample->flags & PS_FLAG_WAITING);
-    if ((sample->flags & PS_FLAG_OUTSIDE) && !(sample->flags & PS_FLAG_WAITING))
-        ps_libraries_count(&tally->libraries, group, sample);
     summary->dropped += sample->dropped;
     if (sample->flags & PS_FLAG_BROKEN)
         ps_cost_add(&summary->totals[BROKEN], tally->overview, 1);
+    else if (sample->flags & PS_FLAG_BY_RULE)
+        summary->by_rule++;
+    else if (sample->flags & PS_FLAG_CLOSE_GUESS)
+        summary->close_guesses++;
     bool is_new;
     ps_stack_table_add(tally->stacks, group, sample, &is_new);
     return !is_new || ps_label_table_check(tally->labels, ps_map_bytes(tally->rows), error);
@@ -73,7 +74,6 @@ static bool take_note(void *context, const struct ps_note *note, struct ps_error
     struct ps_tally *tally = context;
     if (note->kind == PS_NOTE_START)
         ps_stack_table_flush(tally->stacks);
-    ps_libraries_note(&tally->libraries, note);
     return ps_overview_note(tally->overview, note, error);
 }
 
@@ -95,7 +95,6 @@ struct ps_tally *ps_tally_create(const struct ps_tally_options *options)
     tally->outside_label = ps_label_table_add(tally->labels, ps_text_of(PS_LABEL_OUTSIDE));
     tally->no_caller_label = ps_label_table_add(tally->labels, ps_text_of(PS_LABEL_NO_CALLER));
     tally->rows = ps_map_create(sizeof(struct row));
-    tally->libraries = ps_libraries_start();
     return tally;
 }
 
@@ -104,7 +103,6 @@ void ps_tally_destroy(struct ps_tally *tally)
     if (!tally)
         return;
     ps_map_destroy(tally->rows);
-    ps_libraries_free(&tally->libraries);
     free(tally->summaries);
     ps_stack_table_destroy(tally->stacks);
     ps_label_table_destroy(tally->labels);

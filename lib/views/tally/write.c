@@ -146,18 +146,18 @@ static void write_summary_text(const struct section *section, const struct summa
                       ps_percent(summary->left_out, summary->left_out + samples));
     if (samples == 0)
         return;
-    ps_table_line(
-        section->table,
-        "%" PRIu64 " sample%s: %.1f%% outside the program, %.1f%% with a caller, %.1f%% with a broken chain",
-        samples, ps_plural(samples), ps_percent(totals[OUTSIDE].samples, samples),
-        ps_percent(totals[WITH_CALLER].samples, samples), ps_percent(totals[BROKEN].samples, samples));
+    ps_table_line(section->table, "%" PRIu64 " sample%s: %.1f%% outside the program, %.1f%% with a caller",
+                  samples, ps_plural(samples), ps_percent(totals[OUTSIDE].samples, samples),
+                  ps_percent(totals[WITH_CALLER].samples, samples));
+    const uint64_t broken = totals[BROKEN].samples;
+    ps_table_line(section->table,
+                  "Stacks: %.1f%% proved by rule, %.1f%% searched (%.1f%% close guesses), %.1f%% broken",
+                  ps_percent(summary->by_rule, samples),
+                  ps_percent(samples - summary->by_rule - broken, samples),
+                  ps_percent(summary->close_guesses, samples), ps_percent(broken, samples));
     ps_table_line(section->table, "%" PRIu64 " stale return address%s dropped, %.2f a sample",
                   summary->dropped, summary->dropped == 1 ? "" : "es",
                   ps_ratio((double)summary->dropped, samples));
-    const char *library = ps_libraries_busiest(&section->tally->libraries, section->group, summary->running);
-    if (library)
-        ps_table_line(section->table, "It mostly runs in a library; to see inside: ps-resolve --image %s",
-                      library);
     const struct line widest = line_of_cost(section, NULL, (struct ps_text){0}, &totals[SAMPLES]);
     ps_table_fit(section->table, widest.cells);
 }

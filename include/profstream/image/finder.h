@@ -1,0 +1,31 @@
+// The one place that finds the file of a module or an exe.
+#ifndef PROFSTREAM_IMAGE_FINDER_H
+#define PROFSTREAM_IMAGE_FINDER_H
+
+#include "profstream/base/digest.h"
+#include "profstream/image/image.h"
+
+// What is known of the file. Zero, NULL and the empty hash mean unknown.
+struct ps_wanted_image {
+    const char *name;
+    const char *path; // where it was when it ran: a Unix path, or a Windows one
+    uint64_t loaded_size, file_size;
+    struct ps_sha256 sha256;
+};
+
+struct ps_finder;
+
+// `folder`, which may be NULL, is searched with all below it. It is borrowed, and listed only when needed.
+struct ps_finder *ps_finder_create(const char *folder);
+void ps_finder_destroy(struct ps_finder *finder);
+
+// Opens the first file that agrees with all that is known, or returns NULL and says why. It tries the path,
+// with a Windows path looked up in the Wine prefix, and then the folder: every file in it if the hash is
+// known, and otherwise those that have the name, in any letter case.
+struct ps_image *ps_finder_open(struct ps_finder *finder, const struct ps_wanted_image *wanted,
+                                struct ps_error *error);
+
+// Returns the Unix path that a module's path stands for, for the caller to free.
+char *ps_finder_unix_path(const char *path);
+
+#endif

@@ -1,0 +1,162 @@
+// Finding a module's file at its path, in the Wine prefix, or in a folder of images.
+#include "profstream/image/finder.h"
+
+#include "profstream/base/alloc.h"
+#include "profstream/base/folder.h"
+#include "profstream/base/map.h"
+
+#include <dirent.h>
+#include <inttypes.h>
+#include <unistd.h>
+
+struct ps_finder {
+    const char *folder;
+    bool is_listed;
+    struct ps_error listing_failure; // with an empty message if there was none
+    struct ps_folder listing;
+    struct ps_map *first_by_name; // by lower-case name; each value is one more than an index into the listing
+    size_t *next_of_name;         // the same, for each file's next namesake
+};
+
+struct ps_finder *ps_finder_create(const char *folder)
+{
+    struct ps_finder *finder = ps_alloc(1, sizeof *finder);
+    finder->folder = folder;
+    finder->first_by_name = ps_map_create(sizeof(size_t));
+    return finder;
+}
+
+void ps_finder_destroy(struct ps_finder *finder)
+{
+    if (!finder)
+        return;
+    ps_folder_free(&finder->listing);
+    ps_map_destroy(finder->first_by_name);
+    free(finder->next_of_name);
+    free(finder);
+}
+
+// Adds `/` and a name to `path`, in the letter case that the name has on the disk.
+static void add_part(struct ps_buffer *path, struct ps_text name)
+{
+    const size_t folder_length = path->length;
+    DIR *folder = opendir(ps_buffer_string(path));
+    ps_buffer_add_byte(path, '/');
+    ps_buffer_add(path, name);
+    if (!folder)
+        return;
+    const bool exists = access(ps_buffer_string(path), F_OK) == 0;
+    for (const struct dirent *entry; !exists && (entry = readdir(folder));)
+        if (ps_text_is_nocase(name, entry->d_name))
+            memcpy(path->bytes + folder_length + 1, entry->d_name, name.length);
+    closedir(folder);
+}
+
+char *ps_finder_unix_path(const char *path)
+{
+    struct ps_text rest = ps_text_of(path);
+    ps_text_skip(&rest, "\\\\?\\");
+    if (rest.length < 3 || rest.bytes[1] != ':' || rest.bytes[2] != '\\')
+        return ps_text_copy(ps_text_of(path));
+    // Wine keeps a link for each drive, such as `c:`, in the prefix's dosdevices.
+    const char *prefix = getenv("WINEPREFIX"), *home = getenv("HOME");
+    struct ps_buffer unix_path = {0};
+    if (prefix && *prefix)
+        ps_buffer_format(&unix_path, "%s/dosdevices", prefix);
+    else
+        ps_buffer_format(&unix_path, "%s/.wine/dosdevices", home ? home : "");
+    for (struct ps_text part; ps_text_split(&rest, '\\', &part);)
+        add_part(&unix_path, part);
+    ps_buffer_string(&unix_path);
+    return unix_path.bytes;
+}
+
+static bool agrees(const struct ps_image *image, const struct ps_wanted_image *wanted, struct ps_error *error)
+{
+    if (wanted->loaded_size && !ps_image_has_size(image, wanted->loaded_size))
+        return ps_fail_placed(error,
+                              "%s: is another build: it takes 0x%" PRIx64
+                              " bytes when loaded, and the one that ran took 0x%" PRIx64,
+                              image->path, image->size, wanted->loaded_size);
+    struct ps_sha256 sha256;
+    if (!wanted->sha256.hex[0])
+        return true;
+    if (!ps_sha256_of_file(image->path, &sha256, error))
+        return false;
+    return ps_sha256_equal(&sha256, &wanted->sha256) ||
+           ps_fail_placed(error,
+                          "%s: is not the image that was sampled: its SHA-256 is %s, and the stream has %s",
+                          image->path, sha256.hex, wanted->sha256.hex);
+}
+
+static struct ps_image *try_file(const char *path, const struct ps_wanted_image *wanted,
+                                 struct ps_error *error)
+{
+    // A file is hashed only if it opens as an image.
+    struct ps_image *image = ps_image_open(path, error);
+    if (image && agrees(image, wanted, error))
+        return image;
+    ps_image_destroy(image);
+    return NULL;
+}
+
+static size_t *first_with_name(struct ps_finder *finder, struct ps_text name)
+{
+    struct ps_buffer lower = {0};
+    ps_buffer_add_lower(&lower, name);
+    size_t *first = ps_map_at(finder->first_by_name, ps_buffer_text(&lower));
+    ps_buffer_free(&lower);
+    return first;
+}
+
+static bool list_folder(struct ps_finder *finder, struct ps_error *error)
+{
+    if (!finder->is_listed &&
+        ps_folder_list(&finder->listing, finder->folder, true, &finder->listing_failure)) {
+        finder->listing_failure.message[0] = '\0';
+        finder->next_of_name = ps_alloc(finder->listing.count, sizeof(size_t));
+        for (size_t i = finder->listing.count; i-- > 0;) {
+            size_t *first =
+                first_with_name(finder, ps_text_basename(ps_text_of(finder->listing.files[i].path)));
+            finder->next_of_name[i] = *first;
+            *first = i + 1;
+        }
+    }
+    finder->is_listed = true;
+    return !finder->listing_failure.message[0] ||
+           ps_fail_placed(error, "%s", finder->listing_failure.message);
+}
+
+static struct ps_image *search_by_hash(const struct ps_finder *finder, const struct ps_wanted_image *wanted,
+                                       struct ps_error *error)
+{
+    struct ps_image *image = NULL;
+    for (size_t i = 0; !image && i < finder->listing.count; i++)
+        if (!wanted->file_size || finder->listing.files[i].size == wanted->file_size)
+            image = try_file(finder->listing.files[i].path, wanted, error);
+    if (!image)
+        ps_fail_placed(error, "%s: holds no image with the SHA-256 of %s, %s", finder->folder, wanted->name,
+                       wanted->sha256.hex);
+    return image;
+}
+
+struct ps_image *ps_finder_open(struct ps_finder *finder, const struct ps_wanted_image *wanted,
+                                struct ps_error *error)
+{
+    struct ps_image *image = NULL;
+    if (wanted->path) {
+        char *path = ps_finder_unix_path(wanted->path);
+        image = try_file(path, wanted, error);
+        free(path);
+    } else {
+        ps_fail_placed(error, "the stream does not say where its file is");
+    }
+    if (image || !finder->folder || !list_folder(finder, error))
+        return image;
+    if (wanted->sha256.hex[0])
+        return search_by_hash(finder, wanted, error);
+    for (size_t next = *first_with_name(finder, ps_text_of(wanted->name)); !image && next;
+         next = finder->next_of_name[next - 1])
+        image = try_file(finder->listing.files[next - 1].path, wanted, error);
+    return image;
+}

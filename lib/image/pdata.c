@@ -1,0 +1,227 @@
+// Reading .pdata, and undoing the prologues that its unwind codes describe.
+#include "pdata.h"
+
+#include "format.h"
+
+enum {
+    DIRECTORY_EXCEPTION = 3,
+    ENTRY_BYTES = 12,
+    LONGEST_INFO = 4 + 256 * 2 + ENTRY_BYTES,
+    LONGEST_CHAIN = 32,
+    FLAG_IS_CHAINED = 4 << 3,
+    RBP = 5,
+};
+
+enum operation {
+    PUSH_NONVOL,
+    ALLOC_LARGE,
+    ALLOC_SMALL,
+    SET_FPREG,
+    SAVE_NONVOL,
+    SAVE_NONVOL_FAR,
+    EPILOG,
+    SPARE,
+    SAVE_XMM128,
+    SAVE_XMM128_FAR,
+    PUSH_MACHFRAME,
+};
+
+struct entry {
+    uint32_t start, end, info;
+};
+
+// What the codes that were undone so far add up to. Places are counted from the stack pointer as it would be
+// with no alloca.
+struct frame {
+    int64_t size;
+    int64_t base; // where the offsets of saved registers start
+    uint8_t frame_register;
+    int64_t frame_register_at;
+    bool has_saved_rbp, is_interrupted;
+    int64_t saved_rbp_at;
+};
+
+struct ps_pdata ps_pdata_open(const struct ps_image *image)
+{
+    struct ps_pdata pdata = {.image = image};
+    const struct ps_pe_directory *directory = &image->file->pe.directories[DIRECTORY_EXCEPTION];
+    if (image->format == PS_IMAGE_PE && image->bits == 64 && directory->rva)
+        pdata.entries = ps_image_read(image, image->base + directory->rva, directory->size, &pdata.bytes);
+    return pdata;
+}
+
+void ps_pdata_close(struct ps_pdata *pdata)
+{
+    ps_buffer_free(&pdata->bytes);
+    ps_buffer_free(&pdata->scratch);
+}
+
+static struct entry read_entry(struct ps_cursor *cursor)
+{
+    struct entry entry;
+    entry.start = ps_cursor_u32(cursor);
+    entry.end = ps_cursor_u32(cursor);
+    entry.info = ps_cursor_u32(cursor);
+    return entry;
+}
+
+static struct entry entry_at(const struct ps_pdata *pdata, size_t index)
+{
+    struct ps_cursor cursor = pdata->entries;
+    ps_cursor_seek(&cursor, index * ENTRY_BYTES);
+    return read_entry(&cursor);
+}
+
+static bool find_entry(const struct ps_pdata *pdata, uint64_t rva, struct entry *entry)
+{
+    for (size_t low = 0, high = pdata->entries.size / ENTRY_BYTES; low < high;) {
+        const size_t middle = low + (high - low) / 2;
+        *entry = entry_at(pdata, middle);
+        if (rva < entry->start)
+            high = middle;
+        else if (rva >= entry->end)
+            low = middle + 1;
+        else
+            return true;
+    }
+    return false;
+}
+
+static struct ps_cursor read_at(struct ps_pdata *pdata, uint32_t rva, size_t size)
+{
+    return ps_image_read(pdata->image, pdata->image->base + rva, size, &pdata->scratch);
+}
+
+// Reads the slots that follow an operation's first, and returns the size or the offset that it states.
+static int64_t read_operand(struct ps_cursor *codes, enum operation operation, uint8_t detail,
+                            uint8_t version)
+{
+    switch (operation) {
+    case ALLOC_SMALL:
+        return detail * 8 + 8;
+    case ALLOC_LARGE:
+        return detail ? ps_cursor_u32(codes) : ps_cursor_u16(codes) * 8U;
+    case SAVE_NONVOL:
+    case SAVE_XMM128:
+        return ps_cursor_u16(codes) * 8;
+    case SAVE_NONVOL_FAR:
+    case SAVE_XMM128_FAR:
+    case SPARE:
+        return ps_cursor_u32(codes);
+    case EPILOG:
+        // Version 1 had another operation here, which took two slots.
+        return version == 1 ? ps_cursor_u16(codes) : 0;
+    default:
+        codes->failed |= operation > PUSH_MACHFRAME;
+        return 0;
+    }
+}
+
+static void undo(struct frame *frame, enum operation operation, uint8_t detail, int64_t operand,
+                 uint8_t frame_field)
+{
+    if (operation == ALLOC_SMALL || operation == ALLOC_LARGE) {
+        frame->size += operand;
+    } else if (operation == SET_FPREG) {
+        frame->frame_register = frame_field & 15;
+        frame->base = frame->size;
+        frame->frame_register_at = frame->size + 16 * (frame_field >> 4);
+    } else if (operation == PUSH_MACHFRAME) {
+        frame->is_interrupted = true;
+    }
+    const bool is_move = operation == SAVE_NONVOL || operation == SAVE_NONVOL_FAR;
+    if (detail == RBP && (is_move || operation == PUSH_NONVOL)) {
+        frame->has_saved_rbp = true;
+        frame->saved_rbp_at = is_move ? frame->base + operand : frame->size;
+    }
+    if (operation == PUSH_NONVOL)
+        frame->size += 8;
+}
+
+// Undoes the codes of `*entry` that had run by `offset`. If the entry is chained, replaces it with its
+// parent, and otherwise zeroes it. Returns false if the codes are damaged.
+static bool undo_entry(struct ps_pdata *pdata, struct entry *entry, uint64_t offset, struct frame *frame)
+{
+    // An odd address is that of another entry, whose codes this one shares.
+    if (entry->info & 1) {
+        struct ps_cursor shared = read_at(pdata, entry->info - 1, ENTRY_BYTES);
+        *entry = read_entry(&shared);
+        return !shared.failed;
+    }
+    struct ps_cursor info = read_at(pdata, entry->info, LONGEST_INFO);
+    const uint8_t flags = ps_cursor_u8(&info), version = flags & 7, prologue_bytes = ps_cursor_u8(&info);
+    const size_t slot_count = ps_cursor_u8(&info);
+    const uint8_t frame_field = ps_cursor_u8(&info);
+    struct ps_cursor codes = ps_cursor_of(ps_cursor_take(&info, slot_count * 2), slot_count * 2);
+    while (ps_cursor_left(&codes) > 0) {
+        const uint8_t ends_at = ps_cursor_u8(&codes), packed = ps_cursor_u8(&codes);
+        const int64_t operand = read_operand(&codes, packed & 15, packed >> 4, version);
+        if (offset >= prologue_bytes || ends_at <= offset)
+            undo(frame, packed & 15, packed >> 4, operand, frame_field);
+    }
+    *entry = (struct entry){0};
+    if (flags & FLAG_IS_CHAINED) {
+        ps_cursor_take(&info, slot_count % 2 * 2);
+        *entry = read_entry(&info);
+    }
+    return !info.failed && !codes.failed && (version == 1 || version == 2);
+}
+
+static struct ps_frame_rule rule_of(const struct frame *frame)
+{
+    if (frame->is_interrupted)
+        return (struct ps_frame_rule){.kind = PS_RULE_DISPATCHER};
+    if (frame->size > PS_MAX_FRAME_BYTES || frame->saved_rbp_at > PS_MAX_FRAME_BYTES)
+        return (struct ps_frame_rule){0};
+    struct ps_frame_rule rule = {
+        .kind = PS_RULE_CALLER,
+        .has_fp = frame->frame_register == RBP,
+        .above_fp = (int32_t)(frame->size - frame->frame_register_at),
+        .callers_fp = frame->has_saved_rbp ? PS_FP_ON_STACK : PS_FP_IN_REGISTER,
+        .callers_fp_at = (int32_t)(frame->saved_rbp_at - frame->size),
+    };
+    // Only a function with a frame register may move the stack pointer after its prologue.
+    if (!frame->frame_register)
+        ps_frame_rule_set_height(&rule, (uint32_t)frame->size);
+    return rule;
+}
+
+struct ps_frame_rule ps_pdata_rule(struct ps_pdata *pdata, uint64_t va)
+{
+    const uint64_t rva = va - pdata->image->base;
+    struct entry entry;
+    struct frame frame = {0};
+    if (!find_entry(pdata, rva, &entry))
+        return (struct ps_frame_rule){0};
+    // A parent's prologue has run in full.
+    uint64_t offset = rva - entry.start;
+    for (int links = 0; links < LONGEST_CHAIN && undo_entry(pdata, &entry, offset, &frame); links++) {
+        if (!entry.info)
+            return rule_of(&frame);
+        offset = UINT64_MAX;
+    }
+    return (struct ps_frame_rule){0};
+}
+
+// A chained entry describes a further part of a function, and so starts none.
+static bool is_chained(struct ps_pdata *pdata, struct entry entry)
+{
+    struct ps_cursor info = read_at(pdata, entry.info, 1);
+    return entry.info & 1 || ps_cursor_u8(&info) & FLAG_IS_CHAINED;
+}
+
+void ps_pdata_add_symbols(struct ps_image *image)
+{
+    struct ps_pdata pdata = ps_pdata_open(image);
+    const size_t count = pdata.entries.size / ENTRY_BYTES;
+    for (size_t i = 0; i < count;) {
+        struct entry function = entry_at(&pdata, i++);
+        for (; i < count && is_chained(&pdata, entry_at(&pdata, i)); i++)
+            if (entry_at(&pdata, i).start == function.end)
+                function.end = entry_at(&pdata, i).end;
+        if (function.end > function.start)
+            ps_image_add_symbol(image, image->base + function.start, function.end - function.start,
+                                (struct ps_text){0}, false);
+    }
+    ps_pdata_close(&pdata);
+}

@@ -1,0 +1,126 @@
+// Opening the images that the user named, and finding the others when a sample needs them.
+#include "image_set.h"
+
+#include "profstream/base/alloc.h"
+
+#include <unistd.h>
+
+static void append(struct ps_file_list *list, struct ps_module_file *file)
+{
+    list->items = ps_grow(list->items, &list->capacity, list->count + 1, sizeof(struct ps_module_file *));
+    list->items[list->count++] = file;
+}
+
+static struct ps_module_file *add_file(struct ps_image_set *set, const struct ps_image_choice *choice)
+{
+    struct ps_module_file *file = ps_alloc(1, sizeof *file);
+    file->id = (uint32_t)set->all.count;
+    file->choice = choice;
+    file->is_first = choice == set->options->images;
+    append(&set->all, file);
+    return file;
+}
+
+struct ps_module_file *ps_image_set_choose(struct ps_image_set *set, struct ps_image *image,
+                                           const struct ps_image_choice *choice, struct ps_error *error)
+{
+    struct ps_module_file *file = add_file(set, choice);
+    if (!ps_module_file_adopt(file, image, error))
+        return NULL;
+    append(&set->chosen, file);
+    return file;
+}
+
+static bool open_named(struct ps_image_set *set, const struct ps_image_choice *choice, struct ps_error *error)
+{
+    if (choice->path[0] && !strchr(choice->path, '/') && access(choice->path, F_OK) != 0) {
+        append(&set->chosen, add_file(set, choice));
+        return true;
+    }
+    struct ps_image *image = ps_image_open(choice->path, error);
+    return image && ps_image_set_choose(set, image, choice, error);
+}
+
+bool ps_image_set_open(struct ps_image_set *set, const struct ps_resolve_options *options,
+                       struct ps_error *error)
+{
+    *set = (struct ps_image_set){.options = options,
+                                 .finder = ps_finder_create(options->images_folder),
+                                 .found = ps_map_create(sizeof(struct ps_module_file *))};
+    if (options->catalogue_folder && !(set->catalogue = ps_catalogue_open(options->catalogue_folder, error)))
+        return false;
+    for (size_t i = 0; i < options->image_count; i++)
+        if (options->images[i].path && !open_named(set, &options->images[i], error))
+            return false;
+    return true;
+}
+
+void ps_image_set_close(struct ps_image_set *set)
+{
+    for (size_t i = 0; i < set->all.count; i++)
+        ps_module_file_destroy(set->all.items[i]);
+    free(set->all.items);
+    free(set->chosen.items);
+    ps_map_destroy(set->found);
+    ps_finder_destroy(set->finder);
+    ps_catalogue_destroy(set->catalogue);
+}
+
+static struct ps_image *open_module(struct ps_image_set *set, const struct ps_module *module,
+                                    struct ps_error *error)
+{
+    const struct ps_wanted_image wanted = {module->name, module->path, .loaded_size = module->size};
+    return ps_finder_open(set->finder, &wanted, error);
+}
+
+bool ps_image_set_open_waiting(struct ps_image_set *set, struct ps_module_file *file,
+                               const struct ps_module *module, struct ps_error *error)
+{
+    struct ps_image *image = open_module(set, module, error);
+    if (image)
+        return ps_module_file_adopt(file, image, error);
+    const struct ps_error cause = *error;
+    return ps_fail_placed(error,
+                          "%s: No such file or directory, and the module's own file is not to be had: %s",
+                          file->choice->path, cause.message);
+}
+
+bool ps_image_set_fail_waiting(const struct ps_module_file *file, struct ps_error *error)
+{
+    return ps_fail_placed(error, "%s: No such file or directory, and the stream has no module of that name",
+                          file->choice->path);
+}
+
+struct ps_module_file *ps_image_set_find(struct ps_image_set *set, const struct ps_module *module,
+                                         struct ps_error *error)
+{
+    struct ps_buffer key = {0};
+    ps_buffer_add(&key, PS_KEY(module->size));
+    ps_buffer_format(&key, "%s/%s", module->name, module->path ? module->path : "");
+    struct ps_module_file **known = ps_map_at(set->found, ps_buffer_text(&key));
+    ps_buffer_free(&key);
+    if (*known)
+        return *known;
+    if (set->all.count >= PS_MAX_MODULE_FILES || ps_map_bytes(set->found) > PS_MAX_TABLE_BYTES) {
+        ps_fail(error, "more different modules than the limit of %d", PS_MAX_MODULE_FILES);
+        return NULL;
+    }
+    struct ps_module_file *file = *known = add_file(set, NULL);
+    file->module = ps_text_copy(ps_text_of(module->name));
+    struct ps_error failure = {.warn = error->warn};
+    struct ps_image *image = open_module(set, module, &failure);
+    if (!image || !ps_module_file_adopt(file, image, &failure))
+        file->problem = ps_text_copy(ps_text_of(failure.message));
+    return file;
+}
+
+void ps_image_set_analyse(struct ps_image_set *set, struct ps_module_file *file, const struct ps_error *error)
+{
+    if (file->analysis || file->problem)
+        return;
+    struct ps_error failure = {.warn = error->warn};
+    const bool is_hashed =
+        !set->options->shows_all_modules || ps_sha256_of_file(file->image->path, &file->sha256, &failure);
+    if (!is_hashed || !ps_module_file_analyse(file, set->options, false, NULL, &failure))
+        file->problem = ps_text_copy(ps_text_of(failure.message));
+}

@@ -1,0 +1,50 @@
+// The image set: every module's file that the resolver has opened or sought.
+#ifndef PROFSTREAM_RESOLVE_IMAGE_SET_H
+#define PROFSTREAM_RESOLVE_IMAGE_SET_H
+
+#include "module_file.h"
+#include "profstream/image/catalogue.h"
+#include "profstream/image/finder.h"
+#include "profstream/stream/modules.h"
+
+struct ps_file_list {
+    struct ps_module_file **items;
+    size_t count, capacity;
+};
+
+struct ps_image_set {
+    const struct ps_resolve_options *options;
+    struct ps_catalogue *catalogue; // or NULL
+    struct ps_finder *finder;
+    struct ps_file_list all;
+    struct ps_file_list chosen; // those that have a choice
+    struct ps_map *found;       // the others, by what their `#module` note says; each value points to a file
+};
+
+// Opens the catalogue and the images that `options` names. An image that is given by a bare name, and is not
+// in the working directory, waits without an image for a module of that name. Close the set even on failure.
+bool ps_image_set_open(struct ps_image_set *set, const struct ps_resolve_options *options,
+                       struct ps_error *error);
+void ps_image_set_close(struct ps_image_set *set);
+
+// Adds a chosen file that has this image. Returns NULL on failure.
+struct ps_module_file *ps_image_set_choose(struct ps_image_set *set, struct ps_image *image,
+                                           const struct ps_image_choice *choice, struct ps_error *error);
+
+// Opens the image of a file that waited for this module.
+bool ps_image_set_open_waiting(struct ps_image_set *set, struct ps_module_file *file,
+                               const struct ps_module *module, struct ps_error *error);
+
+// Fails because no module came for a file that waited.
+bool ps_image_set_fail_waiting(const struct ps_module_file *file, struct ps_error *error);
+
+// Returns the file of a module that was not chosen, seeking it the first time. It has an image or a problem.
+// Returns NULL only past the limit on modules.
+struct ps_module_file *ps_image_set_find(struct ps_image_set *set, const struct ps_module *module,
+                                         struct ps_error *error);
+
+// Analyses such a file. If that fails, it has a problem from then on.
+void ps_image_set_analyse(struct ps_image_set *set, struct ps_module_file *file,
+                          const struct ps_error *error);
+
+#endif

@@ -1,0 +1,42 @@
+// A workspace resolves samples, one at a time. It holds all that changes while it does: each thread needs its
+// own.
+#ifndef PROFSTREAM_RESOLVE_WORKSPACE_H
+#define PROFSTREAM_RESOLVE_WORKSPACE_H
+
+#include "address_space.h"
+
+// Something that a stack shows for the first time, and that a note or a warning must tell of before it.
+struct ps_news {
+    struct ps_module_file *file;
+    const struct ps_function *function; // NULL if the stack shows only the module
+};
+
+// Valid until the workspace's next call.
+struct ps_resolved {
+    struct ps_sample sample;
+    const struct ps_news *news;
+    size_t news_count;
+    bool is_in_hidden_module; // one that --all-modules would show
+};
+
+// A number that differs for each load of a file, and is never 0.
+static inline uint64_t ps_load_number(const struct ps_address_space *space, const struct ps_module_file *file)
+{
+    return file->choice ? file->load_count : space->capture_number + UINT64_C(1);
+}
+
+struct ps_workspace;
+
+// `space` must outlive the workspace, and `roots` too, which maps a thread's id to its start address.
+struct ps_workspace *ps_workspace_create(struct ps_address_space *space, const struct ps_map *roots,
+                                         const struct ps_error *error);
+void ps_workspace_destroy(struct ps_workspace *workspace);
+
+// Call these after a note has changed what some addresses mean, or where a thread started.
+void ps_workspace_forget_addresses(struct ps_workspace *workspace, struct ps_address_range range);
+void ps_workspace_forget_stacks(struct ps_workspace *workspace);
+
+bool ps_workspace_resolve(struct ps_workspace *workspace, const struct ps_sample *raw,
+                          struct ps_resolved *resolved, struct ps_error *error);
+
+#endif
