@@ -6,7 +6,7 @@
 enum { SLOWER_THAN = 1, BOUNDARY, MAIN, SELECT, SVG };
 
 static const struct cli_option own_options[] = {
-    {SLOWER_THAN, "slower-than", "MS", "a frame is slow above this (2 x (median + tick))", 0},
+    {SLOWER_THAN, "slower-than", "MS", "a frame is slow above this (about twice the median)", 0},
     {BOUNDARY, "boundary", "FUNCTION", "start a frame when the main thread leaves this", 0},
     {MAIN, "main", "TID", "take this thread in place of the main one", 0},
     {SELECT, "select", NULL, "write the slow frames' samples instead of tables", 0},

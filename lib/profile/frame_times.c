@@ -9,6 +9,38 @@ void ps_frame_times_free(struct ps_frame_times *timing)
 {
     ps_spool_free(&timing->frames);
     ps_map_destroy(timing->histogram);
+    free(timing->call);
+    free(timing->starts);
+}
+
+void ps_frame_times_note(struct ps_frame_times *timing, const struct ps_note *note)
+{
+    if (timing->counts_boundaries)
+        return;
+    if (note->kind == PS_NOTE_FRAMES) {
+        uint64_t tid = 0;
+        ps_note_number(note, "tid", &tid);
+        free(timing->call);
+        timing->call = ps_note_string(note, "call");
+        timing->call_tid = (uint32_t)tid;
+    }
+    struct ps_frame_start start;
+    if (note->kind != PS_NOTE_FRAME || !ps_note_number(note, "number", &start.number) ||
+        !ps_note_number(note, "us", &start.us))
+        return;
+    if (timing->next_start == timing->start_count)
+        timing->next_start = timing->start_count = 0;
+    timing->starts = ps_grow(timing->starts, &timing->start_capacity, timing->start_count + 1, sizeof start);
+    timing->starts[timing->start_count++] = start;
+}
+
+// Returns the next start that the notes gave, if it is of frame `number` or an earlier one. Otherwise NULL.
+static const struct ps_frame_start *take_start(struct ps_frame_times *timing, uint64_t number)
+{
+    if (number == PS_NO_FRAME || timing->next_start == timing->start_count ||
+        timing->starts[timing->next_start].number > number)
+        return NULL;
+    return &timing->starts[timing->next_start++];
 }
 
 static void count_whole(struct ps_frame_times *timing, uint64_t us, uint64_t count)
@@ -30,16 +62,16 @@ static void open_frame(struct ps_frame_times *timing, const struct ps_frame_tick
                                             .capture = timing->captures};
 }
 
-// The frame lasted for `tail_us` after its last tick.
-static void close_frame(struct ps_frame_times *timing, uint64_t tail_us, uint64_t end)
+static void close_frame(struct ps_frame_times *timing, uint64_t end_us, uint64_t end)
 {
     struct ps_video_frame *frame = &timing->frame;
-    frame->us = timing->last.time_us - frame->start_us + tail_us;
+    frame->us = end_us - PS_MIN(end_us, frame->start_us);
     frame->end = end;
     if (frame->number == PS_NO_FRAME)
         frame->kind = PS_FRAME_NONE;
     if (frame->kind == PS_FRAME_WHOLE)
         count_whole(timing, frame->us, 1);
+    timing->exact += frame->kind == PS_FRAME_WHOLE && frame->is_exact;
     timing->partial += frame->kind == PS_FRAME_PARTIAL;
     ps_spool_add(&timing->frames, 0, PS_KEY(*frame));
 }
@@ -54,18 +86,80 @@ static void cut_short(struct ps_frame_times *timing, uint64_t end)
 {
     if (timing->frame.kind == PS_FRAME_WHOLE)
         timing->frame.kind = PS_FRAME_PARTIAL;
-    close_frame(timing, usual_step_us(timing), end);
+    close_frame(timing, timing->last.time_us + usual_step_us(timing), end);
 }
 
 // The frames that the count passed between two ticks share that step equally.
 static void advance(struct ps_frame_times *timing, const struct ps_frame_tick *tick, uint64_t step_us)
 {
     const uint64_t unseen = tick->frame - timing->last.frame - 1, each_us = step_us / (unseen + 1);
-    close_frame(timing, step_us - unseen * each_us, tick->first_record);
+    timing->frame.is_exact = false;
+    close_frame(timing, tick->time_us - unseen * each_us, tick->first_record);
     if (unseen)
         count_whole(timing, each_us, unseen);
     timing->unseen += unseen;
     open_frame(timing, tick, true);
+}
+
+// Returns the place on the axis of a time in the present capture.
+static uint64_t axis_at(const struct ps_frame_times *timing, uint64_t us)
+{
+    const uint64_t sum = timing->axis_us + us;
+    return sum - PS_MIN(sum, timing->last.time_us);
+}
+
+static void open_exact_frame(struct ps_frame_times *timing, const struct ps_frame_start *start)
+{
+    timing->frame = (struct ps_video_frame){.number = start->number,
+                                            .start_us = start->us,
+                                            .axis_us = axis_at(timing, start->us),
+                                            .is_exact = true,
+                                            .kind = PS_FRAME_WHOLE,
+                                            .capture = timing->captures};
+}
+
+// Ends the present frame, and opens the one that a note gave. A note that goes backwards is passed over.
+static void pass_start(struct ps_frame_times *timing, const struct ps_frame_start *start, uint64_t end)
+{
+    const struct ps_video_frame *frame = &timing->frame;
+    const bool is_first = frame->number == PS_NO_FRAME;
+    if (!is_first && (start->number <= frame->number || (frame->is_exact && start->us < frame->start_us)))
+        return;
+    if (is_first || start->number == frame->number + 1)
+        close_frame(timing, start->us, end);
+    else
+        cut_short(timing, end);
+    timing->has_advanced = true;
+    open_exact_frame(timing, start);
+}
+
+// The notes go on for a moment after the last tick. If they go on for long, a filter has cut the samples
+// short, and only the end of the present frame is wanted.
+static void pass_last_starts(struct ps_frame_times *timing, uint64_t end)
+{
+    enum { MOMENT_US = 250000 };
+    if (timing->next_start == timing->start_count)
+        return;
+    const uint64_t last_us = timing->starts[timing->start_count - 1].us;
+    if (last_us > timing->last.time_us + 2 * usual_step_us(timing) + MOMENT_US)
+        timing->start_count = timing->next_start + 1;
+    while (timing->next_start < timing->start_count)
+        pass_start(timing, &timing->starts[timing->next_start++], end);
+}
+
+// Frames that ended before a capture's first tick are left out, since a filter has taken their samples.
+static void open_capture(struct ps_frame_times *timing, const struct ps_frame_tick *tick)
+{
+    timing->captures++;
+    open_frame(timing, tick, false);
+    for (const struct ps_frame_start *start; (start = take_start(timing, tick->frame));) {
+        if (start->number != tick->frame || start->us > tick->time_us || timing->frame.is_exact)
+            continue;
+        timing->last = *tick;
+        timing->axis_us += tick->time_us - start->us;
+        open_exact_frame(timing, start);
+        timing->frame.ticks = 1;
+    }
 }
 
 static void follow(struct ps_frame_times *timing, const struct ps_frame_tick *tick)
@@ -75,14 +169,19 @@ static void follow(struct ps_frame_times *timing, const struct ps_frame_tick *ti
     const uint64_t ticks = is_in_order ? tick->tick - last->tick : 0;
     const uint64_t step_us = is_in_order ? tick->time_us - last->time_us : usual_step_us(timing);
     const bool advances = tick->frame > last->frame && tick->frame != PS_NO_FRAME;
+    for (const struct ps_frame_start *start; is_in_order && (start = take_start(timing, tick->frame));)
+        pass_start(timing, start, tick->first_record);
+    const bool has_passed_start = timing->frame.ticks == 0;
     timing->axis_us += step_us;
     timing->has_advanced |= advances;
     timing->missing_ticks += ticks > 1 ? ticks - 1 : 0;
     timing->steps += ticks == 1;
     timing->steps_us += ticks == 1 ? step_us : 0;
-    if (is_in_order && tick->frame == last->frame && (ticks <= 1 || !timing->counts_boundaries)) {
+    if (has_passed_start && tick->frame == timing->frame.number) {
+        timing->frame.ticks = 1;
+    } else if (is_in_order && tick->frame == last->frame && (ticks <= 1 || !timing->counts_boundaries)) {
         timing->frame.ticks += PS_MAX(ticks, 1);
-    } else if (is_in_order && advances && ticks <= 1) {
+    } else if (is_in_order && advances && ticks <= 1 && !has_passed_start) {
         advance(timing, tick, step_us);
     } else {
         cut_short(timing, tick->first_record);
@@ -92,12 +191,10 @@ static void follow(struct ps_frame_times *timing, const struct ps_frame_tick *ti
 
 void ps_frame_times_tick(struct ps_frame_times *timing, const struct ps_frame_tick *tick)
 {
-    if (timing->is_open) {
+    if (timing->is_open)
         follow(timing, tick);
-    } else {
-        timing->captures++;
-        open_frame(timing, tick, false);
-    }
+    else
+        open_capture(timing, tick);
     if (tick->is_in_boundary && !timing->frame.has_call) {
         timing->frame.has_call = true;
         timing->frame.work = (struct ps_frame_part){
@@ -115,8 +212,10 @@ void ps_frame_times_end_capture(struct ps_frame_times *timing, uint64_t record_c
         // Every record belongs to some frame.
         const struct ps_video_frame none = {.axis_us = timing->axis_us, .end = record_count};
         ps_spool_add(&timing->frames, 0, PS_KEY(none));
+        timing->next_start = timing->start_count;
         return;
     }
+    pass_last_starts(timing, record_count);
     if (timing->has_advanced) {
         timing->period_us = PS_MAX(timing->period_us, ps_ratio((double)timing->steps_us, timing->steps));
     } else {
@@ -124,7 +223,7 @@ void ps_frame_times_end_capture(struct ps_frame_times *timing, uint64_t record_c
         timing->frameless_captures++;
     }
     cut_short(timing, record_count);
-    timing->axis_us += usual_step_us(timing);
+    timing->axis_us = PS_MAX(timing->axis_us + usual_step_us(timing), timing->frame.axis_us);
     timing->is_open = timing->has_advanced = false;
     timing->steps = timing->steps_us = 0;
 }

@@ -106,8 +106,7 @@ static void write_span(struct ps_table *table, const struct ps_span *span,
                          ps_ratio((double)span->us / 1000, span->frames));
     write_fact(table, "Frames", &line);
     if (!span->frames)
-        ps_table_line(table, "%-8s %s", "",
-                      "for frames, use ps-record --frame-counter or ps-frames --boundary");
+        ps_table_line(table, "%-8s %s", "", "for frames, use ps-record --frame-call or ps-frames --boundary");
 }
 
 // The figures of a `#recorded` note, each with no value if the note does not give it.

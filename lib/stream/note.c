@@ -19,6 +19,8 @@ static const struct {
     [PS_NOTE_EXIT] = {"#exit", "tid tick"},
     [PS_NOTE_IMAGE] = {"#image", "base"},
     [PS_NOTE_FUNCTION] = {"#function", "start end"},
+    [PS_NOTE_FRAMES] = {"#frames", "tid"},
+    [PS_NOTE_FRAME] = {"#frame", "number us"},
     [PS_NOTE_SPAN] = {"#span", "ticks us frames"},
     [PS_NOTE_RECORDED] = {"#recorded",
                           "ticks us kept dropped threads_seen threads_present held_us longest_hold_us"},

@@ -260,7 +260,7 @@ recorded() {
 	recorded >live
 	run -0 ps-tally live
 	has_line 'Recorded 10 ticks, after clamping hz'
-	[[ $output == *'use ps-record --frame-counter or ps-frames --boundary'* ]]
+	[[ $output == *'use ps-record --frame-call or ps-frames --boundary'* ]]
 	[[ $output == *'"name", and where it started'* ]]
 	grep -v '^9' live | ps-tally | grep -Fx 'Recorded 10 ticks in 0.04 s, at 250.0 Hz, after clamping hz'
 	has_line 'Fidelity 85.7%: 12 samples kept, 2 dropped'

@@ -3,23 +3,28 @@
 // A frame lasts from the first tick that shows its number to the first tick that shows a later one. If ticks
 // 10 ms apart show 7, 8, 8, 9, then frame 8 took 20 ms. Frames 7 and 9 are partial, since one end of each was
 // not seen. If the number jumps, the frames that were never seen share that step equally.
+//
+// `#frame` notes make the times exact. With `#frame number=8 us=3000` and `#frame number=9 us=27500`, frame 8
+// took 24.5 ms, whichever ticks show it, and is a frame like any other even if none does.
 #ifndef PROFSTREAM_PROFILE_FRAME_TIMES_H
 #define PROFSTREAM_PROFILE_FRAME_TIMES_H
 
 #include "profstream/base/map.h"
 #include "profstream/base/spool.h"
+#include "profstream/stream/note.h"
 
 struct ps_video_frame {
     uint64_t number;
     uint64_t start_us, us;
     uint64_t axis_us; // the start, with all captures laid end to end from 0
-    uint64_t ticks;   // those that are missing too
+    uint64_t ticks;   // those that are missing too; 0 if only notes tell of the frame
     uint64_t samples; // of the subject thread
     uint64_t end;     // how many of the caller's records come before the next frame
     struct ps_frame_part {
         uint64_t ticks, us, end;
     } work;        // what came before the call
     bool has_call; // of the boundary function
+    bool is_exact; // a note gave its start and, if it is whole, its end
     enum {
         PS_FRAME_NONE,    // the stream does not say what frame this is
         PS_FRAME_PARTIAL, // its start or its end was not seen, so it took at least this long
@@ -43,22 +48,39 @@ struct ps_frame_times {
 
     uint64_t whole, whole_us; // with those unseen
     uint64_t unseen;          // began and ended between two ticks
+    uint64_t exact;           // of the whole ones
     uint64_t partial;
     uint64_t missing_ticks, ticks_without_subject;
     uint32_t captures, frameless_captures;
     double period_us; // of the capture with the longest
     uint64_t axis_us;
+    char *call;        // the function whose calls were counted, by the last `#frames` note; or NULL
+    uint32_t call_tid; // the thread that called it
 
     // The present capture.
     bool is_open, has_advanced;
     struct ps_video_frame frame;
     struct ps_frame_tick last;
     uint64_t steps, steps_us; // between neighbouring ticks
+    struct ps_frame_start {
+        uint64_t number, us;
+    } * starts; // from the notes; those from `next_start` on wait for a tick to reach them
+    size_t next_start, start_count, start_capacity;
 };
 
 void ps_frame_times_free(struct ps_frame_times *timing);
+
+// Takes any note. One may come before the previous tick is told of, but a capture must be ended before the
+// notes of the next.
+void ps_frame_times_note(struct ps_frame_times *timing, const struct ps_note *note);
+
 void ps_frame_times_tick(struct ps_frame_times *timing, const struct ps_frame_tick *tick);
 void ps_frame_times_end_capture(struct ps_frame_times *timing, uint64_t record_count);
+
+static inline bool ps_frame_times_are_exact(const struct ps_frame_times *timing)
+{
+    return timing->exact > 0 && timing->exact == timing->whole;
+}
 
 // Sets each of `us` to the nearest-rank percentile of the whole frames' times, or 0 if there is none. The
 // `percents` ascend.

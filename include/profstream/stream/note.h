@@ -15,6 +15,8 @@ enum ps_note_kind {
     PS_NOTE_EXIT,
     PS_NOTE_IMAGE,
     PS_NOTE_FUNCTION,
+    PS_NOTE_FRAMES, // which call is counted
+    PS_NOTE_FRAME,  // one such call
     PS_NOTE_SPAN,
     PS_NOTE_RECORDED,
 };

@@ -91,6 +91,8 @@ static bool take_note(void *context, const struct ps_note *note, struct ps_error
     struct ps_exporter *export = context;
     if (note->kind == PS_NOTE_START)
         end_capture(export);
+    if (export->format == PS_EXPORT_FIREFOX)
+        ps_frame_times_note(&export->timing, note);
     if (note->kind == PS_NOTE_CAPTURE && !export->period_us)
         ps_note_number(note, "period_us", &export->period_us);
     if (note->kind == PS_NOTE_CAPTURE && !export->started_us)

@@ -58,7 +58,9 @@ static struct ps_frame_group *group_of(const struct inquiry *inquiry, const stru
     struct ps_frames *frames = inquiry->frames;
     if (ps_frames_is_slow(frames, frame))
         return inquiry->judges_slow ? &frames->slow : NULL;
-    return !inquiry->judges_slow && frame->kind == PS_FRAME_WHOLE ? &frames->ordinary : NULL;
+    // A frame with no tick would only water down the costs of the others.
+    return !inquiry->judges_slow && frame->kind == PS_FRAME_WHOLE && frame->ticks > 0 ? &frames->ordinary
+                                                                                      : NULL;
 }
 
 static double sample_us(const struct ps_video_frame *frame)

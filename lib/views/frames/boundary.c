@@ -50,14 +50,51 @@ static void add_remedy(const struct ps_frames *frames, const struct ps_runs *run
         ps_buffer_format(text, " At 60 frames a second, about %.0f of %.0f were missed.",
                          due - (double)runs->count, due);
     if (hz <= MOST_HZ)
-        ps_buffer_format(text, " Record with --hz %.0f, or with --frame-counter.", hz);
+        ps_buffer_format(text, " Record with --hz %.0f, or with --frame-call.", hz);
     else
-        ps_buffer_format(text, " It would take --hz %.0f, and the most is %d: record with --frame-counter.",
-                         hz, MOST_HZ);
+        ps_buffer_format(text, " It would take --hz %.0f, and the most is %d: record with --frame-call.", hz,
+                         MOST_HZ);
+}
+
+// The calls that were seen say nothing of those that were not: the first call may take a second, and the rest
+// a microsecond. So their number is held against the stream's own frame count, or else against any real game.
+static bool are_frames_unseen(const struct ps_frames *frames, const struct ps_span *span)
+{
+    enum { LEAST_CALLS = 3, ENOUGH_CALLS = 10, LONGEST_FRAME_US = 200000 };
+    const uint64_t seen = frames->boundary.calls.count;
+    if (span->frames)
+        return seen < span->frames / 2;
+    if (seen < ENOUGH_CALLS)
+        return seen < LEAST_CALLS || span->us > seen * LONGEST_FRAME_US;
+    return frames->percentiles_us[PS_P50] > LONGEST_FRAME_US;
+}
+
+static char *describe_unseen(const struct ps_frames *frames, const struct ps_span *span)
+{
+    const uint64_t seen = frames->boundary.calls.count;
+    struct ps_buffer text = {0};
+    ps_buffer_format(&text,
+                     "SAMPLES CANNOT SEE THE FRAMES, so their count and times are wrong: only %" PRIu64
+                     " call%s of %s showed in %.2f s",
+                     seen, ps_plural(seen), ps_query_label(frames->boundary.query).bytes,
+                     (double)span->us / 1e6);
+    if (span->frames)
+        ps_buffer_format(&text, ", but the stream counts %" PRIu64 " frames. Leave out --boundary.",
+                         span->frames);
+    else
+        ps_buffer_format(&text,
+                         ". Calls that fall between two ticks (%.2f ms) are missed. Record with "
+                         "ps-record --frame-call, which counts every call.",
+                         frames->timing.period_us / 1000);
+    ps_buffer_string(&text);
+    return text.bytes;
 }
 
 char *ps_frames_describe_boundary(const struct ps_frames *frames)
 {
+    const struct ps_span span = ps_overview_span(frames->overview);
+    if (are_frames_unseen(frames, &span))
+        return describe_unseen(frames, &span);
     const struct ps_runs *calls = &frames->boundary.calls, *work = &frames->boundary.work;
     const struct ps_runs *runs = work->of_one > calls->of_one ? work : calls;
     if (are_often_missed(work))
@@ -65,7 +102,7 @@ char *ps_frames_describe_boundary(const struct ps_frames *frames)
     else if (are_often_missed(calls))
         runs = calls;
     const bool missed = are_often_missed(runs);
-    const char *outcome = "few were missed, unless a late frame cuts that call short";
+    const char *outcome = "none as long as those was missed, but a far shorter one would leave no trace";
     if (runs->of_one)
         outcome = missed ? "many were probably missed" : "some may have been missed";
     struct ps_buffer text = {0};

@@ -106,6 +106,7 @@ static bool take_note(void *context, const struct ps_note *note, struct ps_error
     uint64_t dropped = 0;
     if (note->kind == PS_NOTE_START)
         end_capture(frames);
+    ps_frame_times_note(&frames->timing, note);
     if (note->kind == PS_NOTE_RECORDED && ps_note_number(note, "dropped", &dropped))
         frames->has_dropped |= dropped > 0;
     // An earlier selection's span no longer holds.
@@ -211,29 +212,37 @@ bool ps_frames_replay(struct ps_frames *frames, struct ps_frames_visitor visitor
 static bool check_frames_exist(const struct ps_frames *frames, struct ps_error *error)
 {
     const struct ps_query *query = frames->boundary.query;
-    if (query && !ps_query_check(query, error))
+    if (query && !ps_query_check(query, error)) {
+        if (frames->boundary.calls.count == 0 && frames->boundary.calls.present == 0)
+            ps_warn(error,
+                    "samples cannot see a brief call; ps-record --frame-call FUNCTION counts every one");
         return false;
+    }
     if (frames->timing.frameless_captures < frames->timing.captures)
         return true;
     if (query)
         return ps_fail_placed(error,
                               "the main thread was never seen to leave %s, so there are no frames; give "
-                              "--boundary a function that it calls once a frame and spends time in",
+                              "--boundary a function that it calls once a frame and spends time in; samples "
+                              "cannot see a brief call, so record with ps-record --frame-call to count one",
                               ps_query_label(query).bytes);
-    return ps_fail_placed(error, "the frame count never advances, so there are no frames; record with "
-                                 "ps-record --frame-counter ADDRESS, or give --boundary FUNCTION, naming the "
-                                 "game's present or limiter call");
+    return ps_fail_placed(
+        error,
+        "the frame count never advances, so there are no frames; record with "
+        "ps-record --frame-call FUNCTION or --frame-counter ADDRESS, or give --boundary FUNCTION, naming the "
+        "game's present or limiter call");
 }
 
 static void warn_of_gaps(const struct ps_frames *frames, const struct ps_error *error)
 {
     const struct ps_frame_times *timing = &frames->timing;
     if (timing->missing_ticks)
-        ps_warn(error,
-                "parts of frames are missing: %s %" PRIu64 " tick%s; a frame that starts or ends in a gap is "
-                "left out of the percentiles",
+        ps_warn(error, "parts of frames are missing: %s %" PRIu64 " tick%s; %s",
                 frames->has_dropped ? "the recorder dropped" : "a filter or the recorder left out",
-                timing->missing_ticks, ps_plural(timing->missing_ticks));
+                timing->missing_ticks, ps_plural(timing->missing_ticks),
+                ps_frame_times_are_exact(timing)
+                    ? "the times are still exact, but the blame may be wrong"
+                    : "a frame that starts or ends in a gap is left out of the percentiles");
     if (timing->ticks_without_subject)
         ps_warn(error,
                 "parts of frames are missing: the main thread is not in %" PRIu64
@@ -248,6 +257,7 @@ static void warn_of_gaps(const struct ps_frames *frames, const struct ps_error *
 
 // By default a frame is slow if it takes twice the usual time, since it has then cost a whole frame. Each of
 // its ends may be seen one tick off, so two ticks are added: with a median of 16 ms at 100 Hz, that is 52 ms.
+// Exact times need no such margin, but the extra time must last for two ticks, or nothing could be blamed.
 // If the boundary function is often missed, joined frames are common, so "usual" is the 90th percentile. If
 // only the work between its calls is judged, that work is slow at four ticks, but not below 1/60 s.
 static void choose_threshold(struct ps_frames *frames)
@@ -262,6 +272,8 @@ static void choose_threshold(struct ps_frames *frames)
         frames->threshold_us = fmax(4 * frames->timing.period_us, PS_USUAL_FRAME_US);
     else if (frames->timing.whole == 0)
         frames->threshold_us = INFINITY;
+    else if (ps_frame_times_are_exact(&frames->timing))
+        frames->threshold_us = (double)usual_us + fmax((double)usual_us, 2 * frames->timing.period_us);
     else
         frames->threshold_us = 2 * ((double)usual_us + frames->timing.period_us);
 }

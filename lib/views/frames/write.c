@@ -45,6 +45,9 @@ static void write_counts(const struct ps_frames *frames, struct ps_table *table)
         table, "boundary",
         ps_cell_text(frames->boundary.query ? ps_query_label(frames->boundary.query) : (struct ps_text){0}));
     ps_table_member(table, "whole_frames", ps_cell_count(timing->whole));
+    ps_table_member(table, "exact_frames", ps_cell_count(timing->exact));
+    ps_table_member(table, "frame_call",
+                    ps_cell_text(timing->call ? ps_text_of(timing->call) : (struct ps_text){0}));
     ps_table_member(table, "unseen_frames", ps_cell_count(timing->unseen));
     ps_table_member(table, "partial_frames", ps_cell_count(timing->partial));
     ps_table_member(table, "slow_frames", ps_cell_count(frames->slow.count));
@@ -62,8 +65,12 @@ static void write_times(const struct ps_frames *frames, struct ps_table *table)
         cells[i + 1] = cell_ms((double)frames->percentiles_us[i]);
     struct ps_table *aside = ps_table_aside(table, time_columns, PS_COUNT(time_columns));
     ps_table_gap(aside);
-    ps_table_title(aside, "Times of %" PRIu64 " whole frame%s, in ms, accurate to one tick (%.2f ms)",
-                   timing->whole, ps_plural(timing->whole), timing->period_us / 1000);
+    if (ps_frame_times_are_exact(timing))
+        ps_table_title(aside, "Exact times of %" PRIu64 " whole frame%s, in ms", timing->whole,
+                       ps_plural(timing->whole));
+    else
+        ps_table_title(aside, "Times of %" PRIu64 " whole frame%s, in ms, accurate to one tick (%.2f ms)",
+                       timing->whole, ps_plural(timing->whole), timing->period_us / 1000);
     ps_table_fit(aside, cells);
     ps_table_headings(aside, "");
     put_cells(aside, time_columns, cells, PS_COUNT(cells));
