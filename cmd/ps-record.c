@@ -6,16 +6,18 @@
 
 #include <inttypes.h>
 
-enum { PID = 1, EXE, HZ, DURATION, BUFFER, FRAME_COUNTER, OUTPUT };
+enum { PID = 1, EXE, HZ, DURATION, LAST, BUFFER, FRAME_COUNTER, OUTPUT };
 enum { DEFAULT_HZ = 99, MOST_HZ = 1000, ATTACHED_SECONDS = 60 };
-enum { LEAST_BUFFER = 4 << 10, DEFAULT_BUFFER = 16 << 20, MOST_BUFFER = 512 << 20 };
+enum { LEAST_BUFFER = 4 << 10, DEFAULT_BUFFER = 16 << 20, LAST_BUFFER = 256 << 20, MOST_BUFFER = 512 << 20 };
 
 static const struct cli_option own_options[] = {
     {PID, "pid", "PID", "record this running process", 'p'},
     {EXE, "exe", "NAME", "wait for the process of this name, and record it", 0},
     {HZ, "hz", "N", "ticks a second, from 1 to 1000 (99)", 0},
-    {DURATION, "duration", "SECONDS", "stop after this long; 0 for never (60, but never with a command)", 0},
-    {BUFFER, "buffer", "SIZE", "keep this much for a slow reader, then drop ticks (16M)", 0},
+    {DURATION, "duration", "SECONDS", "stop after this long; 0 for never (60; 0 with a command or --last)",
+     0},
+    {LAST, "last", "SECONDS", "write only the last so many, at the end and on SIGUSR1", 0},
+    {BUFFER, "buffer", "SIZE", "keep this much for a slow reader, or for --last (16M, 256M)", 0},
     {FRAME_COUNTER, "frame-counter", "ADDRESS", "read the program's 32-bit frame count here", 0},
     {OUTPUT, "output", "FILE", "write here, not to standard output", 'o'},
     {0},
@@ -60,6 +62,8 @@ static void set_option(struct cli *cli, int option, struct request *request)
         const double seconds = cli_real(cli, 0, 1e9);
         options->duration_us = seconds > 0 ? (uint64_t)PS_MAX(seconds * 1e6, 1) : 0;
         request->has_duration = true;
+    } else if (option == LAST) {
+        options->last_us = (uint64_t)(cli_real(cli, 0.001, 1e9) * 1e6);
     } else if (option == BUFFER) {
         options->buffer_bytes = clamp(cli, request, "buffer", cli_size(cli), LEAST_BUFFER, MOST_BUFFER);
     } else if (option == FRAME_COUNTER) {
@@ -78,13 +82,15 @@ static void choose_target(const struct cli *cli, struct request *request)
         cli_misuse(cli, "say what to record: -p PID, --exe NAME or -- COMMAND");
     if (options->pid && (options->exe || options->command))
         cli_misuse(cli, "-p names the process, so it goes with neither --exe nor a command");
-    if (!request->has_duration && !options->command)
+    if (!request->has_duration && !options->command && !options->last_us)
         options->duration_us = ATTACHED_SECONDS * UINT64_C(1000000);
+    if (!options->buffer_bytes)
+        options->buffer_bytes = options->last_us ? LAST_BUFFER : DEFAULT_BUFFER;
 }
 
 int main(int argc, char **argv)
 {
-    struct request request = {.options = {.hz = DEFAULT_HZ, .buffer_bytes = DEFAULT_BUFFER}};
+    struct request request = {.options = {.hz = DEFAULT_HZ}};
     struct cli cli;
     cli_options_start(&cli, &about, argc, argv);
     for (int option; (option = cli_next_option(&cli)) != -1;)

@@ -78,6 +78,11 @@ bool ps_queue_put(struct ps_queue *queue, struct ps_text notes, struct ps_text s
     return fits;
 }
 
+void ps_queue_flush(struct ps_queue *queue)
+{
+    ps_worker_wake(queue->writer);
+}
+
 bool ps_queue_has_failed(struct ps_queue *queue)
 {
     ps_worker_lock(queue->writer);

@@ -14,6 +14,9 @@ struct ps_queue *ps_queue_open(const char *path, size_t limit_bytes, struct ps_e
 // An empty queue takes samples of any size.
 bool ps_queue_put(struct ps_queue *queue, struct ps_text notes, struct ps_text samples);
 
+// Has what was put written now, without waiting for more.
+void ps_queue_flush(struct ps_queue *queue);
+
 // Says whether a write has failed. ps_queue_close then gives the cause.
 bool ps_queue_has_failed(struct ps_queue *queue);
 

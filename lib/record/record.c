@@ -61,6 +61,13 @@ static uint64_t next_tick_us(const struct run *run)
     return run->first_us + (slot * SECOND_US + hz - 1) / hz;
 }
 
+static void save_if_asked(struct run *run, const struct ps_error *error)
+{
+    const char *cause = run->options->last_us ? ps_target_cause_to_save(run->target) : NULL;
+    if (cause)
+        ps_warn(error, "%s: saved the last %.2f s", cause, (double)ps_recording_save(run->recording) / 1e6);
+}
+
 static enum ps_target_state tick_to_the_end(struct run *run, struct ps_error *error)
 {
     const uint64_t duration_us = run->options->duration_us;
@@ -68,6 +75,7 @@ static enum ps_target_state tick_to_the_end(struct run *run, struct ps_error *er
         const enum ps_target_state state = tick(run, error);
         if (state == PS_TARGET_ENDED || state == PS_TARGET_FAILED || ps_queue_has_failed(run->queue))
             return state;
+        save_if_asked(run, error);
         const bool has_ticked = run->summary->ticks > 0;
         const uint64_t end_us = has_ticked && duration_us ? run->first_us + duration_us : UINT64_MAX;
         const uint64_t next_us = has_ticked ? next_tick_us(run) : ps_clock_us() + SEARCH_US;
@@ -101,7 +109,9 @@ bool ps_record(const struct ps_record_options *options, struct ps_record_summary
 {
     *summary = (struct ps_record_summary){0};
     struct run run = {.options = options, .summary = summary};
-    run.queue = ps_queue_open(options->output_path, options->buffer_bytes, error);
+    // A save may fill the buffer's size at once, and the next may come while it is still being written.
+    run.queue =
+        ps_queue_open(options->output_path, options->buffer_bytes * (options->last_us ? 2 : 1), error);
     if (!run.queue)
         return false;
     const bool recorded = record_target(&run, error);

@@ -1,7 +1,7 @@
 // Turning what a back end sees of a process into stream lines, and keeping the summary.
 #include "recording.h"
 
-#include "queue.h"
+#include "history.h"
 #include "system.h"
 #include "words.h"
 
@@ -19,6 +19,7 @@ struct thread {
 struct ps_recording {
     const struct ps_record_options *options;
     struct ps_queue *queue;
+    struct ps_history *history; // with --last, ticks wait here on their way to the queue
     struct ps_record_summary *summary;
     bool has_begun;
 
@@ -42,6 +43,8 @@ struct ps_recording *ps_recording_create(const struct ps_record_options *options
     struct ps_recording *recording = ps_alloc(1, sizeof *recording);
     *recording = (struct ps_recording){
         .options = options, .queue = queue, .summary = summary, .modules = ps_modules_create()};
+    if (options->last_us)
+        recording->history = ps_history_create(options->last_us, options->buffer_bytes);
     return recording;
 }
 
@@ -55,6 +58,7 @@ void ps_recording_destroy(struct ps_recording *recording)
 {
     forget_threads(recording);
     free(recording->threads);
+    ps_history_destroy(recording->history);
     ps_modules_destroy(recording->modules);
     ps_word_filter_free(&recording->filter);
     ps_buffer_free(&recording->notes);
@@ -213,8 +217,12 @@ static void note_exits(struct ps_recording *recording, bool of_all)
 void ps_recording_end_tick(struct ps_recording *recording)
 {
     note_exits(recording, false);
-    if (ps_queue_put(recording->queue, ps_buffer_text(&recording->notes),
-                     ps_buffer_text(&recording->samples)))
+    const struct ps_tick_lines lines = {recording->first_us + recording->time_us,
+                                        ps_buffer_text(&recording->notes),
+                                        ps_buffer_text(&recording->samples), recording->sample_count};
+    if (recording->history)
+        ps_history_add(recording->history, &lines);
+    else if (ps_queue_put(recording->queue, lines.notes, lines.samples))
         recording->summary->kept += recording->sample_count;
     else
         recording->summary->dropped += recording->sample_count;
@@ -223,10 +231,16 @@ void ps_recording_end_tick(struct ps_recording *recording)
     recording->tick++;
 }
 
+uint64_t ps_recording_save(struct ps_recording *recording)
+{
+    return recording->history ? ps_history_save(recording->history, recording->queue, recording->summary) : 0;
+}
+
 void ps_recording_finish(struct ps_recording *recording, bool has_ended)
 {
     if (!recording->has_begun)
         return;
+    ps_recording_save(recording);
     if (has_ended)
         note_exits(recording, true);
     const struct ps_record_summary *summary = recording->summary;
@@ -239,6 +253,8 @@ void ps_recording_finish(struct ps_recording *recording, bool has_ended)
     ps_note_add_number(&note, "threads_present", summary->threads_present);
     ps_note_add_number(&note, "held_us", summary->held_us);
     ps_note_add_number(&note, "longest_hold_us", summary->longest_hold_us);
+    if (recording->history)
+        ps_note_add_number(&note, "last_us", recording->options->last_us);
     ps_note_add_text(&note, "clamped", ps_text_of(recording->options->clamped));
     send_note(recording, &note);
     ps_queue_put(recording->queue, ps_buffer_text(&recording->notes), (struct ps_text){0});

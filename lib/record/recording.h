@@ -77,7 +77,11 @@ uint64_t ps_recording_counter_address(const struct ps_recording *recording);
 void ps_recording_start_tick(struct ps_recording *recording, uint64_t now_us, const uint32_t *counter);
 void ps_recording_end_tick(struct ps_recording *recording);
 
-// Queues the `#recorded` note, if a capture was opened. If the process `has_ended`, so have its threads.
+// With --last, queues the ticks that are held, and returns the time that they cover.
+uint64_t ps_recording_save(struct ps_recording *recording);
+
+// Saves, and queues the `#recorded` note, if a capture was opened. If the process `has_ended`, so have its
+// threads.
 void ps_recording_finish(struct ps_recording *recording, bool has_ended);
 
 #endif

@@ -32,6 +32,9 @@ enum ps_target_state ps_target_prepare(struct ps_target *target, struct ps_recor
 enum ps_target_state ps_target_sample(struct ps_target *target, struct ps_recording *recording,
                                       struct ps_error *error);
 
+// Returns, once, what has happened that calls for a save of the last seconds, or NULL.
+const char *ps_target_cause_to_save(struct ps_target *target);
+
 // Reads all `size` bytes of the process's memory, or returns false.
 bool ps_target_read(struct ps_target *target, uint64_t address, void *bytes, size_t size);
 

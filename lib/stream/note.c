@@ -22,8 +22,8 @@ static const struct {
     [PS_NOTE_FRAMES] = {"#frames", "tid"},
     [PS_NOTE_FRAME] = {"#frame", "number us"},
     [PS_NOTE_SPAN] = {"#span", "ticks us frames"},
-    [PS_NOTE_RECORDED] = {"#recorded",
-                          "ticks us kept dropped threads_seen threads_present held_us longest_hold_us"},
+    [PS_NOTE_RECORDED] =
+        {"#recorded", "ticks us kept dropped threads_seen threads_present held_us longest_hold_us last_us"},
 };
 
 static bool read_number(struct ps_text text, uint64_t *value)

@@ -12,6 +12,7 @@ struct ps_record_options {
     const char *output_path;    // NULL for standard output
     uint32_t hz;
     uint64_t duration_us; // from the first tick; 0 for no limit
+    uint64_t last_us;     // only so much of the past is kept, until it is saved; 0 to write everything
     size_t buffer_bytes;
     bool has_frame_counter;
     uint64_t frame_counter; // at the exe's preferred base
@@ -27,8 +28,9 @@ struct ps_record_summary {
     uint64_t running;       // of those samples
     uint64_t threads_seen, threads_present;
     uint64_t held_us, longest_hold_us;
-    bool timed_out; // the duration ended it
-    char child[64]; // the name of a program that the recorded one started, or empty
+    uint64_t cut_to_us; // if the buffer was too small for `last_us`, the time that it held
+    bool timed_out;     // the duration ended it
+    char child[64];     // the name of a program that the recorded one started, or empty
     enum ps_command_fate fate;
     uint32_t status; // the command's exit status, or the signal that killed it
 };

@@ -52,7 +52,7 @@ static bool launch(struct ps_children *children, const char *const *command, str
 static void catch_signals(struct ps_children *children)
 {
     sigemptyset(&children->caught);
-    const int always[] = {SIGCHLD, SIGINT, SIGTERM}, unless_ignored[] = {SIGHUP, SIGTSTP};
+    const int always[] = {SIGCHLD, SIGINT, SIGTERM, SIGUSR1}, unless_ignored[] = {SIGHUP, SIGTSTP};
     for (size_t i = 0; i < PS_COUNT(always); i++)
         sigaddset(&children->caught, always[i]);
     for (size_t i = 0; i < PS_COUNT(unless_ignored); i++) {
@@ -79,6 +79,8 @@ bool ps_children_open(struct ps_children *children, const char *const *command, 
 
 void ps_children_close(struct ps_children *children)
 {
+    // A late request to save must not end us while the last save is being written.
+    signal(SIGUSR1, SIG_IGN);
     while (sigtimedwait(&children->caught, NULL, &(struct timespec){0}) > 0)
         continue;
     pthread_sigmask(SIG_SETMASK, &children->mask_before, NULL);
@@ -121,6 +123,7 @@ static void sleep_for(struct ps_children *children, uint64_t span_us)
 {
     const struct timespec span = {(time_t)(span_us / 1000000), (long)(span_us % 1000000 * 1000)};
     const int caught = sigtimedwait(&children->caught, NULL, &span);
+    children->wants_save |= caught == SIGUSR1;
     children->wants_pause |= caught == SIGTSTP;
     children->is_interrupted |= caught == SIGINT || caught == SIGTERM || caught == SIGHUP;
 }

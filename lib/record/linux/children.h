@@ -14,6 +14,7 @@ struct ps_children {
     bool are_all_gone;
     bool is_interrupted; // the user wants the recording to end
     bool wants_pause;    // the user typed Ctrl-Z
+    bool wants_save;     // the user sent SIGUSR1
 
     sigset_t caught, mask_before;
     int own_schedule;  // our /proc/PID/schedstat

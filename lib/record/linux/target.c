@@ -166,6 +166,13 @@ enum ps_target_state ps_target_sample(struct ps_target *target, struct ps_record
     return ps_live_program_sample(target->program, recording, error);
 }
 
+const char *ps_target_cause_to_save(struct ps_target *target)
+{
+    const bool is_asked = target->children.wants_save;
+    target->children.wants_save = false;
+    return is_asked ? "SIGUSR1" : NULL;
+}
+
 bool ps_target_read(struct ps_target *target, uint64_t address, void *bytes, size_t size)
 {
     return ps_memory_read(target->program->space.memory, address, bytes, size) == size;

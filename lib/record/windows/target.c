@@ -148,6 +148,13 @@ enum ps_target_state ps_target_sample(struct ps_target *target, struct ps_record
     return PS_TARGET_READY;
 }
 
+const char *ps_target_cause_to_save(struct ps_target *target)
+{
+    // Windows has no SIGUSR1.
+    (void)target;
+    return NULL;
+}
+
 bool ps_target_read(struct ps_target *target, uint64_t address, void *bytes, size_t size)
 {
     return ps_win32_read(target->process, address, bytes, size);

@@ -1,0 +1,130 @@
+// The flight recorder: which ticks and notes a save holds.
+#include "unit.h"
+
+#include "../../lib/record/history.h"
+
+#include <stdio.h>
+#include <unistd.h>
+
+struct flight {
+    char path[32];
+    struct ps_queue *queue;
+    struct ps_history *history;
+    struct ps_record_summary summary;
+};
+
+static void take_off(struct flight *flight, uint64_t span_us, size_t limit_bytes)
+{
+    *flight =
+        (struct flight){.path = "/tmp/history-XXXXXX", .history = ps_history_create(span_us, limit_bytes)};
+    assert_int_equal(close(mkstemp(flight->path)), 0);
+    flight->queue = ps_queue_open(flight->path, 1 << 20, &(struct ps_error){0});
+    assert_non_null(flight->queue);
+}
+
+static void tick(struct flight *flight, uint64_t clock_us, const char *notes, const char *sample)
+{
+    ps_history_add(flight->history,
+                   &(struct ps_tick_lines){clock_us, ps_text_of(notes), ps_text_of(sample), 1});
+}
+
+static uint64_t save(struct flight *flight)
+{
+    return ps_history_save(flight->history, flight->queue, &flight->summary);
+}
+
+static void land(struct flight *flight, const char *wanted)
+{
+    save(flight);
+    ps_history_destroy(flight->history);
+    assert_true(ps_queue_close(flight->queue, &(struct ps_error){0}));
+    char written[1024] = {0};
+    FILE *file = fopen(flight->path, "r");
+    assert_non_null(file);
+    assert_true(fread(written, 1, sizeof written - 1, file) > 0);
+    fclose(file);
+    unlink(flight->path);
+    assert_string_equal(written, wanted);
+}
+
+TEST(a_save_has_the_threads_and_modules_that_its_samples_saw)
+{
+    struct flight flight;
+    take_off(&flight, 10, 1 << 20);
+    tick(&flight, 0,
+         "#profstream 1\n#capture main=1\n#module base=0x1000 size=0x1000 name=a\n"
+         "#module base=0x2000 size=0x2000 name=b\n#thread tid=1\n#thread tid=2\n#thread tid=3\n",
+         "old\n");
+    tick(&flight, 10, "#thread tid=1 name=main\n#exit tid=2 tick=1\n", "old\n");
+    tick(&flight, 20, "#module base=0x3000 size=0x1000 name=c\n", "first\n");
+    tick(&flight, 30, "#module base=0x3000 size=0x1000 name=d\n#exit tid=3 tick=3\n", "second\n");
+    land(&flight, "#profstream 1\n#capture main=1\n#module base=0x1000 size=0x1000 name=a\n#thread tid=3\n"
+                  "#thread tid=1 name=main\n#module base=0x3000 size=0x1000 name=c\nfirst\n"
+                  "#module base=0x3000 size=0x1000 name=d\n#exit tid=3 tick=3\nsecond\n");
+    assert_int_equal(flight.summary.kept, 2);
+    assert_int_equal(flight.summary.cut_to_us, 0);
+}
+
+TEST(a_save_has_the_start_of_its_first_frame_and_only_its_own_waits)
+{
+    struct flight flight;
+    take_off(&flight, 10, 1 << 20);
+    tick(&flight, 0, "#profstream 1\n#frames call=a!b tid=1\n#frame number=1 us=0\n", "#wait tick=0\nold\n");
+    tick(&flight, 10, "#frame number=2 us=5\n", "#wait tick=1\nold\n");
+    tick(&flight, 20, "", "#wait tick=2\nfirst\n");
+    tick(&flight, 30, "#frame number=3 us=22\n#frame number=4 us=27\n", "second\n");
+    land(&flight, "#profstream 1\n#frames call=a!b tid=1\n#frame number=2 us=5\n#wait tick=2\nfirst\n"
+                  "#frame number=3 us=22\n#frame number=4 us=27\nsecond\n");
+}
+
+TEST(an_earlier_capture_leaves_no_note_behind)
+{
+    struct flight flight;
+    take_off(&flight, 5, 1 << 20);
+    tick(&flight, 0, "#profstream 1\n#capture main=1\n#thread tid=1\n", "old\n");
+    tick(&flight, 10, "#profstream 1\n#capture main=2\n", "new\n");
+    land(&flight, "#profstream 1\n#capture main=2\nnew\n");
+}
+
+TEST(a_save_goes_on_from_the_last_unless_there_is_a_gap)
+{
+    struct flight flight;
+    take_off(&flight, 10, 1 << 20);
+    tick(&flight, 0, "#profstream 1\n#thread tid=1\n", "a\n");
+    tick(&flight, 7, "", "b\n");
+    assert_int_equal(save(&flight), 7);
+    assert_int_equal(save(&flight), 0);
+    tick(&flight, 20, "#thread tid=2\n", "c\n");
+    save(&flight);
+    tick(&flight, 30, "", "lost\n");
+    tick(&flight, 50, "", "d\n");
+    land(&flight, "#profstream 1\n#thread tid=1\na\nb\n#thread tid=2\nc\n"
+                  "#profstream 1\n#thread tid=1\n#thread tid=2\nd\n");
+}
+
+TEST(a_long_run_leaves_no_more_than_a_short_one)
+{
+    struct flight flight;
+    take_off(&flight, UINT64_MAX, 1);
+    tick(&flight, 0, "#profstream 1\n", "old\n");
+    for (unsigned i = 1; i <= 100000; i++) {
+        char *notes = ps_format("#thread tid=%u\n#exit tid=%u\n#module base=%u size=2\n#frame number=%u\n", i,
+                                i - 1, i % 2, i);
+        tick(&flight, i, notes, "new\n");
+        free(notes);
+    }
+    land(&flight, "#profstream 1\n#thread tid=100000\n#module base=0 size=2\n#frame number=100000\nnew\n");
+    assert_true(flight.summary.cut_to_us > 0);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_save_has_the_threads_and_modules_that_its_samples_saw),
+        cmocka_unit_test(a_save_has_the_start_of_its_first_frame_and_only_its_own_waits),
+        cmocka_unit_test(an_earlier_capture_leaves_no_note_behind),
+        cmocka_unit_test(a_save_goes_on_from_the_last_unless_there_is_a_gap),
+        cmocka_unit_test(a_long_run_leaves_no_more_than_a_short_one),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
