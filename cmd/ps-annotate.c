@@ -35,7 +35,7 @@ static const struct cli_about about = {
     .operands = "[STREAM]...",
     .summary = "Show the samples beside the assembly or the source, hottest first.",
     .example = "ps-annotate game.resolved --function Physics_Step | less",
-    .options = {own_options},
+    .options = {own_options, cli_activity_options},
 };
 
 // Returns where the values of an option below LIST_COUNT go.

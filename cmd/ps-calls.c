@@ -22,7 +22,7 @@ static const struct cli_about about = {
     .operands = "[STREAM]...",
     .summary = "Show the callers and callees of each function, or each sample's stack.",
     .example = "ps-calls --function Render_BindTextures --exact game.resolved",
-    .options = {own_options, cli_table_options},
+    .options = {own_options, cli_table_options, cli_activity_options},
 };
 
 static bool write_calls(struct cli *cli, struct ps_calls_options *options)

@@ -16,7 +16,7 @@ static const struct cli_about about = {
     .operands = "BEFORE AFTER",
     .summary = "Show which functions cost more or less than before, beyond sampling noise.",
     .example = "ps-diff original.resolved patched.resolved",
-    .options = {own_options, cli_table_options},
+    .options = {own_options, cli_table_options, cli_activity_options},
 };
 
 static bool is_stdin(const char *operand)

@@ -19,7 +19,7 @@ static const struct cli_about about = {
     .summary = "Write a profile for pprof (.pb.gz), the Firefox Profiler (.json, .json.gz)\n"
                "or speedscope (.speedscope.json).",
     .example = "ps-export game.resolved -o game.json.gz",
-    .options = {own_options},
+    .options = {own_options, cli_activity_options},
 };
 
 struct options {

@@ -16,7 +16,7 @@ static const struct cli_about about = {
     .operands = "[STREAM]...",
     .summary = "Write each distinct stack with its count, as flame graph tools read them.",
     .example = "ps-fold game.resolved | flamegraph.pl > game.svg",
-    .options = {own_options},
+    .options = {own_options, cli_activity_options},
 };
 
 int main(int argc, char **argv)

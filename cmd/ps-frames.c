@@ -19,7 +19,7 @@ static const struct cli_about about = {
     .operands = "[STREAM]...",
     .summary = "Show frame times, the slow frames, and the functions to blame for them.",
     .example = "ps-frames --slower-than 50 --select game.resolved | ps-tick",
-    .options = {own_options, cli_table_options},
+    .options = {own_options, cli_table_options, cli_activity_options},
 };
 
 static void set_option(struct cli *cli, int option, struct ps_frames_options *options)

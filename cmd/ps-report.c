@@ -22,7 +22,7 @@ static const struct cli_about about = {
     .operands = "CAPTURE...",
     .summary = "Print the tables of ps-tally and ps-tick straight from a capture.",
     .example = "ps-report game.samples --image game.exe --exports exports --top 10",
-    .options = {own_options, cli_resolve_options},
+    .options = {own_options, cli_resolve_options, cli_activity_options},
 };
 
 struct options {
@@ -59,7 +59,8 @@ static bool report(struct cli *cli, const struct options *options, struct ps_out
 
     struct ps_tee tee = {sinks, folded ? 3 : 2};
     struct ps_relay *relay = ps_relay_create(ps_tee_sink(&tee), &cli->error);
-    bool ok = relay && read_captures(cli, options, ps_relay_sink(relay));
+    bool ok =
+        relay && read_captures(cli, options, ps_activity_filter_sink(&cli->activity, ps_relay_sink(relay)));
     ok = relay && ps_relay_finish(relay, &cli->error) && ok;
     // The file comes first, so that `| head` on the tables cannot cost the user it.
     if (folded)

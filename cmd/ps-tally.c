@@ -4,11 +4,10 @@
 #include "profstream/profdata/profdata.h"
 #include "profstream/views/tally/tally.h"
 
-enum { MERGE_THREADS = 1, RUNNING, BY, CUTOFFS, COUNTS };
+enum { MERGE_THREADS = 1, BY, CUTOFFS, COUNTS };
 
 static const struct cli_option own_options[] = {
     {MERGE_THREADS, "merge-threads", NULL, "sum all threads into one set of tables", 0},
-    {RUNNING, "running", NULL, "leave out the samples of waiting threads", 0},
     {BY, "by", "function|address", "rank functions (the default), or exact addresses", 0},
     {CUTOFFS, "cutoffs", NULL, "show how few functions hold most of the time", 0},
     {COUNTS, "counts", "FILE", "add calls and time per call from an LLVM .profdata", 0},
@@ -20,7 +19,7 @@ static const struct cli_about about = {
     .operands = "[STREAM]...",
     .summary = "Show where each thread spent its time, by function and by module.",
     .example = "ps-decode game.samples | ps-resolve --image game.exe | ps-tally --top 10",
-    .options = {cli_table_options, own_options},
+    .options = {cli_table_options, own_options, cli_activity_options},
 };
 
 static bool reads_standard_input(const struct cli *cli)
@@ -57,7 +56,6 @@ int main(int argc, char **argv)
     for (int option; (option = cli_next_option(&cli)) != -1;) {
         cli_table_option(&cli, option, &options.style);
         options.merge_threads |= option == MERGE_THREADS;
-        options.running |= option == RUNNING;
         options.cutoffs |= option == CUTOFFS;
         if (option == COUNTS)
             counts_path = cli.value;

@@ -18,7 +18,7 @@ static const struct cli_about about = {
     .operands = "[STREAM]...",
     .summary = "Show what the other threads did while the main thread waited, or was in a function.",
     .example = "ps-tick --pair Render_BindTextures game.resolved",
-    .options = {own_options, cli_table_options},
+    .options = {own_options, cli_table_options, cli_activity_options},
 };
 
 static bool write_views(struct cli *cli, const struct ps_tick_options *options)

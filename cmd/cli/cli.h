@@ -2,6 +2,7 @@
 #ifndef PROFSTREAM_CLI_CLI_H
 #define PROFSTREAM_CLI_CLI_H
 
+#include "profstream/profile/activity_filter.h"
 #include "profstream/stream/stream.h"
 
 enum { CLI_EXIT_FAILURE = 1, CLI_EXIT_MISUSE = 2 };
@@ -36,13 +37,17 @@ struct cli {
     size_t file_count;
     struct ps_output *out; // standard output
     struct ps_error error;
-    uint64_t sample_count; // read so far
+    uint64_t sample_count;              // read so far
+    struct ps_activity_filter activity; // as cli_activity_options set it; every resolved stream passes it
 
     struct cli_parser *parser;
     struct ps_buffer faults; // messages that wait for cli_finish, so that they follow the output
 };
 
 // options.c
+
+// --running and --on-cpu. A view only lists them: cli_next_option takes them itself.
+extern const struct cli_option cli_activity_options[];
 
 // Returns the next option's id, or -1 when all are read and the operands are set. Answers --help and
 // --version, and ends the process on misuse.

@@ -7,7 +7,8 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-enum { MAX_OPTIONS = 48, OPERAND = 1, FIRST_LONG_CODE = 256, ID_HELP = -2, ID_VERSION = -3 };
+enum { MAX_OPTIONS = 48, OPERAND = 1, FIRST_LONG_CODE = 256 };
+enum { ID_HELP = -2, ID_VERSION = -3, ID_RUNNING = -4, ID_ON_CPU = -5 };
 
 struct cli_parser {
     int argc;
@@ -21,6 +22,12 @@ struct cli_parser {
 static const struct cli_option standard_options[] = {
     {ID_HELP, "help", NULL, "show this help", 'h'},
     {ID_VERSION, "version", NULL, "show the version", 0},
+    {0},
+};
+
+const struct cli_option cli_activity_options[] = {
+    {ID_RUNNING, "running", NULL, "leave out the samples of waiting threads", 0},
+    {ID_ON_CPU, "on-cpu", NULL, "leave out those, and those of threads queued for a processor", 0},
     {0},
 };
 
@@ -95,15 +102,19 @@ static char *format_usage(const struct cli_option *option)
 static void print_help(const struct cli *cli)
 {
     enum { USAGE_WIDTH = 24, ROOMY_OPTIONS = 16 };
+    // With more options than that, lines that say little would push the top off a screen of 24.
+    const bool is_roomy = cli->parser->count <= ROOMY_OPTIONS;
     const struct cli_about *about = cli->about;
-    printf("usage: %s [OPTION]... %s\n%s\n\n", about->name, about->operands, about->summary);
+    printf("usage: %s [OPTION]... %s\n%s\n%s", about->name, about->operands, about->summary,
+           is_roomy ? "\n" : "");
     for (size_t i = 0; i < cli->parser->count; i++) {
+        if (!is_roomy && cli->parser->options[i]->id == ID_HELP)
+            continue;
         char *usage = format_usage(cli->parser->options[i]);
         printf("  %-*s  %s\n", USAGE_WIDTH, usage, cli->parser->options[i]->help);
         free(usage);
     }
-    // With more options than that, empty lines would push the top off a screen of 24.
-    printf(cli->parser->count <= ROOMY_OPTIONS ? "\nexample:\n  %s\n\n" : "example: %s\n", about->example);
+    printf(is_roomy ? "\nexample:\n  %s\n\n" : "example: %s\n", about->example);
     printf("more: man %s, and man 7 profstream for the tour\n", about->name);
 }
 
@@ -143,7 +154,7 @@ static _Noreturn void refuse_option(const struct cli *cli, int code)
     cli_misuse(cli, "unknown or ambiguous option %s", cli->parser->argv[optind - 1]);
 }
 
-int cli_next_option(struct cli *cli)
+static int read_option(struct cli *cli)
 {
     struct cli_parser *parser = cli->parser;
     const char *letters = ps_buffer_string(&parser->letters);
@@ -158,7 +169,7 @@ int cli_next_option(struct cli *cli)
     parser->current = option_of(parser, code);
     if (!parser->current)
         refuse_option(cli, code);
-    if (parser->current->id < 0)
+    if (parser->current->id == ID_HELP || parser->current->id == ID_VERSION)
         answer(cli, parser->current->id);
     cli->value = optarg;
     if (parser->current->value && !*optarg)
@@ -166,6 +177,14 @@ int cli_next_option(struct cli *cli)
     if (parser->current->value && strstr(parser->current->value, "FILE"))
         cli->files[cli->file_count++] = (struct cli_file){parser->current->id, optarg};
     return parser->current->id;
+}
+
+int cli_next_option(struct cli *cli)
+{
+    int id;
+    while ((id = read_option(cli)) == ID_RUNNING || id == ID_ON_CPU)
+        cli->activity.flags |= PS_FLAG_WAITING | (id == ID_ON_CPU ? PS_FLAG_QUEUED : 0);
+    return id;
 }
 
 uint64_t cli_number(struct cli *cli, uint64_t least, uint64_t most)

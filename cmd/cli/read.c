@@ -130,11 +130,13 @@ bool cli_read_raw(struct cli *cli, struct ps_sink sink)
 
 bool cli_read_resolved(struct cli *cli, struct ps_sink sink)
 {
-    return read_operands(cli, RESOLVED_STREAM, &sink);
+    const struct ps_sink filtered = ps_activity_filter_sink(&cli->activity, sink);
+    return read_operands(cli, RESOLVED_STREAM, &filtered);
 }
 
 bool cli_read_resolved_file(struct cli *cli, const char *path, struct ps_sink sink)
 {
     const uint64_t before = cli->sample_count;
-    return read_file(cli, path, RESOLVED_STREAM, &sink) || cli->sample_count > before;
+    const struct ps_sink filtered = ps_activity_filter_sink(&cli->activity, sink);
+    return read_file(cli, path, RESOLVED_STREAM, &filtered) || cli->sample_count > before;
 }

@@ -27,8 +27,20 @@ void cli_defer_fault(struct cli *cli)
     ps_buffer_add_byte(&cli->faults, '\0');
 }
 
+static void warn_of_idle_filter(const struct cli *cli)
+{
+    if (!cli->activity.flags || cli->activity.left_out > 0 || cli->sample_count == 0)
+        return;
+    if (cli->activity.flags & PS_FLAG_QUEUED)
+        cli_say("the stream marks no sample as waiting or queued, so --on-cpu left nothing out");
+    else
+        cli_say("the stream marks no sample as waiting, so --running left nothing out");
+}
+
 int cli_finish(struct cli *cli, bool ok)
 {
+    if (ok)
+        warn_of_idle_filter(cli);
     if (!ok)
         cli_defer_fault(cli);
     if (!ps_output_close(cli->out, &cli->error))

@@ -35,8 +35,8 @@ struct ps_overview {
     struct ps_capture_facts *captures; // those that have ended
     size_t capture_count, capture_capacity;
     struct ps_span span;
-    uint64_t sample_count;
-    bool marks_waiting;
+    uint64_t sample_count, left_out;
+    uint64_t flags;
 
     struct ps_map *threads; // by tid, to a pointer
     struct thread *recent[RECENT_THREADS];
@@ -259,6 +259,8 @@ static void count_sample(struct thread *thread, size_t capture, const struct ps_
     thread->shown.broken += (sample->flags & PS_FLAG_BROKEN) != 0;
     thread->shown.by_rule += (sample->flags & (PS_FLAG_BY_RULE | PS_FLAG_BROKEN)) == PS_FLAG_BY_RULE;
     thread->shown.waiting += (sample->flags & PS_FLAG_WAITING) != 0;
+    thread->shown.queued += (sample->flags & PS_FLAG_QUEUED) != 0;
+    thread->shown.left_out += ps_is_left_out(sample);
     thread->shown.dropped += sample->dropped;
 }
 
@@ -270,7 +272,8 @@ const struct ps_thread_info *ps_overview_sample(struct ps_overview *overview, co
         return NULL;
     count_sample(thread, overview->capture_count, sample);
     overview->sample_count++;
-    overview->marks_waiting |= thread->shown.waiting > 0;
+    overview->left_out += ps_is_left_out(sample);
+    overview->flags |= sample->flags;
     struct reading *reading = &overview->reading;
     reading->has_begun = true;
     ps_coverage_add(&reading->coverage, sample, thread->capture_samples);
@@ -324,9 +327,14 @@ uint64_t ps_overview_sample_count(const struct ps_overview *overview)
     return overview->sample_count;
 }
 
-bool ps_overview_marks_waiting(const struct ps_overview *overview)
+uint64_t ps_overview_counted_samples(const struct ps_overview *overview)
 {
-    return overview->marks_waiting;
+    return overview->sample_count - overview->left_out;
+}
+
+uint64_t ps_overview_flags(const struct ps_overview *overview)
+{
+    return overview->flags;
 }
 
 uint32_t ps_overview_thread_count(const struct ps_overview *overview)

@@ -218,6 +218,7 @@ static void show_thread(struct ps_table *table, const struct ps_thread_info *thr
         ps_cell_if(thread->samples > 0, ps_cell_real(ps_percent(thread->outside, thread->samples))),
         ps_cell_if(thread->samples > 0, ps_cell_real(ps_percent(thread->broken, thread->samples))),
         ps_cell_if(thread->samples > 0, ps_cell_real(ps_percent(thread->waiting, thread->samples))),
+        ps_cell_if(thread->samples > 0, ps_cell_real(ps_percent(thread->queued, thread->samples))),
         ps_cell_text(ps_text_trim(ps_buffer_text(&about))),
     };
     show(table, cells);
@@ -226,10 +227,11 @@ static void show_thread(struct ps_table *table, const struct ps_thread_info *thr
 
 static void write_threads(const struct ps_overview *overview, struct ps_table *table)
 {
-    const char *waiting = ps_overview_marks_waiting(overview) ? "% waiting" : NULL;
+    const char *waiting = ps_overview_flags(overview) & PS_FLAG_WAITING ? "% waiting" : NULL;
+    const char *queued = ps_overview_flags(overview) & PS_FLAG_QUEUED ? "% queued" : NULL;
     const struct ps_column columns[] = {
-        {NULL, "thread"},   {NULL, "samples"}, {NULL, "% outside"},
-        {NULL, "% broken"}, {NULL, waiting},   {NULL, ""},
+        {NULL, "thread"}, {NULL, "samples"}, {NULL, "% outside"}, {NULL, "% broken"},
+        {NULL, waiting},  {NULL, queued},    {NULL, ""},
     };
     struct ps_table *aside = ps_table_aside(table, columns, PS_COUNT(columns));
     bool has_names = false;
@@ -335,6 +337,7 @@ static void put_thread(struct ps_table *table, const struct ps_thread_info *thre
     ps_table_member(table, "by_rule", ps_cell_count(thread->by_rule));
     ps_table_member(table, "searched", ps_cell_count(thread->samples - thread->by_rule - thread->broken));
     ps_table_member(table, "waiting", ps_cell_count(thread->waiting));
+    ps_table_member(table, "queued", ps_cell_count(thread->queued));
     ps_table_member(table, "exit_tick", ps_cell_if(thread->has_exited, ps_cell_count(thread->exit_tick)));
     ps_table_member(table, "name", ps_cell_text(ps_text_of(thread->name)));
     ps_table_member(table, "start", ps_cell_text(ps_text_of(thread->start)));

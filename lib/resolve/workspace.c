@@ -262,6 +262,9 @@ bool ps_workspace_resolve(struct ps_workspace *workspace, const struct ps_sample
         return false;
 
     sample->flags = (raw->flags & ~own_flags) | leaf->flags | answer.flags;
+    // A thread that has been woken is still in its blocking call until it gets a processor.
+    if (raw->flags & PS_FLAG_QUEUED)
+        sample->flags &= ~PS_FLAG_WAITING;
     sample->ip = leaf->va;
     sample->word_count = answer.word_count;
     sample->words = answer.words;

@@ -22,6 +22,7 @@ static const struct {
     [PS_NOTE_FRAMES] = {"#frames", "tid"},
     [PS_NOTE_FRAME] = {"#frame", "number us"},
     [PS_NOTE_SPAN] = {"#span", "ticks us frames"},
+    [PS_NOTE_WAIT] = {"#wait", "tick tid owner lock"},
     [PS_NOTE_RECORDED] =
         {"#recorded", "ticks us kept dropped threads_seen threads_present held_us longest_hold_us last_us"},
 };

@@ -2,6 +2,7 @@
 #ifndef PROFSTREAM_PROFILE_OVERVIEW_H
 #define PROFSTREAM_PROFILE_OVERVIEW_H
 
+#include "profstream/profile/activity_filter.h"
 #include "profstream/profile/symbol_table.h"
 #include "profstream/stream/sink.h"
 #include "profstream/table/table.h"
@@ -14,7 +15,7 @@ struct ps_thread_info {
     uint64_t exit_tick;
     char *name;
     char *start; // a label, else `module+0xOFFSET`, else an address
-    uint64_t samples, outside, broken, waiting, dropped;
+    uint64_t samples, outside, broken, waiting, queued, left_out, dropped;
     uint64_t by_rule; // of the samples that are not broken
 };
 
@@ -41,7 +42,8 @@ const struct ps_thread_info *ps_overview_sample(struct ps_overview *overview, co
                                                 struct ps_error *error); // NULL on failure
 
 uint64_t ps_overview_sample_count(const struct ps_overview *overview);
-bool ps_overview_marks_waiting(const struct ps_overview *overview); // some sample has the flag
+uint64_t ps_overview_counted_samples(const struct ps_overview *overview); // those that are not left out
+uint64_t ps_overview_flags(const struct ps_overview *overview);           // that any sample has
 uint32_t ps_overview_thread_count(const struct ps_overview *overview);
 
 // The span of the capture being read, so far.

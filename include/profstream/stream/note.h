@@ -18,6 +18,7 @@ enum ps_note_kind {
     PS_NOTE_FRAMES, // which call is counted
     PS_NOTE_FRAME,  // one such call
     PS_NOTE_SPAN,
+    PS_NOTE_WAIT,
     PS_NOTE_RECORDED,
 };
 

@@ -73,7 +73,7 @@ static bool take_sample(void *context, const struct ps_sample *sample, struct ps
 {
     struct ps_annotate *annotate = context;
     return ps_overview_sample(annotate->overview, sample, error) &&
-           ps_profile_sample(&annotate->report.profile, sample, error);
+           (ps_is_left_out(sample) || ps_profile_sample(&annotate->report.profile, sample, error));
 }
 
 struct ps_sink ps_annotate_sink(struct ps_annotate *annotate)

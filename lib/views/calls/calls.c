@@ -73,7 +73,8 @@ static bool take_sample(void *context, const struct ps_sample *sample, struct ps
     if (!ps_label_table_check(calls->labels, 2 * ps_map_bytes(calls->counts), error) ||
         !ps_overview_sample(calls->overview, sample, error))
         return false;
-    ps_stack_table_add(calls->stacks, 0, sample, NULL);
+    if (!ps_is_left_out(sample))
+        ps_stack_table_add(calls->stacks, 0, sample, NULL);
     return true;
 }
 
@@ -202,7 +203,7 @@ static void write_calls(const struct ps_calls *calls, const struct ps_ranking *r
         const struct call call = call_of(calls, rows.rows[i].id);
         const struct ps_cell cells[] = {
             ps_cell_count(rows.rows[i].count),
-            ps_cell_real(ps_percent(rows.rows[i].count, ps_overview_sample_count(calls->overview))),
+            ps_cell_real(ps_percent(rows.rows[i].count, ps_overview_counted_samples(calls->overview))),
             ps_cell_text(ps_label_table_text(calls->labels, call.site)),
             ps_cell_text(ps_label_table_text(calls->labels, call.callee)),
         };
@@ -241,7 +242,7 @@ static void write_functions(const struct ps_calls *calls, const struct ps_rankin
                             struct ps_table *table)
 {
     static const struct ps_column columns[] = {{NULL, "samples"}, {NULL, "% of it"}, {NULL, ""}};
-    const uint64_t total = ps_overview_sample_count(calls->overview);
+    const uint64_t total = ps_overview_counted_samples(calls->overview);
     const struct ps_ranking rows = ps_ranking_group(ranking, ps_ranking_key(FUNCTIONS, 0));
     const size_t shown = PS_MIN(
         rows.count, ps_table_top(&calls->options.style, calls->queries.count ? UINT64_MAX : USUAL_TOP));

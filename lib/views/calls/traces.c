@@ -173,7 +173,7 @@ static bool take_sample(void *context, const struct ps_sample *sample, struct ps
     struct ps_traces *traces = context;
     if (!ps_overview_sample(traces->overview, sample, error))
         return false;
-    if (!ps_query_set_search(&traces->queries, sample->stack))
+    if (!ps_query_set_search(&traces->queries, sample->stack) || ps_is_left_out(sample))
         return true;
     struct trace *trace = next_slot(traces);
     *trace = (struct trace){

@@ -65,6 +65,8 @@ static bool take_sample(void *context, const struct ps_sample *sample, struct ps
     if (!side->keeps_stacks && ps_batches_is_cut(&side->batches, sample))
         end_batch(side);
     ps_batches_take(&side->batches, sample);
+    if (ps_is_left_out(sample))
+        return true;
     const uint32_t id = ps_stack_table_add(side->stacks, thread->index, sample, NULL);
     if (side->keeps_stacks) {
         side->costs = ps_extend(side->costs, &side->cost_count, &side->cost_capacity, (size_t)id + 1,

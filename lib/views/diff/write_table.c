@@ -271,7 +271,7 @@ static void write_side(const struct report *report, size_t side)
     const struct ps_cell frame_ms = ps_overview_per_frame(overview, (double)span.us / 1000);
     char *frames = ps_format("; %" PRIu64 " frames of %.2f ms", span.frames, frame_ms.real);
     ps_table_line(report->table, "%-8s %s: %" PRIu64 " samples in %.2f s%s",
-                  side == BEFORE ? "Before" : "After", name, ps_overview_sample_count(overview),
+                  side == BEFORE ? "Before" : "After", name, ps_overview_counted_samples(overview),
                   (double)span.us / 1e6, frame_ms.kind == PS_CELL_NONE ? "" : frames);
     free(frames);
     ps_table_open_object(report->table, side == BEFORE ? "before" : "after");

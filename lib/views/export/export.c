@@ -52,16 +52,25 @@ static void add_cost(struct ps_exporter *export, uint32_t stack)
     ps_cost_add(&export->costs[stack], export->overview, 1);
 }
 
-static void visit_sample(void *context, const struct ps_sample *sample, const struct ps_thread_info *thread,
-                         bool is_main)
+static void add_sample(struct ps_exporter *export, const struct ps_sample *sample,
+                       const struct ps_thread_info *thread)
 {
-    struct ps_exporter *export = context;
     const uint32_t stack = ps_stack_table_add(export->stacks, thread->index, sample, NULL);
     ps_mappings_sample(export->mappings, export->stacks, sample);
     if (export->format == PS_EXPORT_PPROF)
         add_cost(export, stack);
     else
         ps_timeline_add(&export->timeline, thread->index, sample->time_us, stack);
+}
+
+static void visit_sample(void *context, const struct ps_sample *sample, const struct ps_thread_info *thread,
+                         bool is_main)
+{
+    struct ps_exporter *export = context;
+    if (ps_is_left_out(sample))
+        ps_timeline_pass(&export->timeline, sample->time_us);
+    else
+        add_sample(export, sample, thread);
     if (!export->is_in_tick)
         export->tick = (struct ps_frame_tick){.tick = sample->tick, .frame = sample->frame};
     if (!export->is_in_tick || is_main)
@@ -167,7 +176,7 @@ static void list_threads(struct ps_exporter *export)
     export->threads = ps_alloc((size_t)count + 1, sizeof(const struct ps_thread_info *));
     for (uint32_t rank = 0; rank < count; rank++) {
         const struct ps_thread_info *thread = ps_overview_thread(export->overview, rank);
-        if (thread->samples > 0)
+        if (thread->samples > thread->left_out)
             export->threads[export->thread_count++] = thread;
     }
     if (export->thread_count == 0)

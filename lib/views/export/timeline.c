@@ -18,6 +18,11 @@ void ps_timeline_add(struct ps_timeline *timeline, uint32_t thread, uint64_t tim
     struct ps_track *track = &timeline->tracks[thread];
     track->moments = ps_grow(track->moments, &track->capacity, track->count + 1, sizeof *track->moments);
     track->moments[track->count++] = (struct ps_moment){time_us, (uint32_t)timeline->capture_count, stack};
+    ps_timeline_pass(timeline, time_us);
+}
+
+void ps_timeline_pass(struct ps_timeline *timeline, uint64_t time_us)
+{
     timeline->first_us = timeline->samples++ ? PS_MIN(timeline->first_us, time_us) : time_us;
     timeline->last_us = PS_MAX(timeline->last_us, time_us);
 }

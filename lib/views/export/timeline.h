@@ -28,6 +28,7 @@ struct ps_timeline {
 
 void ps_timeline_free(struct ps_timeline *timeline);
 void ps_timeline_add(struct ps_timeline *timeline, uint32_t thread, uint64_t time_us, uint32_t stack);
+void ps_timeline_pass(struct ps_timeline *timeline, uint64_t time_us); // for a sample that is left out
 
 // The first capture keeps its own times. The next starts `interval_us` after this one's last sample.
 void ps_timeline_end_capture(struct ps_timeline *timeline, uint64_t interval_us);

@@ -18,7 +18,8 @@ static bool take_sample(void *context, const struct ps_sample *sample, struct ps
     const struct ps_thread_info *thread = ps_overview_sample(fold->overview, sample, error);
     if (!thread)
         return false;
-    ps_stack_table_add(fold->stacks, fold->options.merge_threads ? 0 : thread->index, sample, NULL);
+    if (!ps_is_left_out(sample))
+        ps_stack_table_add(fold->stacks, fold->options.merge_threads ? 0 : thread->index, sample, NULL);
     return ps_label_table_check(fold->labels, 0, error);
 }
 

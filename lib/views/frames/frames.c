@@ -66,6 +66,8 @@ static void visit_sample(void *context, const struct ps_sample *sample, const st
         ps_boundary_update(&frames->boundary, sample->stack, &frames->tick);
     else if (frames->boundary.query)
         ps_query_glance(frames->boundary.query, sample->stack);
+    if (ps_is_left_out(sample))
+        return;
     if (is_subject && needs_blame(frames))
         keep_subject(frames, sample);
     if (frames->options.draws)

@@ -13,6 +13,7 @@ enum total { SAMPLES, OUTSIDE, WITH_CALLER, BROKEN, TOTAL_COUNT };
 struct summary {
     struct ps_cost totals[TOTAL_COUNT];
     uint64_t dropped, left_out;
+    bool leaves_out_queued;
     uint64_t by_rule, close_guesses; // of the samples that are not broken
 };
 

@@ -53,8 +53,9 @@ static bool take_sample(void *context, const struct ps_sample *sample, struct ps
     tally->summaries = ps_extend(tally->summaries, &tally->summary_count, &tally->summary_capacity,
                                  (size_t)group + 1, sizeof *tally->summaries);
     struct summary *summary = &tally->summaries[group];
-    if (tally->options.running && (sample->flags & PS_FLAG_WAITING)) {
+    if (ps_is_left_out(sample)) {
         summary->left_out++;
+        summary->leaves_out_queued |= (sample->flags & PS_FLAG_QUEUED) != 0;
         return true;
     }
     summary->dropped += sample->dropped;

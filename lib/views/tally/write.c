@@ -141,8 +141,9 @@ static void write_summary_text(const struct section *section, const struct summa
     const struct ps_cost *totals = summary->totals;
     const uint64_t samples = totals[SAMPLES].samples;
     if (summary->left_out)
-        ps_table_line(section->table, "%" PRIu64 " waiting sample%s left out, %.1f%% of all",
-                      summary->left_out, ps_plural(summary->left_out),
+        ps_table_line(section->table, "%" PRIu64 " waiting%s sample%s left out, %.1f%% of all",
+                      summary->left_out, summary->leaves_out_queued ? " or queued" : "",
+                      ps_plural(summary->left_out),
                       ps_percent(summary->left_out, summary->left_out + samples));
     if (samples == 0)
         return;
@@ -317,8 +318,6 @@ bool ps_tally_write(struct ps_tally *tally, struct ps_output *output, struct ps_
 {
     ps_stack_table_flush(tally->stacks);
     ps_overview_finish(tally->overview);
-    if (tally->options.running && tally->summary_count > 0 && !ps_overview_marks_waiting(tally->overview))
-        ps_warn(error, "the stream marks no sample as waiting, so --running left nothing out");
     struct ps_ranking ranking = rank_rows(tally);
     struct ps_map *all_ms = tally->options.counts ? join_counts(tally, error) : NULL;
     struct ps_column columns[COLUMN_COUNT];

@@ -48,7 +48,7 @@ static void visit_sample(void *context, const struct ps_sample *sample, const st
         judge(selection, sample);
     else
         ps_subject_thread_glance(&selection->subject_thread, sample->stack);
-    if (selection->verdict != DROPPED)
+    if (selection->verdict != DROPPED && !ps_is_left_out(sample))
         ps_sample_format(sample,
                          selection->verdict == KEPT ? &selection->output->buffer : &selection->if_kept);
 }

@@ -59,7 +59,7 @@ static void see_other(struct ps_tick *tick, const struct ps_sample *sample,
                       const struct ps_thread_info *thread)
 {
     ps_subject_thread_glance(&tick->subject_thread, sample->stack);
-    if (tick->has_subject_thread && tick->subject_count == 0)
+    if (ps_is_left_out(sample) || (tick->has_subject_thread && tick->subject_count == 0))
         return;
     struct ps_text stack = sample->stack;
     const struct ps_text leaf = ps_stack_pop(&stack);
