@@ -6,7 +6,7 @@
 
 #include <inttypes.h>
 
-enum { PID = 1, EXE, HZ, DURATION, LAST, BUFFER, FRAME_COUNTER, OUTPUT };
+enum { PID = 1, EXE, HZ, DURATION, LAST, BUFFER, FRAME_COUNTER, DUMP, OUTPUT };
 enum { DEFAULT_HZ = 99, MOST_HZ = 1000, ATTACHED_SECONDS = 60 };
 enum { LEAST_BUFFER = 4 << 10, DEFAULT_BUFFER = 16 << 20, LAST_BUFFER = 256 << 20, MOST_BUFFER = 512 << 20 };
 
@@ -19,6 +19,7 @@ static const struct cli_option own_options[] = {
     {LAST, "last", "SECONDS", "write only the last so many, at the end and on SIGUSR1", 0},
     {BUFFER, "buffer", "SIZE", "keep this much for a slow reader, or for --last (16M, 256M)", 0},
     {FRAME_COUNTER, "frame-counter", "ADDRESS", "read the program's 32-bit frame count here", 0},
+    {DUMP, "dump", "DIR", "save each module here as it is in memory, unpacked", 0},
     {OUTPUT, "output", "FILE", "write here, not to standard output", 'o'},
     {0},
 };
@@ -64,6 +65,8 @@ static void set_option(struct cli *cli, int option, struct request *request)
         request->has_duration = true;
     } else if (option == LAST) {
         options->last_us = (uint64_t)(cli_real(cli, 0.001, 1e9) * 1e6);
+    } else if (option == DUMP) {
+        options->dump_folder = cli->value;
     } else if (option == BUFFER) {
         options->buffer_bytes = clamp(cli, request, "buffer", cli_size(cli), LEAST_BUFFER, MOST_BUFFER);
     } else if (option == FRAME_COUNTER) {

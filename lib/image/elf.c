@@ -10,7 +10,11 @@ enum { MAX_SEGMENTS = 256 };
 
 static bool segment_at(const struct ps_elf *elf, int index, GElf_Phdr *segment)
 {
-    return index < MAX_SEGMENTS && gelf_getphdr(elf->handle, index, segment);
+    if (index >= MAX_SEGMENTS || !gelf_getphdr(elf->handle, index, segment))
+        return false;
+    if (elf->image->is_raw_dump)
+        segment->p_offset = segment->p_vaddr - elf->image->file->raw_base;
+    return true;
 }
 
 bool ps_elf_segment(const struct ps_elf *elf, uint32_t type, GElf_Phdr *segment)
@@ -23,19 +27,34 @@ bool ps_elf_segment(const struct ps_elf *elf, uint32_t type, GElf_Phdr *segment)
 
 Elf_Scn *ps_elf_section(const struct ps_elf *elf, uint32_t type, GElf_Shdr *section)
 {
-    for (Elf_Scn *at = NULL; (at = elf_nextscn(elf->handle, at)) && gelf_getshdr(at, section);)
+    for (Elf_Scn *at = NULL;
+         !elf->image->is_raw_dump && (at = elf_nextscn(elf->handle, at)) && gelf_getshdr(at, section);)
         if (section->sh_type == type)
             return at;
     return NULL;
 }
 
-uint64_t ps_elf_tag(const struct ps_elf *elf, int64_t tag)
+static uint64_t stored_tag(const struct ps_elf *elf, int64_t tag)
 {
     GElf_Dyn entry;
     for (int i = 0; gelf_getdyn(elf->dynamic, i, &entry) && entry.d_tag != DT_NULL; i++)
         if (entry.d_tag == tag)
             return entry.d_un.d_val;
     return 0;
+}
+
+// In memory, the loader has added the load address to some of the tags. The first of the tables that they
+// point to follows the headers, in the first page, and that gives the address away.
+uint64_t ps_elf_tag(const struct ps_elf *elf, int64_t tag)
+{
+    static const int64_t first_tables[] = {DT_HASH, DT_GNU_HASH, DT_SYMTAB, DT_STRTAB};
+    const struct ps_image *image = elf->image;
+    const uint64_t value = stored_tag(elf, tag);
+    uint64_t loaded = UINT64_MAX;
+    for (size_t i = 0; image->is_raw_dump && i < PS_COUNT(first_tables); i++)
+        if (stored_tag(elf, first_tables[i]) > image->base + image->size)
+            loaded = PS_MIN(loaded, stored_tag(elf, first_tables[i]) / PS_PAGE_BYTES * PS_PAGE_BYTES);
+    return value >= loaded && value - loaded < image->size ? value - loaded + image->base : value;
 }
 
 uint64_t ps_elf_address_of(const struct ps_elf *elf, const char *name)
@@ -156,6 +175,8 @@ static struct ps_section section_of(const GElf_Shdr *header, const char *name)
 // Returns false if the section headers are missing or of no use.
 static bool add_sections(const struct ps_elf *elf)
 {
+    if (elf->image->is_raw_dump)
+        return false;
     struct ps_error ignored = {0};
     size_t names = 0;
     bool has_code = false;

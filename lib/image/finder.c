@@ -4,6 +4,7 @@
 #include "profstream/base/alloc.h"
 #include "profstream/base/folder.h"
 #include "profstream/base/map.h"
+#include "profstream/image/match.h"
 
 #include <dirent.h>
 #include <inttypes.h>
@@ -78,9 +79,11 @@ static bool agrees(const struct ps_image *image, const struct ps_wanted_image *w
                               "%s: is another build: it takes 0x%" PRIx64
                               " bytes when loaded, and the one that ran took 0x%" PRIx64,
                               image->path, image->size, wanted->loaded_size);
-    struct ps_sha256 sha256;
-    if (!wanted->sha256.hex[0])
+    if (ps_image_is_dump_of(image, &wanted->sha256, wanted->identity, wanted->loaded_size))
         return true;
+    if (!wanted->sha256.hex[0])
+        return ps_image_is_build(image, wanted->identity, wanted->loaded_size, error);
+    struct ps_sha256 sha256;
     if (!ps_sha256_of_file(image->path, &sha256, error))
         return false;
     return ps_sha256_equal(&sha256, &wanted->sha256) ||
@@ -140,23 +143,54 @@ static struct ps_image *search_by_hash(const struct ps_finder *finder, const str
     return image;
 }
 
-struct ps_image *ps_finder_open(struct ps_finder *finder, const struct ps_wanted_image *wanted,
-                                struct ps_error *error)
+static struct ps_image *search_by_name(struct ps_finder *finder, const struct ps_wanted_image *wanted,
+                                       struct ps_error *error)
 {
     struct ps_image *image = NULL;
-    if (wanted->path) {
-        char *path = ps_finder_unix_path(wanted->path);
-        image = try_file(path, wanted, error);
-        free(path);
-    } else {
-        ps_fail_placed(error, "the stream does not say where its file is");
-    }
-    if (image || !finder->folder || !list_folder(finder, error))
-        return image;
-    if (wanted->sha256.hex[0])
-        return search_by_hash(finder, wanted, error);
     for (size_t next = *first_with_name(finder, ps_text_of(wanted->name)); !image && next;
          next = finder->next_of_name[next - 1])
         image = try_file(finder->listing.files[next - 1].path, wanted, error);
+    return image;
+}
+
+struct ps_image *ps_finder_open_unpacked(struct ps_finder *finder, const struct ps_wanted_image *wanted)
+{
+    struct ps_error ignored = {0};
+    if (!finder->folder || !(wanted->identity || wanted->sha256.hex[0]) || !list_folder(finder, &ignored))
+        return NULL;
+    for (size_t next = *first_with_name(finder, ps_text_of(wanted->name)); next;
+         next = finder->next_of_name[next - 1]) {
+        struct ps_image *image = ps_image_open(finder->listing.files[next - 1].path, &ignored);
+        if (image && ps_image_is_unpacked(image) &&
+            ps_image_is_dump_of(image, &wanted->sha256, wanted->identity, wanted->loaded_size))
+            return image;
+        ps_image_destroy(image);
+    }
+    return NULL;
+}
+
+struct ps_image *ps_finder_open(struct ps_finder *finder, const struct ps_wanted_image *wanted,
+                                struct ps_error *error)
+{
+    struct ps_image *image = ps_finder_open_unpacked(finder, wanted);
+    if (image)
+        return image;
+    char *path = wanted->path ? ps_finder_unix_path(wanted->path) : NULL;
+    if (path)
+        image = try_file(path, wanted, error);
+    else
+        ps_fail_placed(error, "the stream does not say where its file is");
+    if (!image && finder->folder && list_folder(finder, error)) {
+        if (wanted->sha256.hex[0])
+            image = search_by_hash(finder, wanted, error);
+        else
+            image = search_by_name(finder, wanted, error);
+    }
+    if (!image && wanted->accepts_other_build) {
+        image = path ? ps_image_open(path, error) : NULL;
+        if (!image && finder->folder)
+            image = search_by_name(finder, &(struct ps_wanted_image){.name = wanted->name}, error);
+    }
+    free(path);
     return image;
 }

@@ -2,14 +2,10 @@
 #ifndef PROFSTREAM_IMAGE_FORMAT_H
 #define PROFSTREAM_IMAGE_FORMAT_H
 
+#include "profstream/image/headers.h"
 #include "profstream/image/image.h"
 
-enum {
-    PS_PAGE_BYTES = 4096,
-    PS_PE_DIRECTORY_COUNT = 16,
-    PS_PE_SECTION_BYTES = 40,
-    PS_COFF_SYMBOL_BYTES = 18
-};
+enum { PS_PAGE_BYTES = 4096, PS_PE_SECTION_BYTES = 40, PS_COFF_SYMBOL_BYTES = 18 };
 
 struct ps_image_file {
     int descriptor;
@@ -23,12 +19,11 @@ struct ps_image_file {
     bool has_tables;
     struct ps_buffer window; // the bytes at `window_va`, for reading words that lie close together
     uint64_t window_va;
+    uint64_t raw_base;    // in a raw dump of an ELF file, the address that its first byte stands for
     uint64_t eh_frame_va; // or 0
 
     struct ps_pe_tables {
-        struct ps_pe_directory {
-            uint32_t rva, size;
-        } directories[PS_PE_DIRECTORY_COUNT];
+        struct ps_pe_directory directories[PS_PE_DIRECTORY_COUNT];
         uint32_t symbols_offset, symbol_count;
         uint64_t sections_offset;
         uint16_t section_count;
@@ -70,6 +65,13 @@ bool ps_image_add_pointer_at(struct ps_image *image, uint64_t va);
 // there points to, describes.
 void ps_eh_frame_read(struct ps_image *image, uint64_t va);
 void ps_eh_frame_read_by_header(struct ps_image *image, uint64_t va);
+
+// Returns the image's file as a source, which lasts as long as the image.
+struct ps_byte_source ps_image_source(const struct ps_image *image);
+
+// Sets `is_raw_dump`, before the sections are read; and `dump_of`, after the imports are.
+void ps_image_detect_raw_dump(struct ps_image *image);
+void ps_image_read_trailer(struct ps_image *image);
 
 // Each format fills `image` in two steps: what ps_image_open promises, and what ps_image_read_tables does.
 bool ps_pe_read(struct ps_image *image, struct ps_error *error);

@@ -164,6 +164,7 @@ static bool read_format(struct ps_image *image, struct ps_error *error)
     const struct ps_cursor cursor = ps_image_read_file(image, 0, 8, &scratch);
     const struct ps_text magic = {(const char *)cursor.bytes, cursor.size};
     bool ok = false;
+    ps_image_detect_raw_dump(image);
     if (ps_text_starts(magic, "MZ"))
         ok = ps_pe_read(image, error);
     else if (ps_text_starts(magic, "\177ELF"))
@@ -186,6 +187,7 @@ struct ps_image *ps_image_open(const char *path, struct ps_error *error)
         ps_image_destroy(image);
         return NULL;
     }
+    ps_image_read_trailer(image);
     ps_sort(image->imports, image->import_count, sizeof *image->imports, compare_imports);
     return image;
 }
@@ -207,6 +209,7 @@ void ps_image_destroy(struct ps_image *image)
     free(image->imports);
     free(image->sections);
     free(image->file);
+    free(image->dump_of);
     free(image->path);
     free(image);
 }

@@ -17,8 +17,6 @@ enum {
     SECTION_HAS_CODE = 0x20,
     SECTION_IS_DISCARDABLE = 0x2000000,
     SECTION_EXECUTES = 0x20000000,
-    DIRECTORY_IMPORT = 1,
-    DIRECTORY_DELAY_IMPORT = 13,
     MAX_IMPORTED_MODULES = 4096,
 };
 
@@ -48,6 +46,9 @@ static bool read_file_header(struct pe *pe, struct ps_error *error)
     ps_cursor_seek(&cursor, 12);
     pe->tables->symbols_offset = ps_cursor_u32(&cursor);
     pe->tables->symbol_count = ps_cursor_u32(&cursor);
+    // The symbols are not loaded.
+    if (pe->image->is_raw_dump)
+        pe->tables->symbols_offset = pe->tables->symbol_count = 0;
     pe->optional_offset = (uint64_t)offset + FILE_HEADER_BYTES;
     pe->optional_size = ps_cursor_u16(&cursor);
     pe->image->is_library = ps_cursor_u16(&cursor) & FILE_IS_DLL;
@@ -119,6 +120,10 @@ static struct ps_section parse_section(const struct ps_image *image, struct ps_c
     if (section.memory_size == 0)
         section.memory_size = raw_size;
     section.size = section.file_offset ? PS_MIN(section.memory_size, raw_size) : 0;
+    if (image->is_raw_dump) {
+        section.file_offset = PS_MIN(section.va - image->base, image->file->size);
+        section.size = PS_MIN(section.memory_size, image->file->size - section.file_offset);
+    }
     section.is_code = flags & SECTION_HAS_CODE;
     section.is_metadata = flags & SECTION_IS_DISCARDABLE || strcmp(section.name, ".rsrc") == 0 ||
                           strcmp(section.name, ".pdata") == 0 || strcmp(section.name, ".edata") == 0;
@@ -177,10 +182,10 @@ static void read_imports(struct pe *pe)
 {
     const uint64_t base = pe->image->base;
     uint32_t words[8];
-    for (uint32_t i = 0; read_descriptor(pe, DIRECTORY_IMPORT, i, words, 5); i++)
+    for (uint32_t i = 0; read_descriptor(pe, PS_PE_IMPORTS, i, words, 5); i++)
         read_module_imports(pe, base + words[3], base + (words[0] ? words[0] : words[4]), base + words[4],
                             base);
-    for (uint32_t i = 0; read_descriptor(pe, DIRECTORY_DELAY_IMPORT, i, words, 8); i++) {
+    for (uint32_t i = 0; read_descriptor(pe, PS_PE_DELAY_IMPORTS, i, words, 8); i++) {
         // Visual C++ 6 wrote addresses here; later linkers write RVAs, and set attribute 1.
         const uint64_t origin = words[0] & 1 ? base : 0;
         read_module_imports(pe, origin + words[1], origin + words[4], origin + words[3], origin);

@@ -5,9 +5,6 @@
 #include "profstream/base/alloc.h"
 
 enum {
-    DIRECTORY_EXPORT = 0,
-    DIRECTORY_RELOCATION = 5,
-    DIRECTORY_TLS = 9,
     MAX_EXPORTS = 65536, // an ordinal has 16 bits
     MAX_TLS_CALLBACKS = 256,
     TYPE_MASK = 0x30,
@@ -28,7 +25,7 @@ static struct ps_cursor read_directory(const struct ps_image *image, size_t inde
 
 static void add_export(struct ps_image *image, struct ps_cursor addresses, uint32_t index, const char *name)
 {
-    const struct ps_pe_directory *directory = &image->file->pe.directories[DIRECTORY_EXPORT];
+    const struct ps_pe_directory *directory = &image->file->pe.directories[PS_PE_EXPORTS];
     ps_cursor_seek(&addresses, (uint64_t)index * 4);
     const uint32_t rva = ps_cursor_u32(&addresses);
     // One that points into the directory is a forwarder's text.
@@ -47,7 +44,7 @@ static struct ps_cursor read_export_array(const struct ps_image *image, struct p
 static void read_exports(struct ps_image *image)
 {
     struct ps_buffer scratch[4] = {0};
-    struct ps_cursor header = read_directory(image, DIRECTORY_EXPORT, 40, &scratch[0]);
+    struct ps_cursor header = read_directory(image, PS_PE_EXPORTS, 40, &scratch[0]);
     ps_cursor_seek(&header, 20);
     const uint32_t count = ps_cursor_u32(&header), name_count = ps_cursor_u32(&header);
     const struct ps_cursor addresses = read_export_array(image, &header, count, 4, &scratch[1]);
@@ -119,7 +116,7 @@ static void read_coff_symbols(struct ps_image *image)
 static void read_relocations(struct ps_image *image)
 {
     struct ps_buffer scratch = {0};
-    struct ps_cursor cursor = read_directory(image, DIRECTORY_RELOCATION, UINT32_MAX, &scratch);
+    struct ps_cursor cursor = read_directory(image, PS_PE_RELOCATIONS, UINT32_MAX, &scratch);
     while (ps_cursor_left(&cursor) > 0) {
         const uint64_t page = image->base + ps_cursor_u32(&cursor);
         const uint32_t size = ps_cursor_u32(&cursor) - 8;
@@ -137,7 +134,7 @@ static void read_tls_callbacks(struct ps_image *image)
 {
     const uint64_t width = image->bits / 8;
     struct ps_buffer scratch = {0};
-    struct ps_cursor cursor = read_directory(image, DIRECTORY_TLS, 32, &scratch);
+    struct ps_cursor cursor = read_directory(image, PS_PE_TLS, 32, &scratch);
     ps_cursor_seek(&cursor, 3 * width);
     const uint64_t callbacks = ps_cursor_word(&cursor, image->bits);
     for (uint64_t i = 0; i < MAX_TLS_CALLBACKS; i++)

@@ -1,6 +1,7 @@
 // The recorder's tick loop.
 #include "profstream/record/record.h"
 
+#include "dump/folder.h"
 #include "queue.h"
 #include "system.h"
 #include "target.h"
@@ -100,14 +101,17 @@ static bool record_target(struct run *run, struct ps_error *error)
     // Nothing is written of an attach that failed, so the file keeps what it held.
     if (state != PS_TARGET_FAILED || run->summary->ticks > 0)
         ps_recording_finish(run->recording, state == PS_TARGET_ENDED);
+    const bool ok = state != PS_TARGET_FAILED && ps_recording_finish_dump(run->recording, error);
     ps_recording_destroy(run->recording);
-    return state != PS_TARGET_FAILED;
+    return ok;
 }
 
 bool ps_record(const struct ps_record_options *options, struct ps_record_summary *summary,
                struct ps_error *error)
 {
     *summary = (struct ps_record_summary){0};
+    if (options->dump_folder && !ps_dump_folder_prepare(options->dump_folder, error))
+        return false;
     struct run run = {.options = options, .summary = summary};
     // A save may fill the buffer's size at once, and the next may come while it is still being written.
     run.queue =

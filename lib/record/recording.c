@@ -1,6 +1,7 @@
 // Turning what a back end sees of a process into stream lines, and keeping the summary.
 #include "recording.h"
 
+#include "dump/watch.h"
 #include "history.h"
 #include "system.h"
 #include "words.h"
@@ -21,6 +22,7 @@ struct ps_recording {
     struct ps_queue *queue;
     struct ps_history *history; // with --last, ticks wait here on their way to the queue
     struct ps_record_summary *summary;
+    struct ps_watch *watch;
     bool has_begun;
 
     // Of the present capture.
@@ -37,12 +39,23 @@ struct ps_recording {
     struct ps_buffer notes, samples;
 };
 
+static bool keep_note(void *context, const struct ps_note *note, struct ps_error *error)
+{
+    (void)error;
+    struct ps_recording *recording = context;
+    ps_buffer_add(&recording->notes, note->line);
+    ps_buffer_add_byte(&recording->notes, '\n');
+    return true;
+}
+
 struct ps_recording *ps_recording_create(const struct ps_record_options *options, struct ps_queue *queue,
                                          struct ps_record_summary *summary)
 {
     struct ps_recording *recording = ps_alloc(1, sizeof *recording);
     *recording = (struct ps_recording){
         .options = options, .queue = queue, .summary = summary, .modules = ps_modules_create()};
+    recording->watch =
+        ps_watch_create(options->dump_folder, (struct ps_sink){.context = recording, .note = keep_note});
     if (options->last_us)
         recording->history = ps_history_create(options->last_us, options->buffer_bytes);
     return recording;
@@ -58,21 +71,13 @@ void ps_recording_destroy(struct ps_recording *recording)
 {
     forget_threads(recording);
     free(recording->threads);
+    ps_watch_destroy(recording->watch);
     ps_history_destroy(recording->history);
     ps_modules_destroy(recording->modules);
     ps_word_filter_free(&recording->filter);
     ps_buffer_free(&recording->notes);
     ps_buffer_free(&recording->samples);
     free(recording);
-}
-
-static bool keep_note(void *context, const struct ps_note *note, struct ps_error *error)
-{
-    (void)error;
-    struct ps_recording *recording = context;
-    ps_buffer_add(&recording->notes, note->line);
-    ps_buffer_add_byte(&recording->notes, '\n');
-    return true;
 }
 
 static void send_note(struct ps_recording *recording, struct ps_note_draft *note)
@@ -85,6 +90,7 @@ void ps_recording_begin(struct ps_recording *recording, const struct ps_recorded
     forget_threads(recording);
     ps_modules_clear(recording->modules);
     ps_word_filter_set(&recording->filter, NULL, 0);
+    ps_watch_begin(recording->watch, program->memory, program->base);
     recording->has_begun = true;
     recording->program = *program;
     recording->counter = (struct ps_frame_counter){0};
@@ -103,16 +109,16 @@ void ps_recording_begin(struct ps_recording *recording, const struct ps_recorded
     send_note(recording, &note);
 }
 
-bool ps_recording_module(struct ps_recording *recording, const struct ps_module *module,
+bool ps_recording_module(struct ps_recording *recording, const struct ps_module *module, bool is_new,
                          struct ps_error *error)
 {
     const struct ps_module *known = ps_modules_at(recording->modules, module->base);
-    if (known && known->base == module->base && known->size == module->size &&
+    if (!is_new && known && known->base == module->base && known->size == module->size &&
         strcmp(known->name, module->name) == 0 &&
         ps_text_equal(ps_text_of(known->path), ps_text_of(module->path)))
         return true;
     return ps_modules_add(recording->modules, module, true, error) &&
-           ps_module_send(module, &(struct ps_sink){.context = recording, .note = keep_note}, error);
+           ps_watch_module(recording->watch, module, error);
 }
 
 void ps_recording_set_code(struct ps_recording *recording, const struct ps_code_range *ranges, size_t count)
@@ -160,6 +166,7 @@ static void add_sample(struct ps_recording *recording, const struct ps_thread_st
     };
     ps_modules_locate(recording->modules, &sample);
     ps_word_filter_scan(&recording->filter, &state->stack, &recording->program, &sample);
+    ps_watch_sample(recording->watch, &sample);
     ps_sample_format(&sample, &recording->samples);
     recording->sample_count++;
 }
@@ -234,6 +241,11 @@ void ps_recording_end_tick(struct ps_recording *recording)
 uint64_t ps_recording_save(struct ps_recording *recording)
 {
     return recording->history ? ps_history_save(recording->history, recording->queue, recording->summary) : 0;
+}
+
+bool ps_recording_finish_dump(struct ps_recording *recording, struct ps_error *error)
+{
+    return ps_watch_finish(recording->watch, error);
 }
 
 void ps_recording_finish(struct ps_recording *recording, bool has_ended)

@@ -18,6 +18,7 @@ struct ps_recorded_program {
     uint32_t bits;
     uint32_t main_tid; // or 0
     bool is_windows;
+    intptr_t memory; // the open /proc/PID/mem, or the process's handle
 };
 
 struct ps_code_range {
@@ -52,8 +53,9 @@ struct ps_thread_state {
 // Opens a capture, and forgets the modules, code and threads of any earlier one.
 void ps_recording_begin(struct ps_recording *recording, const struct ps_recorded_program *program);
 
-// Tells of a loaded module. One that is already known is passed over, so all may be told again.
-bool ps_recording_module(struct ps_recording *recording, const struct ps_module *module,
+// Tells of a loaded module. One that is already known is passed over, so all may be told again, unless it
+// `is_new`: it has just been loaded, and may be another build.
+bool ps_recording_module(struct ps_recording *recording, const struct ps_module *module, bool is_new,
                          struct ps_error *error);
 
 // Replaces the addresses that a stack word must point into to be kept. They may come in any order.
@@ -83,5 +85,8 @@ uint64_t ps_recording_save(struct ps_recording *recording);
 // Saves, and queues the `#recorded` note, if a capture was opened. If the process `has_ended`, so have its
 // threads.
 void ps_recording_finish(struct ps_recording *recording, bool has_ended);
+
+// Waits until --dump is complete.
+bool ps_recording_finish_dump(struct ps_recording *recording, struct ps_error *error);
 
 #endif

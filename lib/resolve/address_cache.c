@@ -1,6 +1,7 @@
 // Caching what each code address is.
 #include "address_cache.h"
 
+#include "code_check.h"
 #include "module_caches.h"
 #include "profstream/base/alloc.h"
 #include "profstream/stream/label.h"
@@ -318,6 +319,9 @@ static struct leaf describe_leaf(struct ps_address_cache *cache, const struct ps
     if (agrees_with_notes(cache, sample, module))
         details.address = describe(cache, sample->ip, true);
     const struct ps_address *address = &details.address;
+    const struct ps_location chosen = ps_address_space_locate_chosen(cache->space, sample->ip);
+    if (chosen.file)
+        ps_check_sampled_code(chosen.file, chosen.va, &cache->failure);
     const struct ps_function *function =
         address->candidate.function ? address->candidate.function->function : NULL;
     const struct ps_text name = ps_text_of(function ? function->name : NULL);

@@ -1,9 +1,11 @@
 // Placing modules' files in the captured process.
 #include "address_space.h"
 
+#include "code_check.h"
 #include "exe_choice.h"
 #include "profstream/base/alloc.h"
 #include "profstream/base/rank.h"
+#include "profstream/image/match.h"
 
 #include <inttypes.h>
 
@@ -100,7 +102,13 @@ static bool load(struct ps_address_space *space, struct ps_module_file *file, co
 static bool load_library(struct ps_address_space *space, struct ps_module_file *file,
                          const struct ps_module *module, struct ps_error *error)
 {
-    if (module && !ps_image_has_size(file->image, module->size))
+    if (!ps_image_set_prefer_dump(&space->images, file, module, &(struct ps_sha256){0}, error))
+        return false;
+    if (module && !ps_check_build(&space->images, file->image, module, error)) {
+        file->is_known_rebuilt = true;
+        return true;
+    }
+    if (module && !module->identity && !ps_image_has_size(file->image, module->size))
         ps_warn(error,
                 "%s: takes 0x%" PRIx64 " bytes when loaded, and the captured %s took 0x%" PRIx64
                 "; if it is another build, its stacks are wrong",
@@ -115,6 +123,9 @@ static bool load_exe(struct ps_address_space *space, struct ps_error *error)
     struct ps_module_file *file = NULL;
     struct ps_dump dump;
     if (!ps_choose_exe(&space->images, &exe, &file, &dump, error))
+        return false;
+    if (file && !dump.image_id &&
+        !ps_image_set_prefer_dump(&space->images, file, exe.module, &exe.sha256, error))
         return false;
     space->exe = file;
     return !file || load(space, file, space->has_base ? exe.module : module_of(space, file), &dump, error);
@@ -143,6 +154,18 @@ static bool open_waiting_files(struct ps_address_space *space, struct ps_error *
     return true;
 }
 
+static bool check_changed_code(struct ps_address_space *space, const struct ps_module *module,
+                               struct ps_error *error)
+{
+    struct ps_location location = {0};
+    if (module->changed_to &&
+        !ps_address_space_locate(space, module->base + module->changed_at, &location, error))
+        return false;
+    if (location.file && location.file->image)
+        ps_check_changed_code(location.file, location.va, module->changed_to, error);
+    return true;
+}
+
 bool ps_address_space_settle(struct ps_address_space *space, struct ps_error *error)
 {
     if (!open_waiting_files(space, error) || !load_exe(space, error))
@@ -157,6 +180,9 @@ bool ps_address_space_settle(struct ps_address_space *space, struct ps_error *er
             !load_library(space, file, module, error))
             return false;
     }
+    for (size_t i = 0; i < ps_modules_count(space->modules); i++)
+        if (!check_changed_code(space, ps_modules_get(space->modules, i), error))
+            return false;
     space->is_settled = space->has_ever_settled = true;
     space->changed = everything;
     return true;
@@ -172,7 +198,9 @@ static const struct ps_module_file *make_room(struct ps_address_space *space, co
         // A dump has another name than its exe.
         const bool is_same = ps_text_is_nocase(ps_text_of(file->module), module->name) ||
                              (file == space->exe && ps_image_has_size(file->image, module->size));
-        if (base == module->base && is_same)
+        if (base == module->base && is_same &&
+            (file == space->exe ||
+             ps_image_is_build(file->image, module->identity, module->size, &(struct ps_error){0})))
             repeated = file;
         else if (module->base - base < file->image->size || base - module->base < module->size)
             remove_placement(space, i);
@@ -221,7 +249,7 @@ static bool note_module(struct ps_address_space *space, const struct ps_note *no
     if (!ps_modules_add_note(space->modules, note, true, error))
         return false;
     const struct ps_module *module = ps_modules_at(space->modules, base);
-    return !module || follow_new_module(space, module, error);
+    return !module || (follow_new_module(space, module, error) && check_changed_code(space, module, error));
 }
 
 static bool note_capture(struct ps_address_space *space, const struct ps_note *note, struct ps_error *error)
@@ -331,7 +359,8 @@ static const struct ps_module_file *contradicted(const struct ps_address_space *
     }
     for (size_t i = 0; i < space->images.chosen.count; i++) {
         const struct ps_module_file *file = space->images.chosen.items[i];
-        if (file->load_count == 0 && is_named_library(space, file) && ps_module_file_is_named(file, module))
+        if (file->load_count == 0 && !file->is_known_rebuilt && is_named_library(space, file) &&
+            ps_module_file_is_named(file, module))
             return file;
     }
     return NULL;
@@ -360,7 +389,7 @@ bool ps_address_space_finish(const struct ps_address_space *space, struct ps_err
         const struct ps_module_file *file = space->images.chosen.items[i];
         if (!file->image)
             return ps_image_set_fail_waiting(file, error);
-        if (file->choice->path && file->load_count == 0 && space->has_ever_settled)
+        if (file->choice->path && file->load_count == 0 && !file->is_known_rebuilt && space->has_ever_settled)
             ps_warn(error, "%s: was not used: the stream has no #module of that name", file->image->path);
     }
     return true;

@@ -70,7 +70,7 @@ bool ps_announce(struct ps_announcer *announcer, struct ps_news news, struct ps_
                                  sizeof *announcer->by_id);
     struct announced *announced = &announcer->by_id[file->id];
     if (!file->analysis) {
-        if (!announced->has_warned)
+        if (!announced->has_warned && !file->is_known_rebuilt)
             warn_of_problem(file, error);
         announced->has_warned = true;
         return true;

@@ -2,6 +2,7 @@
 #include "exe_choice.h"
 
 #include "profstream/base/alloc.h"
+#include "profstream/image/match.h"
 #include "profstream/symbols/ghidra_exports.h"
 
 static struct ps_module_file *chosen_with_hash(const struct ps_image_set *set, const struct ps_sha256 *sha256)
@@ -10,6 +11,18 @@ static struct ps_module_file *chosen_with_hash(const struct ps_image_set *set, c
         if (ps_sha256_equal(&set->chosen.items[i]->sha256, sha256))
             return set->chosen.items[i];
     return NULL;
+}
+
+static const char *identity_of(const struct ps_exe *exe)
+{
+    return exe->module ? exe->module->identity : NULL;
+}
+
+static bool is_exe_or_its_dump(const struct ps_module_file *file, const struct ps_exe *exe)
+{
+    return ps_sha256_equal(&file->sha256, &exe->sha256) ||
+           ps_image_is_dump_of(file->image, &exe->sha256, identity_of(exe),
+                               exe->module ? exe->module->size : 0);
 }
 
 static struct ps_module_file *search(struct ps_image_set *set, const struct ps_wanted_image *wanted,
@@ -58,7 +71,8 @@ static struct ps_module_file *open_at_path(struct ps_image_set *set, const char 
         file = ps_image_set_choose(set, image, set->options->images, error);
     if (!file) {
         const struct ps_error cause = *error;
-        ps_fail_placed(error, "%s; the program was there when it ran, so give --image FILE", cause.message);
+        ps_fail_placed(error, "%s; the program was there when it ran, so give --image FILE, or --images DIR",
+                       cause.message);
     }
     return file;
 }
@@ -78,9 +92,13 @@ static struct ps_module_file *find_unnamed(struct ps_image_set *set, const struc
     if (has_hash && set->catalogue && !dump->image_id && !path)
         return NULL;
     struct ps_module_file *file = path ? open_at_path(set, path, error) : NULL;
-    if (has_hash && options->images_folder && !(file && ps_sha256_equal(&file->sha256, &exe->sha256))) {
+    if (has_hash && options->images_folder && !(file && is_exe_or_its_dump(file, exe))) {
         struct ps_module_file *copy =
-            search(set, &(struct ps_wanted_image){"the capture's exe", .sha256 = exe->sha256}, error);
+            search(set,
+                   &(struct ps_wanted_image){"the capture's exe",
+                                             .loaded_size = identity_of(exe) ? exe->module->size : 0,
+                                             .sha256 = exe->sha256, .identity = identity_of(exe)},
+                   error);
         return copy ? copy : file;
     }
     if (path)
@@ -118,7 +136,7 @@ static bool check_hash(const struct ps_image_set *set, const struct ps_exe *exe,
         ps_warn(error, "%s: could not check its hash: the stream has no #capture note with one", path);
         return true;
     }
-    if (ps_sha256_equal(&file->sha256, &exe->sha256) || ps_sha256_equal(&file->sha256, &dump->sha256))
+    if (is_exe_or_its_dump(file, exe) || ps_sha256_equal(&file->sha256, &dump->sha256))
         return true;
     const bool force = set->options->force;
     ps_fail_placed(

@@ -1,6 +1,7 @@
 // Opening the images that the user named, and finding the others when a sample needs them.
 #include "image_set.h"
 
+#include "code_check.h"
 #include "profstream/base/alloc.h"
 
 #include <unistd.h>
@@ -46,6 +47,7 @@ bool ps_image_set_open(struct ps_image_set *set, const struct ps_resolve_options
 {
     *set = (struct ps_image_set){.options = options,
                                  .finder = ps_finder_create(options->images_folder),
+                                 .warned = ps_map_create(0),
                                  .found = ps_map_create(sizeof(struct ps_module_file *))};
     if (options->catalogue_folder && !(set->catalogue = ps_catalogue_open(options->catalogue_folder, error)))
         return false;
@@ -61,6 +63,7 @@ void ps_image_set_close(struct ps_image_set *set)
         ps_module_file_destroy(set->all.items[i]);
     free(set->all.items);
     free(set->chosen.items);
+    ps_map_destroy(set->warned);
     ps_map_destroy(set->found);
     ps_finder_destroy(set->finder);
     ps_catalogue_destroy(set->catalogue);
@@ -69,7 +72,9 @@ void ps_image_set_close(struct ps_image_set *set)
 static struct ps_image *open_module(struct ps_image_set *set, const struct ps_module *module,
                                     struct ps_error *error)
 {
-    const struct ps_wanted_image wanted = {module->name, module->path, .loaded_size = module->size};
+    const struct ps_wanted_image wanted = {module->name, module->path, .loaded_size = module->size,
+                                           .identity = module->identity,
+                                           .accepts_other_build = module->identity != NULL};
     return ps_finder_open(set->finder, &wanted, error);
 }
 
@@ -85,6 +90,21 @@ bool ps_image_set_open_waiting(struct ps_image_set *set, struct ps_module_file *
                           file->choice->path, cause.message);
 }
 
+bool ps_image_set_prefer_dump(struct ps_image_set *set, struct ps_module_file *file,
+                              const struct ps_module *module, const struct ps_sha256 *sha256,
+                              struct ps_error *error)
+{
+    if (!module || file->analysis || file->image->dump_of || file->image->is_raw_dump)
+        return true;
+    // A file with another hash is the user's own choice, such as a dump that another tool made.
+    if (sha256->hex[0] && !ps_sha256_equal(sha256, &file->sha256))
+        return true;
+    const struct ps_wanted_image wanted = {module->name, .loaded_size = module->size, .sha256 = *sha256,
+                                           .identity = module->identity};
+    struct ps_image *dump = ps_finder_open_unpacked(set->finder, &wanted);
+    return !dump || ps_module_file_adopt(file, dump, error);
+}
+
 bool ps_image_set_fail_waiting(const struct ps_module_file *file, struct ps_error *error)
 {
     return ps_fail_placed(error, "%s: No such file or directory, and the stream has no module of that name",
@@ -96,7 +116,8 @@ struct ps_module_file *ps_image_set_find(struct ps_image_set *set, const struct 
 {
     struct ps_buffer key = {0};
     ps_buffer_add(&key, PS_KEY(module->size));
-    ps_buffer_format(&key, "%s/%s", module->name, module->path ? module->path : "");
+    ps_buffer_format(&key, "%s/%s/%s", module->identity ? module->identity : "", module->name,
+                     module->path ? module->path : "");
     struct ps_module_file **known = ps_map_at(set->found, ps_buffer_text(&key));
     ps_buffer_free(&key);
     if (*known)
@@ -109,6 +130,11 @@ struct ps_module_file *ps_image_set_find(struct ps_image_set *set, const struct 
     file->module = ps_text_copy(ps_text_of(module->name));
     struct ps_error failure = {.warn = error->warn};
     struct ps_image *image = open_module(set, module, &failure);
+    if (image && !ps_check_build(set, image, module, &failure)) {
+        file->is_known_rebuilt = true;
+        ps_image_destroy(image);
+        image = NULL;
+    }
     if (!image || !ps_module_file_adopt(file, image, &failure))
         file->problem = ps_text_copy(ps_text_of(failure.message));
     return file;

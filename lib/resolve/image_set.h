@@ -18,6 +18,7 @@ struct ps_image_set {
     struct ps_finder *finder;
     struct ps_file_list all;
     struct ps_file_list chosen; // those that have a choice
+    struct ps_map *warned;      // the builds of modules that the user has heard are not to be had
     struct ps_map *found;       // the others, by what their `#module` note says; each value points to a file
 };
 
@@ -37,6 +38,12 @@ bool ps_image_set_open_waiting(struct ps_image_set *set, struct ps_module_file *
 
 // Fails because no module came for a file that waited.
 bool ps_image_set_fail_waiting(const struct ps_module_file *file, struct ps_error *error);
+
+// Gives a chosen file the image of its unpacked dump, if --images has one and the file is not yet analysed.
+// `sha256` is that of the file that ran, or unknown.
+bool ps_image_set_prefer_dump(struct ps_image_set *set, struct ps_module_file *file,
+                              const struct ps_module *module, const struct ps_sha256 *sha256,
+                              struct ps_error *error);
 
 // Returns the file of a module that was not chosen, seeking it the first time. It has an image or a problem.
 // Returns NULL only past the limit on modules.

@@ -29,6 +29,8 @@ bool ps_module_file_adopt(struct ps_module_file *file, struct ps_image *image, s
         ps_image_destroy(image);
         return false;
     }
+    ps_image_destroy(file->image);
+    free(file->real_path);
     file->image = image;
     file->real_path = real_path;
     return true;

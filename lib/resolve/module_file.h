@@ -22,13 +22,17 @@ struct ps_module_file {
     struct ps_analysis *analysis; // NULL until it is first needed
     char *export_id;              // or NULL
 
+    // What the user was told of it, and the evidence so far that it is packed.
+    bool is_known_rebuilt, is_known_packed;
+    uint32_t places_seen, places_without_code;
+
     // Counts the times that it was loaded. Its notes go out once for each.
     uint32_t load_count;
 };
 
 void ps_module_file_destroy(struct ps_module_file *file);
 
-// Takes over `image`, even on failure. Hashes it if the file is a chosen one.
+// Takes over `image`, even on failure, in place of any that it had. Hashes it if the file is a chosen one.
 bool ps_module_file_adopt(struct ps_module_file *file, struct ps_image *image, struct ps_error *error);
 
 // Analyses the image, unless that is done. `export_id` is the catalogue's name for it, or NULL.

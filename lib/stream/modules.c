@@ -5,6 +5,8 @@
 #include "profstream/base/limits.h"
 #include "profstream/base/rank.h"
 
+enum { LONGEST_VALUE = 128 }; // of a key of the identity
+
 // Addresses that one module holds. Ranges are sorted and never overlap.
 struct range {
     uint64_t start, end;
@@ -104,17 +106,23 @@ static void claim_free_addresses(struct ps_modules *modules, const struct ps_mod
 // The copy and its strings are one allocation.
 static struct ps_module *copy_module(const struct ps_module *module)
 {
-    struct ps_buffer strings = {0};
-    ps_buffer_format(&strings, "%s%c%s%c", module->name, 0, module->path ? module->path : "", 0);
-    const size_t encoded_at = strings.length;
-    ps_percent_encode(&strings, ps_text_of(module->name));
+    struct ps_module fields = *module;
+    const char **strings[] = {&fields.name, &fields.path, &fields.identity, &fields.changed_to};
+    struct ps_buffer text = {0};
+    for (size_t i = 0; i < PS_COUNT(strings); i++)
+        ps_buffer_format(&text, "%s%c", *strings[i] ? *strings[i] : "", 0);
+    ps_percent_encode(&text, ps_text_of(module->name));
 
-    struct ps_module *copy = ps_alloc(1, sizeof *copy + strings.length);
-    const char *bytes = memcpy(copy + 1, strings.bytes, strings.length);
-    *copy =
-        (struct ps_module){module->base, module->size, bytes, module->path ? bytes + strlen(bytes) + 1 : NULL,
-                           ps_text_between(bytes + encoded_at, bytes + strings.length)};
-    ps_buffer_free(&strings);
+    struct ps_module *copy = ps_alloc(1, sizeof *copy + text.length);
+    const char *bytes = memcpy(copy + 1, text.bytes, text.length), *end = bytes + text.length;
+    for (size_t i = 0; i < PS_COUNT(strings); i++) {
+        if (*strings[i])
+            *strings[i] = bytes;
+        bytes += strlen(bytes) + 1;
+    }
+    fields.encoded_name = ps_text_between(bytes, end);
+    *copy = fields;
+    ps_buffer_free(&text);
     return copy;
 }
 
@@ -137,16 +145,38 @@ bool ps_modules_add(struct ps_modules *modules, const struct ps_module *module, 
     return true;
 }
 
+// Returns the note's identity, for the caller to free, or NULL.
+static char *read_identity(const struct ps_note *note)
+{
+    static const char *const keys[] = {"build_id", "timestamp", "checksum", "codeview", "code_hash"};
+    struct ps_buffer text = {0};
+    for (size_t i = 0; i < PS_COUNT(keys); i++) {
+        const struct ps_text value = ps_note_value(note, keys[i]);
+        if (value.length > 0)
+            ps_buffer_format(&text, "%s%s=%.*s", text.length ? " " : "", keys[i],
+                             (int)PS_MIN(value.length, LONGEST_VALUE), value.bytes);
+    }
+    char *identity = text.length ? ps_text_copy(ps_buffer_text(&text)) : NULL;
+    ps_buffer_free(&text);
+    return identity;
+}
+
 bool ps_modules_add_note(struct ps_modules *modules, const struct ps_note *note, bool replace,
                          struct ps_error *error)
 {
     char *name = ps_note_string(note, "name"), *path = ps_note_string(note, "path");
-    struct ps_module module = {.name = name, .path = path};
+    char *identity = read_identity(note), *changed_to = NULL;
+    struct ps_module module = {.name = name, .path = path, .identity = identity};
+    if (ps_note_number(note, "changed_at", &module.changed_at) &&
+        ps_note_value(note, "changed_to").length <= LONGEST_VALUE)
+        module.changed_to = changed_to = ps_note_string(note, "changed_to");
     const bool whole =
         name && ps_note_number(note, "base", &module.base) && ps_note_number(note, "size", &module.size);
-    const bool ok = !whole || ps_modules_add(modules, &module, replace, error);
+    const bool ok = !whole || ps_modules_add(modules, &module, replace || changed_to, error);
     free(name);
     free(path);
+    free(identity);
+    free(changed_to);
     return ok;
 }
 
@@ -180,5 +210,11 @@ bool ps_module_send(const struct ps_module *module, const struct ps_sink *sink, 
     ps_note_add_hex(&note, "size", module->size);
     ps_note_add_text(&note, "name", ps_text_of(module->name));
     ps_note_add_text(&note, "path", ps_text_of(module->path));
+    if (module->identity)
+        ps_buffer_format(&note.line, " %s", module->identity);
+    if (module->changed_to) {
+        ps_note_add_hex(&note, "changed_at", module->changed_at);
+        ps_note_add_text(&note, "changed_to", ps_text_of(module->changed_to));
+    }
     return ps_sink_send(sink, &note, error);
 }

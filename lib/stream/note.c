@@ -14,7 +14,7 @@ static const struct {
     [PS_NOTE_START] = {"#profstream", ""},
     [PS_NOTE_CAPTURE] = {"#capture", "base bits period_us main started_us"},
     [PS_NOTE_THREAD] = {"#thread", "tid start"},
-    [PS_NOTE_MODULE] = {"#module", "base size"},
+    [PS_NOTE_MODULE] = {"#module", "base size changed_at"},
     [PS_NOTE_CODE] = {"#code", "start end"},
     [PS_NOTE_EXIT] = {"#exit", "tid tick"},
     [PS_NOTE_IMAGE] = {"#image", "base"},

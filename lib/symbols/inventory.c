@@ -3,8 +3,17 @@
 
 #include "profstream/analysis/discover.h"
 #include "profstream/base/alloc.h"
+#include "profstream/image/match.h"
 #include "profstream/symbols/demangle.h"
 #include "profstream/symbols/ghidra_exports.h"
+
+// An export of a file fits a dump of it too, unless the dump holds other code.
+static bool describes_image(const struct ps_sources *sources, const struct ps_sha256 *sha256)
+{
+    const struct ps_image *image = sources->origin.image;
+    return ps_sha256_equal(sha256, sources->sha256) ||
+           (!ps_image_is_unpacked(image) && ps_image_is_dump_of(image, sha256, NULL, 0));
+}
 
 // Returns the export of the image, else the one most likely meant for it, else NULL.
 static const struct ps_export *choose_export(const struct ps_sources *sources,
@@ -19,10 +28,10 @@ static const struct ps_export *choose_export(const struct ps_sources *sources,
     for (size_t i = exports->count; i-- > 0;) {
         if (ps_text_is_nocase(name, exports->items[i].id))
             named = &exports->items[i];
-        if (ps_sha256_equal(&exports->items[i].sha256, sources->sha256))
+        if (describes_image(sources, &exports->items[i].sha256))
             matching = &exports->items[i];
     }
-    if (named && (!matching || ps_sha256_equal(&named->sha256, sources->sha256)))
+    if (named && (!matching || describes_image(sources, &named->sha256)))
         return named;
     if (!matching && exports->count == 1 && sources->needs_export)
         return exports->items;
@@ -32,7 +41,7 @@ static const struct ps_export *choose_export(const struct ps_sources *sources,
 static bool check_export(const struct ps_sources *sources, const char *path, const struct ps_sha256 *sha256,
                          struct ps_error *error)
 {
-    if (!sources->origin.image || ps_sha256_equal(sha256, sources->sha256))
+    if (!sources->origin.image || describes_image(sources, sha256))
         return true;
     ps_fail_placed(error, "%s: describes another image: its program_sha256 is %s, and %s has %s; %s", path,
                    sha256->hex, sources->origin.image->path, sources->sha256->hex,
@@ -76,7 +85,7 @@ static bool read_exports(struct ps_inventory *inventory, const struct ps_sources
     struct ps_exports exports;
     bool ok = ps_exports_list(&exports, sources->exports_folder, error);
     const struct ps_export *export = ok ? choose_export(sources, &exports) : NULL;
-    const bool matches = export && ps_sha256_equal(&export->sha256, sources->sha256);
+    const bool matches = export && describes_image(sources, &export->sha256);
     if (ok && !matches && sources->needs_export && exports.damage.message[0])
         ok = ps_fail_placed(error, "%s", exports.damage.message);
     else if (export)

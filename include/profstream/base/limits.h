@@ -27,6 +27,7 @@ enum {
     PS_MAX_SECTIONS = 4096,
     PS_MAX_CODE_BYTES = 512 << 20, // of code in one image
     PS_MAX_MARKS = 16000000,       // calls, jumps, returns and gaps in that code
+    PS_MAX_DUMP_BYTES = 1 << 30,   // of one module that the recorder saves
     PS_MAX_CATALOGUE_ROWS = 100000,
     PS_MAX_SOURCE_BYTES = 64 << 20, // of one file that is annotated
     PS_MAX_PROFDATA_BYTES = 512 << 20,

@@ -45,6 +45,8 @@ struct ps_image {
     uint64_t base, size;          // as a loader maps it
     uint64_t entry;               // or 0
     uint64_t got;                 // the address that position-independent 32-bit code works from, or 0
+    bool is_raw_dump;             // a copy of memory, whose headers still describe the file that was loaded
+    char *dump_of;                // in a dump that ps-record made, the text of its trailer; otherwise NULL
     struct ps_section *sections;
     size_t section_count;
     struct ps_import *imports;

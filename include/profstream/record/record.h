@@ -10,6 +10,7 @@ struct ps_record_options {
     const char *exe;            // the name of a process to wait for, or NULL
     const char *const *command; // ended by NULL, or NULL itself
     const char *output_path;    // NULL for standard output
+    const char *dump_folder;    // or NULL
     uint32_t hz;
     uint64_t duration_us; // from the first tick; 0 for no limit
     uint64_t last_us;     // only so much of the past is kept, until it is saved; 0 to write everything

@@ -9,6 +9,10 @@ struct ps_module {
     const char *name;
     const char *path;            // or NULL
     struct ps_text encoded_name; // as a sample has it; set by ps_modules_add
+
+    const char *identity;   // the `key=value` words that tell its build from others, or NULL
+    const char *changed_to; // in hex, some code that ran and is not in its file; or NULL
+    uint64_t changed_at;    // where that was, from the base
 };
 
 struct ps_modules;
@@ -22,7 +26,8 @@ void ps_modules_clear(struct ps_modules *modules);
 bool ps_modules_add(struct ps_modules *modules, const struct ps_module *module, bool replace,
                     struct ps_error *error);
 
-// The same from a `#module` note. One without a base, a size or a name is passed over.
+// The same from a `#module` note. One without a base, a size or a name is passed over. One that only adds
+// `changed_to` to a known module always replaces it.
 bool ps_modules_add_note(struct ps_modules *modules, const struct ps_note *note, bool replace,
                          struct ps_error *error);
 

@@ -201,6 +201,7 @@ bool ps_space_read(struct ps_space *space, pid_t tid)
         files = ps_grow(files, &capacity, count + 1, sizeof *files);
         struct ps_loaded *file = &files[count++];
         *file = recall(space, tid, mapping);
+        file->is_new = !file->is_module;
         file->is_module = file->size > 0 && has_code(space, file, mapping);
         taken = file->is_module ? file->base + file->size : taken;
     }
@@ -257,7 +258,7 @@ bool ps_space_tell(const struct ps_space *space, struct ps_recording *recording,
             continue;
         const struct ps_module module = {
             .base = file->base, .size = file->size, .name = file->name, .path = file->path};
-        ok = ps_recording_module(recording, &module, error);
+        ok = ps_recording_module(recording, &module, file->is_new, error);
         add_code(space, file, &ranges);
     }
     add_anonymous_code(space, &ranges);

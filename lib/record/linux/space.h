@@ -16,6 +16,7 @@ struct ps_loaded {
     uint64_t base, size, inode;
     char *name, *path; // `path` is one that we can open, or NULL
     bool is_module;    // if not, the file is only mapped as data
+    bool is_new;       // it was no module at the reading before
     bool is_pe, is_library;
     uint32_t bits;
     uint64_t preferred_base;

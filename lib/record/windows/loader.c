@@ -133,8 +133,10 @@ bool ps_loader_program(struct ps_loader *loader, struct ps_recorded_program *pro
     wchar_t *path = find_head(loader) && read_end(loader, FIRST, &exe) ? read_path(loader, &exe) : NULL;
     if (!path)
         return false;
-    *program = (struct ps_recorded_program){
-        .base = exe.base, .preferred_base = exe.base, .bits = 8 * sizeof(void *)};
+    *program = (struct ps_recorded_program){.base = exe.base,
+                                            .preferred_base = exe.base,
+                                            .bits = 8 * sizeof(void *),
+                                            .memory = (intptr_t)loader->process};
     read_exe(path, program, hash);
     free(path);
     return true;
@@ -168,7 +170,7 @@ static bool add_module(struct ps_loader *loader, const struct entry *entry, stru
                                      .name = ps_text_basename(ps_text_of(path)).bytes,
                                      .path = path};
     ps_waits_learn(&loader->waits, &module);
-    const bool ok = ps_recording_module(recording, &module, error);
+    const bool ok = ps_recording_module(recording, &module, true, error);
     free(path);
     free(wide);
     return ok;

@@ -1,0 +1,220 @@
+// Naming a PE's imports from its filled-in table.
+//
+// A packer fills the table itself, and leaves no list of names. But each slot now holds the address of
+// another module's export, and that module says what it is called. If the words at 0x5000 are kernel32's
+// Sleep, kernel32's ExitProcess, user32's GetDC and 0, two descriptors are made: kernel32 at 0x5000 with two
+// names, and user32 at 0x5008 with one. The module's own descriptors are kept if they still have their names.
+#include "snapshot.h"
+
+#include "profstream/base/alloc.h"
+#include "profstream/base/limits.h"
+#include "profstream/base/rank.h"
+
+enum {
+    DESCRIPTOR_BYTES = 20,
+    MOST_DESCRIPTORS = 4096,
+    MOST_EXPORTS = 65536,
+    MOST_DIRECTORY_BYTES = 16 << 20
+};
+
+struct export
+{
+    uint64_t address;
+    const char *name; // or NULL
+    uint32_t ordinal;
+    const struct ps_seen_module *module;
+};
+
+struct exports {
+    struct export *items; // by address, with the best name last
+    size_t count, capacity;
+    struct ps_buffer *directories; // one for each module; they hold the names
+};
+
+struct slot {
+    uint64_t rva;
+    const struct export *export;
+};
+
+struct slots {
+    struct slot *items;
+    size_t count, capacity;
+};
+
+// Linkers keep the three arrays and the names within the directory, so one read gets them all.
+static void read_exports(struct exports *exports, const struct ps_snapshot *snapshot, size_t index)
+{
+    const struct ps_seen_module *module = snapshot->neighbours[index];
+    const struct ps_pe_directory *place = &module->headers.directories[PS_PE_EXPORTS];
+    if (module == snapshot->module || module->headers.bits != snapshot->module->headers.bits || !place->rva)
+        return;
+    struct ps_buffer *directory = &exports->directories[index];
+    const size_t size = PS_MIN(place->size, MOST_DIRECTORY_BYTES);
+    directory->length = snapshot->memory.read(snapshot->memory.handle, module->base + place->rva,
+                                              ps_buffer_reserve(directory, size), size);
+    ps_buffer_string(directory);
+    const uint64_t first_ordinal = ps_bytes_get(directory, 16, 32);
+    const size_t count = (size_t)PS_MIN(ps_bytes_get(directory, 20, 32), MOST_EXPORTS);
+    const uint64_t name_count = PS_MIN(ps_bytes_get(directory, 24, 32), MOST_EXPORTS);
+    const uint64_t addresses = ps_bytes_get(directory, 28, 32) - place->rva;
+    const uint64_t names = ps_bytes_get(directory, 32, 32) - place->rva;
+    const uint64_t ordinals = ps_bytes_get(directory, 36, 32) - place->rva;
+
+    exports->items =
+        ps_grow(exports->items, &exports->capacity, exports->count + count + 1, sizeof(struct export));
+    struct export *items = exports->items + exports->count;
+    exports->count += count;
+    for (size_t i = 0; i < count; i++) {
+        const uint64_t rva = ps_bytes_get(directory, addresses + 4 * i, 32);
+        items[i] = (struct export){rva ? module->base + rva : 0, NULL, (uint32_t)(first_ordinal + i), module};
+    }
+    for (uint64_t i = 0; i < name_count; i++) {
+        const uint64_t item = ps_bytes_get(directory, ordinals + 2 * i, 16);
+        const uint64_t name = ps_bytes_get(directory, names + 4 * i, 32) - place->rva;
+        if (item < count && name < directory->length)
+            items[item].name = directory->bytes + name;
+    }
+}
+
+// Programmers write NtClose, not its alias ZwClose.
+static int merit(const struct export *export)
+{
+    if (!export->name)
+        return 0;
+    return strncmp(export->name, "Zw", 2) == 0 ? 1 : 2;
+}
+
+static int compare_exports(const void *left, const void *right)
+{
+    const struct export *a = left, *b = right;
+    if (a->address != b->address)
+        return PS_COMPARE(a->address, b->address);
+    return merit(a) != merit(b) ? PS_COMPARE(merit(a), merit(b)) : PS_COMPARE(b->ordinal, a->ordinal);
+}
+
+static const struct export *export_at(const struct exports *exports, uint64_t address)
+{
+    const size_t rank = address ? PS_RANK(exports->items, exports->count, address, address) : 0;
+    return rank && exports->items[rank - 1].address == address ? &exports->items[rank - 1] : NULL;
+}
+
+// Any word may equal an export's address by chance, but a slot lies beside another or beside the 0 that ends
+// a list.
+static struct slots find_slots(const struct ps_snapshot *snapshot, const struct exports *exports)
+{
+    const struct ps_headers *headers = &snapshot->module->headers;
+    const uint32_t bits = headers->bits, width = bits / 8;
+    struct slots slots = {0};
+    for (uint64_t rva = headers->segments[0].rva; rva < headers->size && slots.count < PS_MAX_IMPORTS;
+         rva += 4) {
+        const struct export *export = export_at(exports, ps_bytes_get(&snapshot->bytes, rva, bits));
+        if (!export)
+            continue;
+        const uint64_t before = ps_bytes_get(&snapshot->bytes, rva - width, bits);
+        const uint64_t after = ps_bytes_get(&snapshot->bytes, rva + width, bits);
+        if (before && after && !export_at(exports, before) && !export_at(exports, after))
+            continue;
+        slots.items = ps_grow(slots.items, &slots.capacity, slots.count + 1, sizeof *slots.items);
+        slots.items[slots.count++] = (struct slot){rva, export};
+    }
+    return slots;
+}
+
+// Adds the module's own descriptors that have a list of names, and says whether all of them have.
+static bool keep_descriptors(const struct ps_snapshot *snapshot, struct ps_buffer *table)
+{
+    const struct ps_buffer *bytes = &snapshot->bytes;
+    uint64_t at = snapshot->module->headers.directories[PS_PE_IMPORTS].rva;
+    bool are_all_named = true;
+    for (size_t i = 0; at && i < MOST_DESCRIPTORS && ps_bytes_get(bytes, at + 16, 32); i++) {
+        const uint64_t names = ps_bytes_get(bytes, at, 32);
+        if (names && names != ps_bytes_get(bytes, at + 16, 32))
+            ps_buffer_add(table, (struct ps_text){bytes->bytes + at, DESCRIPTOR_BYTES});
+        else
+            are_all_named = false;
+        at += DESCRIPTOR_BYTES;
+    }
+    return are_all_named;
+}
+
+// Returns the end of the neighbouring slots, from `first` on, that lead into one module.
+static size_t end_of_run(const struct slots *slots, size_t first, uint32_t width)
+{
+    size_t end = first + 1;
+    while (end < slots->count && slots->items[end].rva == slots->items[end - 1].rva + width &&
+           slots->items[end].export->module == slots->items[first].export->module)
+        end++;
+    return end;
+}
+
+static void add_name(struct ps_buffer *table, const char *name)
+{
+    ps_buffer_add_string(table, name);
+    ps_bytes_add(table, table->length % 2 ? 8 : 16, 0);
+}
+
+// Fills the descriptor at `descriptor`, and leaves the slots as a file would have them.
+static void add_run(struct ps_snapshot *snapshot, struct ps_buffer *table, size_t descriptor,
+                    const struct slot *run, size_t count)
+{
+    const uint32_t bits = snapshot->module->headers.bits;
+    const uint64_t table_rva = snapshot->bytes.length;
+    while (table->length % 8 != 0)
+        ps_buffer_add_byte(table, 0);
+    const size_t list = table->length;
+    for (size_t i = 0; i <= count; i++)
+        ps_bytes_add(table, bits, 0);
+    ps_bytes_set(table, descriptor, 32, table_rva + list);
+    ps_bytes_set(table, descriptor + 12, 32, table_rva + table->length);
+    ps_bytes_set(table, descriptor + 16, 32, run->rva);
+    add_name(table, run->export->module->name);
+    for (size_t i = 0; i < count; i++) {
+        const struct export *export = run[i].export;
+        uint64_t entry = UINT64_C(1) << (bits - 1) | (export->ordinal & UINT16_MAX);
+        if (export->name) {
+            entry = table_rva + table->length;
+            ps_bytes_add(table, 16, 0); // the hint
+            add_name(table, export->name);
+        }
+        ps_bytes_set(table, list + i * bits / 8, bits, entry);
+        ps_bytes_set(&snapshot->bytes, run[i].rva, bits, entry);
+    }
+}
+
+static uint32_t add_runs(struct ps_snapshot *snapshot, struct ps_buffer *table, const struct slots *slots)
+{
+    const uint32_t width = snapshot->module->headers.bits / 8;
+    size_t descriptor = table->length, count = 1; // an empty one ends the list
+    for (size_t first = 0; first < slots->count; first = end_of_run(slots, first, width))
+        count++;
+    for (size_t i = 0; i < count * DESCRIPTOR_BYTES; i++)
+        ps_buffer_add_byte(table, 0);
+    const size_t descriptor_bytes = table->length;
+    for (size_t first = 0, end; first < slots->count; first = end, descriptor += DESCRIPTOR_BYTES) {
+        end = end_of_run(slots, first, width);
+        add_run(snapshot, table, descriptor, slots->items + first, end - first);
+    }
+    return (uint32_t)descriptor_bytes;
+}
+
+struct ps_buffer ps_snapshot_imports(struct ps_snapshot *snapshot, uint32_t *descriptor_bytes)
+{
+    // In an ordinary module, any other word that holds an export's address is a variable, and may change.
+    struct ps_buffer table = {0};
+    if (keep_descriptors(snapshot, &table) && !snapshot->is_unpacked) {
+        ps_buffer_free(&table);
+        return (struct ps_buffer){0};
+    }
+    struct exports exports = {.directories = ps_alloc(snapshot->neighbour_count, sizeof(struct ps_buffer))};
+    for (size_t i = 0; i < snapshot->neighbour_count; i++)
+        read_exports(&exports, snapshot, i);
+    ps_sort(exports.items, exports.count, sizeof *exports.items, compare_exports);
+    const struct slots slots = find_slots(snapshot, &exports);
+    *descriptor_bytes = add_runs(snapshot, &table, &slots);
+    free(slots.items);
+    for (size_t i = 0; i < snapshot->neighbour_count; i++)
+        ps_buffer_free(&exports.directories[i]);
+    free(exports.directories);
+    free(exports.items);
+    return table;
+}
