@@ -47,6 +47,9 @@ bool ps_saved_context_at(struct ps_text stack, size_t offset, uint32_t bits, str
 
 uint64_t ps_interrupted_stack(struct ps_text stack, uint64_t sp, uint32_t bits)
 {
+    // While Wine's exe is still being sought, its word size is not known.
+    if (bits == 0)
+        return 0;
     struct ps_saved_context context;
     for (size_t offset = 0; offset < PS_MIN(stack.length, MOST_HANDLER_BYTES); offset += bits / 8)
         if (ps_saved_context_at(stack, offset, bits, &context) && context.sp - sp >= stack.length)
