@@ -49,8 +49,10 @@ static enum ps_target_state tick(struct run *run, struct ps_error *error)
     uint32_t reading = 0;
     ps_recording_start_tick(run->recording, now_us, read_counter(run, &reading, error) ? &reading : NULL);
     state = ps_target_sample(run->target, run->recording, error);
-    if (state == PS_TARGET_READY)
+    if (state == PS_TARGET_READY) {
         ps_recording_end_tick(run->recording);
+        run->summary->last_tick_us = now_us - run->first_us;
+    }
     return state;
 }
 

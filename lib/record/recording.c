@@ -1,6 +1,7 @@
 // Turning what a back end sees of a process into stream lines, and keeping the summary.
 #include "recording.h"
 
+#include "backlog.h"
 #include "dump/watch.h"
 #include "history.h"
 #include "system.h"
@@ -10,10 +11,13 @@
 #include "profstream/base/rank.h"
 #include "profstream/stream/frame_counter.h"
 
+enum { MOST_LATE_US = 1000000 };
+
 struct thread {
     uint64_t tid;
     uint64_t last_tick; // in which it was present
-    bool was_sampled;
+    uint64_t first_late_tick;
+    bool was_sampled, is_late;
     char *name;
 };
 
@@ -34,17 +38,19 @@ struct ps_recording {
     size_t thread_count, thread_capacity;
     uint64_t first_us;
 
-    // Of the present tick.
-    uint64_t tick, time_us, frame, sample_count;
-    struct ps_buffer notes, samples;
+    struct ps_backlog backlog;
+    struct ps_open_tick now;
 };
 
 static bool keep_note(void *context, const struct ps_note *note, struct ps_error *error)
 {
     (void)error;
     struct ps_recording *recording = context;
-    ps_buffer_add(&recording->notes, note->line);
-    ps_buffer_add_byte(&recording->notes, '\n');
+    // A late sample may be the first to show a module, so the news goes before the ticks that are held back.
+    struct ps_open_tick *oldest = recording->backlog.oldest;
+    struct ps_open_tick *tick = note->kind == PS_NOTE_MODULE && oldest ? oldest : &recording->now;
+    ps_buffer_add(&tick->notes, note->line);
+    ps_buffer_add_byte(&tick->notes, '\n');
     return true;
 }
 
@@ -75,8 +81,9 @@ void ps_recording_destroy(struct ps_recording *recording)
     ps_history_destroy(recording->history);
     ps_modules_destroy(recording->modules);
     ps_word_filter_free(&recording->filter);
-    ps_buffer_free(&recording->notes);
-    ps_buffer_free(&recording->samples);
+    ps_backlog_free(&recording->backlog);
+    ps_buffer_free(&recording->now.notes);
+    ps_buffer_free(&recording->now.samples);
     free(recording);
 }
 
@@ -85,8 +92,27 @@ static void send_note(struct ps_recording *recording, struct ps_note_draft *note
     ps_sink_send(&(struct ps_sink){.context = recording, .note = keep_note}, note, NULL);
 }
 
+// Sends on the ticks before `end`, and those that have waited for too long.
+static void send_ticks(struct ps_recording *recording, uint64_t end)
+{
+    for (const struct ps_open_tick *tick; (tick = recording->backlog.oldest);
+         ps_backlog_pop(&recording->backlog)) {
+        if (tick->tick >= end && recording->now.time_us - tick->time_us < MOST_LATE_US)
+            return;
+        const struct ps_tick_lines lines = {recording->first_us + tick->time_us, ps_buffer_text(&tick->notes),
+                                            ps_buffer_text(&tick->samples), tick->sample_count};
+        if (recording->history)
+            ps_history_add(recording->history, &lines);
+        else if (ps_queue_put(recording->queue, lines.notes, lines.samples))
+            recording->summary->kept += tick->sample_count;
+        else
+            recording->summary->dropped += tick->sample_count;
+    }
+}
+
 void ps_recording_begin(struct ps_recording *recording, const struct ps_recorded_program *program)
 {
+    send_ticks(recording, UINT64_MAX);
     forget_threads(recording);
     ps_modules_clear(recording->modules);
     ps_word_filter_set(&recording->filter, NULL, 0);
@@ -94,7 +120,7 @@ void ps_recording_begin(struct ps_recording *recording, const struct ps_recorded
     recording->has_begun = true;
     recording->program = *program;
     recording->counter = (struct ps_frame_counter){0};
-    recording->tick = 0;
+    recording->now.tick = 0;
 
     struct ps_note_draft note = ps_note_start(PS_NOTE_START);
     send_note(recording, &note);
@@ -139,11 +165,18 @@ static void announce(struct ps_recording *recording, struct thread *thread,
     send_note(recording, &note);
 }
 
-static struct thread *thread_of(struct ps_recording *recording, uint32_t tid)
+static struct thread *find_thread(const struct ps_recording *recording, uint32_t tid)
 {
     const size_t at = PS_RANK(recording->threads, recording->thread_count, tid, tid);
-    if (at > 0 && recording->threads[at - 1].tid == tid)
-        return &recording->threads[at - 1];
+    return at > 0 && recording->threads[at - 1].tid == tid ? &recording->threads[at - 1] : NULL;
+}
+
+static struct thread *thread_of(struct ps_recording *recording, uint32_t tid)
+{
+    struct thread *known = find_thread(recording, tid);
+    if (known)
+        return known;
+    const size_t at = PS_RANK(recording->threads, recording->thread_count, tid, tid);
     recording->threads = ps_grow(recording->threads, &recording->thread_capacity, recording->thread_count + 1,
                                  sizeof *recording->threads);
     struct thread *thread = &recording->threads[at];
@@ -153,39 +186,82 @@ static struct thread *thread_of(struct ps_recording *recording, uint32_t tid)
     return thread;
 }
 
-static void add_sample(struct ps_recording *recording, const struct ps_thread_state *state)
+static uint64_t activity_flag(const struct ps_thread_state *state, uint64_t clock_us)
 {
+    if (clock_us >= state->queued.start_us && clock_us < state->queued.end_us)
+        return PS_FLAG_QUEUED;
+    return state->is_waiting ? PS_FLAG_WAITING : 0;
+}
+
+// The note stands among the samples, so that it is dropped with them.
+static void note_wait(struct ps_open_tick *tick, const struct ps_thread_state *state)
+{
+    struct ps_note_draft note = ps_note_start(PS_NOTE_WAIT);
+    ps_note_add_number(&note, "tick", tick->tick);
+    ps_note_add_number(&note, "tid", state->tid);
+    ps_note_add_number(&note, "owner", state->wait.owner);
+    ps_note_add_hex(&note, "lock", state->wait.lock);
+    ps_buffer_add(&tick->samples, ps_buffer_text(&note.line));
+    ps_buffer_add_byte(&tick->samples, '\n');
+    ps_buffer_free(&note.line);
+}
+
+static void add_sample(struct ps_recording *recording, struct ps_open_tick *tick,
+                       const struct ps_thread_state *state)
+{
+    const uint64_t activity = activity_flag(state, recording->first_us + tick->time_us);
+    if (activity == PS_FLAG_WAITING && state->wait.owner)
+        note_wait(tick, state);
+    recording->summary->running += activity != PS_FLAG_WAITING;
     struct ps_sample sample = {
-        .tick = recording->tick,
-        .time_us = recording->time_us,
-        .frame = recording->frame,
+        .tick = tick->tick,
+        .time_us = tick->time_us,
+        .frame = tick->frame,
         .tid = state->tid,
         .ip = state->ip,
-        .flags = (state->tid == recording->program.main_tid ? PS_FLAG_MAIN : 0) |
-                 (state->is_waiting ? PS_FLAG_WAITING : 0) | (state->is_cut ? PS_FLAG_SCAN_LIMIT : 0),
+        .flags = (state->tid == recording->program.main_tid ? PS_FLAG_MAIN : 0) | activity |
+                 (state->is_cut ? PS_FLAG_SCAN_LIMIT : 0),
     };
     ps_modules_locate(recording->modules, &sample);
     ps_word_filter_scan(&recording->filter, &state->stack, &recording->program, &sample);
     ps_watch_sample(recording->watch, &sample);
-    ps_sample_format(&sample, &recording->samples);
-    recording->sample_count++;
+    ps_sample_format(&sample, &tick->samples);
+    tick->sample_count++;
+}
+
+static void count_thread(struct ps_record_summary *summary, struct thread *thread,
+                         const struct ps_thread_state *state)
+{
+    summary->held_us += state->held_us;
+    summary->longest_hold_us = PS_MAX(summary->longest_hold_us, state->held_us);
+    summary->threads_seen += state->is_sampled && !thread->was_sampled;
+    thread->was_sampled |= state->is_sampled;
 }
 
 void ps_recording_thread(struct ps_recording *recording, const struct ps_thread_state *state)
 {
-    struct ps_record_summary *summary = recording->summary;
     struct thread *thread = thread_of(recording, state->tid);
     if (!thread->name || (state->name && strcmp(state->name, thread->name) != 0))
         announce(recording, thread, state);
-    thread->last_tick = recording->tick;
-    summary->held_us += state->held_us;
-    summary->longest_hold_us = PS_MAX(summary->longest_hold_us, state->held_us);
-    if (!state->is_sampled)
+    thread->last_tick = recording->now.tick;
+    if (!thread->is_late)
+        thread->first_late_tick = recording->now.tick;
+    thread->is_late = state->is_late;
+    count_thread(recording->summary, thread, state);
+    if (state->is_sampled)
+        add_sample(recording, &recording->now, state);
+}
+
+void ps_recording_late_thread(struct ps_recording *recording, const struct ps_thread_state *state)
+{
+    struct thread *thread = find_thread(recording, state->tid);
+    if (!thread || !thread->is_late)
         return;
-    summary->threads_seen += !thread->was_sampled;
-    summary->running += !state->is_waiting;
-    thread->was_sampled = true;
-    add_sample(recording, state);
+    thread->is_late = false;
+    count_thread(recording->summary, thread, state);
+    for (struct ps_open_tick *tick = recording->backlog.oldest; tick; tick = tick->next)
+        if (tick->tick >= thread->first_late_tick)
+            add_sample(recording, tick, state);
 }
 
 uint64_t ps_recording_counter_address(const struct ps_recording *recording)
@@ -195,12 +271,12 @@ uint64_t ps_recording_counter_address(const struct ps_recording *recording)
 
 void ps_recording_start_tick(struct ps_recording *recording, uint64_t now_us, const uint32_t *counter)
 {
-    if (recording->tick == 0)
+    if (recording->now.tick == 0)
         recording->first_us = now_us;
-    recording->time_us = now_us - recording->first_us;
-    recording->frame = counter ? ps_frame_counter_read(&recording->counter, *counter) : PS_NO_FRAME;
-    recording->samples.length = 0;
-    recording->sample_count = 0;
+    recording->now.time_us = now_us - recording->first_us;
+    recording->now.frame = counter ? ps_frame_counter_read(&recording->counter, *counter) : PS_NO_FRAME;
+    recording->now.samples.length = 0;
+    recording->now.sample_count = 0;
 }
 
 static void note_exits(struct ps_recording *recording, bool of_all)
@@ -208,13 +284,13 @@ static void note_exits(struct ps_recording *recording, bool of_all)
     size_t kept = 0;
     for (size_t i = 0; i < recording->thread_count; i++) {
         const struct thread thread = recording->threads[i];
-        if (!of_all && thread.last_tick == recording->tick) {
+        if (!of_all && thread.last_tick == recording->now.tick) {
             recording->threads[kept++] = thread;
             continue;
         }
         struct ps_note_draft note = ps_note_start(PS_NOTE_EXIT);
         ps_note_add_number(&note, "tid", thread.tid);
-        ps_note_add_number(&note, "tick", recording->tick);
+        ps_note_add_number(&note, "tick", recording->now.tick);
         send_note(recording, &note);
         free(thread.name);
     }
@@ -224,18 +300,14 @@ static void note_exits(struct ps_recording *recording, bool of_all)
 void ps_recording_end_tick(struct ps_recording *recording)
 {
     note_exits(recording, false);
-    const struct ps_tick_lines lines = {recording->first_us + recording->time_us,
-                                        ps_buffer_text(&recording->notes),
-                                        ps_buffer_text(&recording->samples), recording->sample_count};
-    if (recording->history)
-        ps_history_add(recording->history, &lines);
-    else if (ps_queue_put(recording->queue, lines.notes, lines.samples))
-        recording->summary->kept += recording->sample_count;
-    else
-        recording->summary->dropped += recording->sample_count;
-    recording->notes.length = 0;
+    ps_backlog_push(&recording->backlog, &recording->now);
+    uint64_t first_late_tick = UINT64_MAX;
+    for (size_t i = 0; i < recording->thread_count; i++)
+        if (recording->threads[i].is_late)
+            first_late_tick = PS_MIN(first_late_tick, recording->threads[i].first_late_tick);
+    send_ticks(recording, first_late_tick);
     recording->summary->ticks++;
-    recording->tick++;
+    recording->now.tick++;
 }
 
 uint64_t ps_recording_save(struct ps_recording *recording)
@@ -252,6 +324,7 @@ void ps_recording_finish(struct ps_recording *recording, bool has_ended)
 {
     if (!recording->has_begun)
         return;
+    send_ticks(recording, UINT64_MAX);
     ps_recording_save(recording);
     if (has_ended)
         note_exits(recording, true);
@@ -269,5 +342,5 @@ void ps_recording_finish(struct ps_recording *recording, bool has_ended)
         ps_note_add_number(&note, "last_us", recording->options->last_us);
     ps_note_add_text(&note, "clamped", ps_text_of(recording->options->clamped));
     send_note(recording, &note);
-    ps_queue_put(recording->queue, ps_buffer_text(&recording->notes), (struct ps_text){0});
+    ps_queue_put(recording->queue, ps_buffer_text(&recording->now.notes), (struct ps_text){0});
 }

@@ -37,15 +37,28 @@ struct ps_stack_copy {
     bool keeps_anonymous_code; // false where all memory is executable, so that any pointer would be kept
 };
 
+// By ps_clock_us, up to but not including the end.
+struct ps_time_range {
+    uint64_t start_us, end_us;
+};
+
+struct ps_lock_wait {
+    uint64_t lock;  // its address
+    uint32_t owner; // or 0 if none is known
+};
+
 struct ps_thread_state {
     uint32_t tid;
     uint64_t start;   // its entry point, or 0
     const char *name; // or NULL
     uint64_t held_us; // for how long it was stopped
 
+    bool is_late;    // its sample for this tick will come through ps_recording_late_thread
     bool is_sampled; // if not, it is only known to be present, and the rest is ignored
     bool is_waiting;
-    bool is_cut; // the stack goes on past PS_MAX_STACK_BYTES
+    bool is_cut;                 // the stack goes on past PS_MAX_STACK_BYTES
+    struct ps_time_range queued; // at a tick in this range it was ready, but had no processor
+    struct ps_lock_wait wait;
     uint64_t ip;
     struct ps_stack_copy stack;
 };
@@ -63,6 +76,10 @@ void ps_recording_set_code(struct ps_recording *recording, const struct ps_code_
 
 // Tells of a thread in this tick. One that a tick does not tell of has exited.
 void ps_recording_thread(struct ps_recording *recording, const struct ps_thread_state *state);
+
+// Gives the sample for the latest run of past ticks at which a thread was late. Those ticks, and all after
+// them, are held back until then, but for no more than a second.
+void ps_recording_late_thread(struct ps_recording *recording, const struct ps_thread_state *state);
 
 // For the tick loop.
 

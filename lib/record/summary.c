@@ -11,8 +11,12 @@ void ps_record_tell_figures(const struct ps_record_summary *summary, uint32_t hz
                             const struct ps_error *error)
 {
     const double seconds = (double)summary->elapsed_us / 1e6;
-    ps_warn(error, "%" PRIu64 " ticks in %.2f s: %.1f Hz of the %" PRIu32 " asked for", summary->ticks,
-            seconds, seconds > 0 ? (double)summary->ticks / seconds : 0, hz);
+    // The rate is that of the intervals, of which there is one fewer than there are ticks.
+    if (summary->last_tick_us > 0)
+        ps_warn(error, "%" PRIu64 " ticks in %.2f s: %.1f Hz of the %" PRIu32 " asked for", summary->ticks,
+                seconds, 1e6 * (double)(summary->ticks - 1) / (double)summary->last_tick_us, hz);
+    else
+        ps_warn(error, "1 tick in %.2f s", seconds);
     const double due = seconds * hz, missed = due - (double)summary->ticks;
     if (missed >= FEWEST_MISSED && missed > due / 5)
         ps_warn(error,

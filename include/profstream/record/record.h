@@ -25,6 +25,7 @@ enum ps_command_fate { PS_COMMAND_NONE, PS_COMMAND_RUNNING, PS_COMMAND_EXITED, P
 // What a recording achieved, over all its captures.
 struct ps_record_summary {
     uint64_t ticks, elapsed_us;
+    uint64_t last_tick_us;  // from the first
     uint64_t kept, dropped; // samples
     uint64_t running;       // of those samples
     uint64_t threads_seen, threads_present;

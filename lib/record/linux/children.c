@@ -4,6 +4,7 @@
 
 #include "../system.h"
 #include "proc.h"
+#include "schedule.h"
 
 #include "profstream/base/alloc.h"
 
@@ -112,11 +113,7 @@ static bool poll_event(struct ps_children *children, struct ps_event *event)
 // Returns the time that we have spent ready to run with no processor, or 0 if the kernel does not count it.
 static uint64_t own_delay_us(struct ps_children *children)
 {
-    struct ps_text fields = ps_proc_reread(children->own_schedule, &children->scratch);
-    uint64_t delay_ns = 0;
-    ps_text_word(&fields);
-    ps_text_decimal(ps_text_word(&fields), &delay_ns);
-    return delay_ns / 1000;
+    return ps_schedule_read(children->own_schedule, &children->scratch).queued_us;
 }
 
 static void sleep_for(struct ps_children *children, uint64_t span_us)

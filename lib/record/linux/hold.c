@@ -1,6 +1,8 @@
 // Holding a thread for a moment with ptrace, so that it cannot tell.
 #include "hold.h"
 
+#include "profstream/base/alloc.h"
+
 #include <errno.h>
 #include <sys/ptrace.h>
 #include <sys/user.h>
@@ -12,6 +14,31 @@ bool ps_hold_request(pid_t tid)
     if (ptrace(PTRACE_INTERRUPT, tid, 0L, 0L) == 0)
         return true;
     errno = cause;
+    return false;
+}
+
+bool ps_hold_has_stopped(pid_t tid)
+{
+    unsigned long message;
+    return ptrace(PTRACE_GETEVENTMSG, tid, 0L, &message) == 0;
+}
+
+bool ps_hold_resets_timeout(uint64_t call, uint32_t bits)
+{
+    // Those that signal(7) lists as failing with EINTR after a stop, and that may wait with a timeout.
+    static const struct {
+        uint16_t wide, narrow;
+    } calls[] = {
+        {232, 256}, {281, 319}, {441, 441}, // epoll_wait, epoll_pwait, epoll_pwait2
+        {128, 177}, {128, 421},             // rt_sigtimedwait, and its form with 64-bit times
+        {220, 117}, {220, 420},             // semtimedop, through ipc or with 64-bit times
+        {208, 247},                         // io_getevents
+        {45, 371},  {47, 372},  {299, 337}, // recvfrom, recvmsg, recvmmsg
+        {43, 102},  {288, 364},             // accept or socketcall, accept4
+    };
+    for (size_t i = 0; i < PS_COUNT(calls); i++)
+        if (call == (bits == 64 ? calls[i].wide : calls[i].narrow))
+            return true;
     return false;
 }
 
@@ -48,6 +75,7 @@ bool ps_hold_inspect(const struct ps_event *stop, struct ps_registers *registers
         .fs_base = all.fs_base,
         .gs_base = all.gs_base,
         .bits = is_32 ? 32 : 64,
+        .is_in_call = call >= 0,
         .is_waiting = is_broken || (call >= 0 && result <= -RESTART_FIRST && result >= -RESTART_LAST),
     };
     return true;

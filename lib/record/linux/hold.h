@@ -8,11 +8,18 @@ struct ps_registers {
     uint64_t ip, sp, fp;
     uint64_t fs_base, gs_base;
     uint32_t bits;   // of the code that it runs
+    bool is_in_call; // it was in a system call
     bool is_waiting; // it was taken out of a blocking call, which it will go back to
 };
 
 // Attaches to a thread and asks it to stop, which ps_children_next will report. Sets errno if it cannot.
 bool ps_hold_request(pid_t tid);
+
+// Says whether a thread that was asked to stop has done so.
+bool ps_hold_has_stopped(pid_t tid);
+
+// Says whether a stop would make the system call of this number start its timeout afresh.
+bool ps_hold_resets_timeout(uint64_t call, uint32_t bits);
 
 // Every stop needs both of these, in this order. The first also mends a call that the stop broke into.
 bool ps_hold_inspect(const struct ps_event *stop, struct ps_registers *registers);

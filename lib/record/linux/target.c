@@ -2,6 +2,7 @@
 #include "../system.h"
 #include "find.h"
 #include "program.h"
+#include "schedule.h"
 
 #include "profstream/base/alloc.h"
 
@@ -11,6 +12,7 @@
 enum {
     SEARCH_SHARE = 10, // looking through /proc takes a tenth of the time at most
     PARTING_US = 250000,
+    SETTLING_US = 2000000,
 };
 
 struct ps_target {
@@ -20,6 +22,7 @@ struct ps_target {
     uint64_t search_us;
     pid_t pid; // or 0
     struct ps_live_program *program;
+    struct ps_recording *recording; // that its threads were last told to, or NULL
     bool has_ended;
     uint64_t ticks;
     struct ps_buffer child; // the name last seen of a child
@@ -55,6 +58,8 @@ struct ps_target *ps_target_open(const struct ps_record_options *options, struct
         ps_target_close(target, &(struct ps_record_summary){0});
         return NULL;
     }
+    // Only now, so that the command does not inherit it.
+    ps_schedule_hurry();
     if (options->command && !target->exe)
         target->pid = target->children.command;
     if (options->exe && !options->command && !ps_find_process(options->exe, false, &target->scratch))
@@ -67,12 +72,29 @@ static bool pass_time(struct ps_target *target, uint64_t until_us, bool is_idle)
     struct ps_event event;
     if (!ps_children_next(&target->children, until_us, is_idle, &event))
         return false;
-    ps_threads_release_late(target->program ? &target->program->threads : &(struct ps_threads){0}, &event);
+    ps_threads_take_late(target->program ? &target->program->threads : &(struct ps_threads){0}, &event);
     return true;
+}
+
+static bool awaits_stop(const struct ps_target *target)
+{
+    return target->program && target->program->threads.asked_count > 0;
+}
+
+// A request to stop cannot be taken back, so we must see it through before we pause or leave.
+static void settle(struct ps_target *target)
+{
+    const uint64_t until_us = ps_clock_us() + SETTLING_US;
+    while (awaits_stop(target) && !ps_memory_is_gone(target->program->space.memory) &&
+           pass_time(target, until_us, false))
+        continue;
+    if (target->program && target->recording)
+        ps_threads_tell_late(&target->program->threads, target->recording);
 }
 
 void ps_target_close(struct ps_target *target, struct ps_record_summary *summary)
 {
+    settle(target);
     // A launcher ends just after its game does, and a command just after the same Ctrl-C as we.
     const bool may_end = target->has_ended || target->children.is_interrupted;
     const uint64_t until_us = ps_clock_us() + (may_end ? PARTING_US : 0);
@@ -90,13 +112,18 @@ void ps_target_close(struct ps_target *target, struct ps_record_summary *summary
 
 bool ps_target_wait(struct ps_target *target, uint64_t until_us)
 {
-    while (pass_time(target, until_us, true))
+    // A thread that is in a wait which nothing interrupts must not keep us from pausing for ever.
+    const bool must_pause = target->children.wants_pause;
+    if (must_pause)
+        settle(target);
+    while (pass_time(target, until_us, must_pause || !awaits_stop(target)))
         continue;
     return !target->children.is_interrupted;
 }
 
 static void drop_program(struct ps_target *target)
 {
+    settle(target);
     ps_live_program_close(target->program);
     target->program = NULL;
 }
@@ -163,6 +190,8 @@ enum ps_target_state ps_target_sample(struct ps_target *target, struct ps_record
                                       struct ps_error *error)
 {
     look_for_child(target);
+    target->recording = recording;
+    target->program->threads.period_us = 1000000 / target->options->hz;
     return ps_live_program_sample(target->program, recording, error);
 }
 

@@ -14,28 +14,36 @@ struct ps_threads {
     struct ps_wine wine;
     uint32_t bits;               // of the program
     uint64_t entry, stack_start; // of the main thread
+    uint64_t period_us;          // between ticks
 
-    // What the last taking found.
+    // What the taking has found.
     bool saw_unknown_address; // the space must be read again before the threads are told of
     bool has_held;
-    uint32_t refusals; // of ptrace, so far
+    uint32_t refusals;  // of ptrace, so far
+    size_t asked_count; // threads that have yet to stop, which they will do whether we listen or not
 
     struct ps_live_thread *items; // by Unix id
-    size_t count, capacity;
-    struct ps_buffer line, line_after;
+    size_t count, capacity, timer_count;
+    struct ps_buffer line, line_after, scratch;
 };
 
 void ps_threads_free(struct ps_threads *threads);
 
-// Copies each thread's position and stack. None is held when it returns.
+// Copies each thread's position and stack. It does not wait for one that has no processor to stop on.
 void ps_threads_take(struct ps_threads *threads);
 
 // Returns the main thread's id as the stream has it, or 0 if that is not yet known.
 uint32_t ps_threads_main_tid(const struct ps_threads *threads);
 
+// The same for the thread with this Unix id.
+uint32_t ps_threads_stream_tid(const struct ps_threads *threads, pid_t tid);
+
 void ps_threads_tell(struct ps_threads *threads, struct ps_recording *recording);
 
-// Releases a thread that stopped too late for its tick. Any other event is passed over.
-void ps_threads_release_late(struct ps_threads *threads, const struct ps_event *event);
+// Tells only of the copies that were taken since the last tick.
+void ps_threads_tell_late(struct ps_threads *threads, struct ps_recording *recording);
+
+// Copies and releases a thread that stopped between two ticks. Give it every event.
+void ps_threads_take_late(struct ps_threads *threads, const struct ps_event *event);
 
 #endif

@@ -39,6 +39,34 @@ static void *spinner(void *bytes)
     return NULL;
 }
 
+static void work(void)
+{
+    for (volatile long round = 0; round < 5000000; round++)
+        continue;
+}
+
+APART void even_frame(void)
+{
+    work();
+    frame_count++;
+}
+
+APART void odd_frame(void)
+{
+    work();
+    frame_count += 3;
+}
+
+// The frame count tells which of the two functions the thread is in.
+static void *alternator(void *unused)
+{
+    while (!stopping) {
+        even_frame();
+        odd_frame();
+    }
+    return unused;
+}
+
 static void count_signal(int number)
 {
     (void)number;
@@ -85,7 +113,11 @@ static void start(pthread_t *thread, const char *job, size_t *bytes)
     static const struct {
         const char *name;
         void *(*run)(void *);
-    } jobs[] = {{"spin", spinner}, {"signal", signaller}, {"poll", poller}, {"churn", churner}};
+    } jobs[] = {{"spin", spinner},
+                {"signal", signaller},
+                {"poll", poller},
+                {"churn", churner},
+                {"alternate", alternator}};
     stopping = 0;
     for (size_t i = 0; i < sizeof jobs / sizeof *jobs; i++)
         if (strcmp(job, jobs[i].name) == 0)

@@ -1,0 +1,64 @@
+// Reading the scheduler's accounts.
+#define _GNU_SOURCE
+#include "schedule.h"
+
+#include "proc.h"
+
+#include <sched.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+enum {
+    // On a busy machine the recorder wakes on a processor that it takes from somebody. A thread that lost its
+    // own so shortly before the tick would still be running but for us.
+    DISPLACED_US = 100,
+    STOPPING_US = 200, // the most that a thread runs on its way to stop, unless it is in a long system call
+    OWN_SLICE_NS = 300000,
+};
+
+struct ps_schedule ps_schedule_read(int schedstat, struct ps_buffer *scratch)
+{
+    struct ps_text line = ps_proc_reread(schedstat, scratch);
+    line.length -= ps_text_ends(line, "\n");
+    uint64_t ran_ns = 0, queued_ns = 0, turns = 0;
+    ps_text_decimal(ps_text_word(&line), &ran_ns);
+    ps_text_decimal(ps_text_word(&line), &queued_ns);
+    ps_text_decimal(ps_text_word(&line), &turns);
+    return (struct ps_schedule){ran_ns / 1000, queued_ns / 1000, turns};
+}
+
+struct ps_time_range ps_schedule_queued_since(uint64_t since_us)
+{
+    return (struct ps_time_range){since_us + DISPLACED_US, UINT64_MAX};
+}
+
+struct ps_time_range ps_schedule_queued_between(struct ps_schedule before, struct ps_schedule after,
+                                                uint64_t stopped_us)
+{
+    // A thread that needed no new turn to stop had a processor all along.
+    if (after.turns <= before.turns)
+        return (struct ps_time_range){0};
+    const uint64_t ran_us = after.ran_us - before.ran_us, started_us = stopped_us - ran_us;
+    struct ps_time_range queued = ps_schedule_queued_since(started_us - (after.queued_us - before.queued_us));
+    if (ran_us > STOPPING_US)
+        queued.end_us = started_us;
+    return queued;
+}
+
+void ps_schedule_hurry(void)
+{
+    // As sched_setattr(2) gives it. The kernel's header for it clashes with the C library's.
+    struct {
+        uint32_t size, policy;
+        uint64_t flags;
+        int32_t nice;
+        uint32_t priority;
+        uint64_t runtime_ns, deadline_ns, period_ns;
+    } attributes = {0};
+    if (syscall(SYS_sched_getattr, 0, &attributes, sizeof attributes, 0) != 0 ||
+        attributes.policy != SCHED_OTHER)
+        return;
+    // The thread with the shortest slice has the earliest deadline, and may preempt the others.
+    attributes.runtime_ns = OWN_SLICE_NS;
+    syscall(SYS_sched_setattr, 0, &attributes, 0);
+}

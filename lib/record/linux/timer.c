@@ -1,0 +1,187 @@
+// Following a thread through the samples and the context switches of a perf event.
+//
+// The switches say how long the thread has run since its last sample, and whether it is queued. Suppose that
+// the period is 2 ms, and the records are: sample at 10 ms, preempted at 11, back at 19. At a tick at 15 ms
+// the sample is 1 ms old in the thread's own time, so it is fresh, and the thread is queued. If no other has
+// come by 22 ms, the thread has run for 4 ms, so the one that was due fell in the kernel.
+#define _GNU_SOURCE
+#include "timer.h"
+
+#include "../system.h"
+#include "schedule.h"
+
+#include "profstream/base/alloc.h"
+
+#include <linux/perf_event.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+enum { PAGE_BYTES = 4096, RING_BYTES = 256 << 10 };
+
+// Their numbers in the kernel's asm/perf_regs.h for x86. A sample has them in this order.
+enum { REGISTER_BP = 6, REGISTER_SP = 7, REGISTER_IP = 8 };
+
+// The 64-bit words of a record. A context switch has only the first two.
+enum { HEADER, TIME, ABI, BP, SP, IP, STACK_ROOM, STACK };
+
+struct ps_timer {
+    int fd;
+    struct perf_event_mmap_page *page; // the ring follows it
+    uint64_t most_us;                  // of processor time from one sample to the next
+
+    bool has_sample, is_on_cpu, is_unsteady;
+    uint64_t changed_us; // the time of the last record
+    uint64_t ran_us;     // from the sample to then
+    struct ps_thread_position position;
+    struct ps_buffer stack;
+};
+
+struct ps_timer *ps_timer_open(pid_t tid, uint64_t period_us)
+{
+    // Leaving the kernel out is what makes this legal for any user, up to perf_event_paranoid 2.
+    struct perf_event_attr attributes = {
+        .size = sizeof attributes,
+        .type = PERF_TYPE_SOFTWARE,
+        .config = PERF_COUNT_SW_TASK_CLOCK,
+        .sample_period = period_us * 1000,
+        .sample_type = PERF_SAMPLE_TIME | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER,
+        .sample_regs_user = 1 << REGISTER_BP | 1 << REGISTER_SP | 1 << REGISTER_IP,
+        .sample_stack_user = PS_TIMER_STACK_BYTES,
+        .disabled = 1,
+        .exclude_kernel = 1,
+        .exclude_hv = 1,
+        .context_switch = 1,
+        .sample_id_all = 1,
+        .use_clockid = 1,
+        .clockid = CLOCK_MONOTONIC,
+        // Nobody waits for the ring, and each wake-up costs the thread an interrupt.
+        .watermark = 1,
+        .wakeup_watermark = RING_BYTES,
+    };
+    const int fd = (int)syscall(SYS_perf_event_open, &attributes, tid, -1, -1, PERF_FLAG_FD_CLOEXEC);
+    if (fd < 0)
+        return NULL;
+    void *page = mmap(NULL, PAGE_BYTES + RING_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    if (page == MAP_FAILED) {
+        close(fd);
+        return NULL;
+    }
+    struct ps_timer *timer = ps_alloc(1, sizeof *timer);
+    *timer = (struct ps_timer){.fd = fd, .page = page, .most_us = period_us + period_us / 2};
+    return timer;
+}
+
+void ps_timer_close(struct ps_timer *timer)
+{
+    if (!timer)
+        return;
+    munmap(timer->page, PAGE_BYTES + RING_BYTES);
+    close(timer->fd);
+    ps_buffer_free(&timer->stack);
+    free(timer);
+}
+
+static uint64_t ring_head(const struct ps_timer *timer)
+{
+    return __atomic_load_n(&timer->page->data_head, __ATOMIC_ACQUIRE);
+}
+
+static void free_ring_up_to(struct ps_timer *timer, uint64_t at)
+{
+    __atomic_store_n(&timer->page->data_tail, at, __ATOMIC_RELEASE);
+}
+
+void ps_timer_start(struct ps_timer *timer)
+{
+    free_ring_up_to(timer, ring_head(timer));
+    timer->has_sample = timer->is_on_cpu = timer->is_unsteady = false;
+    ioctl(timer->fd, PERF_EVENT_IOC_ENABLE, 0);
+}
+
+void ps_timer_stop(struct ps_timer *timer)
+{
+    ioctl(timer->fd, PERF_EVENT_IOC_DISABLE, 0);
+}
+
+static void copy_from_ring(const struct ps_timer *timer, uint64_t at, void *bytes, size_t size)
+{
+    const char *ring = (const char *)timer->page + PAGE_BYTES;
+    const size_t start = at % RING_BYTES, before_end = PS_MIN(size, RING_BYTES - start);
+    memcpy(bytes, ring + start, before_end);
+    memcpy((char *)bytes + before_end, ring, size - before_end);
+}
+
+static uint64_t record_word(const struct ps_timer *timer, uint64_t record, size_t index)
+{
+    uint64_t word;
+    copy_from_ring(timer, record + index * sizeof word, &word, sizeof word);
+    return word;
+}
+
+// Says whether the thread, at `now_us`, has run for so long since its sample that another is overdue.
+static bool is_overdue(const struct ps_timer *timer, uint64_t now_us)
+{
+    const uint64_t running_us = timer->is_on_cpu ? now_us - PS_MIN(now_us, timer->changed_us) : 0;
+    return timer->has_sample && timer->ran_us + running_us > timer->most_us;
+}
+
+static void take_sample(struct ps_timer *timer, uint64_t record, size_t size)
+{
+    const uint64_t time_us = record_word(timer, record, TIME) / 1000;
+    const size_t room = PS_TIMER_STACK_BYTES, words = STACK + room / sizeof(uint64_t) + 1;
+    if (is_overdue(timer, time_us) || size != words * sizeof(uint64_t)) {
+        timer->is_unsteady = true;
+        return;
+    }
+    timer->position = (struct ps_thread_position){.ip = record_word(timer, record, IP),
+                                                  .sp = record_word(timer, record, SP),
+                                                  .fp = record_word(timer, record, BP)};
+    // The last word says how much of the room the kernel could fill.
+    const size_t length = (size_t)PS_MIN(record_word(timer, record, words - 1), room);
+    timer->stack.length = 0;
+    copy_from_ring(timer, record + STACK * sizeof(uint64_t), ps_buffer_reserve(&timer->stack, room), length);
+    timer->stack.length = length;
+    timer->has_sample = timer->is_on_cpu = true;
+    timer->changed_us = time_us;
+    timer->ran_us = 0;
+}
+
+static void take_switch(struct ps_timer *timer, uint64_t record, uint16_t kind, bool has_stopped)
+{
+    const uint64_t time_us = record_word(timer, record, TIME) / 1000;
+    if (timer->is_on_cpu)
+        timer->ran_us += time_us - timer->changed_us;
+    timer->changed_us = time_us;
+    timer->is_on_cpu = !(kind & PERF_RECORD_MISC_SWITCH_OUT);
+    if (timer->is_on_cpu || (kind & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT))
+        return;
+    timer->has_sample = false;
+    timer->is_unsteady |= !has_stopped;
+}
+
+enum ps_timer_verdict ps_timer_read(struct ps_timer *timer, bool has_stopped, struct ps_timer_sample *sample)
+{
+    const uint64_t now_us = ps_clock_us(), head = ring_head(timer);
+    struct perf_event_header header;
+    for (uint64_t at = timer->page->data_tail; at < head && !timer->is_unsteady; at += header.size) {
+        copy_from_ring(timer, at, &header, sizeof header);
+        if (header.type == PERF_RECORD_SAMPLE)
+            take_sample(timer, at, header.size);
+        else if (header.type == PERF_RECORD_SWITCH)
+            take_switch(timer, at, header.misc, has_stopped);
+        else
+            timer->is_unsteady = true; // records were lost, or the kernel is throttling them
+    }
+    free_ring_up_to(timer, head);
+    if (timer->is_unsteady || is_overdue(timer, now_us))
+        return PS_TIMER_UNSTEADY;
+    if (!timer->has_sample)
+        return PS_TIMER_NOT_YET;
+    *sample = (struct ps_timer_sample){.position = timer->position, .stack = ps_buffer_text(&timer->stack)};
+    if (!timer->is_on_cpu)
+        sample->queued = ps_schedule_queued_since(timer->changed_us);
+    return PS_TIMER_FRESH;
+}

@@ -1,0 +1,205 @@
+#!/usr/bin/env bats
+# How ps-record samples threads that are queued, steady or waiting for a lock, and what killing it does.
+# shellcheck disable=SC2016,SC2030,SC2031 # awk expands them, and each test has its own recorder
+# Seconds: 25
+
+load ../support/common
+load ../support/record
+load ../support/wine
+
+setup_file() {
+    cd "$BATS_FILE_TMPDIR" || return
+    cc -O1 -pthread -o puppet "$ROOT/tests/record/targets/puppet.c" -ldl
+    wine_start
+}
+
+teardown_file() {
+    wine_end
+}
+
+setup() {
+    record_setup
+}
+
+teardown() {
+    record_teardown
+}
+
+# crowd NICENESS: the puppet shares one processor with a busy process, and gives way to it by so much.
+crowd() {
+    local cpu
+    cpu=$(awk -F '[\t,-]' '/^Cpus_allowed_list/ { print $2 }' /proc/self/status)
+    taskset -c "$cpu" sh -c 'while :; do :; done' 3>&- 7>&- &
+    taskset -p -c "$cpu" "$target" >/dev/null
+    renice -n "$1" -p "$target" >/dev/null
+}
+
+# attach_with WRAPPER OPTION...: as attach.
+attach_with() {
+    : >raw
+    "$1" ps-record -p "$target" "${@:2}" >raw 2>report 3>&- 7>&- &
+    recorder=$!
+    eventually has 1 1
+}
+
+end_recorder() {
+    kill "$recorder"
+    wait "$recorder"
+}
+
+@test "a thread with no processor is queued, holds up no tick, and is in every one" {
+    start_puppet
+    crowd 10
+    tell start spin
+    for wrapper in env without-perf; do
+        attach_with "$wrapper" --hz 500
+        eventually has 300 '$5 !~ /m/'
+        end_recorder
+        # It has a tenth of a processor at most. A tick that waited for it would see each wait only once.
+        awk -F '\t' '
+            /^#/ { next }
+            $5 ~ /m/ { ticks++; next }
+            { samples++; queued += $5 == "q"; run = $5 == "q" ? run + 1 : 0; if (run > longest) longest = run }
+            END { print ticks, samples, queued, longest; exit !(samples == ticks && queued > 0.75 * samples && queued < samples && longest >= 5) }' raw
+        is_untraced
+    done
+}
+
+@test "a sample that came late shows where its thread was at that tick" {
+    start_puppet
+    crowd 3
+    tell start alternate
+    read -r address _ < <(extent puppet frame_count)
+    attach_with without-perf --hz 1000 --frame-counter "$(printf %x "$address")"
+    eventually has 600 '$5 == "q"'
+    end_recorder
+    ps-resolve raw | awk -F '\t' '
+        $5 ~ /q/ { n++; odd += $3 % 2; right += $10 ~ ($3 % 2 ? "odd_frame" : "even_frame") }
+        END { print n, odd, right; exit !(odd > 0 && odd < n && right > 0.98 * n) }'
+}
+
+@test "a thread that computes steadily is no longer stopped, and keeps its whole stack" {
+    perf stat -e task-clock:u true 2>/dev/null || skip 'perf is not installed, or may not record here'
+    start_puppet
+    tell depth 8000
+    tell start spin
+    attach --hz 250
+    tid=$(awk -F '\t' '!/^#/ && $5 !~ /m/ { print $4; exit }' raw)
+    is_seldom_stopped() {
+        has $((3 * $(awk '/^voluntary/ { print $2 }' "/proc/$target/task/$tid/status") + 100)) "\$4 == $tid"
+    }
+    eventually is_seldom_stopped
+    end_recorder
+    ps-resolve raw | awk -F '\t' -v tid="$tid" '$4 == tid && $1 > 10 { print $10 }' | sort -u >stacks
+    [[ $(wc -l <stacks) == 1 && $(<stacks) == *spinner*';spin_below '*';spin '* ]]
+}
+
+@test "Ctrl-Z leaves no thread waiting for the recorder" {
+    start_puppet
+    crowd 10
+    tell start spin
+    attach_with without-perf --hz 1000
+    for _ in 1 2 3; do
+        kill -TSTP "$recorder"
+        eventually grep -q '^State:.T' "/proc/$recorder/status"
+        is_untraced
+        kill -CONT "$recorder"
+        eventually has 20 "\$1 > $(grep -v '^#' raw | tail -n 2 | sed -n 1p | cut -f 1)"
+    done
+}
+
+@test "the rate in the summary never exceeds the one asked for" {
+    start_puppet
+    ps-record -p "$target" --duration 0.1 -o raw 2>report
+    awk '/ Hz of the 99 / { hz = $7 } END { exit !(hz > 0 && hz <= 99) }' report
+}
+
+# check_locks COUNT COMMAND...: the notes name exactly the waits that the program reports.
+check_locks() {
+    : >raw
+    : >answers
+    launch --hz 200 -- "${@:2}"
+    eventually grep -q '^ready' answers
+    waits() { sed -n 's/^#wait tick=[0-9]* tid=\(.*\) owner=\(.*\) lock=\(.*\)/\2 \1 \3/p' "$1" | sort -u; }
+    awk '$1 == "lock" { print $2, $3, $4 }' answers | sort >expected
+    [ "$(wc -l <expected)" -eq "$1" ]
+    has_all() { [ "$(waits raw | wc -l)" -ge "$1" ]; }
+    eventually has_all "$1"
+    eventually has 100 "\$1 > $(grep -v '^#' raw | tail -n 2 | sed -n 1p | cut -f 1)"
+    echo >&7
+    wait "$recorder"
+    waits raw | diff - expected
+    # Each note stands just before its sample, and gets through the resolver.
+    awk -F '\t' 'note { wrong += note != "tick=" $1 " tid=" $4 || $5 !~ /w/; note = "" }
+        /^#wait/ { split($0, word, " "); note = word[2] " " word[3] } END { exit wrong }' raw
+    ps-resolve raw >resolved
+    [ "$(grep -c '^#wait' resolved)" -eq "$(grep -c '^#wait' raw)" ]
+}
+
+@test "a wait for a mutex of any kind names its owner, in 64 and 32 bits" {
+    for bits in 64 32; do
+        cc "-m$bits" -O1 -pthread -o contender "$ROOT/tests/record/targets/contender.c" || skip 'cc cannot build for i386'
+        check_locks 5 ./contender
+    done
+}
+
+@test "under Wine, so does a wait for a critical section" {
+    need_wine
+    for architecture in i686 x86_64; do
+        "$architecture-w64-mingw32-gcc" -O1 -o contender.exe "$ROOT/tests/record/targets/contender.c"
+        check_locks 2 wine contender.exe
+    done
+}
+
+# kill_recorders: kills a recorder of each mode, at its start and twice in its course.
+kill_recorders() {
+    local mode command delay
+    for mode in 'env ps-record' 'without-perf ps-record' 'env ps-record --last 1' 'env ps-record --dump dump'; do
+        read -ra command <<<"$mode"
+        for delay in "0.00$((RANDOM % 10))" "0.0$((RANDOM % 90 + 10))" "0.1$((RANDOM % 100))"; do
+            "${command[@]}" -p "$target" --hz 1000 >raw 2>report 3>&- 7>&- &
+            recorder=$!
+            sleep "$delay"
+            kill -KILL "$recorder"
+            # It must not have ended of itself.
+            wait "$recorder" || [ $? -eq 137 ]
+            is_untraced
+            run -1 grep -i '^State:.*stop' /proc/"$target"/task/*/status
+        done
+    done
+}
+
+@test "SIGKILL at any moment, in any mode, leaves the target running with all its signals" {
+    start_puppet
+    crowd 0
+    for job in signal spin; do
+        tell start "$job"
+        kill_recorders
+        tell join
+    done
+    [ "$(grep -c '^did join, faults 0$' answers)" -eq 2 ]
+}
+
+@test "a command outlives the recorder that launched it" {
+    launch --hz 1000 -- ./puppet
+    tell start signal
+    kill -KILL "$recorder"
+    wait "$recorder" || true
+    is_untraced
+    tell join
+    grep -x 'did join, faults 0' answers
+}
+
+@test "under Wine too, SIGKILL leaves the target running" {
+    need_wine
+    for architecture in i686 x86_64; do
+        "$architecture-w64-mingw32-gcc" -O1 -o contender.exe "$ROOT/tests/record/targets/contender.c"
+        : >answers
+        wine contender.exe spin <orders >answers 3>&- 7>&- &
+        target=$!
+        eventually grep -q '^ready' answers
+        kill_recorders
+        echo >&7
+        wait "$target"
+    done
+}
