@@ -162,14 +162,27 @@ static void mark_direct(struct scan *scan, enum ps_mark_kind kind, uint8_t lengt
     add_mark(scan, kind, length, target);
 }
 
+// In 32-bit position-independent code any base register is taken for the GOT, and only an import's slot bears
+// that out. The slots above the GOT are the PLT's, so elsewhere such an offset is a method's or an
+// argument's.
+static bool is_through_got(const struct scan *scan, const struct ps_instruction *instruction, uint64_t slot)
+{
+    enum { EBX = 3 };
+    const struct ps_operand *operand = &instruction->source;
+    const bool is_memory = operand->kind == PS_OPERAND_MEMORY;
+    if (!ps_image_import_at(scan->image, slot) || (is_memory && operand->base == PS_X86_FRAME_POINTER))
+        return false;
+    return slot < scan->values.got ||
+           (instruction->operation == PS_OP_JUMP && is_memory && operand->base == EBX);
+}
+
 static void mark_indirect(struct scan *scan, const struct ps_instruction *instruction)
 {
     const bool is_call = instruction->operation == PS_OP_CALL;
     const struct ps_operand *operand = &instruction->source;
     struct ps_value value = ps_values_read(&scan->values, operand);
-    // Where any base register is taken for the GOT, only an import's slot bears that out.
     if (value.kind == PS_VALUE_SLOT &&
-        (!scan->values.got || ps_image_import_at(scan->image, value.address))) {
+        (!scan->values.got || is_through_got(scan, instruction, value.address))) {
         add_mark(scan, is_call ? PS_MARK_CALL_SLOT : PS_MARK_JUMP_SLOT, instruction->length,
                  value.address - scan->image->base);
     } else if (!is_call && (value.kind == PS_VALUE_POINTER || value.kind == PS_VALUE_SUM) &&

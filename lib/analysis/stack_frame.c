@@ -50,6 +50,19 @@ static bool exact_height(const struct ps_height *heights, struct ps_stack_place 
     return true;
 }
 
+static void place_fp(const struct ps_height *heights, struct ps_stack_place fp, struct ps_frame_rule *rule)
+{
+    enum { MOST_SLACK = 256 };
+    const struct ps_height *height = &heights[fp.unknown];
+    rule->has_fp = exact_height(heights, fp, &rule->above_fp);
+    if (rule->has_fp || !height->is_known || height->most > PS_MAX_FRAME_BYTES ||
+        height->most - height->least > MOST_SLACK)
+        return;
+    rule->has_fp = true;
+    rule->above_fp = height->least + fp.difference;
+    rule->fp_slack = (uint32_t)(height->most - height->least);
+}
+
 static struct ps_frame_rule rule_of(const struct ps_height *heights, uint32_t index,
                                     const struct ps_path_state *state)
 {
@@ -61,7 +74,8 @@ static struct ps_frame_rule rule_of(const struct ps_height *heights, uint32_t in
         rule.likely = (uint32_t)height->likely;
         rule.most = (uint32_t)height->most;
     }
-    rule.has_fp = state->fp_use == PS_FP_IS_IN_FRAME && exact_height(heights, state->fp, &rule.above_fp);
+    if (state->fp_use == PS_FP_IS_IN_FRAME)
+        place_fp(heights, state->fp, &rule);
     rule.kind = rule.has_height || rule.has_fp ? PS_RULE_CALLER : PS_RULE_NONE;
     int32_t saved_at = 0;
     if (state->has_saved_fp && exact_height(heights, state->saved_fp, &saved_at)) {

@@ -87,6 +87,25 @@ static int compare_symbols(const void *left, const void *right)
     return order ? order : PS_COMPARE(b->size, a->size);
 }
 
+// GCC puts the prologue that hooks overwrite before the start of a function's unwind record, as in many of
+// Wine's 32-bit functions. The record is of the function that starts there.
+static void include_hook_prologues(const struct ps_image *image)
+{
+    static const uint8_t prologue[] = {0x8b, 0xff, 0x55, 0x8b, 0xec};
+    struct ps_buffer scratch = {0};
+    for (size_t i = 1; i < image->symbol_count; i++) {
+        struct ps_symbol *record = &image->symbols[i];
+        if (record->name || !record->size || record->va - record[-1].va != sizeof prologue)
+            continue;
+        const struct ps_cursor code = ps_image_read(image, record[-1].va, sizeof prologue, &scratch);
+        if (code.size == sizeof prologue && memcmp(code.bytes, prologue, sizeof prologue) == 0) {
+            record->va -= sizeof prologue;
+            record->size += sizeof prologue;
+        }
+    }
+    ps_buffer_free(&scratch);
+}
+
 void ps_image_read_tables(const struct ps_image *image)
 {
     struct ps_image_file *file = image->file;
@@ -95,5 +114,6 @@ void ps_image_read_tables(const struct ps_image *image)
     file->has_tables = true;
     (image->format == PS_IMAGE_PE ? ps_pe_read_tables : ps_elf_read_tables)(file->owner);
     ps_sort(image->symbols, image->symbol_count, sizeof *image->symbols, compare_symbols);
+    include_hook_prologues(image);
     ps_buffer_free(&file->window);
 }

@@ -57,8 +57,8 @@ static bool send_function(const struct ps_announcer *announcer, struct ps_news n
 
 static void warn_of_problem(const struct ps_module_file *file, const struct ps_error *error)
 {
-    // The kernel's own code, such as the vdso, has no file to miss.
-    if (!ps_text_starts(ps_text_of(file->module), "[") && !ps_text_starts(ps_text_of(file->module), "linux-"))
+    // The kernel's own code, the vdso, has no file to miss.
+    if (strcmp(file->module, "vdso") != 0)
         ps_warn(error, "%s: its functions are not shown: %s; --images DIR looks for it there", file->module,
                 file->problem);
 }

@@ -91,6 +91,7 @@ uint64_t ps_candidate_hash(const struct ps_candidate *ip)
         rule->most,
         rule->has_fp,
         (uint32_t)rule->above_fp,
+        rule->fp_slack,
         rule->callers_fp,
         (uint32_t)rule->callers_fp_at,
     };

@@ -10,7 +10,7 @@ static enum ps_fit fit_of_unknown_frame(const struct ps_candidate *site, const s
     bool is_possible = reach->has_pointer || reach->has_slot || reach->is_unknown;
     for (uint32_t i = 0; i < reach->import_count; i++) {
         const struct ps_foreign *import = &site->function->module->imports[reach->imports[i]];
-        if (ps_foreign_weight(import, inner) >= PS_WEIGHT_IMPORT)
+        if (inner->module && ps_foreign_weight(import, inner) >= PS_WEIGHT_IMPORT)
             return PS_FIT_PROVED;
         is_possible |= !import->stays_home;
     }
@@ -48,7 +48,9 @@ enum ps_fit ps_fit_of(const struct ps_candidate *site, const struct ps_candidate
         return PS_FIT_POSSIBLE;
     const bool can_get_there =
         reach->has_pointer || reach->has_slot || (reach->import_count && !is_same_module);
-    if (can_get_there && inner->is_taken && ps_removals_agree(site->expects, inner->removes))
+    // A caller that restores its stack pointer from its frame pointer survives a callee of any convention.
+    const bool agrees = site->rule.has_fp || ps_removals_agree(site->expects, inner->removes);
+    if (can_get_there && inner->is_taken && agrees)
         return PS_FIT_POSSIBLE;
     return PS_FIT_IMPOSSIBLE;
 }

@@ -14,6 +14,14 @@ bool ps_starts_threads(const struct ps_function_node *function)
     return is_named(function, "BaseThreadInitThunk");
 }
 
+// The unused parts of a CONTEXT may hold the remains of an older one. The live one lies wholly above the
+// dispatcher's own frame, which in 64-bit code may be declared to include it.
+static uint32_t least_to_saved_ip(const struct ps_rule_query *query)
+{
+    enum { CONTEXT_EIP = 0xb8, CONTEXT_RIP = 0xf8 };
+    return query->module->analysis->image->bits == 32 ? query->from_code.least + CONTEXT_EIP : CONTEXT_RIP;
+}
+
 // The kernel enters these functions of ntdll.dll without a call.
 static bool from_system_entry(const struct ps_rule_query *query, struct ps_frame_rule *rule)
 {
@@ -27,7 +35,8 @@ static bool from_system_entry(const struct ps_rule_query *query, struct ps_frame
     };
     for (size_t i = 0; i < PS_COUNT(entries); i++) {
         if (is_named(query->function, entries[i].name)) {
-            *rule = (struct ps_frame_rule){.kind = entries[i].kind, .is_from_table = true};
+            *rule = (struct ps_frame_rule){
+                .kind = entries[i].kind, .is_from_table = true, .least = least_to_saved_ip(query)};
             return true;
         }
     }

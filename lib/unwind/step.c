@@ -96,6 +96,7 @@ struct ps_frame_state ps_state_of_caller(struct ps_stack_slots *stack, const str
         // A function that realigns its stack before it builds its frame still links that frame to its
         // caller's.
         state.fp = link_at(stack, inner->fp);
+        state.is_fp_guessed = inner->is_fp_guessed || !rule->fp_slack;
     } else if (state.fp == PS_NOWHERE) {
         state.fp = inner->fp;
     }
@@ -121,12 +122,32 @@ static bool is_plausible(struct ps_step step)
     return step.kind == PS_STEP_CALLER && step.fit != PS_FIT_IMPOSSIBLE;
 }
 
+// A function that aligns its stack first puts a copy of its return address just above its saved frame
+// pointer. Returns the slot of the original, which the caller's stack pointer follows from.
+static uint32_t original_of_copy(const struct ps_stack_slots *stack, const struct ps_frame_state *state)
+{
+    const struct ps_frame_rule *rule = &state->frame->rule;
+    const uint64_t least = (uint64_t)((int64_t)state->fp + rule->above_fp);
+    const uint32_t copy = slot_at(stack, (uint64_t)state->fp + state->frame->word_bytes);
+    uint32_t original = PS_NOWHERE;
+    for (uint32_t slot = first_slot_from(stack, least);
+         copy != PS_NOWHERE && slot < stack->code_count && stack->code[slot].offset <= least + rule->fp_slack;
+         slot++)
+        if (stack->code[slot].address == stack->code[copy].address)
+            original = slot;
+    return original;
+}
+
 static struct ps_step step_by_frame_pointer(struct ps_stack_slots *stack, const struct ps_frame_state *state)
 {
     const struct ps_frame_rule *rule = &state->frame->rule;
     const int64_t height = (int64_t)state->fp + rule->above_fp - state->sp;
     if (!rule->has_fp || state->fp == PS_NOWHERE || height < 0)
         return (struct ps_step){0};
+    if (rule->fp_slack) {
+        const uint32_t original = original_of_copy(stack, state);
+        return original == PS_NOWHERE ? (struct ps_step){0} : step_to_slot(stack, state, original);
+    }
     const struct ps_step step = step_to_slot(stack, state, slot_at(stack, state->sp + (uint64_t)height));
     if (!state->is_fp_guessed)
         return step;
@@ -137,7 +158,8 @@ static struct ps_step step_by_frame_pointer(struct ps_stack_slots *stack, const 
     return (struct ps_step){0};
 }
 
-// A range of heights settles the step if the code confirms one of them, or only one holds a plausible caller.
+// A range of heights settles the step if the code confirms one of them, or if it holds only one return
+// address, or only one that fits and that one is proved.
 static struct ps_step step_by_range(struct ps_stack_slots *stack, const struct ps_frame_state *state)
 {
     const struct ps_frame_rule *rule = &state->frame->rule;
@@ -149,22 +171,26 @@ static struct ps_step step_by_range(struct ps_stack_slots *stack, const struct p
     }
     const uint32_t first = first_slot_from(stack, sp + rule->least);
     const uint32_t end = first_slot_from(stack, sp + rule->most + 1);
+    if (first == end)
+        return (struct ps_step){.kind = PS_STEP_EMPTY};
     struct ps_step found = {0};
+    uint32_t calls = 0;
     for (uint32_t slot = first; slot < end && end - first <= MOST_SLOTS_IN_RANGE; slot++) {
         const struct ps_step step = step_to_slot(stack, state, slot);
+        calls += step.kind == PS_STEP_CALLER;
         if (!is_plausible(step))
             continue;
         if (found.kind == PS_STEP_CALLER)
             return (struct ps_step){0};
         found = step;
     }
-    return found;
+    return calls == 1 || found.fit == PS_FIT_PROVED ? found : (struct ps_step){0};
 }
 
 static struct ps_step step_to_saved_context(const struct ps_stack_slots *stack,
                                             const struct ps_frame_state *state)
 {
-    for (uint32_t slot = state->first_slot;
+    for (uint32_t slot = first_slot_from(stack, (uint64_t)state->sp + state->frame->rule.least);
          slot < stack->code_count && stack->code[slot].offset - state->sp < MOST_DISPATCHER_BYTES; slot++)
         if (is_saved_context(stack, slot))
             return (struct ps_step){PS_STEP_INTERRUPTED, slot, PS_FIT_PROVED};
@@ -192,7 +218,9 @@ struct ps_step ps_step_by_rule(struct ps_stack_slots *stack, const struct ps_fra
         return by_fp;
     if (is_exact)
         return by_height;
+    if (by_fp.kind == PS_STEP_CALLER)
+        return by_fp;
     if (rule->has_height)
         by_height = step_by_range(stack, state);
-    return by_height.kind == PS_STEP_CALLER ? by_height : by_fp;
+    return by_height.kind == PS_STEP_CALLER || by_fp.kind == PS_STEP_UNKNOWN ? by_height : by_fp;
 }

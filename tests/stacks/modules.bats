@@ -1,6 +1,7 @@
 #!/usr/bin/env bats
 # Programs of several modules, and the names of leaves outside them.
 
+# shellcheck disable=SC2154 # run sets stderr
 load ../support/common
 load ../support/images
 
@@ -82,4 +83,90 @@ END
     ps-resolve --image game --image libengine.so raw >both
     ps-resolve --image libengine.so raw | cmp both -
     grep -q ';main \S*;libengine.so!Engine::step(void (\*)()) \S*;rest \S*;\[libc.so.6!clock_nanosleep\]$' both
+}
+
+# A recording of a game whose work is in a library, which calls back into the game.
+record_engine() {
+    cat >engine.c <<'END'
+__attribute__((noipa)) void churn(void) { for (volatile int i = 0; i < 100000000; i++) {} }
+void step(void (*callback)(void)) { churn(); callback(); __asm__ volatile(""); }
+END
+    cat >game.c <<'END'
+void step(void (*callback)(void));
+static void think(void) { for (volatile int i = 0; i < 100000000; i++) {} }
+int main(void) { step(think); return 0; }
+END
+    cc -O2 -shared -fPIC -o libengine.so engine.c
+    cc -O2 -o game game.c "$PWD/libengine.so"
+    ps-record --hz 1000 -o raw -- ./game
+}
+
+@test "-a shows every module, tells of each image before its functions, and is suggested without it" {
+    record_engine
+    run -0 --separate-stderr ps-resolve -a raw
+    [ -z "$stderr" ]
+    grep -qP '\tmu\t.*\t_start \S+;libc.so.6!.*;main \S+;libengine.so!step \S+;libengine.so!churn \S+$' <<<"$output"
+    [[ $output == *'#image module=libengine.so '*'#function module=libengine.so '* ]]
+    [ "$(grep -c '^#image module=libengine.so' <<<"$output")" -eq 1 ]
+    awk '{ print } /libengine.so\+/ { for (i = 0; i < 100; i++) print }' raw >mostly-engine
+    run -0 --separate-stderr ps-resolve mostly-engine
+    [[ $stderr == *'% of the running time is in modules that were not loaded; -a '* && $stderr != *$'\n'* ]]
+    grep -qP '\t_start \S+;main \S+;\[libengine.so!churn\]$' <<<"$output"
+}
+
+@test "a module whose file is missing is reported once, and the stack goes on past it" {
+    record_engine
+    mkdir moved
+    mv libengine.so moved
+    run -0 --separate-stderr ps-resolve -a raw
+    [[ $stderr == *'libengine.so: its functions are not shown: '*'No such file'* && $stderr != *$'\n'* ]]
+    grep -qP '\tmo\t.*;main \S+;\[libengine.so\]$' <<<"$output"
+    grep -qP '\tm\t.*;main \S+;\[libengine.so\];think \S+$' <<<"$output"
+    run -0 ps-resolve -a --images moved raw
+    [[ $output == *';libengine.so!step '* ]]
+}
+
+@test "--image takes a module's bare name, and refuses one that no module has" {
+    record_engine
+    ps-resolve --image ./libengine.so raw >by-path
+    mkdir elsewhere
+    cd elsewhere
+    ps-resolve --image LIBENGINE.so ../raw | cmp ../by-path -
+    grep -q ';libengine.so!churn ' ../by-path
+    fails_with 'libother.so: No such file or directory, and the stream has no module' ps-resolve --image libother.so ../raw
+}
+
+# in_engine BASE NAME PATH FUNCTION: a module's note, and a sample in that function of it.
+in_engine() {
+    local offset=$((0x$(start_of engine.dll "$4") + 2 - 0x10000000))
+    printf '#module base=0x%x size=%s name=%s path=%s\n' "$1" "$(size_of engine.dll)" "$2" "$3"
+    printf '1\t0\t-\t1\t-\t0x%x\t%s+0x%x\t-\t-\t-\n' $(($1 + offset)) "$2" "$offset"
+}
+
+@test "a function that waits gives the flag w, however its module is loaded" {
+    in_engine 0x10000000 engine.dll engine.dll NtDelayExecution >raw
+    [ "$(ps-resolve --image game.exe -a raw | cut -sf 5)" = w ]
+    [ "$(ps-resolve --image game.exe --image engine.dll raw | cut -sf 5)" = w ]
+}
+
+@test "a Windows path is found in the Wine prefix, in any letter case" {
+    mkdir -p prefix/dosdevices prefix/drive_c/Games
+    ln -s ../drive_c prefix/dosdevices/c:
+    cp engine.dll prefix/drive_c/Games/Engine.dll
+    in_engine 0x10000000 engine.dll 'C:\games\ENGINE.DLL' run >raw
+    [[ $(WINEPREFIX=prefix stack --image game.exe -a <raw) == 'engine.dll!run '* ]]
+}
+
+@test "300 modules are resolved, and a module that takes another's place changes what its addresses mean" {
+    local i
+    in_engine 0 NAME engine.dll run >pattern
+    for i in {1..300}; do
+        printf '%d %x %x\n' "$i" $((0x10000000 + i * 0x100000)) $((0x10000000 + i * 0x100000 + $(sed -n 's/.*+\(0x[0-9a-f]*\).*/\1/p' pattern)))
+    done | awk -v OFS='\t' 'NR == FNR { line[NR] = $0; next } {
+        note = line[1]; sub(/0x0/, "0x" $2, note); sub(/NAME/, "m" $1 ".dll", note); print note
+        sample = line[2]; sub(/0x[0-9a-f]+/, "0x" $3, sample); sub(/NAME/, "m" $1 ".dll", sample); print sample
+    }' pattern - >raw
+    in_engine 0x10100000 other.dll engine.dll run >>raw
+    (ulimit -Sn 64 && stack --image game.exe -a <raw) | sed 's/!run .*//' >got
+    printf '%s.dll\n' m{1..300} other | diff - got
 }

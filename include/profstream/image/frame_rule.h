@@ -13,7 +13,8 @@ enum ps_rule_kind {
     PS_RULE_NONE,       // nothing is known
     PS_RULE_CALLER,     // a return address leads to the caller
     PS_RULE_OUTERMOST,  // the thread started here
-    PS_RULE_DISPATCHER, // a signal or an exception started here, and a saved context leads on
+    PS_RULE_DISPATCHER, // a signal or an exception started here, and a saved context leads on. Its IP
+                        // lies at least `least` bytes above the stack pointer
 };
 
 // What became of the caller's frame pointer.
@@ -31,7 +32,8 @@ struct ps_frame_rule {
     uint32_t least, likely, most;
 
     bool has_fp;
-    int32_t above_fp; // the return address's distance above the frame pointer
+    int32_t above_fp;  // the return address's distance above the frame pointer
+    uint32_t fp_slack; // how much further it may be, if the stack was aligned before the frame was built
 
     enum ps_callers_fp callers_fp;
     int32_t callers_fp_at; // on the stack, its distance above the return address, which is usually negative
@@ -48,7 +50,8 @@ static inline bool ps_frame_rules_equal(const struct ps_frame_rule *a, const str
     return a->kind == b->kind && a->is_from_table == b->is_from_table && a->has_height == b->has_height &&
            a->is_confirmed == b->is_confirmed && a->least == b->least && a->likely == b->likely &&
            a->most == b->most && a->has_fp == b->has_fp && a->above_fp == b->above_fp &&
-           a->callers_fp == b->callers_fp && a->callers_fp_at == b->callers_fp_at;
+           a->fp_slack == b->fp_slack && a->callers_fp == b->callers_fp &&
+           a->callers_fp_at == b->callers_fp_at;
 }
 
 #endif

@@ -1,0 +1,59 @@
+# Judges resolved samples against the stacks that a program of tests/stacks/programs printed.
+# The files are `nm -C` of the program before it was stripped, what it printed, and the stream.
+
+function function_at(label,    start) {
+    start = label
+    gsub(/^FUN_0*|.*\(0x|\)$/, "", start)
+    return start in name ? name[start] : label
+}
+
+FILENAME == ARGV[1] {
+    if ($2 !~ /^[TtWw]$/ || $3 ~ /^[.]|^__/)
+        next
+    start = $1
+    sub(/^0+/, "", start)
+    symbol = $3
+    gsub(/^_|[(@].*/, "", symbol)
+    name[start] = symbol
+    next
+}
+
+FILENAME == ARGV[2] {
+    sub(/\r$/, "")
+    depth = split($0, frames, ";")
+    wanted[frames[depth]] = $0
+    leaves++
+    next
+}
+
+split($0, fields, "\t") >= 10 {
+    depth = split(fields[10], labels, ";")
+    leaf = function_at(labels[depth])
+    if (!(leaf in wanted))
+        next
+    # The frames of libraries, and those of the C runtime outside main, differ between systems.
+    stack = ""
+    for (i = 1; i <= depth; i++) {
+        own = function_at(labels[i])
+        if (own == "main")
+            stack = own
+        else if (labels[i] !~ /^[^ (]+!/)
+            stack = stack (stack == "" ? "" : ";") own
+    }
+    seen[leaf]++
+    if (stack != wanted[leaf] || fields[5] ~ /b/)
+        wrong[fields[5] " " stack " <- " fields[10]]++
+}
+
+END {
+    for (leaf in wanted)
+        if (!seen[leaf])
+            wrong["no sample in " leaf]++
+    if (!leaves)
+        wrong["the program printed no stack"]++
+    for (mistake in wrong) {
+        print wrong[mistake] " times: " mistake
+        status = 1
+    }
+    exit status
+}
