@@ -4,7 +4,7 @@ UNITS := $(patsubst tests/%.c,$(BUILD)/%,$(filter-out $(if $(LEFT_OUT),%/history
 # `make check TESTS=tests/pipelines/cli.bats` runs only those named, and WITHOUT=... leaves some out.
 TESTS = $(sort $(wildcard tests/*/*.bats)) $(UNITS)
 
-.PHONY: test-programs check check-tests accuracy bench lint format
+.PHONY: test-programs check check-tests accuracy accuracy-real bench lint format
 
 test-programs: all $(SUPPORT) $(UNITS)
 
@@ -23,6 +23,10 @@ check-tests: test-programs
 
 accuracy: all
 	@$(WITH_TOOLS) tests/stacks/accuracy/run
+
+# `make accuracy-real ONLY=msvc-x86` scores one program. It needs micromamba and Wine, and takes minutes.
+accuracy-real: all
+	@$(WITH_TOOLS) tests/stacks/accuracy/real $(ONLY)
 
 # `make bench ONLY=stages` runs one section; BASELINE names the original analyser.
 bench: all $(SUPPORT)

@@ -49,7 +49,7 @@ enum ps_weight {
     PS_WEIGHT_LIKELY_ROOT = 100,         // a pointer can lead here, as one does to every thread's first frame
     PS_WEIGHT_LAST_WORD_SEEN = 600,      // a scan that hit its limit may end on a stale word: worth one callback
 
-    PS_WEIGHT_CLOSE_MARGIN = 30,         // a link is a close guess if another scores within this much of it
+    PS_WEIGHT_CLOSE_MARGIN = 45,         // a link is a close guess if another scores within this much of it
 };
 // clang-format on
 
