@@ -5,6 +5,7 @@
 #include "profstream/base/folder.h"
 #include "profstream/base/map.h"
 #include "profstream/image/match.h"
+#include "vdso.h"
 
 #include <dirent.h>
 #include <inttypes.h>
@@ -12,6 +13,7 @@
 
 struct ps_finder {
     const char *folder;
+    FILE *vdso; // our own, once it is wanted
     bool is_listed;
     struct ps_error listing_failure; // with an empty message if there was none
     struct ps_folder listing;
@@ -31,6 +33,8 @@ void ps_finder_destroy(struct ps_finder *finder)
 {
     if (!finder)
         return;
+    if (finder->vdso)
+        fclose(finder->vdso);
     ps_folder_free(&finder->listing);
     ps_map_destroy(finder->first_by_name);
     free(finder->next_of_name);
@@ -169,10 +173,26 @@ struct ps_image *ps_finder_open_unpacked(struct ps_finder *finder, const struct 
     return NULL;
 }
 
+static struct ps_image *try_own_vdso(struct ps_finder *finder, const struct ps_wanted_image *wanted)
+{
+    if (wanted->path || !wanted->identity || strcmp(wanted->name, "vdso") != 0)
+        return NULL;
+    if (!finder->vdso)
+        finder->vdso = ps_copy_own_vdso();
+    if (!finder->vdso)
+        return NULL;
+    char *path = ps_format("/dev/fd/%d", fileno(finder->vdso));
+    struct ps_image *image = try_file(path, wanted, &(struct ps_error){0});
+    free(path);
+    return image;
+}
+
 struct ps_image *ps_finder_open(struct ps_finder *finder, const struct ps_wanted_image *wanted,
                                 struct ps_error *error)
 {
     struct ps_image *image = ps_finder_open_unpacked(finder, wanted);
+    if (!image)
+        image = try_own_vdso(finder, wanted);
     if (image)
         return image;
     char *path = wanted->path ? ps_finder_unix_path(wanted->path) : NULL;

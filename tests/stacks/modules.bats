@@ -170,3 +170,15 @@ in_engine() {
     (ulimit -Sn 64 && stack --image game.exe -a <raw) | sed 's/!run .*//' >got
     printf '%s.dll\n' m{1..300} other | diff - got
 }
+
+@test "the vdso is unwound by its own tables, though it has no file" {
+    cat >clock.c <<'END'
+#include <time.h>
+int main(void) { struct timespec now; for (int i = 0; i < 3000000; i++) clock_gettime(CLOCK_MONOTONIC, &now); }
+END
+    cc -O2 -o clock clock.c
+    ps-record --hz 1000 -o raw -- ./clock
+    ps-resolve -a raw | awk -F '\t' '$7 ~ /^vdso/' >in-vdso
+    [ -s in-vdso ]
+    run -1 grep -vP '\tmq?uq?\t.*\t_start .*;vdso![^;]*$' in-vdso
+}
