@@ -8,7 +8,7 @@ static const struct layout {
     uint32_t bits;
     int32_t cs, ss, sp, second_sp, fp;
 } layouts[] = {
-    {64, 16, 22, -8, -8, -48},               // Linux's sigcontext
+    {64, 16, 22, -8, -8, -48},               // Linux's sigcontext, which must come first
     {64, -0xc0, -0xb6, -0x60, -0x60, -0x58}, // Windows's CONTEXT
     {32, 4, 16, 12, -28, -32},               // Linux's sigcontext, which holds the stack pointer twice
     {32, 4, 16, 12, 12, -4},                 // Windows's CONTEXT
@@ -23,10 +23,11 @@ static uint64_t register_at(struct ps_text stack, size_t ip_offset, int32_t dist
 }
 
 // The first of each pair is a 64-bit kernel's, and the second is a 32-bit Windows's.
-static bool has_user_selectors(struct ps_text stack, size_t offset, const struct layout *layout)
+static bool has_user_selectors(struct ps_text stack, size_t offset, const struct layout *layout,
+                               uint32_t code_bits)
 {
     const uint16_t cs = (uint16_t)register_at(stack, offset, layout->cs, 32);
-    if (layout->bits == 64 ? cs != 0x33 : cs != 0x23 && cs != 0x1b)
+    if (code_bits == 64 ? cs != 0x33 : cs != 0x23 && cs != 0x1b)
         return false;
     const uint16_t ss = (uint16_t)register_at(stack, offset, layout->ss, 32);
     return ss == 0x2b || ss == 0x23;
@@ -35,7 +36,7 @@ static bool has_user_selectors(struct ps_text stack, size_t offset, const struct
 bool ps_saved_context_at(struct ps_text stack, size_t offset, uint32_t bits, struct ps_saved_context *context)
 {
     for (const struct layout *layout = layouts; layout < layouts + PS_COUNT(layouts); layout++) {
-        if (layout->bits != bits || !has_user_selectors(stack, offset, layout))
+        if (layout->bits != bits || !has_user_selectors(stack, offset, layout, bits))
             continue;
         context->sp = register_at(stack, offset, layout->sp, bits);
         context->fp = register_at(stack, offset, layout->fp, bits);
@@ -43,6 +44,14 @@ bool ps_saved_context_at(struct ps_text stack, size_t offset, uint32_t bits, str
             return true;
     }
     return false;
+}
+
+bool ps_wow_context_at(struct ps_text stack, size_t offset, struct ps_saved_context *context)
+{
+    const struct layout *layout = &layouts[0];
+    context->sp = register_at(stack, offset, layout->sp, 64);
+    context->fp = register_at(stack, offset, layout->fp, 32);
+    return has_user_selectors(stack, offset, layout, 32);
 }
 
 uint64_t ps_interrupted_stack(struct ps_text stack, uint64_t sp, uint32_t bits)

@@ -26,6 +26,9 @@ static inline uint64_t ps_stack_word(struct ps_text stack, size_t offset, uint32
 bool ps_saved_context_at(struct ps_text stack, size_t offset, uint32_t bits,
                          struct ps_saved_context *context);
 
+// The same for a signal that took a 64-bit process out of 32-bit code, as under Wine's new WoW64.
+bool ps_wow_context_at(struct ps_text stack, size_t offset, struct ps_saved_context *context);
+
 // A signal's handler may run on a stack of its own. Given a copy of the stack from `sp` on, this returns the
 // stack pointer of the first saved context that lies outside the copy, or 0.
 uint64_t ps_interrupted_stack(struct ps_text stack, uint64_t sp, uint32_t bits);

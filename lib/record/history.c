@@ -98,7 +98,12 @@ static size_t tick_bytes(const struct tick *tick)
     return sizeof *tick + tick->notes_length + tick->samples_length;
 }
 
-// Returns the oldest tick, for the caller to free. Its notes are then among the standing ones.
+static struct ps_text samples_of(const struct tick *tick)
+{
+    return (struct ps_text){tick->bytes + tick->notes_length, tick->samples_length};
+}
+
+// Returns the oldest tick, which the caller must release. Its notes are then among the standing ones.
 static struct tick *take_oldest(struct ps_history *history)
 {
     struct tick *tick = history->oldest;
@@ -110,12 +115,23 @@ static struct tick *take_oldest(struct ps_history *history)
     return tick;
 }
 
+static void release(struct ps_history *history, struct tick *tick)
+{
+    struct ps_text samples = samples_of(tick), last_frame = {0};
+    for (struct ps_text line; ps_text_split(&samples, '\n', &line);)
+        if (ps_text_starts(line, "#frame "))
+            last_frame = line;
+    if (last_frame.length > 0)
+        add_standing(history, last_frame);
+    free(tick);
+}
+
 void ps_history_destroy(struct ps_history *history)
 {
     if (!history)
         return;
     while (history->oldest)
-        free(take_oldest(history));
+        release(history, take_oldest(history));
     clear_standing(history);
     free(history->standing);
     free(history);
@@ -141,7 +157,7 @@ void ps_history_add(struct ps_history *history, const struct ps_tick_lines *line
         const bool is_too_old = tick->clock_us - history->oldest->clock_us > history->span_us;
         if (!is_too_old && history->bytes <= history->limit_bytes)
             break;
-        free(take_oldest(history));
+        release(history, take_oldest(history));
         history->has_gap = true;
         history->is_cut = !is_too_old;
     }
@@ -167,12 +183,11 @@ uint64_t ps_history_save(struct ps_history *history, struct ps_queue *queue,
             notes = ps_buffer_text(&opening);
             history->has_gap = history->is_cut = false;
         }
-        if (ps_queue_put(queue, notes,
-                         (struct ps_text){tick->bytes + tick->notes_length, tick->samples_length}))
+        if (ps_queue_put(queue, notes, samples_of(tick)))
             summary->kept += tick->sample_count;
         else
             summary->dropped += tick->sample_count;
-        free(tick);
+        release(history, tick);
     }
     ps_buffer_free(&opening);
     ps_queue_flush(queue);

@@ -8,7 +8,8 @@
 
 struct ps_history;
 
-// One tick's lines. Notes that stand among the samples belong to this tick alone.
+// One tick's lines. Notes that stand among the samples belong to this tick alone, except that the last
+// `#frame` also gives the start of the next tick's frame.
 struct ps_tick_lines {
     uint64_t clock_us;
     struct ps_text notes, samples;

@@ -69,12 +69,12 @@ TEST(a_save_has_the_start_of_its_first_frame_and_only_its_own_waits)
 {
     struct flight flight;
     take_off(&flight, 10, 1 << 20);
-    tick(&flight, 0, "#profstream 1\n#frames call=a!b tid=1\n#frame number=1 us=0\n", "#wait tick=0\nold\n");
-    tick(&flight, 10, "#frame number=2 us=5\n", "#wait tick=1\nold\n");
-    tick(&flight, 20, "", "#wait tick=2\nfirst\n");
-    tick(&flight, 30, "#frame number=3 us=22\n#frame number=4 us=27\n", "second\n");
-    land(&flight, "#profstream 1\n#frames call=a!b tid=1\n#frame number=2 us=5\n#wait tick=2\nfirst\n"
-                  "#frame number=3 us=22\n#frame number=4 us=27\nsecond\n");
+    tick(&flight, 0, "#profstream 1\n#frames call=a!b tid=1\n", "#frame number=1 us=0\n#wait tick=0\nold\n");
+    tick(&flight, 10, "", "#frame number=2 us=3\n#frame number=3 us=5\n#wait tick=1\nold\n");
+    tick(&flight, 20, "", "#frame number=4 us=12\n#wait tick=2\nfirst\n");
+    tick(&flight, 30, "", "#frame number=5 us=22\nsecond\n");
+    land(&flight, "#profstream 1\n#frames call=a!b tid=1\n#frame number=3 us=5\n#frame number=4 us=12\n"
+                  "#wait tick=2\nfirst\n#frame number=5 us=22\nsecond\n");
 }
 
 TEST(an_earlier_capture_leaves_no_note_behind)

@@ -3,16 +3,18 @@
 
 #include "../system.h"
 #include "find.h"
+#include "live_thread.h"
 
 #include "profstream/base/alloc.h"
 #include "profstream/base/digest.h"
 
+#include <elf.h>
 #include <errno.h>
 #include <unistd.h>
 
 // The mappings are read after a sign of change, and without one now and then, for a small share of the time.
 enum { CHANGED_SHARE = 30, ROUTINE_SHARE = 300, ROUTINE_US = 250000 };
-enum { MOST_REFUSALS = 20 };
+enum { MOST_REFUSALS = 20, MOST_WINE_CHECKS = 300 };
 
 // Returns a thread that has the process's memory, or 0. The main thread may have left before the others.
 static pid_t live_thread(struct ps_live_program *program)
@@ -149,25 +151,70 @@ static bool is_traced_by_debugger(struct ps_live_program *program)
            !ps_text_starts(ps_proc_read(tracer, "comm", &program->scratch), "wineserver");
 }
 
-// Returns the program's exe, or NULL while it is still being loaded.
-static const struct ps_loaded *find_exe(struct ps_live_program *program)
+// The preloader unmaps its own header, so only the file says what it is. Returns 0 for a native process.
+static uint32_t wine_loader_bits(struct ps_live_program *program, pid_t tid)
+{
+    if (!ps_wine_is_loader(ps_text_basename(ps_proc_exe(tid, &program->scratch))))
+        return 0;
+    const int file = ps_proc_open(tid, "exe");
+    const struct ps_text header = ps_proc_reread(file, &program->scratch);
+    ps_proc_close(file);
+    return header.length > EI_CLASS && header.bytes[EI_CLASS] == ELFCLASS32 ? 32 : 64;
+}
+
+// One thread is proof enough, since a program may run the others on stacks of its own making.
+static enum ps_wine_layout check_layout(const struct ps_threads *threads)
+{
+    enum ps_wine_layout best = PS_WINE_UNKNOWN;
+    for (size_t i = 0; i < threads->count; i++) {
+        const enum ps_wine_layout layout =
+            ps_wine_check_layout(&threads->wine, threads->space, &threads->items[i].windows);
+        best = PS_MAX(best, layout);
+    }
+    return best;
+}
+
+// A capture begins only once we know how to get from this Wine's Unix side to its Windows code.
+static enum ps_target_state check_wine(struct ps_live_program *program, struct ps_error *error)
+{
+    // A thread's TEB, and so its Windows id, is known only once it has been stopped.
+    struct ps_threads *threads = &program->threads;
+    ps_threads_take(threads);
+    if (!threads->has_held && threads->refusals >= MOST_REFUSALS)
+        return refuse(program, error);
+    const enum ps_wine_layout layout = check_layout(threads);
+    if (layout == PS_WINE_KNOWN && ps_threads_main_tid(threads))
+        return PS_TARGET_READY;
+    // A thread that has no processor cannot answer, which is no fault of Wine's.
+    if (layout != PS_WINE_UNKNOWN || threads->asked_count > 0 || ++program->wine_checks < MOST_WINE_CHECKS)
+        return PS_TARGET_ABSENT;
+    ps_fail(error,
+            "cannot record process %d: its Wine keeps a thread's Windows registers in no place that is known "
+            "from Wine 8 to 11; use one of those, or run ps-record.exe inside this Wine",
+            program->pid);
+    return PS_TARGET_FAILED;
+}
+
+// Sets `*exe` to the program's exe, unless that is still being loaded.
+static enum ps_target_state find_exe(struct ps_live_program *program, const struct ps_loaded **exe,
+                                     struct ps_error *error)
 {
     // The kernel sets the stack's start once it has mapped the program.
     const pid_t tid = live_thread(program);
     program->threads.stack_start = ps_proc_stat(tid, &program->scratch).stack_start;
-    const struct ps_loaded *exe = read_space(program) ? find_native_exe(program, tid) : NULL;
-    if (!exe || !ps_space_at(&program->space, program->threads.stack_start))
-        return NULL;
-    if (!ps_wine_is_loader(ps_text_of(exe->name)))
-        return exe;
-    const uint32_t loader_bits = exe->bits;
-    exe = find_windows_exe(program, tid);
-    if (!exe || exe->bits > loader_bits)
-        return NULL;
-    // The main thread's Windows id is known only once it has been stopped.
-    program->threads.wine = (struct ps_wine){loader_bits, exe->bits};
-    ps_threads_take(&program->threads);
-    return ps_threads_main_tid(&program->threads) ? exe : NULL;
+    const uint32_t loader_bits = wine_loader_bits(program, tid);
+    if (!read_space(program) || !ps_space_at(&program->space, program->threads.stack_start))
+        return PS_TARGET_ABSENT;
+    *exe = loader_bits ? find_windows_exe(program, tid) : find_native_exe(program, tid);
+    if (!*exe)
+        return PS_TARGET_ABSENT;
+    if (!loader_bits)
+        return PS_TARGET_READY;
+    // A 32-bit loader is about to hand a 64-bit program over.
+    if ((*exe)->bits > loader_bits)
+        return PS_TARGET_ABSENT;
+    program->threads.wine = (struct ps_wine){loader_bits, (*exe)->bits};
+    return check_wine(program, error);
 }
 
 enum ps_target_state ps_live_program_begin(struct ps_live_program *program, struct ps_recording *recording,
@@ -175,9 +222,10 @@ enum ps_target_state ps_live_program_begin(struct ps_live_program *program, stru
 {
     if (is_traced_by_debugger(program))
         return refuse(program, error);
-    const struct ps_loaded *exe = find_exe(program);
-    if (!exe)
-        return PS_TARGET_ABSENT;
+    const struct ps_loaded *exe = NULL;
+    const enum ps_target_state state = find_exe(program, &exe, error);
+    if (state != PS_TARGET_READY)
+        return state;
     if (!exe->bits) {
         ps_fail(error, "%s: cannot read it as an x86 or x86-64 program", exe->path ? exe->path : exe->name);
         return PS_TARGET_FAILED;
@@ -212,4 +260,13 @@ enum ps_target_state ps_live_program_sample(struct ps_live_program *program, str
     }
     ps_threads_tell(&program->threads, recording);
     return PS_TARGET_READY;
+}
+
+bool ps_live_program_is_debugged(const struct ps_live_program *program)
+{
+    const struct ps_threads *threads = &program->threads;
+    for (size_t i = 0; i < threads->count; i++)
+        if (threads->items[i].windows.teb)
+            return ps_wine_is_debugged(&threads->wine, threads->space, &threads->items[i].windows);
+    return false;
 }

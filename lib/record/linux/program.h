@@ -9,7 +9,8 @@ struct ps_live_program {
     pid_t pid;
     struct ps_space space;
     struct ps_threads threads;
-    bool has_begun; // the recording has been told of it
+    bool has_begun;       // the recording has been told of it
+    uint32_t wine_checks; // that found no layout
 
     int sizes; // the open /proc/PID/statm
     uint64_t fixed_pages, read_us;
@@ -28,5 +29,8 @@ enum ps_target_state ps_live_program_begin(struct ps_live_program *program, stru
 // As ps_target_sample.
 enum ps_target_state ps_live_program_sample(struct ps_live_program *program, struct ps_recording *recording,
                                             struct ps_error *error);
+
+// Says whether a Windows debugger has it, which under Wine is the sign of a crash.
+bool ps_live_program_is_debugged(const struct ps_live_program *program);
 
 #endif

@@ -2,6 +2,7 @@
 #include "space.h"
 
 #include "../system.h"
+#include "mounts.h"
 #include "proc.h"
 
 #include "profstream/base/alloc.h"
@@ -74,13 +75,7 @@ static void read_mappings(struct ps_space *space, pid_t tid)
     }
 }
 
-static bool is_same_file(const char *path, const struct stat *wanted)
-{
-    struct stat found;
-    return stat(path, &found) == 0 && found.st_dev == wanted->st_dev && found.st_ino == wanted->st_ino;
-}
-
-// The plain path is best, as it outlasts the process. In a container it may be another file, or none.
+// Returns NULL for a file that is gone.
 static char *openable_path(pid_t tid, struct ps_text path)
 {
     struct ps_buffer scratch = {0};
@@ -88,10 +83,8 @@ static char *openable_path(pid_t tid, struct ps_text path)
     ps_buffer_free(&scratch);
     char *plain = ps_text_copy(path);
     char *inner = is_exe ? ps_format("/proc/%d/exe", tid) : ps_format("/proc/%d/root%s", tid, plain);
-    struct stat file;
-    const bool exists = stat(inner, &file) == 0;
-    const char *best = exists && !is_same_file(plain, &file) ? inner : plain;
-    char *chosen = exists || !ps_text_ends(path, deleted) ? ps_text_copy(ps_text_of(best)) : NULL;
+    const bool is_gone = ps_text_ends(path, deleted) && stat(inner, &(struct stat){0}) != 0;
+    char *chosen = is_gone ? NULL : ps_lasting_path(tid, plain, inner);
     free(plain);
     free(inner);
     return chosen;

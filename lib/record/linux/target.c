@@ -23,7 +23,7 @@ struct ps_target {
     pid_t pid; // or 0
     struct ps_live_program *program;
     struct ps_recording *recording; // that its threads were last told to, or NULL
-    bool has_ended;
+    bool has_ended, is_debugged;
     uint64_t ticks;
     struct ps_buffer child; // the name last seen of a child
     struct ps_buffer scratch;
@@ -199,7 +199,13 @@ const char *ps_target_cause_to_save(struct ps_target *target)
 {
     const bool is_asked = target->children.wants_save;
     target->children.wants_save = false;
-    return is_asked ? "SIGUSR1" : NULL;
+    if (is_asked)
+        return "SIGUSR1";
+    // After a crash Wine keeps the process for as long as its dialog is open, which would outlast the
+    // history.
+    const bool was_debugged = target->is_debugged;
+    target->is_debugged = target->program && ps_live_program_is_debugged(target->program);
+    return target->is_debugged && !was_debugged ? "the program crashed, or a debugger took it" : NULL;
 }
 
 bool ps_target_read(struct ps_target *target, uint64_t address, void *bytes, size_t size)

@@ -20,7 +20,7 @@ struct ps_wine_thread {
     uint32_t tid;
 };
 
-// Says whether a file of this name is Wine's loader.
+// Says whether a file of this name is Wine's loader, or the preloader that stands in for it.
 bool ps_wine_is_loader(struct ps_text name);
 
 // Sets `thread` if the registers lead to a TEB that is the thread's own: a new thread starts with its
@@ -32,5 +32,18 @@ void ps_wine_identify(const struct ps_wine *wine, const struct ps_space *space,
 // stack. Returns false, with no change, if it has no Windows side just now.
 bool ps_wine_locate(const struct ps_wine *wine, const struct ps_space *space,
                     const struct ps_wine_thread *thread, struct ps_thread_position *position);
+
+enum ps_wine_layout {
+    PS_WINE_UNKNOWN,   // none of the layouts that we know leads to the thread's Windows code
+    PS_WINE_TOO_EARLY, // the process has run no Windows code yet
+    PS_WINE_KNOWN,
+};
+
+enum ps_wine_layout ps_wine_check_layout(const struct ps_wine *wine, const struct ps_space *space,
+                                         const struct ps_wine_thread *thread);
+
+// Says whether a Windows debugger has the thread's process. Wine starts its own when a program crashes.
+bool ps_wine_is_debugged(const struct ps_wine *wine, const struct ps_space *space,
+                         const struct ps_wine_thread *thread);
 
 #endif
