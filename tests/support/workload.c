@@ -1,16 +1,55 @@
-// workload ROUNDS WAITERS: do a fixed amount of arithmetic beside threads that wait, and print the
-// microseconds that it took.
+// workload ROUNDS waiting|busy|short THREADS: do a fixed amount of arithmetic, and print the microseconds
+// that it took.
+//
+//   waiting  the main thread does it, beside so many threads that wait
+//   busy     so many threads share it
+//   short    the same, but each thread does a fraction of a millisecond and ends, and then as many new ones start
 #include <pthread.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <time.h>
 #include <unistd.h>
+
+// A frame takes a few milliseconds.
+enum { MOST_THREADS = 64, FRAME_ROUNDS = 2000000, SHORT_ROUNDS = 100000 };
+
+static volatile uint64_t result;
+
+// For ps-record --frame-call.
+void present(uint64_t state);
+
+__attribute__((noinline)) void present(uint64_t state)
+{
+    result = state;
+}
+
+static void *compute(void *rounds)
+{
+    uint64_t state = 1;
+    for (long long left = *(const long long *)rounds; left > 0; left -= FRAME_ROUNDS) {
+        for (long long i = left < FRAME_ROUNDS ? left : FRAME_ROUNDS; i > 0; i--)
+            state = (state ^ state >> 29) * 6364136223846793005U + 1;
+        present(state);
+    }
+    return NULL;
+}
 
 static void *wait_for_ever(void *unused)
 {
     pause();
     return unused;
+}
+
+static void compute_on_threads(long count, long long rounds_each)
+{
+    pthread_t threads[MOST_THREADS];
+    for (long i = 0; i < count; i++)
+        if (pthread_create(&threads[i], NULL, compute, &rounds_each) != 0)
+            abort();
+    for (long i = 0; i < count; i++)
+        pthread_join(threads[i], NULL);
 }
 
 static int64_t clock_us(void)
@@ -22,16 +61,26 @@ static int64_t clock_us(void)
 
 int main(int argc, char **argv)
 {
-    if (argc != 3)
+    if (argc != 4)
         return 2;
-    pthread_t thread;
-    for (long waiters = strtol(argv[2], NULL, 10); waiters > 0; waiters--)
-        pthread_create(&thread, NULL, wait_for_ever, NULL);
+    long long rounds = strtoll(argv[1], NULL, 10);
+    const long count = strtol(argv[3], NULL, 10);
+    if (count < 0 || count > MOST_THREADS)
+        return 2;
     const int64_t start_us = clock_us();
-    uint64_t state = 1;
-    for (long long rounds = strtoll(argv[1], NULL, 10); rounds > 0; rounds--)
-        state = (state ^ state >> 29) * 6364136223846793005U + 1;
-    const volatile uint64_t result = state;
+    if (strcmp(argv[2], "waiting") == 0) {
+        pthread_t thread;
+        for (long i = 0; i < count; i++)
+            pthread_create(&thread, NULL, wait_for_ever, NULL);
+        compute(&rounds);
+    } else if (strcmp(argv[2], "busy") == 0 && count > 0) {
+        compute_on_threads(count, rounds / count);
+    } else if (strcmp(argv[2], "short") == 0 && count > 0) {
+        for (; rounds > 0; rounds -= count * SHORT_ROUNDS)
+            compute_on_threads(count, SHORT_ROUNDS);
+    } else {
+        return 2;
+    }
     printf("took %lld\n", (long long)(clock_us() - start_us));
-    return result == 0;
+    return 0;
 }
