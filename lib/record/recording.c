@@ -19,6 +19,11 @@ struct thread {
     uint64_t first_late_tick;
     bool was_sampled, is_late;
     char *name;
+
+    // The words of its last stack, ready to be written again.
+    uint64_t serial; // or 0
+    struct ps_buffer words;
+    bool has_too_many;
 };
 
 struct ps_recording {
@@ -67,10 +72,16 @@ struct ps_recording *ps_recording_create(const struct ps_record_options *options
     return recording;
 }
 
+static void free_thread(struct thread *thread)
+{
+    free(thread->name);
+    ps_buffer_free(&thread->words);
+}
+
 static void forget_threads(struct ps_recording *recording)
 {
     while (recording->thread_count > 0)
-        free(recording->threads[--recording->thread_count].name);
+        free_thread(&recording->threads[--recording->thread_count]);
 }
 
 void ps_recording_destroy(struct ps_recording *recording)
@@ -150,6 +161,8 @@ bool ps_recording_module(struct ps_recording *recording, const struct ps_module 
 void ps_recording_set_code(struct ps_recording *recording, const struct ps_code_range *ranges, size_t count)
 {
     ps_word_filter_set(&recording->filter, ranges, count);
+    for (size_t i = 0; i < recording->thread_count; i++)
+        recording->threads[i].serial = 0;
 }
 
 static void announce(struct ps_recording *recording, struct thread *thread,
@@ -206,7 +219,21 @@ static void note_wait(struct ps_open_tick *tick, const struct ps_thread_state *s
     ps_buffer_free(&note.line);
 }
 
-static void add_sample(struct ps_recording *recording, struct ps_open_tick *tick,
+static void set_words(struct ps_recording *recording, struct thread *thread,
+                      const struct ps_thread_state *state, struct ps_sample *sample)
+{
+    if (!state->serial || state->serial != thread->serial) {
+        ps_word_filter_scan(&recording->filter, &state->stack, &recording->program, sample);
+        thread->serial = state->serial;
+        thread->has_too_many = (sample->flags & PS_FLAG_SCAN_LIMIT) != 0;
+        thread->words.length = 0;
+        ps_words_format(sample, &thread->words);
+    }
+    sample->words_text = ps_buffer_text(&thread->words);
+    sample->flags |= thread->has_too_many ? PS_FLAG_SCAN_LIMIT : 0;
+}
+
+static void add_sample(struct ps_recording *recording, struct ps_open_tick *tick, struct thread *thread,
                        const struct ps_thread_state *state)
 {
     const uint64_t activity = activity_flag(state, recording->first_us + tick->time_us);
@@ -223,7 +250,7 @@ static void add_sample(struct ps_recording *recording, struct ps_open_tick *tick
                  (state->is_cut ? PS_FLAG_SCAN_LIMIT : 0),
     };
     ps_modules_locate(recording->modules, &sample);
-    ps_word_filter_scan(&recording->filter, &state->stack, &recording->program, &sample);
+    set_words(recording, thread, state, &sample);
     ps_watch_sample(recording->watch, &sample);
     ps_sample_format(&sample, &tick->samples);
     tick->sample_count++;
@@ -249,7 +276,7 @@ void ps_recording_thread(struct ps_recording *recording, const struct ps_thread_
     thread->is_late = state->is_late;
     count_thread(recording->summary, thread, state);
     if (state->is_sampled)
-        add_sample(recording, &recording->now, state);
+        add_sample(recording, &recording->now, thread, state);
 }
 
 void ps_recording_late_thread(struct ps_recording *recording, const struct ps_thread_state *state)
@@ -261,7 +288,7 @@ void ps_recording_late_thread(struct ps_recording *recording, const struct ps_th
     count_thread(recording->summary, thread, state);
     for (struct ps_open_tick *tick = recording->backlog.oldest; tick; tick = tick->next)
         if (tick->tick >= thread->first_late_tick)
-            add_sample(recording, tick, state);
+            add_sample(recording, tick, thread, state);
 }
 
 uint64_t ps_recording_counter_address(const struct ps_recording *recording)
@@ -283,7 +310,7 @@ static void note_exits(struct ps_recording *recording, bool of_all)
 {
     size_t kept = 0;
     for (size_t i = 0; i < recording->thread_count; i++) {
-        const struct thread thread = recording->threads[i];
+        struct thread thread = recording->threads[i];
         if (!of_all && thread.last_tick == recording->now.tick) {
             recording->threads[kept++] = thread;
             continue;
@@ -292,7 +319,7 @@ static void note_exits(struct ps_recording *recording, bool of_all)
         ps_note_add_number(&note, "tid", thread.tid);
         ps_note_add_number(&note, "tick", recording->now.tick);
         send_note(recording, &note);
-        free(thread.name);
+        free_thread(&thread);
     }
     recording->thread_count = kept;
 }

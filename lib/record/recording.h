@@ -59,6 +59,7 @@ struct ps_thread_state {
     bool is_cut;                 // the stack goes on past PS_MAX_STACK_BYTES
     struct ps_time_range queued; // at a tick in this range it was ready, but had no processor
     struct ps_lock_wait wait;
+    uint64_t serial; // if not 0, a state with the same one has the same stack
     uint64_t ip;
     struct ps_stack_copy stack;
 };

@@ -3,7 +3,8 @@
 //
 //   waiting  the main thread does it, beside so many threads that wait
 //   busy     so many threads share it
-//   short    the same, but each thread does a fraction of a millisecond and ends, and then as many new ones start
+//   short    the same, but each thread does a fraction of a millisecond and ends, and then as many new ones
+//   start
 #include <pthread.h>
 #include <stdint.h>
 #include <stdio.h>

@@ -5,6 +5,9 @@
 
 #include "profstream/base/alloc.h"
 
+// A stack that is newer than our mappings is seldom deep, and reading past its end is slow.
+enum { NEW_STACK_BYTES = 32 << 10 };
+
 static uint64_t native_stack_end(const struct ps_threads *threads, uint64_t sp)
 {
     const struct ps_mapping *mapping = ps_space_above(threads->space, sp);
@@ -18,7 +21,8 @@ static uint64_t native_stack_end(const struct ps_threads *threads, uint64_t sp)
 static size_t read_stack(struct ps_thread_copy *copy, const struct ps_threads *threads, uint64_t sp,
                          uint64_t end)
 {
-    const size_t size = (size_t)PS_MIN(end - sp, PS_MAX_STACK_BYTES);
+    const size_t size = (size_t)PS_MIN(
+        end - sp, copy->is_end_guessed && !copy->is_windows ? NEW_STACK_BYTES : PS_MAX_STACK_BYTES);
     const size_t read =
         ps_memory_read(threads->space->memory, sp, ps_buffer_reserve(&copy->stack, size), size);
     copy->stack.length += read;
@@ -46,6 +50,7 @@ static uint64_t locate(struct ps_thread_copy *copy, struct ps_threads *threads,
     const struct ps_mapping *code = ps_space_at(threads->space, position.ip);
     copy->state = (struct ps_thread_state){
         .is_sampled = true,
+        .serial = ++threads->copies,
         .ip = position.ip,
         .stack = {.sp = position.sp,
                   .fp = position.fp,

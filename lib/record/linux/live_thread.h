@@ -18,6 +18,7 @@ struct ps_live_thread {
     struct ps_wine_thread windows;
     uint32_t probes;
     uint64_t probed_sp;
+    struct ps_schedule blocked_schedule; // when `now` was read from it as it lay blocked, or zeroed
 
     // A request to stop lasts until the thread gets a processor, which may be many ticks later.
     bool is_asked;

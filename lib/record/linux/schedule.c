@@ -1,19 +1,13 @@
 // Reading the scheduler's accounts.
-#define _GNU_SOURCE
 #include "schedule.h"
 
 #include "proc.h"
-
-#include <sched.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 enum {
     // On a busy machine the recorder wakes on a processor that it takes from somebody. A thread that lost its
     // own so shortly before the tick would still be running but for us.
     DISPLACED_US = 100,
     STOPPING_US = 200, // the most that a thread runs on its way to stop, unless it is in a long system call
-    OWN_SLICE_NS = 300000,
 };
 
 struct ps_schedule ps_schedule_read(int schedstat, struct ps_buffer *scratch)
@@ -43,22 +37,4 @@ struct ps_time_range ps_schedule_queued_between(struct ps_schedule before, struc
     if (ran_us > STOPPING_US)
         queued.end_us = started_us;
     return queued;
-}
-
-void ps_schedule_hurry(void)
-{
-    // As sched_setattr(2) gives it. The kernel's header for it clashes with the C library's.
-    struct {
-        uint32_t size, policy;
-        uint64_t flags;
-        int32_t nice;
-        uint32_t priority;
-        uint64_t runtime_ns, deadline_ns, period_ns;
-    } attributes = {0};
-    if (syscall(SYS_sched_getattr, 0, &attributes, sizeof attributes, 0) != 0 ||
-        attributes.policy != SCHED_OTHER)
-        return;
-    // The thread with the shortest slice has the earliest deadline, and may preempt the others.
-    attributes.runtime_ns = OWN_SLICE_NS;
-    syscall(SYS_sched_setattr, 0, &attributes, 0);
 }

@@ -1,4 +1,4 @@
-// What the scheduler can tell of a thread's wait for a processor, and how the recorder shortens its own.
+// What the scheduler can tell of a thread's wait for a processor.
 #ifndef PROFSTREAM_RECORD_LINUX_SCHEDULE_H
 #define PROFSTREAM_RECORD_LINUX_SCHEDULE_H
 
@@ -19,9 +19,5 @@ struct ps_time_range ps_schedule_queued_since(uint64_t since_us);
 // The same for a thread whose totals were `before` when it was asked to stop, and `after` once it had.
 struct ps_time_range ps_schedule_queued_between(struct ps_schedule before, struct ps_schedule after,
                                                 uint64_t stopped_us);
-
-// Asks that the calling thread get a processor soon after it wakes. It gains no larger share of one, so this
-// needs no privilege. Kernels before Linux 6.12 ignore it.
-void ps_schedule_hurry(void);
 
 #endif

@@ -99,13 +99,33 @@ static struct ps_lock_wait find_lock(struct ps_threads *threads, const struct ps
     return (struct ps_lock_wait){0};
 }
 
+// Most threads sleep through most ticks. If one has not run since it was last read as blocked, that copy
+// still holds, even if the thread has been woken and now waits for a processor.
+static bool take_unmoved(struct ps_threads *threads, struct ps_live_thread *thread, struct ps_text line,
+                         bool is_blocked)
+{
+    const struct ps_schedule before = thread->blocked_schedule;
+    if (before.turns == 0 || thread->is_asked)
+        return false;
+    const struct ps_schedule now = ps_schedule_read(thread->schedstat, &threads->scratch);
+    if (now.turns != before.turns || now.ran_us != before.ran_us) {
+        thread->blocked_schedule.turns = 0;
+        return false;
+    }
+    struct ps_thread_state *state = &thread->now.state;
+    state->is_sampled = true;
+    state->queued = (struct ps_time_range){0, is_blocked ? 0 : UINT64_MAX};
+    state->wait = find_lock(threads, thread, line);
+    return true;
+}
+
 // Returns false if the thread must be stopped instead.
 static bool take_blocked(struct ps_threads *threads, struct ps_live_thread *thread)
 {
     struct ps_thread_position position = {0};
     const struct ps_text line = ps_proc_reread(thread->syscall, &threads->line);
     if (!parse_blocked(line, &position))
-        return false;
+        return line.length > 0 && take_unmoved(threads, thread, line, false);
     // A main thread that has exited stays listed, with no stack, as do the kernel's workers.
     if (position.sp == 0 || position.ip == 0) {
         thread->is_listed = false;
@@ -116,11 +136,16 @@ static bool take_blocked(struct ps_threads *threads, struct ps_live_thread *thre
     if (thread->is_asked ? ps_hold_has_stopped((pid_t)thread->tid)
                          : wants_probe(threads, thread, line, position.sp))
         return false;
+    if (take_unmoved(threads, thread, line, true))
+        return true;
+    const struct ps_schedule schedule = ps_schedule_read(thread->schedstat, &threads->scratch);
     struct ps_thread_state *state = &thread->now.state;
     ps_thread_copy_read(&thread->now, threads, &thread->windows, position);
     state->is_waiting = true;
     state->wait = find_lock(threads, thread, line);
     state->is_sampled = ps_text_equal(line, ps_proc_reread(thread->syscall, &threads->line_after));
+    if (state->is_sampled && !thread->now.is_end_guessed)
+        thread->blocked_schedule = schedule;
     thread->is_answered = state->is_sampled && thread->is_asked;
     thread->steady_ticks = 0;
     return state->is_sampled;
@@ -252,7 +277,7 @@ void ps_threads_take(struct ps_threads *threads)
     // Stops come last, so that no thread is held while the others are read.
     for (size_t i = 0; i < threads->count; i++) {
         struct ps_live_thread *thread = &threads->items[i];
-        thread->now.state = (struct ps_thread_state){0};
+        thread->now.state.is_sampled = false;
         thread->is_answered = false;
         thread->needs_stop = thread->is_listed && has_run(threads, thread) && !take_timed(threads, thread) &&
                              !take_blocked(threads, thread);

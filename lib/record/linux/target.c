@@ -2,7 +2,7 @@
 #include "../system.h"
 #include "find.h"
 #include "program.h"
-#include "schedule.h"
+#include "punctual.h"
 
 #include "profstream/base/alloc.h"
 
@@ -18,6 +18,7 @@ enum {
 struct ps_target {
     const struct ps_record_options *options;
     struct ps_children children;
+    struct ps_punctual *punctual;
     const char *exe; // the name to look for, until a capture has begun; or NULL
     uint64_t search_us;
     pid_t pid; // or 0
@@ -58,8 +59,7 @@ struct ps_target *ps_target_open(const struct ps_record_options *options, struct
         ps_target_close(target, &(struct ps_record_summary){0});
         return NULL;
     }
-    // Only now, so that the command does not inherit it.
-    ps_schedule_hurry();
+    target->punctual = ps_punctual_start();
     if (options->command && !target->exe)
         target->pid = target->children.command;
     if (options->exe && !options->command && !ps_find_process(options->exe, false, &target->scratch))
@@ -95,6 +95,7 @@ static void settle(struct ps_target *target)
 void ps_target_close(struct ps_target *target, struct ps_record_summary *summary)
 {
     settle(target);
+    ps_punctual_stop(target->punctual);
     // A launcher ends just after its game does, and a command just after the same Ctrl-C as we.
     const bool may_end = target->has_ended || target->children.is_interrupted;
     const uint64_t until_us = ps_clock_us() + (may_end ? PARTING_US : 0);
@@ -116,8 +117,10 @@ bool ps_target_wait(struct ps_target *target, uint64_t until_us)
     const bool must_pause = target->children.wants_pause;
     if (must_pause)
         settle(target);
-    while (pass_time(target, until_us, must_pause || !awaits_stop(target)))
-        continue;
+    do {
+        if (!awaits_stop(target))
+            ps_punctual_rest(target->punctual, until_us);
+    } while (pass_time(target, until_us, must_pause || !awaits_stop(target)));
     return !target->children.is_interrupted;
 }
 
