@@ -11,7 +11,8 @@ enum { CLI_FORMAT = CLI_SHARED_IDS, CLI_TOP };
 // --format and --top.
 extern const struct cli_option cli_table_options[];
 
-// Returns the style before any option: text, with bold headings where colour is wanted.
+// Returns the style before any option: text as wide as the terminal, with bold headings where
+// colour is wanted.
 struct ps_table_style cli_table_style(void);
 
 // Takes `option` into `style` if it is one of cli_table_options, and says whether it was.

@@ -31,6 +31,7 @@ struct reading {
 struct ps_overview {
     struct reading reading;
     struct ps_modules *modules;
+    struct ps_system_code *system;
     struct ps_symbol_table *symbols;   // or NULL
     struct ps_capture_facts *captures; // those that have ended
     size_t capture_count, capture_capacity;
@@ -47,6 +48,7 @@ struct ps_overview *ps_overview_create(void)
 {
     struct ps_overview *overview = ps_alloc(1, sizeof *overview);
     overview->modules = ps_modules_create();
+    overview->system = ps_system_code_create();
     overview->threads = ps_map_create(sizeof(struct thread *));
     return overview;
 }
@@ -56,6 +58,11 @@ struct ps_symbol_table *ps_overview_symbols(struct ps_overview *overview)
     if (!overview->symbols)
         overview->symbols = ps_symbol_table_create();
     return overview->symbols;
+}
+
+struct ps_system_code *ps_overview_system(const struct ps_overview *overview)
+{
+    return overview->system;
 }
 
 static struct thread *thread_at(const struct ps_overview *overview, uint32_t index)
@@ -90,6 +97,7 @@ void ps_overview_destroy(struct ps_overview *overview)
     free(overview->ranked);
     ps_map_destroy(overview->threads);
     ps_modules_destroy(overview->modules);
+    ps_system_code_destroy(overview->system);
     ps_symbol_table_destroy(overview->symbols);
     free(overview);
 }
@@ -215,6 +223,7 @@ static bool note_image(struct reading *reading, const struct ps_note *note, stru
 bool ps_overview_note(struct ps_overview *overview, const struct ps_note *note, struct ps_error *error)
 {
     struct reading *reading = &overview->reading;
+    ps_system_code_note(overview->system, note);
     if (overview->symbols) {
         ps_symbol_table_note(overview->symbols, note);
         if (!ps_symbol_table_check(overview->symbols, error))

@@ -84,6 +84,12 @@ static void drain(struct ps_table *table)
 
 // Text
 
+size_t ps_table_width(const struct ps_table *table)
+{
+    const size_t width = table->page->style.width;
+    return width ? PS_MAX(width, PS_LEAST_WIDTH) : PS_USUAL_WIDTH;
+}
+
 static void start_line(struct ps_table *table, bool bold)
 {
     struct page *page = table->page;

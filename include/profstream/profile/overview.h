@@ -4,6 +4,7 @@
 
 #include "profstream/profile/activity_filter.h"
 #include "profstream/profile/symbol_table.h"
+#include "profstream/profile/system_code.h"
 #include "profstream/stream/sink.h"
 #include "profstream/table/table.h"
 
@@ -35,6 +36,9 @@ void ps_overview_destroy(struct ps_overview *overview);
 // Returns the symbol table, which lives as long as the overview. It is built only for the views that ask for
 // it, so ask before the first note.
 struct ps_symbol_table *ps_overview_symbols(struct ps_overview *overview);
+
+// Returns what tells the program's code from the system's. It lives as long as the overview.
+struct ps_system_code *ps_overview_system(const struct ps_overview *overview);
 
 // Give it every note and every sample. Both fail past a limit. A thread lives as long as the overview.
 bool ps_overview_note(struct ps_overview *overview, const struct ps_note *note, struct ps_error *error);

@@ -10,12 +10,15 @@
 
 enum ps_table_format { PS_TABLE_TEXT, PS_TABLE_TSV, PS_TABLE_JSON };
 
+enum { PS_USUAL_WIDTH = 80, PS_LEAST_WIDTH = 40 };
+
 // What the user asked for. Zeroed, it is plain text with the report's usual number of rows.
 struct ps_table_style {
     enum ps_table_format format;
     bool has_top;
     uint64_t top;
     bool bold;
+    size_t width; // of text, in columns; 0 stands for PS_USUAL_WIDTH
 };
 
 // Returns how many rows of a ranking to show: as asked, else `usual` in text and all otherwise.
@@ -82,6 +85,9 @@ void ps_table_row(struct ps_table *table, const struct ps_cell *cells);
 void ps_table_open_row(struct ps_table *table, const struct ps_cell *cells);
 
 // These affect only the text format. Control characters are made harmless.
+
+// Returns the columns that a line of text may take.
+size_t ps_table_width(const struct ps_table *table);
 
 // Widens the columns to hold `cells`. Call it with the largest values before the first row.
 void ps_table_fit(struct ps_table *table, const struct ps_cell *cells);

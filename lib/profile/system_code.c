@@ -1,0 +1,168 @@
+// Telling the program's code from the system's, and trimming stacks to the former.
+//
+// A trimmed stack loses the start-up code at its root. Of each later run of the system's functions it keeps
+// the first that has a name, which is the API that was called:
+//
+//     ntdll!call_thread_func; kernel32!BaseThreadInitThunk; mainCRTStartup; main; Load; kernel32!Sleep;
+//     ntdll!NtDelayExecution
+//
+// becomes `main; Load; kernel32!Sleep`.
+#include "profstream/profile/system_code.h"
+
+#include "profstream/base/alloc.h"
+#include "profstream/base/limits.h"
+#include "profstream/stream/label.h"
+
+enum folder { FOLDER_OTHER, FOLDER_WINDOWS, FOLDER_UNIX };
+
+struct ps_system_code {
+    struct ps_map *folders; // by a module's name in lower case, to an enum folder; only the system's
+    bool has_program;       // the present capture has had its first `#image`
+    bool is_packaged;       // the program lies under /usr, so its own libraries lie among the system's
+    uint8_t *kinds;         // by label: the kind plus one, or 0 until it is asked for
+    size_t kind_count, kind_capacity;
+};
+
+struct ps_system_code *ps_system_code_create(void)
+{
+    struct ps_system_code *system = ps_alloc(1, sizeof *system);
+    system->folders = ps_map_create(sizeof(enum folder));
+    return system;
+}
+
+void ps_system_code_destroy(struct ps_system_code *system)
+{
+    if (!system)
+        return;
+    ps_map_destroy(system->folders);
+    free(system->kinds);
+    free(system);
+}
+
+// Says whether `text` is one of the words in `list`. A word that ends in `*` is a prefix.
+static bool is_listed(struct ps_text text, const char *list)
+{
+    for (struct ps_text rest = ps_text_of(list); rest.length > 0;) {
+        struct ps_text word = ps_text_word(&rest), start = text;
+        if (ps_text_ends(word, "*")) {
+            word.length--;
+            start.length = PS_MIN(text.length, word.length);
+        }
+        if (ps_text_equal(start, word))
+            return true;
+    }
+    return false;
+}
+
+static enum folder folder_of(const char *path)
+{
+    static const char *const windows[] = {"/windows/system32/", "/windows/syswow64/", "/windows/winsxs/",
+                                          "/wine/i386-", "/wine/x86_64-"};
+    struct ps_buffer plain = {0};
+    ps_buffer_add_lower(&plain, ps_text_of(path));
+    for (size_t i = 0; i < plain.length; i++)
+        if (plain.bytes[i] == '\\')
+            plain.bytes[i] = '/';
+    enum folder folder = is_listed(ps_buffer_text(&plain), "/lib* /usr/lib*") ? FOLDER_UNIX : FOLDER_OTHER;
+    for (size_t i = 0; i < PS_COUNT(windows); i++)
+        if (ps_text_find(ps_buffer_text(&plain), windows[i]))
+            folder = FOLDER_WINDOWS;
+    ps_buffer_free(&plain);
+    return folder;
+}
+
+void ps_system_code_note(struct ps_system_code *system, const struct ps_note *note)
+{
+    if (note->kind == PS_NOTE_START)
+        system->has_program = false;
+    if (note->kind != PS_NOTE_MODULE && note->kind != PS_NOTE_IMAGE)
+        return;
+    char *name = ps_note_string(note, note->kind == PS_NOTE_MODULE ? "name" : "module");
+    char *path = ps_note_string(note, "path");
+    const enum folder folder = folder_of(path);
+    if (note->kind == PS_NOTE_IMAGE && !system->has_program) {
+        system->has_program = true;
+        system->is_packaged = ps_text_starts(ps_text_of(path), "/usr/");
+    }
+    if (name && folder != FOLDER_OTHER && ps_map_count(system->folders) < PS_MAX_MODULES) {
+        struct ps_buffer key = {0};
+        ps_buffer_add_lower(&key, ps_text_of(name));
+        *(enum folder *)ps_map_at(system->folders, ps_buffer_text(&key)) = folder;
+        ps_buffer_free(&key);
+    }
+    system->kind_count = 0;
+    free(name);
+    free(path);
+}
+
+static bool is_system_module(const struct ps_system_code *system, struct ps_text module)
+{
+    // These count wherever they lie, since a capture may have no paths and a game may bring its runtime.
+    static const char known[] =
+        "ntdll.* kernel32.dll kernelbase.dll user32.dll win32u.* gdi32.dll advapi32.dll sechost.dll "
+        "rpcrt4.dll ole32.dll combase.dll ws2_32.* winmm.dll wow64* ucrtbase* msvcr* msvcp* vcruntime* "
+        "libwinpthread-* libgcc_s* libstdc++* libc++.* libc++abi.* libc.so* libc-2.* libm.so* libm-2.* "
+        "libpthread.* libpthread-* libdl.so* librt.so* ld-linux* ld-musl* linux-vdso* linux-gate* [vdso] "
+        "vdso";
+    struct ps_buffer name = {0};
+    ps_buffer_add_lower(&name, module);
+    const enum folder *folder = ps_map_get(system->folders, ps_buffer_text(&name));
+    const bool by_folder = folder && (*folder == FOLDER_WINDOWS || !system->is_packaged);
+    const bool is_system = by_folder || is_listed(ps_buffer_text(&name), known);
+    ps_buffer_free(&name);
+    return is_system;
+}
+
+enum ps_code_kind ps_code_kind_of(const struct ps_system_code *system, struct ps_text label)
+{
+    static const char start_up[] =
+        "_start __libc_start_main* __libc_start_call_main mainCRTStartup wmainCRTStartup WinMainCRTStartup* "
+        "wWinMainCRTStartup* _mainCRTStartup _WinMainCRTStartup* __tmainCRTStartup ___tmainCRTStartup "
+        "__scrt_common_main* invoke_main";
+    const struct ps_label parts = ps_label_parse(label);
+    if (is_listed(parts.name, start_up))
+        return PS_CODE_START_UP;
+    if (parts.module.length > 0 ? !is_system_module(system, parts.module) : !parts.outside)
+        return PS_CODE_OWN;
+    const bool has_name = parts.name.length > 0 && !ps_text_starts(parts.name, "FUN_");
+    return has_name ? PS_CODE_SYSTEM : PS_CODE_SYSTEM_UNNAMED;
+}
+
+enum ps_code_kind ps_code_kind_at(struct ps_system_code *system, const struct ps_label_table *labels,
+                                  uint32_t label)
+{
+    system->kinds =
+        ps_extend(system->kinds, &system->kind_count, &system->kind_capacity, (size_t)label + 1, 1);
+    if (!system->kinds[label])
+        system->kinds[label] = (uint8_t)(ps_code_kind_of(system, ps_label_table_text(labels, label)) + 1);
+    return (enum ps_code_kind)(system->kinds[label] - 1);
+}
+
+size_t ps_stack_trim(struct ps_system_code *system, const struct ps_label_table *labels,
+                     const uint32_t *frames, size_t depth, uint32_t *kept)
+{
+    size_t count = 0;
+    enum ps_code_kind last = PS_CODE_SYSTEM; // of the last stack frame that was kept
+    for (uint32_t i = 0; i < depth; i++) {
+        const enum ps_code_kind kind = ps_code_kind_at(system, labels, frames[i]);
+        if (kind == PS_CODE_START_UP && count <= 1) {
+            // What called the start-up code is the entry point, which has no name in a stripped program.
+            count = 0;
+            last = PS_CODE_SYSTEM;
+        } else if (kind == PS_CODE_OWN || last == PS_CODE_OWN) {
+            kept[count++] = i;
+            last = kind;
+        } else if (kind == PS_CODE_SYSTEM && last == PS_CODE_SYSTEM_UNNAMED) {
+            kept[count - 1] = i;
+            last = kind;
+        }
+    }
+    if (count > 0 || depth == 0)
+        return count;
+    // The innermost function that has a name says most about what such a thread does.
+    kept[0] = (uint32_t)depth - 1;
+    for (uint32_t i = 0; i < depth; i++)
+        if (ps_code_kind_at(system, labels, frames[i]) == PS_CODE_SYSTEM)
+            kept[0] = i;
+    return 1;
+}

@@ -1,0 +1,146 @@
+// Shortening a name in the middle.
+//
+// Most of a long C++ name is template arguments and parameters, which say least about it. So those go first,
+// the most deeply nested before the rest. Only if that is not enough is the middle cut out:
+//
+//     Pool<std::pair<int, Mesh>>::take(Key const&) (0x401000)
+//     Pool<std::pair<...>>::take(Key const&) (0x401000)
+//     Pool<...>::take(...) (0x401000)
+//     Poo...take(...) (0x401000)
+#include "profstream/table/shorten.h"
+
+#include "profstream/base/alloc.h"
+#include "profstream/stream/label.h"
+
+#define DOTS "..."
+
+enum { DOTS_COLUMNS = 3, DEEPEST_KEPT = 3, LEAST_NAME_COLUMNS = 8 };
+
+// The main blocks of East Asian wide characters, and of emoji.
+static bool is_wide(uint32_t code)
+{
+    static const uint32_t blocks[][2] = {{0x1100, 0x115f},   {0x2e80, 0xa4cf},  {0xac00, 0xd7a3},
+                                         {0xf900, 0xfaff},   {0xfe30, 0xfe6f},  {0xff01, 0xff60},
+                                         {0x1f300, 0x1faff}, {0x20000, 0x3fffd}};
+    for (size_t i = 0; i < PS_COUNT(blocks); i++)
+        if (code >= blocks[i][0] && code <= blocks[i][1])
+            return true;
+    return false;
+}
+
+// Removes the first character from `*text`, and returns its columns.
+static size_t take_character(struct ps_text *text)
+{
+    const size_t valid = ps_text_utf8_length(*text), length = PS_MAX(valid, 1);
+    uint32_t code = (uint8_t)text->bytes[0] & (0x7fU >> length);
+    for (size_t i = 1; i < length; i++)
+        code = code << 6 | ((uint8_t)text->bytes[i] & 0x3f);
+    *text = (struct ps_text){text->bytes + length, text->length - length};
+    return length > 2 && is_wide(code) ? 2 : 1;
+}
+
+size_t ps_text_columns(struct ps_text text)
+{
+    size_t columns = 0;
+    while (text.length > 0)
+        columns += take_character(&text);
+    return columns;
+}
+
+// Returns the length of what starts at `at` and only looks like a bracket, as in `operator<<`, or 0.
+static size_t false_bracket_length(struct ps_text name, size_t at)
+{
+    struct ps_text rest = {name.bytes + at, name.length - at};
+    if (ps_text_skip(&rest, "operator")) {
+        if (!ps_text_skip(&rest, "()"))
+            while (rest.length > 0 && strchr("<>=-", rest.bytes[0]))
+                take_character(&rest);
+    } else if (!ps_text_skip(&rest, "->")) {
+        ps_text_skip(&rest, "()");
+    }
+    return name.length - at - rest.length;
+}
+
+// Adds `name` with dots for what lies inside more than `kept` brackets. Fails if the brackets do not match.
+static bool add_collapsed(struct ps_buffer *out, struct ps_text name, size_t kept)
+{
+    size_t depth = 0;
+    for (size_t at = 0; at < name.length;) {
+        const size_t plain = false_bracket_length(name, at), length = PS_MAX(plain, 1);
+        const bool opens = !plain && (name.bytes[at] == '<' || name.bytes[at] == '(');
+        const bool closes = !plain && (name.bytes[at] == '>' || name.bytes[at] == ')');
+        if (closes && depth == 0)
+            return false;
+        depth -= closes;
+        if (depth <= kept)
+            ps_buffer_add(out, (struct ps_text){name.bytes + at, length});
+        if (opens && depth == kept)
+            ps_buffer_add_string(out, DOTS);
+        depth += opens;
+        at += length;
+    }
+    return depth == 0;
+}
+
+// The end of a name gets the larger part, since that is where a method's own name is.
+static void add_cut(struct ps_buffer *out, struct ps_text name, size_t columns)
+{
+    size_t left = ps_text_columns(name);
+    if (left <= columns) {
+        ps_buffer_add(out, name);
+        return;
+    }
+    const size_t dots = PS_MIN(columns, DOTS_COLUMNS), room = columns - dots;
+    struct ps_text rest = name;
+    size_t head = 0;
+    for (struct ps_text next = rest;; rest = next) {
+        const size_t more = take_character(&next);
+        if (head + more > room * 2 / 5)
+            break;
+        head += more;
+    }
+    ps_buffer_add(out, ps_text_between(name.bytes, rest.bytes));
+    ps_buffer_add(out, (struct ps_text){DOTS, dots});
+    for (left -= head; left > room - head;)
+        left -= take_character(&rest);
+    ps_buffer_add(out, rest);
+}
+
+static void add_name(struct ps_buffer *out, struct ps_text name, size_t columns)
+{
+    struct ps_buffer collapsed = {0};
+    struct ps_text best = name;
+    for (size_t kept = DEEPEST_KEPT + 1; kept-- > 0 && ps_text_columns(best) > columns;) {
+        collapsed.length = 0;
+        const bool helps = add_collapsed(&collapsed, name, kept) && collapsed.length < name.length;
+        best = helps ? ps_buffer_text(&collapsed) : name;
+    }
+    add_cut(out, best, columns);
+    ps_buffer_free(&collapsed);
+}
+
+// Returns what follows the name in a label: its address and its translation.
+static struct ps_text suffix_of(struct ps_text label)
+{
+    const struct ps_label parts = ps_label_parse(label);
+    const char *end = label.bytes + label.length;
+    return ps_text_between(parts.has_start ? parts.name.bytes + parts.name.length : end, end);
+}
+
+void ps_shorten(struct ps_buffer *out, struct ps_text label, size_t columns)
+{
+    if (label.length <= columns) {
+        ps_buffer_add_printable(out, label);
+        return;
+    }
+    struct ps_buffer clean = {0};
+    ps_buffer_add_printable(&clean, label);
+    const struct ps_text text = ps_buffer_text(&clean);
+    struct ps_text suffix = suffix_of(text);
+    if (ps_text_columns(suffix) + LEAST_NAME_COLUMNS > columns)
+        suffix.length = 0;
+    add_name(out, (struct ps_text){text.bytes, text.length - suffix.length},
+             columns - ps_text_columns(suffix));
+    ps_buffer_add(out, suffix);
+    ps_buffer_free(&clean);
+}
