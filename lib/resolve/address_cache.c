@@ -223,6 +223,8 @@ static struct ps_address describe(struct ps_address_cache *cache, uint64_t addre
         described.candidate = ps_candidate_of_return(module, location.va);
         follow_imports(cache, &described.candidate);
     }
+    if (!described.candidate.function)
+        described.candidate.foreign = ps_foreign_of(ps_text_of(file->module), ps_text_of(NULL));
     cache->has_failed |= file->choice && !ps_image_check(file->image, &cache->failure);
     return described;
 }

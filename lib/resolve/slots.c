@@ -14,7 +14,7 @@ static void add_register(struct ps_stack_slots *slots, enum ps_word_kind kind, u
     if (offset == 0 && kind == PS_WORD_FRAME_POINTER)
         slots->fp = place_from(value, 0);
     else if (offset == 0)
-        slots->has_all_code = true;
+        slots->has_all_code = true; // the marker `0@3`
     else if (last && last->offset == offset && kind == PS_WORD_FRAME_POINTER)
         last->saved_fp = place_from(value, offset);
     else if (last && last->offset == offset)

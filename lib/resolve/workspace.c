@@ -86,10 +86,13 @@ static const struct ps_function_node *root_of(struct ps_workspace *workspace, ui
 static void unwind_by_rule(struct ps_workspace *workspace)
 {
     struct ps_walk *walk = &workspace->walk;
+    workspace->slots.bits = workspace->space->exe ? workspace->space->exe->image->bits : 0;
     ps_unwind_by_rule(walk, &workspace->slots, workspace->gap_search);
     uint32_t live = 0;
-    for (uint32_t i = 1; i < walk->candidate_count; i++)
-        live += ps_address_of(walk->candidates[i])->is_shown && walk->candidates[i]->call.reach;
+    for (uint32_t i = 1; i < walk->candidate_count; i++) {
+        const struct ps_address *frame = ps_address_of(walk->candidates[i]);
+        live += frame->is_shown && frame->file->analysis;
+    }
     for (uint32_t i = 0; i < workspace->slots.code_count; i++)
         walk->dropped += ps_address_cache_is_return(workspace->addresses, workspace->slots.code[i].address);
     walk->dropped -= PS_MIN(live, walk->dropped);

@@ -24,9 +24,14 @@ static void add_caller(struct ps_walk *walk, const struct ps_frame_state *state)
 
 // Moves `*state` to the caller that the search finds. Returns false if the stack ends.
 static bool cross_gap(struct ps_walk *walk, struct ps_stack_slots *stack, struct ps_gap_search *search,
-                      struct ps_frame_state *state, struct ps_step step)
+                      struct ps_frame_state *state, struct ps_step step, bool has_met_root)
 {
+    if (has_met_root && step.kind != PS_STEP_UNKNOWN && step.kind != PS_STEP_CALLER)
+        return false;
     const struct ps_crossing crossing = ps_gap_cross(search, state, step);
+    // The stack is whole, unless the start function was entered a second time.
+    if (has_met_root && (!crossing.is_rooted || crossing.is_close || crossing.fit == PS_FIT_IMPOSSIBLE))
+        return false;
     const bool is_start = ps_step_is_start(walk, stack, state, step);
     walk->is_close_guess |= crossing.is_close;
     if (crossing.slot == PS_NOWHERE) {
@@ -51,13 +56,15 @@ void ps_unwind_by_rule(struct ps_walk *walk, struct ps_stack_slots *stack, struc
     struct ps_frame_state state = {walk->candidates[0], .fp = stack->fp, .signal_slot = PS_NOWHERE};
     walk->is_by_rule = true;
     ps_gap_search_start(search, walk, stack);
-    for (bool has_met_root = false;; add_caller(walk, &state)) {
+    bool has_met_root = false;
+    for (;;) {
         has_met_root |= ps_is_root(walk, state.frame);
         const struct ps_step step = ps_step_by_rule(stack, &state);
-        if (ps_step_is_certain(&state, step))
+        if (ps_step_is_certain(step))
             state = ps_state_of_caller(stack, &state, step.slot);
-        else if (has_met_root || !cross_gap(walk, stack, search, &state, step))
+        else if (!cross_gap(walk, stack, search, &state, step, has_met_root))
             break;
+        add_caller(walk, &state);
     }
     // The search had the offsets to go by, so a doubt that is left is a reason to distrust the stack.
     walk->is_broken |= walk->is_close_guess;

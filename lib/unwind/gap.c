@@ -45,7 +45,7 @@ struct chain {
 struct ps_gap_search {
     const struct ps_walk *walk;
     struct ps_stack_slots *stack;
-    uint32_t first, end; // the slots that are scored
+    uint32_t end; // of the slots that are scored
     struct chain chains[PS_MAX_WORDS];
     uint32_t best_from[PS_MAX_WORDS]; // for each slot, the best chain's slot at or above it, or PS_NOWHERE
 };
@@ -71,7 +71,7 @@ void ps_gap_search_start(struct ps_gap_search *search, const struct ps_walk *wal
 {
     search->walk = walk;
     search->stack = stack;
-    search->first = search->end = 0;
+    search->end = 0;
 }
 
 bool ps_is_root(const struct ps_walk *walk, const struct ps_candidate *frame)
@@ -126,9 +126,9 @@ static int32_t score_place(const struct ps_frame_state *state, const struct ps_c
     return score;
 }
 
-// Which crossings may overrule a frame's rule.
+// What a crossing must have, to overrule a rule which says that the stack ends here.
 struct demands {
-    bool is_rooted, is_proved;
+    bool needs_root, needs_proof;
 };
 
 static void try_crossing(const struct ps_gap_search *search, struct choice *best,
@@ -137,7 +137,7 @@ static void try_crossing(const struct ps_gap_search *search, struct choice *best
 {
     const struct ps_code_slot *code = &search->stack->code[slot];
     const struct ps_candidate *site = code->candidate;
-    if (code->saved_sp != PS_NOWHERE || (demands.is_rooted && !search->chains[slot].is_rooted))
+    if (code->saved_sp != PS_NOWHERE || (demands.needs_root && !search->chains[slot].is_rooted))
         return;
     int32_t score = PS_MAX(passed_score, SCORE_MOST_PASSED) + score_place(state, code);
     enum ps_fit fit = ps_fit_of(site, state->frame);
@@ -147,7 +147,7 @@ static void try_crossing(const struct ps_gap_search *search, struct choice *best
             return;
         score += is_signal ? SCORE_SIGNAL : SCORE_UNCHECKED;
     }
-    if (!demands.is_proved || fit == PS_FIT_PROVED)
+    if (!demands.needs_proof || fit == PS_FIT_PROVED)
         consider(search, best, slot, fit, score + score_crossing[fit]);
 }
 
@@ -156,13 +156,16 @@ static struct choice choose(const struct ps_gap_search *search, const struct ps_
 {
     const bool is_start = ps_step_is_start(search->walk, search->stack, state, step);
     struct choice best = {
-        {is_start ? SCORE_FIBER_START : SCORE_LOOSE_END, false, true}, {.slot = PS_NOWHERE}, INT32_MIN / 2};
+        .chain = {.score = is_start ? SCORE_FIBER_START : SCORE_LOOSE_END, .exists = true},
+        .crossing = {.slot = PS_NOWHERE},
+        .runner_up = INT32_MIN / 2,
+    };
     if (step.kind == PS_STEP_CALLER)
         consider(search, &best, step.slot, step.fit, score_in_place[step.fit]);
 
     // Above a fiber's stack may lie another fiber's, which is just as good a chain.
-    const bool is_trusted = step.kind == PS_STEP_PLANTED || state->frame->rule.is_from_table;
-    const struct demands demands = {is_start, is_start && is_trusted};
+    const bool is_trusted = step.kind == PS_STEP_PLANTED || step.is_from_table;
+    const struct demands demands = {.needs_root = is_start, .needs_proof = is_start && is_trusted};
     int32_t passed_score = 0;
     uint32_t slot = state->first_slot;
     for (; slot < search->end && slot - state->first_slot < CROSSING_SLOTS; slot++) {
@@ -184,7 +187,7 @@ static struct chain score_slot(const struct ps_gap_search *search, uint32_t slot
     if (ps_is_root(search->walk, state.frame))
         return (struct chain){SCORE_ROOT, true, true};
     const struct ps_step step = ps_step_by_rule(search->stack, &state);
-    if (!ps_step_is_certain(&state, step))
+    if (!ps_step_is_certain(step))
         return choose(search, &state, step).chain;
     struct chain chain = chain_at(search, step.slot);
     chain.score += score_in_place[step.fit];
@@ -193,7 +196,6 @@ static struct chain score_slot(const struct ps_gap_search *search, uint32_t slot
 
 static void score_slots(struct ps_gap_search *search, uint32_t first, uint32_t end)
 {
-    search->first = first;
     search->end = end;
     uint32_t best = PS_NOWHERE;
     for (uint32_t slot = end; slot-- > first;) {
@@ -216,6 +218,7 @@ struct ps_crossing ps_gap_cross(struct ps_gap_search *search, const struct ps_fr
         score_slots(search, first, count);
         best = choose(search, state, step);
     }
+    best.crossing.is_rooted = best.chain.is_rooted;
     best.crossing.is_close = best.chain.score - best.runner_up < CLOSE_MARGIN;
     return best.crossing;
 }

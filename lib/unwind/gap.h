@@ -7,7 +7,8 @@
 struct ps_crossing {
     uint32_t slot; // of the caller, or PS_NOWHERE if the stack ends here
     enum ps_fit fit;
-    bool is_close; // another choice was almost as good
+    bool is_rooted; // the chain from there reaches the thread's start
+    bool is_close;  // another choice was almost as good
 };
 
 // Forgets the last sample.
@@ -20,10 +21,10 @@ struct ps_crossing ps_gap_cross(struct ps_gap_search *search, const struct ps_fr
 
 // Says whether a step needs no search. A height that was read from the code is doubted if it leads to a call
 // that cannot have made the frame.
-static inline bool ps_step_is_certain(const struct ps_frame_state *state, struct ps_step step)
+static inline bool ps_step_is_certain(struct ps_step step)
 {
     if (step.kind == PS_STEP_CALLER)
-        return step.fit != PS_FIT_IMPOSSIBLE || state->frame->rule.is_from_table;
+        return step.fit != PS_FIT_IMPOSSIBLE || step.is_from_table;
     return step.kind == PS_STEP_INTERRUPTED;
 }
 

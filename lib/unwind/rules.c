@@ -1,5 +1,8 @@
 // The sources of unwinding rules. To add one, write a function like those here and give it a row in
 // `sources`.
+//
+// Set `is_from_table` only in a rule that can be believed even where the call that it leads to cannot have
+// made the frame. A new member of struct ps_frame_rule must go into ps_candidate_hash too.
 #include "rules.h"
 
 #include "profstream/base/alloc.h"
@@ -57,8 +60,10 @@ static bool ends_epilogue(const struct ps_rule_query *query, const struct ps_ins
     const struct ps_operand *target = &instruction->source;
     if (instruction->operation != PS_OP_JUMP)
         return instruction->operation == PS_OP_RETURN;
-    if (target->kind == PS_OPERAND_IMMEDIATE)
-        return ps_unwind_tables_rule(query->module->tables, target->value).likely == 0;
+    if (target->kind == PS_OPERAND_IMMEDIATE) {
+        const struct ps_frame_rule there = ps_unwind_tables_rule(query->module->tables, target->value);
+        return there.kind == PS_RULE_NONE || (there.has_height && there.likely == 0);
+    }
     const bool is_slot = target->kind == PS_OPERAND_MEMORY && target->base == PS_X86_NO_REGISTER &&
                          target->index == PS_X86_NO_REGISTER;
     return is_slot || (first_byte & REX_W_MASK) == REX_W;

@@ -5,9 +5,8 @@
 #include "profstream/base/rank.h"
 
 enum {
-    MOST_DISPATCHER_BYTES =
-        16 << 10,             // between a dispatcher's stack pointer and the context that it was given
-    MOST_SLOTS_IN_RANGE = 32, // past this, a range of heights settles nothing
+    MOST_DISPATCHER_BYTES = 4 << 10, // between a dispatcher's stack pointer and the context that it was given
+    MOST_SLOTS_IN_RANGE = 32,        // past this, a range of heights settles nothing
 };
 
 static uint32_t first_slot_from(const struct ps_stack_slots *stack, uint64_t offset)
@@ -49,8 +48,9 @@ uint32_t ps_signal_context(const struct ps_stack_slots *stack, uint32_t slot)
         const uint32_t distance = stack->code[above].offset - stack->code[slot].offset;
         if (distance > RT_SIGFRAME_32)
             break;
-        if (is_saved_context(stack, above) &&
-            (distance == SIGFRAME_32 || distance == RT_SIGFRAME_64 || distance == RT_SIGFRAME_32))
+        const bool fits_32 = stack->bits != 64 && (distance == SIGFRAME_32 || distance == RT_SIGFRAME_32);
+        const bool fits_64 = stack->bits != 32 && distance == RT_SIGFRAME_64;
+        if (is_saved_context(stack, above) && (fits_32 || fits_64))
             return above;
     }
     return PS_NOWHERE;
@@ -110,11 +110,11 @@ static struct ps_step step_to_slot(struct ps_stack_slots *stack, const struct ps
         return (struct ps_step){.kind = PS_STEP_EMPTY};
     const struct ps_candidate *site = ps_slot_candidate(stack, slot);
     if (!site->call.reach && ps_signal_context(stack, slot) != PS_NOWHERE)
-        return (struct ps_step){PS_STEP_CALLER, slot, PS_FIT_POSSIBLE};
+        return (struct ps_step){.kind = PS_STEP_CALLER, .slot = slot, .fit = PS_FIT_POSSIBLE};
     const enum ps_fit fit = ps_fit_of(site, state->frame);
     if (site->follows_no_call || (site->may_be_pointer && fit == PS_FIT_IMPOSSIBLE && state->frame->is_taken))
         return (struct ps_step){.kind = PS_STEP_PLANTED};
-    return (struct ps_step){PS_STEP_CALLER, slot, fit};
+    return (struct ps_step){.kind = PS_STEP_CALLER, .slot = slot, .fit = fit};
 }
 
 static bool is_plausible(struct ps_step step)
@@ -193,34 +193,42 @@ static struct ps_step step_to_saved_context(const struct ps_stack_slots *stack,
     for (uint32_t slot = first_slot_from(stack, (uint64_t)state->sp + state->frame->rule.least);
          slot < stack->code_count && stack->code[slot].offset - state->sp < MOST_DISPATCHER_BYTES; slot++)
         if (is_saved_context(stack, slot))
-            return (struct ps_step){PS_STEP_INTERRUPTED, slot, PS_FIT_PROVED};
+            return (struct ps_step){.kind = PS_STEP_INTERRUPTED, .slot = slot, .fit = PS_FIT_PROVED};
     return (struct ps_step){0};
+}
+
+// In order of trust: the frame pointer, unless it is a guess; an exact height; a guessed frame pointer; and a
+// range of heights. A step to a plausible caller goes before any that finds none.
+static struct ps_step step_to_caller(struct ps_stack_slots *stack, const struct ps_frame_state *state)
+{
+    const struct ps_frame_rule *rule = &state->frame->rule;
+    struct ps_step by_fp = step_by_frame_pointer(stack, state);
+    by_fp.is_from_table = rule->is_from_table;
+    if (is_plausible(by_fp) && !state->is_fp_guessed)
+        return by_fp;
+
+    if (rule->has_height && rule->least == rule->most) {
+        struct ps_step by_height =
+            step_to_slot(stack, state, slot_at(stack, (uint64_t)state->sp + rule->likely));
+        // A table that goes by the frame pointer has borrowed its height from the code.
+        by_height.is_from_table = rule->is_from_table && !rule->has_fp;
+        return by_fp.kind == PS_STEP_CALLER && !is_plausible(by_height) ? by_fp : by_height;
+    }
+    if (by_fp.kind == PS_STEP_CALLER || !rule->has_height)
+        return by_fp;
+    const struct ps_step by_range = step_by_range(stack, state);
+    return by_range.kind == PS_STEP_CALLER || by_fp.kind == PS_STEP_UNKNOWN ? by_range : by_fp;
 }
 
 struct ps_step ps_step_by_rule(struct ps_stack_slots *stack, const struct ps_frame_state *state)
 {
     const struct ps_frame_rule *rule = &state->frame->rule;
     if (state->signal_slot != PS_NOWHERE)
-        return (struct ps_step){PS_STEP_INTERRUPTED, state->signal_slot, PS_FIT_PROVED};
+        return (struct ps_step){
+            .kind = PS_STEP_INTERRUPTED, .slot = state->signal_slot, .fit = PS_FIT_PROVED};
     if (rule->kind == PS_RULE_OUTERMOST)
         return (struct ps_step){.kind = PS_STEP_OUTERMOST};
     if (rule->kind == PS_RULE_DISPATCHER)
         return step_to_saved_context(stack, state);
-
-    struct ps_step by_height = {0};
-    const bool is_exact = rule->has_height && rule->least == rule->most;
-    if (is_exact)
-        by_height = step_to_slot(stack, state, slot_at(stack, (uint64_t)state->sp + rule->likely));
-    if (is_plausible(by_height) && !rule->has_fp)
-        return by_height;
-    const struct ps_step by_fp = step_by_frame_pointer(stack, state);
-    if (is_plausible(by_fp) && !(state->is_fp_guessed && is_plausible(by_height)))
-        return by_fp;
-    if (is_exact)
-        return by_height;
-    if (by_fp.kind == PS_STEP_CALLER)
-        return by_fp;
-    if (rule->has_height)
-        by_height = step_by_range(stack, state);
-    return by_height.kind == PS_STEP_CALLER || by_fp.kind == PS_STEP_UNKNOWN ? by_height : by_fp;
+    return step_to_caller(stack, state);
 }

@@ -26,7 +26,8 @@ enum ps_step_kind {
 struct ps_step {
     enum ps_step_kind kind;
     uint32_t slot;
-    enum ps_fit fit; // of a caller
+    enum ps_fit fit;    // of a caller
+    bool is_from_table; // the compiler's word led there, and not our reading of the code
 };
 
 struct ps_step ps_step_by_rule(struct ps_stack_slots *stack, const struct ps_frame_state *state);

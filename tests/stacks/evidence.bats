@@ -41,3 +41,9 @@ setup() {
 @test "no stale chain is long enough to be worth a broken link" {
     walks "dll ~deep.sleep $(printf '~deep.ret %.0s' {1..100}) waits.ret"
 }
+
+@test "a link that another almost equals is flagged as a close guess" {
+    use_image evidence
+    raw "work.ip task.ret dispatches.ret" "work.ip task.ret first_method.ret dispatches.ret" | resolve full | cut -sf 5 >flags
+    [ "$(xargs <flags)" = '- g' ]
+}

@@ -26,7 +26,10 @@ FILENAME == ARGV[2] {
     next
 }
 
-split($0, fields, "\t") >= 10 {
+# A sample that is taken while the C library is being mapped may lack its words.
+/^#module .* name=(libc.so.6|msvcrt.dll) / { has_library = 1 }
+
+has_library && split($0, fields, "\t") >= 10 {
     depth = split(fields[10], labels, ";")
     leaf = function_at(labels[depth])
     if (!(leaf in wanted))

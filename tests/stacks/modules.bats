@@ -182,3 +182,17 @@ END
     [ -s in-vdso ]
     run -1 grep -vP '\tmq?uq?\t.*\t_start .*;vdso![^;]*$' in-vdso
 }
+
+@test "in 64-bit Windows, a jump within a function that has a frame register ends no epilogue" {
+    build x86_64-w64-mingw32-gcc game64.exe -O0 -fno-omit-frame-pointer <<'C'
+volatile int n;
+void stale(void) { n++; }
+void loops(void) { char room[16]; stale(); for (room[0] = 0; room[0] < n; room[0]++) n--; }
+int main(void) { loops(); return 0; }
+C
+    local jump
+    jump=$(objdump -d game64.exe | sed -n '/<loops>:/,/^$/s/^ *\([0-9a-f]*\):.*jmp .*/\1/p')
+    # Its frame is rbp and 0x30 bytes. A return address of an earlier call lies at the stack pointer.
+    sample "$jump" "$(return_in game64.exe __tmainCRTStartup)@0" 30@2 0@3 "$(return_in game64.exe main)@38" >raw
+    [[ $(stack --image game64.exe <raw) == 'main '*';loops '* ]]
+}

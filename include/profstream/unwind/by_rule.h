@@ -26,6 +26,7 @@ struct ps_stack_slots {
     struct ps_link_slot links[PS_MAX_WORDS];
     uint32_t code_count, link_count;
     uint32_t fp;
+    uint32_t bits;     // of the program, or 0 if that is not known
     bool has_all_code; // also the words that point to code in no module
 
     // Called only for the words that the walk needs, so that a stale word costs no analysis of its module.

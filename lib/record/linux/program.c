@@ -13,7 +13,8 @@
 #include <unistd.h>
 
 // The mappings are read after a sign of change, and without one now and then, for a small share of the time.
-enum { CHANGED_SHARE = 30, ROUTINE_SHARE = 300, ROUTINE_US = 250000 };
+// A few readings in a row are allowed, because libraries load in bursts and their frames are lost until then.
+enum { CHANGED_SHARE = 30, MOST_IN_A_BURST = 16, ROUTINE_SHARE = 300, ROUTINE_US = 250000 };
 enum { MOST_REFUSALS = 20, MOST_WINE_CHECKS = 300 };
 
 // Returns a thread that has the process's memory, or 0. The main thread may have left before the others.
@@ -110,14 +111,18 @@ static bool read_space(struct ps_live_program *program)
     program->fixed_pages = count_fixed_pages(program);
     const bool ok = ps_space_read(&program->space, live_thread(program));
     program->read_us = ps_clock_us();
+    const uint64_t pause_us = CHANGED_SHARE * program->space.cost_us;
+    const uint64_t earliest_us = program->read_us - PS_MIN(MOST_IN_A_BURST * pause_us, program->read_us);
+    program->next_read_us = PS_MIN(PS_MAX(program->next_read_us, earliest_us), program->read_us) + pause_us;
     return ok && !ps_memory_is_gone(program->space.memory);
 }
 
 static bool is_space_stale(struct ps_live_program *program)
 {
-    const uint64_t age_us = ps_clock_us() - program->read_us, cost_us = program->space.cost_us;
+    const uint64_t now_us = ps_clock_us(), age_us = now_us - program->read_us,
+                   cost_us = program->space.cost_us;
     return program->threads.saw_unknown_address || age_us >= PS_MAX(ROUTINE_US, ROUTINE_SHARE * cost_us) ||
-           (age_us >= CHANGED_SHARE * cost_us && count_fixed_pages(program) != program->fixed_pages);
+           (now_us >= program->next_read_us && count_fixed_pages(program) != program->fixed_pages);
 }
 
 static const struct ps_loaded *find_native_exe(struct ps_live_program *program, pid_t tid)

@@ -14,6 +14,7 @@ struct ps_live_program {
 
     int sizes; // the open /proc/PID/statm
     uint64_t fixed_pages, read_us;
+    uint64_t next_read_us; // before which a sign of change does not count
     struct ps_buffer scratch;
 };
 

@@ -25,7 +25,7 @@ static const char *const total_names[TOTAL_COUNT] = {"samples", "outside", "with
 
 // To add a column, give it a value in this enum, a row in `all_columns`, and a cell in show_row. Scripts rely
 // on the order of the TSV columns, so a new one goes just before TEXT_NAME and needs an option that asks for
-// it.
+// it; choose_columns hides it otherwise.
 enum column {
     TID,
     TABLE,
