@@ -6,7 +6,7 @@
 
 #include <inttypes.h>
 
-enum { PID = 1, EXE, HZ, DURATION, LAST, BUFFER, FRAME_COUNTER, DUMP, OUTPUT };
+enum { PID = 1, EXE, HZ, DURATION, LAST, BUFFER, FRAME_CALL, FRAME_COUNTER, DUMP, OUTPUT };
 enum { DEFAULT_HZ = 99, MOST_HZ = 1000, ATTACHED_SECONDS = 60 };
 enum { LEAST_BUFFER = 4 << 10, DEFAULT_BUFFER = 16 << 20, LAST_BUFFER = 256 << 20, MOST_BUFFER = 512 << 20 };
 
@@ -18,6 +18,7 @@ static const struct cli_option own_options[] = {
      0},
     {LAST, "last", "SECONDS", "write only the last so many, at the end and on SIGUSR1", 0},
     {BUFFER, "buffer", "SIZE", "keep this much for a slow reader, or for --last (16M, 256M)", 0},
+    {FRAME_CALL, "frame-call", "FUNCTION", "[MODULE!]NAME, MODULE+0xOFFSET, auto or none (auto)", 0},
     {FRAME_COUNTER, "frame-counter", "ADDRESS", "read the program's 32-bit frame count here", 0},
     {DUMP, "dump", "DIR", "save each module here as it is in memory, unpacked", 0},
     {OUTPUT, "output", "FILE", "write here, not to standard output", 'o'},
@@ -50,6 +51,31 @@ static uint32_t clamp(const struct cli *cli, struct request *request, const char
     return given;
 }
 
+static struct ps_frame_call read_frame_call(const struct cli *cli)
+{
+    const struct ps_text text = ps_text_of(cli->value);
+    const char *end = text.bytes + text.length;
+    const char *bang = ps_text_last_byte(text, '!'), *plus = ps_text_last_byte(text, '+');
+    const char *separator = bang ? bang : plus;
+    struct ps_frame_call call = {.kind = PS_FRAME_CALL_NAME, .text = cli->value, .name = text};
+    if (separator) {
+        call.module = ps_text_between(text.bytes, separator);
+        call.name = ps_text_between(separator + 1, end);
+    }
+    if (ps_text_is(text, "auto"))
+        call.kind = PS_FRAME_CALL_AUTO;
+    else if (ps_text_is(text, "none"))
+        call.kind = PS_FRAME_CALL_NONE;
+    else if (!bang && ps_text_address(call.name, &call.address))
+        call.kind = PS_FRAME_CALL_ADDRESS;
+    const bool lacks_offset = !bang && plus && call.kind != PS_FRAME_CALL_ADDRESS;
+    if (call.name.length == 0 || separator == text.bytes || lacks_offset)
+        cli_misuse(cli,
+                   "--frame-call takes NAME, MODULE!NAME, MODULE+0xOFFSET, 0xADDRESS, auto or none, not `%s`",
+                   cli->value);
+    return call;
+}
+
 static void set_option(struct cli *cli, int option, struct request *request)
 {
     struct ps_record_options *options = &request->options;
@@ -69,6 +95,8 @@ static void set_option(struct cli *cli, int option, struct request *request)
         options->dump_folder = cli->value;
     } else if (option == BUFFER) {
         options->buffer_bytes = clamp(cli, request, "buffer", cli_size(cli), LEAST_BUFFER, MOST_BUFFER);
+    } else if (option == FRAME_CALL) {
+        options->frame_call = read_frame_call(cli);
     } else if (option == FRAME_COUNTER) {
         options->frame_counter = cli_address(cli);
         options->has_frame_counter = true;
@@ -91,6 +119,15 @@ static void choose_target(const struct cli *cli, struct request *request)
         options->buffer_bytes = options->last_us ? LAST_BUFFER : DEFAULT_BUFFER;
 }
 
+static void choose_frames(const struct cli *cli, struct ps_record_options *options)
+{
+    if (!options->has_frame_counter)
+        return;
+    if (options->frame_call.text && options->frame_call.kind != PS_FRAME_CALL_NONE)
+        cli_misuse(cli, "--frame-call and --frame-counter both number the frames; give only one");
+    options->frame_call.kind = PS_FRAME_CALL_NONE;
+}
+
 int main(int argc, char **argv)
 {
     struct request request = {.options = {.hz = DEFAULT_HZ}};
@@ -99,6 +136,7 @@ int main(int argc, char **argv)
     for (int option; (option = cli_next_option(&cli)) != -1;)
         set_option(&cli, option, &request);
     choose_target(&cli, &request);
+    choose_frames(&cli, &request.options);
 
     struct ps_record_summary summary;
     const bool ok = ps_record(&request.options, &summary, &cli.error);

@@ -190,6 +190,16 @@ static void read_frames(const struct ps_elf *elf)
         ps_eh_frame_read_by_header(elf->image, header.p_vaddr);
 }
 
+void ps_elf_read_exports(struct ps_image *image)
+{
+    struct ps_elf elf;
+    if (ps_elf_open(&elf, image)) {
+        const struct symbols symbols = dynamic_symbols(&elf);
+        add_symbols(image, &symbols, true);
+    }
+    ps_elf_close(&elf);
+}
+
 void ps_elf_read_tables(struct ps_image *image)
 {
     struct ps_elf elf;

@@ -79,4 +79,7 @@ void ps_pe_read_tables(struct ps_image *image);
 bool ps_elf_read(struct ps_image *image, struct ps_error *error);
 void ps_elf_read_tables(struct ps_image *image);
 
+void ps_pe_read_exports(struct ps_image *image);
+void ps_elf_read_exports(struct ps_image *image);
+
 #endif

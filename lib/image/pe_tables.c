@@ -41,7 +41,7 @@ static struct ps_cursor read_export_array(const struct ps_image *image, struct p
                          scratch);
 }
 
-static void read_exports(struct ps_image *image)
+void ps_pe_read_exports(struct ps_image *image)
 {
     struct ps_buffer scratch[4] = {0};
     struct ps_cursor header = read_directory(image, PS_PE_EXPORTS, 40, &scratch[0]);
@@ -145,7 +145,7 @@ static void read_tls_callbacks(struct ps_image *image)
 
 void ps_pe_read_tables(struct ps_image *image)
 {
-    read_exports(image);
+    ps_pe_read_exports(image);
     read_coff_symbols(image);
     ps_pdata_add_symbols(image);
     // Stripping cuts the section's name to eight bytes.

@@ -106,6 +106,11 @@ static void include_hook_prologues(const struct ps_image *image)
     ps_buffer_free(&scratch);
 }
 
+void ps_image_read_exports(const struct ps_image *image)
+{
+    (image->format == PS_IMAGE_PE ? ps_pe_read_exports : ps_elf_read_exports)(image->file->owner);
+}
+
 void ps_image_read_tables(const struct ps_image *image)
 {
     struct ps_image_file *file = image->file;

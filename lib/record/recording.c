@@ -132,6 +132,7 @@ void ps_recording_begin(struct ps_recording *recording, const struct ps_recorded
     recording->program = *program;
     recording->counter = (struct ps_frame_counter){0};
     recording->now.tick = 0;
+    recording->now.frame = PS_NO_FRAME;
 
     struct ps_note_draft note = ps_note_start(PS_NOTE_START);
     send_note(recording, &note);
@@ -206,7 +207,14 @@ static uint64_t activity_flag(const struct ps_thread_state *state, uint64_t cloc
     return state->is_waiting ? PS_FLAG_WAITING : 0;
 }
 
-// The note stands among the samples, so that it is dropped with them.
+// A note that stands among the samples is dropped with them.
+static void add_among_samples(struct ps_open_tick *tick, struct ps_note_draft *note)
+{
+    ps_buffer_add(&tick->samples, ps_buffer_text(&note->line));
+    ps_buffer_add_byte(&tick->samples, '\n');
+    ps_buffer_free(&note->line);
+}
+
 static void note_wait(struct ps_open_tick *tick, const struct ps_thread_state *state)
 {
     struct ps_note_draft note = ps_note_start(PS_NOTE_WAIT);
@@ -214,9 +222,7 @@ static void note_wait(struct ps_open_tick *tick, const struct ps_thread_state *s
     ps_note_add_number(&note, "tid", state->tid);
     ps_note_add_number(&note, "owner", state->wait.owner);
     ps_note_add_hex(&note, "lock", state->wait.lock);
-    ps_buffer_add(&tick->samples, ps_buffer_text(&note.line));
-    ps_buffer_add_byte(&tick->samples, '\n');
-    ps_buffer_free(&note.line);
+    add_among_samples(tick, &note);
 }
 
 static void set_words(struct ps_recording *recording, struct thread *thread,
@@ -291,6 +297,34 @@ void ps_recording_late_thread(struct ps_recording *recording, const struct ps_th
             add_sample(recording, tick, thread, state);
 }
 
+uint64_t ps_recording_tick_us(const struct ps_recording *recording)
+{
+    return recording->first_us + recording->now.time_us;
+}
+
+void ps_recording_frame_call(struct ps_recording *recording, const char *label, uint32_t tid)
+{
+    struct ps_note_draft note = ps_note_start(PS_NOTE_FRAMES);
+    ps_note_add_text(&note, "call", ps_text_of(label));
+    if (tid)
+        ps_note_add_number(&note, "tid", tid);
+    send_note(recording, &note);
+}
+
+void ps_recording_frame(struct ps_recording *recording, uint64_t number, uint64_t clock_us, bool is_in_tick)
+{
+    if ((!is_in_tick && recording->now.tick == 0) || clock_us < recording->first_us)
+        return;
+    recording->now.frame = number;
+    struct ps_note_draft note = ps_note_start(PS_NOTE_FRAME);
+    ps_note_add_number(&note, "number", number);
+    ps_note_add_number(&note, "us", clock_us - recording->first_us);
+    if (is_in_tick)
+        add_among_samples(&recording->now, &note);
+    else
+        send_note(recording, &note);
+}
+
 uint64_t ps_recording_counter_address(const struct ps_recording *recording)
 {
     return recording->options->frame_counter - recording->program.preferred_base + recording->program.base;
@@ -301,7 +335,8 @@ void ps_recording_start_tick(struct ps_recording *recording, uint64_t now_us, co
     if (recording->now.tick == 0)
         recording->first_us = now_us;
     recording->now.time_us = now_us - recording->first_us;
-    recording->now.frame = counter ? ps_frame_counter_read(&recording->counter, *counter) : PS_NO_FRAME;
+    if (recording->options->has_frame_counter)
+        recording->now.frame = counter ? ps_frame_counter_read(&recording->counter, *counter) : PS_NO_FRAME;
     recording->now.samples.length = 0;
     recording->now.sample_count = 0;
 }

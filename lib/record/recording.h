@@ -82,6 +82,15 @@ void ps_recording_thread(struct ps_recording *recording, const struct ps_thread_
 // them, are held back until then, but for no more than a second.
 void ps_recording_late_thread(struct ps_recording *recording, const struct ps_thread_state *state);
 
+// Returns when the present tick began, by ps_clock_us.
+uint64_t ps_recording_tick_us(const struct ps_recording *recording);
+
+// Says which function's calls are the frames from now on, and which thread called it, or 0.
+void ps_recording_frame_call(struct ps_recording *recording, const char *label, uint32_t tid);
+
+// Tells of a call at `clock_us` that began a frame: before the threads of a tick, or after the last tick.
+void ps_recording_frame(struct ps_recording *recording, uint64_t number, uint64_t clock_us, bool is_in_tick);
+
 // For the tick loop.
 
 struct ps_queue;

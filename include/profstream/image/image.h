@@ -68,6 +68,9 @@ void ps_image_destroy(struct ps_image *image);
 // Reads the symbols and the pointers, the first time that it is called. What is damaged there is passed over.
 void ps_image_read_tables(const struct ps_image *image);
 
+// Far quicker: reads only the exported symbols, in no order. It goes in place of ps_image_read_tables.
+void ps_image_read_exports(const struct ps_image *image);
+
 // Returns the section that has a byte for `va`, or NULL.
 const struct ps_section *ps_image_section_at(const struct ps_image *image, uint64_t va);
 

@@ -5,6 +5,15 @@
 #include "profstream/base/buffer.h"
 #include "profstream/base/error.h"
 
+// The function whose calls are the video frames. Zeroed, it is `auto`.
+struct ps_frame_call {
+    enum { PS_FRAME_CALL_AUTO, PS_FRAME_CALL_NONE, PS_FRAME_CALL_NAME, PS_FRAME_CALL_ADDRESS } kind;
+    const char *text;      // as the user gave it, or NULL
+    struct ps_text module; // zeroed if none was given
+    struct ps_text name;
+    uint64_t address; // an offset in `module`, or else an address at the exe's preferred base
+};
+
 struct ps_record_options {
     uint32_t pid;               // or 0
     const char *exe;            // the name of a process to wait for, or NULL
@@ -17,7 +26,8 @@ struct ps_record_options {
     size_t buffer_bytes;
     bool has_frame_counter;
     uint64_t frame_counter; // at the exe's preferred base
-    const char *clamped;    // the options that were held to their range, separated by commas, or NULL
+    struct ps_frame_call frame_call;
+    const char *clamped; // the options that were held to their range, separated by commas, or NULL
 };
 
 enum ps_command_fate { PS_COMMAND_NONE, PS_COMMAND_RUNNING, PS_COMMAND_EXITED, PS_COMMAND_KILLED };

@@ -85,6 +85,7 @@ void ps_live_program_close(struct ps_live_program *program)
 {
     if (!program)
         return;
+    ps_frame_calls_end(program->frame_calls);
     if (program->threads.tasks)
         closedir(program->threads.tasks);
     ps_proc_close(program->space.memory);
@@ -246,6 +247,7 @@ enum ps_target_state ps_live_program_begin(struct ps_live_program *program, stru
     ps_recording_begin(recording,
                        &(struct ps_recorded_program){hash.hex, exe->base, exe->preferred_base, exe->bits,
                                                      main_tid, exe->is_pe, program->space.memory});
+    ps_frame_calls_begin(program->frame_calls, &program->threads, recording);
     return ps_space_tell(&program->space, recording, error) ? PS_TARGET_READY : PS_TARGET_FAILED;
 }
 
@@ -263,6 +265,7 @@ enum ps_target_state ps_live_program_sample(struct ps_live_program *program, str
         if (!ps_space_tell(&program->space, recording, error))
             return PS_TARGET_FAILED;
     }
+    ps_frame_calls_tell(program->frame_calls);
     ps_threads_tell(&program->threads, recording);
     return PS_TARGET_READY;
 }

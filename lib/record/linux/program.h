@@ -3,14 +3,16 @@
 #define PROFSTREAM_RECORD_LINUX_PROGRAM_H
 
 #include "../target.h"
+#include "frame_calls.h"
 #include "threads.h"
 
 struct ps_live_program {
     pid_t pid;
     struct ps_space space;
     struct ps_threads threads;
-    bool has_begun;       // the recording has been told of it
-    uint32_t wine_checks; // that found no layout
+    struct ps_frame_calls *frame_calls; // borrowed; the owner sets it
+    bool has_begun;                     // the recording has been told of it
+    uint32_t wine_checks;               // that found no layout
 
     int sizes; // the open /proc/PID/statm
     uint64_t fixed_pages, read_us;

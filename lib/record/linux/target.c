@@ -24,6 +24,7 @@ struct ps_target {
     pid_t pid; // or 0
     struct ps_live_program *program;
     struct ps_recording *recording; // that its threads were last told to, or NULL
+    struct ps_frame_calls *frame_calls;
     bool has_ended, is_debugged;
     uint64_t ticks;
     struct ps_buffer child; // the name last seen of a child
@@ -51,7 +52,11 @@ struct ps_target *ps_target_open(const struct ps_record_options *options, struct
     ps_fail(error, "recording needs a build for x86-64, which also records i386 programs");
     return NULL;
 #endif
+    struct ps_frame_calls *frame_calls = ps_frame_calls_open(&options->frame_call, error);
+    if (!frame_calls)
+        return NULL;
     struct ps_target *target = ps_alloc(1, sizeof *target);
+    target->frame_calls = frame_calls;
     target->options = options;
     target->exe = options->exe || !options->command ? options->exe : ps_command_windows_exe(options->command);
     if (!ps_children_open(&target->children, options->command, error) ||
@@ -95,6 +100,7 @@ static void settle(struct ps_target *target)
 void ps_target_close(struct ps_target *target, struct ps_record_summary *summary)
 {
     settle(target);
+    ps_frame_calls_end(target->frame_calls);
     ps_punctual_stop(target->punctual);
     // A launcher ends just after its game does, and a command just after the same Ctrl-C as we.
     const bool may_end = target->has_ended || target->children.is_interrupted;
@@ -106,6 +112,7 @@ void ps_target_close(struct ps_target *target, struct ps_record_summary *summary
     summary->fate = target->children.fate;
     summary->status = target->children.status;
     ps_live_program_close(target->program);
+    ps_frame_calls_close(target->frame_calls);
     ps_children_close(&target->children);
     ps_buffer_free(&target->scratch);
     free(target);
@@ -163,6 +170,7 @@ static enum ps_target_state prepare(struct ps_target *target, struct ps_recordin
         target->program = ps_live_program_open(target->pid, &target->children, &state, error);
     if (!target->program)
         return target->exe && state == PS_TARGET_ENDED ? PS_TARGET_ABSENT : state;
+    target->program->frame_calls = target->frame_calls;
     return target->program->has_begun ? state : ps_live_program_begin(target->program, recording, error);
 }
 

@@ -56,6 +56,10 @@ static void destroy(struct ps_target *target)
 
 struct ps_target *ps_target_open(const struct ps_record_options *options, struct ps_error *error)
 {
+    if (options->frame_call.text && options->frame_call.kind != PS_FRAME_CALL_NONE) {
+        ps_fail(error, "--frame-call needs the Linux recorder; on Windows, give --frame-counter ADDRESS");
+        return NULL;
+    }
     struct ps_target *target = ps_alloc(1, sizeof *target);
     target->options = options;
     ps_pace_start(&target->pace);

@@ -1,0 +1,354 @@
+// Hardware breakpoints on every thread of a process.
+//
+// The kernel gives no ring buffer to an event that new threads inherit, unless there is one for each
+// processor. So each thread gets events of its own. One more event on each thread tells at once of the
+// threads that it starts and the code that it maps, so that their first calls are not missed.
+#define _GNU_SOURCE
+#include "breakpoints.h"
+
+#include "proc.h"
+
+#include "profstream/base/alloc.h"
+#include "profstream/base/rank.h"
+
+#include <errno.h>
+#include <linux/hw_breakpoint.h>
+#include <linux/perf_event.h>
+#include <poll.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+// A hit takes 24 bytes. The rings are locked in memory, of which a user may have only a few megabytes.
+enum { PAGE_BYTES = 4096, MAIN_RING_PAGES = 16, OTHER_RING_PAGES = 4 };
+
+struct ring {
+    struct perf_event_mmap_page *control; // or NULL; the data follows on the next page
+    size_t data_bytes;
+};
+
+struct thread {
+    uint32_t tid;
+    bool is_listed, has_ended;
+    int changes; // the event that tells of threads and mappings, or -1
+    struct ring change_ring, hit_ring;
+    int events[PS_BREAKPOINTS]; // each or -1; all write to the first one's ring
+    uint64_t addresses[PS_BREAKPOINTS];
+    uint64_t lost; // since its last hit
+};
+
+struct ps_breakpoints {
+    pid_t pid;
+    DIR *tasks;             // or NULL
+    struct thread *threads; // by id
+    size_t thread_count, thread_capacity;
+    struct ps_hit *hits;
+    size_t hit_count, hit_capacity;
+    struct pollfd *polled;
+    size_t polled_capacity;
+};
+
+// Events
+
+static int open_event(struct perf_event_attr *attributes, pid_t tid)
+{
+    return (int)syscall(SYS_perf_event_open, attributes, tid, -1, -1, PERF_FLAG_FD_CLOEXEC);
+}
+
+static struct perf_event_attr breakpoint_at(uint64_t address)
+{
+    return (struct perf_event_attr){
+        .type = PERF_TYPE_BREAKPOINT,
+        .size = sizeof(struct perf_event_attr),
+        .bp_type = HW_BREAKPOINT_X,
+        .bp_addr = address,
+        .bp_len = sizeof(long), // as the kernel demands of an execute breakpoint
+        .sample_period = 1,
+        .sample_type = PERF_SAMPLE_IP | PERF_SAMPLE_TIME,
+        .exclude_kernel = 1,
+        .exclude_hv = 1,
+        .use_clockid = 1,
+        .clockid = CLOCK_MONOTONIC,
+    };
+}
+
+static bool map_ring(struct ring *ring, int event, size_t pages)
+{
+    void *memory = mmap(NULL, (pages + 1) * PAGE_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, event, 0);
+    if (memory != MAP_FAILED)
+        *ring = (struct ring){memory, pages * PAGE_BYTES};
+    return memory != MAP_FAILED;
+}
+
+static void unmap_ring(struct ring *ring)
+{
+    if (ring->control)
+        munmap(ring->control, PAGE_BYTES + ring->data_bytes);
+    *ring = (struct ring){0};
+}
+
+// Records are whole words, so none lies across the end of the ring.
+static uint64_t ring_word(const struct ring *ring, uint64_t position)
+{
+    return ps_word_at((const char *)ring->control + PAGE_BYTES + position % ring->data_bytes, 64);
+}
+
+int ps_breakpoints_probe(void)
+{
+    struct perf_event_attr attributes = breakpoint_at(PAGE_BYTES);
+    attributes.disabled = 1;
+    return open_event(&attributes, 0);
+}
+
+bool ps_breakpoints_explain(int cause, struct ps_error *error)
+{
+    enum { MOST_PARANOID = 2 };
+    struct ps_buffer scratch = {0};
+    const uint64_t paranoid =
+        ps_proc_number(ps_proc_read(getpid(), "../sys/kernel/perf_event_paranoid", &scratch), "");
+    ps_buffer_free(&scratch);
+    if (cause == EACCES && paranoid > MOST_PARANOID)
+        return ps_fail(error,
+                       "kernel.perf_event_paranoid is %d, which forbids hardware breakpoints; run "
+                       "`sudo sysctl kernel.perf_event_paranoid=2`",
+                       (int)paranoid);
+    if (cause == ENOSPC)
+        return ps_fail(error,
+                       "the hardware breakpoints are all taken, by a debugger or by the program itself");
+    if (cause == ENOMEM)
+        return ps_fail(error, "too much memory is locked; raise `ulimit -l` or kernel.perf_event_mlock_kb");
+    if (cause == EMFILE)
+        return ps_fail(error, "too many files are open; raise `ulimit -Hn`");
+    return ps_fail(error,
+                   "perf_event_open refuses a hardware breakpoint (%s); it needs "
+                   "kernel.perf_event_paranoid at 2 or less, and in a container CAP_PERFMON",
+                   strerror(cause));
+}
+
+// One thread
+
+static void watch_changes(struct thread *thread)
+{
+    struct perf_event_attr attributes = {
+        .type = PERF_TYPE_SOFTWARE,
+        .size = sizeof attributes,
+        .config = PERF_COUNT_SW_DUMMY,
+        .task = 1,
+        .mmap = 1,
+        .watermark = 1,
+        .wakeup_watermark = 1,
+        .exclude_kernel = 1,
+        .exclude_hv = 1,
+    };
+    thread->changes = open_event(&attributes, (pid_t)thread->tid);
+    thread->has_ended = thread->changes < 0 && errno == ESRCH;
+    if (thread->changes >= 0 && !map_ring(&thread->change_ring, thread->changes, 1)) {
+        close(thread->changes);
+        thread->changes = -1;
+    }
+}
+
+// Sets errno if it fails.
+static bool open_breakpoint(struct thread *thread, size_t slot, uint64_t address, size_t pages)
+{
+    struct perf_event_attr attributes = breakpoint_at(address);
+    const int event = open_event(&attributes, (pid_t)thread->tid);
+    if (event < 0)
+        return false;
+    const bool has_ring =
+        slot > 0 ? ioctl(event, PERF_EVENT_IOC_SET_OUTPUT, thread->events[0]) == 0
+                 : map_ring(&thread->hit_ring, event, pages) || map_ring(&thread->hit_ring, event, 1);
+    if (has_ring) {
+        thread->events[slot] = event;
+        return true;
+    }
+    close(event);
+    errno = ENOMEM;
+    return false;
+}
+
+static bool set_breakpoint(struct thread *thread, size_t slot, uint64_t address, size_t pages)
+{
+    const int event = thread->events[slot];
+    if (address == thread->addresses[slot])
+        return true;
+    // A failure is not tried again for the same address.
+    thread->addresses[slot] = address;
+    if (event < 0)
+        return !address || open_breakpoint(thread, slot, address, pages);
+    if (!address)
+        return ioctl(event, PERF_EVENT_IOC_DISABLE, 0) == 0;
+    struct perf_event_attr attributes = breakpoint_at(address);
+    return ioctl(event, PERF_EVENT_IOC_MODIFY_ATTRIBUTES, &attributes) == 0;
+}
+
+static void read_thread(struct ps_breakpoints *breakpoints, struct thread *thread)
+{
+    const struct ring *ring = &thread->hit_ring;
+    if (!ring->control)
+        return;
+    const uint64_t head = __atomic_load_n(&ring->control->data_head, __ATOMIC_ACQUIRE);
+    struct perf_event_header header;
+    for (uint64_t at = ring->control->data_tail; at < head; at += PS_MAX(header.size, sizeof header)) {
+        const uint64_t words[] = {ring_word(ring, at), ring_word(ring, at + 8), ring_word(ring, at + 16)};
+        memcpy(&header, words, sizeof header);
+        if (header.type == PERF_RECORD_LOST)
+            thread->lost += words[2];
+        if (header.type != PERF_RECORD_SAMPLE)
+            continue;
+        breakpoints->hits = ps_grow(breakpoints->hits, &breakpoints->hit_capacity, breakpoints->hit_count + 1,
+                                    sizeof *breakpoints->hits);
+        breakpoints->hits[breakpoints->hit_count++] = (struct ps_hit){
+            .address = words[1], .ns = words[2], .lost = thread->lost, .tid = (pid_t)thread->tid};
+        thread->lost = 0;
+    }
+    __atomic_store_n(&ring->control->data_tail, head, __ATOMIC_RELEASE);
+}
+
+static void close_thread(struct thread *thread)
+{
+    unmap_ring(&thread->change_ring);
+    unmap_ring(&thread->hit_ring);
+    ps_proc_close(thread->changes);
+    thread->changes = -1;
+    for (size_t slot = 0; slot < PS_BREAKPOINTS; slot++) {
+        ps_proc_close(thread->events[slot]);
+        thread->events[slot] = -1;
+    }
+}
+
+// All threads
+
+struct ps_breakpoints *ps_breakpoints_create(pid_t pid)
+{
+    struct ps_breakpoints *breakpoints = ps_alloc(1, sizeof *breakpoints);
+    const int tasks = ps_proc_open(pid, "task");
+    breakpoints->pid = pid;
+    breakpoints->tasks = tasks < 0 ? NULL : ps_must_exist(fdopendir(tasks));
+    return breakpoints;
+}
+
+void ps_breakpoints_destroy(struct ps_breakpoints *breakpoints)
+{
+    for (size_t i = 0; i < breakpoints->thread_count; i++)
+        close_thread(&breakpoints->threads[i]);
+    if (breakpoints->tasks)
+        closedir(breakpoints->tasks);
+    free(breakpoints->threads);
+    free(breakpoints->hits);
+    free(breakpoints->polled);
+    free(breakpoints);
+}
+
+// Says whether the thread is new.
+static bool list_thread(struct ps_breakpoints *breakpoints, uint32_t tid)
+{
+    const size_t at = PS_RANK(breakpoints->threads, breakpoints->thread_count, tid, tid);
+    if (at > 0 && breakpoints->threads[at - 1].tid == tid) {
+        breakpoints->threads[at - 1].is_listed = true;
+        return false;
+    }
+    breakpoints->threads = ps_grow(breakpoints->threads, &breakpoints->thread_capacity,
+                                   breakpoints->thread_count + 1, sizeof *breakpoints->threads);
+    struct thread *thread = &breakpoints->threads[at];
+    memmove(thread + 1, thread, (breakpoints->thread_count++ - at) * sizeof *thread);
+    *thread = (struct thread){.tid = tid, .is_listed = true, .events = {-1, -1, -1, -1}};
+    watch_changes(thread);
+    return true;
+}
+
+pid_t ps_breakpoints_list_threads(struct ps_breakpoints *breakpoints)
+{
+    // A new thread may start another before it is watched, so the list is read again.
+    enum { MOST_ROUNDS = 3 };
+    bool saw_new = breakpoints->tasks != NULL;
+    for (int round = 0; saw_new && round < MOST_ROUNDS; round++) {
+        saw_new = false;
+        rewinddir(breakpoints->tasks);
+        for (pid_t tid; (tid = ps_proc_next_id(breakpoints->tasks));)
+            saw_new |= list_thread(breakpoints, (uint32_t)tid);
+    }
+    pid_t live = 0;
+    size_t kept = 0;
+    for (size_t i = 0; i < breakpoints->thread_count; i++) {
+        struct thread thread = breakpoints->threads[i];
+        // The listing can skip a thread while another exits, and keeps a main thread that has ended.
+        thread.has_ended |= !thread.is_listed && thread.changes < 0;
+        if (thread.has_ended) {
+            read_thread(breakpoints, &thread);
+            close_thread(&thread);
+        } else if (!live) {
+            live = (pid_t)thread.tid;
+        }
+        const bool is_kept = thread.is_listed || !thread.has_ended;
+        thread.is_listed = false;
+        if (is_kept)
+            breakpoints->threads[kept++] = thread;
+    }
+    breakpoints->thread_count = kept;
+    return live;
+}
+
+int ps_breakpoints_set(struct ps_breakpoints *breakpoints, const uint64_t addresses[PS_BREAKPOINTS])
+{
+    int cause = 0;
+    for (size_t i = 0; i < breakpoints->thread_count; i++) {
+        struct thread *thread = &breakpoints->threads[i];
+        const size_t pages = (pid_t)thread->tid == breakpoints->pid ? MAIN_RING_PAGES : OTHER_RING_PAGES;
+        if (thread->has_ended)
+            continue;
+        if (!set_breakpoint(thread, 0, addresses[0], pages) && errno != ESRCH)
+            cause = errno;
+        for (size_t slot = 1; slot < PS_BREAKPOINTS && thread->hit_ring.control; slot++)
+            set_breakpoint(thread, slot, addresses[slot], pages);
+    }
+    return cause;
+}
+
+bool ps_breakpoints_wait(struct ps_breakpoints *breakpoints, int stop, int ms, bool heeds_changes)
+{
+    const size_t count = breakpoints->thread_count;
+    struct pollfd *polled = breakpoints->polled =
+        ps_grow(breakpoints->polled, &breakpoints->polled_capacity, 2 * count + 1, sizeof *polled);
+    for (size_t i = 0; i < count; i++) {
+        const struct thread *thread = &breakpoints->threads[i];
+        polled[2 * i] = (struct pollfd){thread->has_ended ? -1 : thread->events[0], POLLIN, 0};
+        polled[2 * i + 1] =
+            (struct pollfd){thread->has_ended || !heeds_changes ? -1 : thread->changes, POLLIN, 0};
+    }
+    polled[2 * count] = (struct pollfd){stop, POLLIN, 0};
+    poll(polled, 2 * count + 1, ms);
+    bool has_changed = false;
+    for (size_t i = 0; i < count; i++) {
+        struct thread *thread = &breakpoints->threads[i];
+        const bool has_ended = (polled[2 * i].revents | polled[2 * i + 1].revents) & POLLHUP;
+        thread->has_ended |= has_ended;
+        has_changed |= has_ended;
+        // What changed is read from /proc, so the records are only cleared away.
+        struct perf_event_mmap_page *control = thread->change_ring.control;
+        const uint64_t head = control ? __atomic_load_n(&control->data_head, __ATOMIC_ACQUIRE) : 0;
+        if (control && head != control->data_tail) {
+            __atomic_store_n(&control->data_tail, head, __ATOMIC_RELEASE);
+            has_changed = true;
+        }
+    }
+    return has_changed;
+}
+
+static int compare_hits(const void *left, const void *right)
+{
+    const struct ps_hit *a = left, *b = right;
+    return PS_COMPARE(a->ns, b->ns);
+}
+
+const struct ps_hit *ps_breakpoints_read(struct ps_breakpoints *breakpoints, size_t *count)
+{
+    for (size_t i = 0; i < breakpoints->thread_count; i++)
+        read_thread(breakpoints, &breakpoints->threads[i]);
+    ps_sort(breakpoints->hits, breakpoints->hit_count, sizeof *breakpoints->hits, compare_hits);
+    *count = breakpoints->hit_count;
+    breakpoints->hit_count = 0;
+    return breakpoints->hits;
+}
