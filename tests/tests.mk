@@ -4,7 +4,7 @@ UNITS := $(patsubst tests/%.c,$(BUILD)/%,$(filter-out $(if $(LEFT_OUT),%/history
 # `make check TESTS=tests/pipelines/cli.bats` runs only those named, and WITHOUT=... leaves some out.
 TESTS = $(sort $(wildcard tests/*/*.bats)) $(UNITS)
 
-.PHONY: test-programs check check-tests accuracy accuracy-real bench lint format
+.PHONY: test-programs check check-tests check-graphics accuracy accuracy-real bench lint format
 
 test-programs: all $(SUPPORT) $(UNITS)
 
@@ -20,6 +20,10 @@ check: test-programs
 check-tests: test-programs
 	@$(WITH_TOOLS) TESTS='$(filter %.bats,$(filter-out $(WITHOUT),$(TESTS)))' \
 		tests/swap $(or $(ONLY),$(TOOLS) ps-record.exe)
+
+# Real present calls, on a virtual screen. The test's first lines name the packages that it needs.
+check-graphics: all
+	@$(WITH_TOOLS) NO_SKIP=1 tests/run tests/record/graphics/present.bats
 
 accuracy: all
 	@$(WITH_TOOLS) tests/stacks/accuracy/run

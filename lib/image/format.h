@@ -17,8 +17,9 @@ struct ps_image_file {
 
     struct ps_image *owner;
     bool has_tables;
-    struct ps_buffer window; // the bytes at `window_va`, for reading words that lie close together
+    struct ps_buffer window; // the bytes at `window_va`, for reading names and words that lie close together
     uint64_t window_va;
+    bool window_ends_section;
     uint64_t raw_base;    // in a raw dump of an ELF file, the address that its first byte stands for
     uint64_t eh_frame_va; // or 0
 
@@ -33,6 +34,10 @@ struct ps_image_file {
 // Like ps_image_read, at an offset in the file.
 struct ps_cursor ps_image_read_file(const struct ps_image *image, uint64_t offset, size_t size,
                                     struct ps_buffer *scratch);
+
+// Returns a cursor at `va` with `size` bytes or more, or up to the end of the section. It reads ahead, and is
+// valid until the next call.
+struct ps_cursor ps_image_read_near(const struct ps_image *image, uint64_t va, size_t size);
 
 // Returns a copy of the NUL-terminated name at `va`, or NULL if there is none.
 char *ps_image_read_name(const struct ps_image *image, uint64_t va);

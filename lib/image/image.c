@@ -42,15 +42,27 @@ struct ps_cursor ps_image_read(const struct ps_image *image, uint64_t va, size_t
                               (size_t)PS_MIN(size, section->size - offset), scratch);
 }
 
+struct ps_cursor ps_image_read_near(const struct ps_image *image, uint64_t va, size_t size)
+{
+    enum { AHEAD_BYTES = 4096 };
+    struct ps_image_file *file = image->file;
+    const uint64_t into = va - file->window_va;
+    if (into >= file->window.length || (file->window.length - into < size && !file->window_ends_section)) {
+        file->window.length = ps_image_read(image, va, size + AHEAD_BYTES, &file->window).size;
+        file->window_va = va;
+        file->window_ends_section = file->window.length < size + AHEAD_BYTES;
+    }
+    struct ps_cursor cursor = ps_cursor_of(file->window.bytes, file->window.length);
+    ps_cursor_seek(&cursor, va - file->window_va);
+    return cursor;
+}
+
 char *ps_image_read_name(const struct ps_image *image, uint64_t va)
 {
     enum { LONGEST = 4096 }; // what Microsoft's compiler allows a decorated name
-    struct ps_buffer scratch = {0};
-    struct ps_cursor cursor = ps_image_read(image, va, LONGEST + 1, &scratch);
+    struct ps_cursor cursor = ps_image_read_near(image, va, LONGEST + 1);
     const struct ps_text name = ps_cursor_string(&cursor, LONGEST);
-    char *copy = name.length > 0 ? ps_text_copy(name) : NULL;
-    ps_buffer_free(&scratch);
-    return copy;
+    return name.length > 0 ? ps_text_copy(name) : NULL;
 }
 
 bool ps_image_check(const struct ps_image *image, struct ps_error *error)
@@ -208,6 +220,7 @@ void ps_image_destroy(struct ps_image *image)
     free(image->pointers);
     free(image->imports);
     free(image->sections);
+    ps_buffer_free(&image->file->window);
     free(image->file);
     free(image->dump_of);
     free(image->path);

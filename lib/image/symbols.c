@@ -49,13 +49,7 @@ void ps_image_add_pointer(struct ps_image *image, uint64_t target)
 
 bool ps_image_add_pointer_at(struct ps_image *image, uint64_t va)
 {
-    struct ps_image_file *file = image->file;
-    if (va - file->window_va >= file->window.length || file->window.length - (va - file->window_va) < 8) {
-        file->window.length = ps_image_read(image, va, PS_PAGE_BYTES, &file->window).size;
-        file->window_va = va;
-    }
-    struct ps_cursor cursor = ps_cursor_of(file->window.bytes, file->window.length);
-    ps_cursor_seek(&cursor, va - file->window_va);
+    struct ps_cursor cursor = ps_image_read_near(image, va, sizeof(uint64_t));
     const uint64_t target = ps_cursor_word(&cursor, image->bits);
     if (cursor.failed || !target)
         return false;

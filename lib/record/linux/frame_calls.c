@@ -7,7 +7,6 @@
 
 #include "../system.h"
 #include "frame_choice.h"
-#include "schedule.h"
 
 #include "profstream/base/alloc.h"
 
@@ -41,7 +40,7 @@ struct ps_frame_calls {
     const struct ps_threads *threads; // the sampler's; NULL unless the scout runs
     struct ps_recording *recording;
     pid_t pid;
-    pthread_t scout;
+    struct ps_worker *scout;
     int stop; // an eventfd that wakes the scout to see `is_stopping`
     atomic_bool is_stopping;
     struct ps_space space; // the scout's own, as is the search
@@ -196,12 +195,11 @@ static uint64_t look(struct ps_frame_calls *calls)
     return listing_us + calls->space.cost_us;
 }
 
-static void *scout(void *context)
+static void scout(void *context)
 {
     struct ps_frame_calls *calls = context;
     uint64_t earliest_us = 0, latest_us = 0; // for the next look
     bool has_changed = false;
-    ps_schedule_hurry();
     while (!calls->is_stopping) {
         if (ps_clock_us() >= (has_changed ? earliest_us : latest_us)) {
             const uint64_t rest_us = PS_MIN(LOOK_SHARE * look(calls), LONGEST_REST_US);
@@ -217,22 +215,9 @@ static void *scout(void *context)
         has_changed |= ps_breakpoints_wait(calls->breakpoints, calls->stop, (int)((sleep_us + 999) / 1000),
                                            !has_changed);
     }
-    return NULL;
 }
 
 // The sampler
-
-// The scout takes no signal, since the sampler waits for them.
-static bool start_scout(struct ps_frame_calls *calls)
-{
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    const int cause = pthread_create(&calls->scout, NULL, scout, calls);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    errno = cause;
-    return cause == 0;
-}
 
 static void free_program(struct ps_frame_calls *calls)
 {
@@ -258,9 +243,11 @@ void ps_frame_calls_begin(struct ps_frame_calls *calls, const struct ps_threads 
     calls->choice = (struct ps_frame_choice){0};
     calls->announced = 0;
     calls->stop = eventfd(0, EFD_CLOEXEC);
-    if (calls->stop >= 0 && start_scout(calls))
+    if (calls->stop < 0)
+        ps_fail_errno(&calls->error, "eventfd");
+    else if (ps_worker_start(&calls->scout, scout, calls, &calls->error))
         return;
-    ps_warn(&calls->error, "cannot count frames: cannot start a thread: %s", strerror(errno));
+    ps_warn(&calls->error, "cannot count frames: %s", calls->error.message);
     calls->has_warned = true;
     free_program(calls);
 }
@@ -280,7 +267,7 @@ void ps_frame_calls_end(struct ps_frame_calls *calls)
         return;
     calls->is_stopping = true;
     eventfd_write(calls->stop, 1);
-    pthread_join(calls->scout, NULL);
+    ps_worker_join(calls->scout);
     tell_waiting(calls, false);
     free_program(calls);
 }

@@ -1,0 +1,250 @@
+#!/usr/bin/env bats
+# ps-record --frame-call, on Linux and under Wine. Each test waits until calls are counted, and none is timed.
+# shellcheck disable=SC2016 # awk expands them
+# Seconds: 15
+
+load ../support/common
+load ../support/wine
+
+setup_file() {
+    cd "$BATS_FILE_TMPDIR" || return
+    local sources=$ROOT/tests/record/targets
+    cc -O1 -pthread -o presenter "$sources/presenter.c" -ldl
+    cc -O1 -shared -fPIC -o libscreen.so.1 "$sources/screen.c"
+    wine_start
+}
+
+teardown_file() {
+    wine_end
+}
+
+setup() {
+    common_setup
+    cp "$BATS_FILE_TMPDIR"/{presenter,libscreen.so.1} .
+    mkfifo orders
+    exec 7<>orders
+    touch raw answers
+    program=(./presenter ./libscreen.so.1) prefix=() orders=0
+    ps-record --frame-call Present -o /dev/null -- true 2>probe || true
+    if grep -q perf_event_paranoid probe; then skip 'the kernel forbids hardware breakpoints'; fi
+}
+
+teardown() {
+    local pid
+    for pid in $(jobs -p); do
+        { kill -KILL "$pid" && wait "$pid"; } 2>/dev/null || true
+    done
+    exec 7>&-
+}
+
+eventually() {
+    local deadline=$((SECONDS + 60))
+    until "$@"; do
+        ((SECONDS < deadline)) || { echo "never true: $*" && tail -n 5 raw answers && return 1; }
+        sleep 0.02
+    done
+}
+
+record() {
+    "${prefix[@]}" ps-record -o raw "$@" -- "${program[@]}" <orders 2>answers 3>&- 7>&- &
+    recorder=$!
+}
+
+has_answered() {
+    awk -v least="$orders" '/^done/ { n++ } END { exit n < least }' answers
+}
+
+order() {
+    echo "$*" >&7
+    orders=$((orders + 1))
+    eventually has_answered
+}
+
+# counts LABEL FUNCTION: calls the function a little, and says whether LABEL is what is counted.
+counts() {
+    order call "$2" 10 1000
+    [[ $(awk '/^#frames / { last = $0 } END { print last }' raw) == "#frames call=$1 tid="* ]]
+}
+
+finish() {
+    exec 7>&-
+    wait "$recorder"
+}
+
+# A pause of a second parts the calls that a test counts from those that it made while it waited.
+last_burst_is() {
+    finish
+    local burst
+    burst=$(awk -F '[ =]' '$1 == "#frame" { if ($5 - us >= 1e6) n = 0; n++; us = $5 } END { print n }' raw)
+    echo "the last burst has $burst frames"
+    ((burst == $1))
+}
+
+thousand_frames() {
+    order load
+    eventually counts "$1" "$2"
+    order call "$2" 1 1000000
+    order call "$2" 999 0
+    last_burst_is 1000
+}
+
+build_for_wine() {
+    need_wine
+    local sources=$ROOT/tests/record/targets
+    "$1-w64-mingw32-gcc" -O1 -shared -o screen.dll "$sources/screen.c"
+    "$1-w64-mingw32-gcc" -O1 "${@:2}" -o presenter.exe "$sources/presenter.c"
+    program=(wine presenter.exe screen.dll)
+}
+
+@test "every call of a few nanoseconds in a library loaded later is a frame, which the samples and ps-frames show" {
+    record --frame-call Present
+    thousand_frames 'libscreen.so.1!Present' Present
+    grep -Fx 'ps-record: counting frames by the calls of libscreen.so.1!Present' answers
+    grep -x "#frames .* tid=$(sed -n 's/^#capture.* main=\([0-9]*\).*/\1/p' raw)" raw
+    awk -F '\t' '
+        BEGIN { frame = "-" }
+        /^#frame / { split($0, part, /[ =]/); wrong += part[3] != frame + 1 || part[5] < us; frame = part[3]; us = part[5] + 0 }
+        !/^#/ { wrong += $3 != frame || $2 < us; samples++ }
+        END { exit wrong || !samples }' raw
+    ps-resolve raw | ps-frames --format json |
+        jq -e --argjson notes "$(grep -c '^#frame ' raw)" '.overview | .exact_frames == $notes - 1 and .max_ms >= 1000'
+}
+
+@test "a module and a name, or a module and an offset, name the function too" {
+    offset=$(nm libscreen.so.1 | awk '$3 == "Present" { sub(/^0*/, "", $1); print $1 }')
+    record --frame-call 'LibScreen!Present'
+    order load
+    eventually counts 'libscreen.so.1!Present' Present
+    finish
+    exec 7<>orders
+    orders=0
+    : >answers
+    record --frame-call "libscreen.so+0x$offset"
+    thousand_frames "libscreen.so.1+0x$offset" Present
+}
+
+@test "a function of the exe is found by its symbol or its address" {
+    cc -O0 -no-pie -pthread -o presenter "$ROOT/tests/record/targets/presenter.c" -ldl
+    address=$(nm presenter | awk '$3 == "present" { print "0x" $1 }')
+    record --frame-call present
+    order load
+    eventually counts 'presenter!present' Present
+    finish
+    exec 7<>orders
+    orders=0
+    : >answers
+    record --frame-call "$address"
+    order load
+    eventually counts "presenter+$(printf %#x $((address - 0x400000)))" Present
+}
+
+@test "auto counts a frame once when one present call makes another" {
+    record
+    order load
+    eventually counts 'libscreen.so.1!glXSwapBuffers' glXSwapBuffers
+    thousand_frames 'libscreen.so.1!SDL_RenderPresent' SDL_RenderPresent
+}
+
+@test "auto follows a program from one present call to another, and across a reload" {
+    record
+    order load
+    eventually counts 'libscreen.so.1!SDL_Flip' SDL_Flip
+    order unload
+    thousand_frames 'libscreen.so.1!SDL_GL_SwapWindow' SDL_GL_SwapWindow
+}
+
+@test "a thread that starts later is counted, up to its end" {
+    record --frame-call Present
+    order load
+    order thread Present 2 1000000
+    finish
+    [ "$(grep -c '^#frame ' raw)" -eq 2 ]
+    tid=$(sed -n 's/^#frames .* tid=//p' raw)
+    grep "^#exit tid=$tid " raw
+    run -1 grep "^#capture .* main=$tid " raw
+}
+
+@test "none and --frame-counter count no calls" {
+    for option in --frame-call=none --frame-counter=0x0; do
+        printf 'load\ncall SDL_Flip 100 2000\n' | ps-record -o raw "$option" -- "${program[@]}"
+        grep -q '^#module .*libscreen' raw
+        run -1 grep '^#frame' raw
+    done
+}
+
+@test "a function that gives no frames is explained, and a malformed one refused" {
+    explains() {
+        run -0 ps-record -o raw --frame-call "$1" -- "${program[@]}" <<<$'load\ncall Present 1 500000'
+        [[ $output == *"$2"* ]]
+    }
+    explains SDL_Flip 'no frames: SDL_Flip was never called'
+    explains 'libscr!Present' 'no frames: no loaded module has libscr!Present'
+    explains libscreen+0x10001000 'lies outside the module'
+    for function in '!Present' 'a.dll!' +0x10 a.dll+16 a.dll+0xg; do
+        run -2 ps-record --frame-call "$function" -- true
+        [[ $output == *'--frame-call takes NAME'* ]]
+    done
+    run -2 ps-record --frame-call Present --frame-counter 0x1000 -- true
+}
+
+@test "where the kernel forbids breakpoints, auto records and a named function is refused, each with the remedy" {
+    need_command strace
+    prefix=(env ASAN_OPTIONS=detect_leaks=0 strace -f -b execve -o /dev/null -e trace=perf_event_open -e inject=perf_event_open:error=EPERM)
+    run -1 "${prefix[@]}" ps-record --frame-call Present -- touch ran
+    [[ $output == *'--frame-call: '*perf_event_paranoid* && ! -e ran ]]
+    "${program[@]}" <orders >answers 3>&- 7>&- &
+    target=$!
+    order load
+    "${prefix[@]}" ps-record -o raw -p "$target" 2>messages 3>&- 7>&- &
+    recorder=$!
+    eventually grep -q 'cannot count frames: .*perf_event_paranoid' messages
+    eventually grep -qv '^#' raw
+    finish
+}
+
+@test "a program runs on when the recorder is killed in the midst of its calls" {
+    "${program[@]}" <orders >answers 3>&- 7>&- &
+    target=$!
+    order load
+    echo call SDL_RenderPresent 4000000000 0 >&7
+    for round in {1..10}; do
+        : >messages
+        ps-record -o /dev/null --hz 1000 -p "$target" 2>messages 3>&- 7>&- &
+        eventually grep -q 'counting frames' messages
+        kill -KILL $!
+        wait $! || echo "round $round"
+    done
+    kill -TERM "$target"
+    wait "$target" || ending=$?
+    ((ending == 128 + 15))
+}
+
+@test "32-bit Wine: every call in a DLL is a frame, with the Windows thread's id" {
+    build_for_wine i686
+    record --frame-call 'screen.dll!Present'
+    thousand_frames 'screen.dll!Present' Present
+    grep -x "#frames .* tid=$(sed -n 's/^#capture.* main=\([0-9]*\).*/\1/p' raw)" raw
+}
+
+@test "64-bit Wine: auto counts every frame once" {
+    build_for_wine x86_64
+    record
+    thousand_frames 'screen.dll!SDL_RenderPresent' SDL_RenderPresent
+}
+
+@test "auto leaves the debug registers to a Windows program that may set them" {
+    build_for_wine x86_64 -DDEBUG_REGISTERS
+    # Wine sets them with ptrace, which a tick could get in the way of.
+    record --hz 1
+    order load
+    eventually grep -q 'imports SetThreadContext.*--frame-call SDL_Flip' answers
+    order registers
+    grep '^registers set' answers
+}
+
+@test "the Windows recorder refuses --frame-call by name" {
+    need_wine
+    wine_build_recorders
+    run -1 wine "$BUILD/bin/ps-record.exe" --frame-call Present -- cmd /c exit
+    [[ $output == *'--frame-call needs the Linux recorder'* ]]
+}
