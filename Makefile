@@ -69,7 +69,7 @@ $(BUILD)/completion.bash: cmd/completion.bash $(BUILD)/parts.stamp
 WINDOWS_CFLAGS ?= -O2
 WINDOWS_SOURCES := cmd/ps-record.c cmd/cli/options.c $(wildcard lib/record/windows/*.c) \
 	$(wildcard lib/record/dump/*.c) lib/image/headers.c lib/image/identity.c \
-	$(patsubst %,lib/record/%.c,contexts history queue record recording summary words) \
+	$(patsubst %,lib/record/%.c,backlog contexts history queue record recording summary words) \
 	$(patsubst %,lib/stream/%.c,modules note sample sink) \
 	$(patsubst %,lib/base/%.c,alloc buffer digits error text)
 WINDOWS_HEADERS := $(wildcard cmd/cli/*.h include/profstream/*/*.h lib/record/*.h lib/record/*/*.h)
