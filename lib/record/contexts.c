@@ -8,11 +8,13 @@ static const struct layout {
     uint32_t bits;
     int32_t cs, ss, sp, second_sp, fp;
 } layouts[] = {
-    {64, 16, 22, -8, -8, -48},               // Linux's sigcontext, which must come first
+    {64, 16, 22, -8, -8, -48},               // Linux's sigcontext
     {64, -0xc0, -0xb6, -0x60, -0x60, -0x58}, // Windows's CONTEXT
     {32, 4, 16, 12, -28, -32},               // Linux's sigcontext, which holds the stack pointer twice
     {32, 4, 16, 12, 12, -4},                 // Windows's CONTEXT
 };
+
+enum { SIGNAL_64 = 0, SIGNAL_32 = 2 };
 
 // Few handlers use more of a stack of their own than this.
 enum { MOST_HANDLER_BYTES = 64 << 10 };
@@ -23,8 +25,8 @@ static uint64_t register_at(struct ps_text stack, size_t ip_offset, int32_t dist
 }
 
 // The first of each pair is a 64-bit kernel's, and the second is a 32-bit Windows's.
-static bool has_user_selectors(struct ps_text stack, size_t offset, const struct layout *layout,
-                               uint32_t code_bits)
+static inline bool has_user_selectors(struct ps_text stack, size_t offset, const struct layout *layout,
+                                      uint32_t code_bits)
 {
     const uint16_t cs = (uint16_t)register_at(stack, offset, layout->cs, 32);
     if (code_bits == 64 ? cs != 0x33 : cs != 0x23 && cs != 0x1b)
@@ -48,7 +50,7 @@ bool ps_saved_context_at(struct ps_text stack, size_t offset, uint32_t bits, str
 
 bool ps_wow_context_at(struct ps_text stack, size_t offset, struct ps_saved_context *context)
 {
-    const struct layout *layout = &layouts[0];
+    const struct layout *layout = &layouts[SIGNAL_64];
     context->sp = register_at(stack, offset, layout->sp, 64);
     context->fp = register_at(stack, offset, layout->fp, 32);
     return has_user_selectors(stack, offset, layout, 32);
@@ -60,8 +62,10 @@ uint64_t ps_interrupted_stack(struct ps_text stack, uint64_t sp, uint32_t bits)
     if (bits == 0)
         return 0;
     struct ps_saved_context context;
+    const struct layout *signal_layout = &layouts[bits == 64 ? SIGNAL_64 : SIGNAL_32];
     for (size_t offset = 0; offset < PS_MIN(stack.length, MOST_HANDLER_BYTES); offset += bits / 8)
-        if (ps_saved_context_at(stack, offset, bits, &context) && context.sp - sp >= stack.length)
+        if (has_user_selectors(stack, offset, signal_layout, bits) &&
+            ps_saved_context_at(stack, offset, bits, &context) && context.sp - sp >= stack.length)
             return context.sp;
     return 0;
 }

@@ -5,7 +5,7 @@
 
 #include "profstream/base/alloc.h"
 
-// A stack that is newer than our mappings is seldom deep, and reading past its end is slow.
+// A thread's stack that is newer than our mappings is seldom deep, and reading past its end is slow.
 enum { NEW_STACK_BYTES = 32 << 10 };
 
 static uint64_t native_stack_end(const struct ps_threads *threads, uint64_t sp)
@@ -21,8 +21,8 @@ static uint64_t native_stack_end(const struct ps_threads *threads, uint64_t sp)
 static size_t read_stack(struct ps_thread_copy *copy, const struct ps_threads *threads, uint64_t sp,
                          uint64_t end)
 {
-    const size_t size = (size_t)PS_MIN(
-        end - sp, copy->is_end_guessed && !copy->is_windows ? NEW_STACK_BYTES : PS_MAX_STACK_BYTES);
+    const bool is_new = copy->is_end_guessed && !copy->is_windows && end != threads->stack_start;
+    const size_t size = (size_t)PS_MIN(end - sp, is_new ? NEW_STACK_BYTES : PS_MAX_STACK_BYTES);
     const size_t read =
         ps_memory_read(threads->space->memory, sp, ps_buffer_reserve(&copy->stack, size), size);
     copy->stack.length += read;
