@@ -21,6 +21,9 @@
 
 enum { PAGE_BYTES = 4096, RING_BYTES = 256 << 10 };
 
+// The most that a thread spends in the kernel on either side of a context switch.
+enum { SWITCH_US = 50 };
+
 // Their numbers in the kernel's asm/perf_regs.h for x86. A sample has them in this order.
 enum { REGISTER_BP = 6, REGISTER_SP = 7, REGISTER_IP = 8 };
 
@@ -30,11 +33,12 @@ enum { HEADER, TIME, ABI, BP, SP, IP, STACK_ROOM, STACK };
 struct ps_timer {
     int fd;
     struct perf_event_mmap_page *page; // the ring follows it
-    uint64_t most_us;                  // of processor time from one sample to the next
+    uint64_t period_us;
 
     bool has_sample, is_on_cpu, is_unsteady;
-    uint64_t changed_us; // the time of the last record
-    uint64_t ran_us;     // from the sample to then
+    bool was_due_in_switch; // so the next sample may be missing through no system call
+    uint64_t changed_us;    // the time of the last record
+    uint64_t ran_us;        // from the sample to then
     struct ps_thread_position position;
     struct ps_buffer stack;
 };
@@ -70,7 +74,7 @@ struct ps_timer *ps_timer_open(pid_t tid, uint64_t period_us)
         return NULL;
     }
     struct ps_timer *timer = ps_alloc(1, sizeof *timer);
-    *timer = (struct ps_timer){.fd = fd, .page = page, .most_us = period_us + period_us / 2};
+    *timer = (struct ps_timer){.fd = fd, .page = page, .period_us = period_us};
     return timer;
 }
 
@@ -121,18 +125,22 @@ static uint64_t record_word(const struct ps_timer *timer, uint64_t record, size_
     return word;
 }
 
-// Says whether the thread, at `now_us`, has run for so long since its sample that another is overdue.
-static bool is_overdue(const struct ps_timer *timer, uint64_t now_us)
+// Gives up the sample if the thread, at `now_us`, has run for so long since then that another is overdue.
+static void check_age(struct ps_timer *timer, uint64_t now_us)
 {
     const uint64_t running_us = timer->is_on_cpu ? now_us - PS_MIN(now_us, timer->changed_us) : 0;
-    return timer->has_sample && timer->ran_us + running_us > timer->most_us;
+    if (!timer->has_sample || timer->ran_us + running_us <= timer->period_us + timer->period_us / 2)
+        return;
+    timer->has_sample = false;
+    timer->is_unsteady |= !timer->was_due_in_switch;
 }
 
 static void take_sample(struct ps_timer *timer, uint64_t record, size_t size)
 {
     const uint64_t time_us = record_word(timer, record, TIME) / 1000;
     const size_t room = PS_TIMER_STACK_BYTES, words = STACK + room / sizeof(uint64_t) + 1;
-    if (is_overdue(timer, time_us) || size != words * sizeof(uint64_t)) {
+    check_age(timer, time_us);
+    if (size != words * sizeof(uint64_t)) {
         timer->is_unsteady = true;
         return;
     }
@@ -147,6 +155,7 @@ static void take_sample(struct ps_timer *timer, uint64_t record, size_t size)
     timer->has_sample = timer->is_on_cpu = true;
     timer->changed_us = time_us;
     timer->ran_us = 0;
+    timer->was_due_in_switch = false;
 }
 
 static void take_switch(struct ps_timer *timer, uint64_t record, uint16_t kind, bool has_stopped)
@@ -155,6 +164,8 @@ static void take_switch(struct ps_timer *timer, uint64_t record, uint16_t kind, 
     if (timer->is_on_cpu)
         timer->ran_us += time_us - timer->changed_us;
     timer->changed_us = time_us;
+    timer->was_due_in_switch |=
+        timer->ran_us + SWITCH_US > timer->period_us && timer->ran_us < timer->period_us + SWITCH_US;
     timer->is_on_cpu = !(kind & PERF_RECORD_MISC_SWITCH_OUT);
     if (timer->is_on_cpu || (kind & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT))
         return;
@@ -176,7 +187,8 @@ enum ps_timer_verdict ps_timer_read(struct ps_timer *timer, bool has_stopped, st
             timer->is_unsteady = true; // records were lost, or the kernel is throttling them
     }
     free_ring_up_to(timer, head);
-    if (timer->is_unsteady || is_overdue(timer, now_us))
+    check_age(timer, now_us);
+    if (timer->is_unsteady)
         return PS_TIMER_UNSTEADY;
     if (!timer->has_sample)
         return PS_TIMER_NOT_YET;

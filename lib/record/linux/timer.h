@@ -18,7 +18,7 @@ struct ps_timer_sample {
 
 enum ps_timer_verdict {
     PS_TIMER_FRESH,    // the thread has not blocked since the sample, and has run for about a period at most
-    PS_TIMER_NOT_YET,  // it has not had a period since it was last stopped
+    PS_TIMER_NOT_YET,  // it has had no sample since it was stopped, or lost one to a context switch
     PS_TIMER_UNSTEADY, // it has blocked, or a period ended in the kernel, where we may not look
 };
 
