@@ -78,13 +78,13 @@ char *ps_finder_unix_path(const char *path)
 
 static bool agrees(const struct ps_image *image, const struct ps_wanted_image *wanted, struct ps_error *error)
 {
+    if (ps_image_is_dump_of(image, &wanted->sha256, wanted->identity, wanted->loaded_size))
+        return true;
     if (wanted->loaded_size && !ps_image_has_size(image, wanted->loaded_size))
         return ps_fail_placed(error,
                               "%s: is another build: it takes 0x%" PRIx64
                               " bytes when loaded, and the one that ran took 0x%" PRIx64,
                               image->path, image->size, wanted->loaded_size);
-    if (ps_image_is_dump_of(image, &wanted->sha256, wanted->identity, wanted->loaded_size))
-        return true;
     if (!wanted->sha256.hex[0])
         return ps_image_is_build(image, wanted->identity, wanted->loaded_size, error);
     struct ps_sha256 sha256;

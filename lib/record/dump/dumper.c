@@ -120,7 +120,9 @@ static bool save(const struct ps_dumper *dumper, struct job *job, struct ps_snap
         return job->is_saved || ps_fail(error, "it was unloaded too soon, and its file has gone");
     if (job->is_saved && !is_forced && snapshot->code_hash == job->code_hash)
         return true;
-    if (has_file && !job->sha256.hex[0] && !ps_sha256_of_file(module->path, &job->sha256, error))
+    snapshot->is_unpacked |= module->is_replaced;
+    if ((has_file || module->is_replaced) && !job->sha256.hex[0] &&
+        !ps_sha256_of_file(module->path, &job->sha256, error))
         return false;
     if (!ps_dump_folder_save(dumper->folder, snapshot, &job->sha256, error))
         return false;

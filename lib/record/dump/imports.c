@@ -20,7 +20,8 @@ enum {
 struct export
 {
     uint64_t address;
-    const char *name; // or NULL
+    const char *name;    // or NULL
+    const char *forward; // the name in another module that it stands for, or NULL
     uint32_t ordinal;
     const struct ps_seen_module *module;
 };
@@ -66,7 +67,12 @@ static void read_exports(struct exports *exports, const struct ps_snapshot *snap
     exports->count += count;
     for (size_t i = 0; i < count; i++) {
         const uint64_t rva = ps_bytes_get(directory, addresses + 4 * i, 32);
-        items[i] = (struct export){rva ? module->base + rva : 0, NULL, (uint32_t)(first_ordinal + i), module};
+        items[i] = (struct export){rva ? module->base + rva : 0, .ordinal = (uint32_t)(first_ordinal + i),
+                                   .module = module};
+        // One that points into the directory is a forwarder's text, such as NTDLL.RtlAllocateHeap.
+        const char *dot =
+            rva - place->rva < directory->length ? strrchr(directory->bytes + (rva - place->rva), '.') : NULL;
+        items[i].forward = dot ? dot + 1 : NULL;
     }
     for (uint64_t i = 0; i < name_count; i++) {
         const uint64_t item = ps_bytes_get(directory, ordinals + 2 * i, 16);
@@ -76,12 +82,12 @@ static void read_exports(struct exports *exports, const struct ps_snapshot *snap
     }
 }
 
-// Programmers write NtClose, not its alias ZwClose.
-static int merit(const struct export *export)
+// Programmers write malloc and NtClose, not their aliases _o_malloc and ZwClose.
+static size_t merit(const struct export *export)
 {
     if (!export->name)
         return 0;
-    return strncmp(export->name, "Zw", 2) == 0 ? 1 : 2;
+    return SIZE_MAX - strlen(export->name) - (strncmp(export->name, "Zw", 2) == 0);
 }
 
 static int compare_exports(const void *left, const void *right)
@@ -118,6 +124,25 @@ static struct slots find_slots(const struct ps_snapshot *snapshot, const struct 
         slots.items[slots.count++] = (struct slot){rva, export};
     }
     return slots;
+}
+
+// A slot for kernel32's HeapAlloc holds ntdll's RtlAllocateHeap. Its neighbour shows which module was meant.
+static void undo_forwarding(struct slot *slot, const struct slot *neighbour, const struct exports *exports)
+{
+    const struct ps_seen_module *module = neighbour->export->module;
+    const uint64_t distance = PS_MAX(slot->rva, neighbour->rva) - PS_MIN(slot->rva, neighbour->rva);
+    if (slot->export->module == module || !slot->export->name || distance != module->headers.bits / 8)
+        return;
+    // Forwarders lie in their module's directory.
+    const uint64_t start = module->base + module->headers.directories[PS_PE_EXPORTS].rva;
+    for (size_t i = PS_RANK(exports->items, exports->count, address, start);
+         i < exports->count && exports->items[i].forward; i++) {
+        if (exports->items[i].module == module &&
+            strcmp(exports->items[i].forward, slot->export->name) == 0) {
+            slot->export = &exports->items[i];
+            return;
+        }
+    }
 }
 
 // Adds the module's own descriptors that have a list of names, and says whether all of them have.
@@ -210,6 +235,10 @@ struct ps_buffer ps_snapshot_imports(struct ps_snapshot *snapshot, uint32_t *des
         read_exports(&exports, snapshot, i);
     ps_sort(exports.items, exports.count, sizeof *exports.items, compare_exports);
     const struct slots slots = find_slots(snapshot, &exports);
+    for (size_t i = 1; i < slots.count; i++)
+        undo_forwarding(&slots.items[i], &slots.items[i - 1], &exports);
+    for (size_t i = slots.count; i-- > 1;)
+        undo_forwarding(&slots.items[i - 1], &slots.items[i], &exports);
     *descriptor_bytes = add_runs(snapshot, &table, &slots);
     free(slots.items);
     for (size_t i = 0; i < snapshot->neighbour_count; i++)

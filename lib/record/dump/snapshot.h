@@ -11,7 +11,8 @@ struct ps_seen_module {
     char *name, *path; // `path` may be NULL
     struct ps_headers headers;
     struct ps_identity identity;
-    bool has_file; // the headers are those of the file at `path`, and not only of memory
+    bool is_replaced; // a packer has put another module, with headers of its own, in place of its file
+    bool has_file;    // the headers are those of the file at `path`, and not only of memory
 };
 
 struct ps_snapshot {

@@ -133,14 +133,23 @@ static struct ps_seen_module *identify(const struct program *program, const stru
             seen->identity = ps_identity_read(&file, &seen->headers);
         ps_byte_source_close(&file);
     }
-    if (seen->has_file)
+    if (seen->has_file && seen->headers.size == seen->size)
         return seen;
     const struct ps_byte_source memory = memory_of(program, seen);
-    if (!ps_headers_read(&seen->headers, &memory)) {
+    struct ps_headers headers;
+    const bool is_in_memory = ps_headers_read(&headers, &memory);
+    if (seen->has_file && (!is_in_memory || headers.size != seen->size))
+        return seen;
+    if (!is_in_memory) {
         free_module(seen);
         return NULL;
     }
-    seen->identity = ps_identity_read(&memory, &seen->headers);
+    seen->headers = headers;
+    // Wine may load a DLL of its own under the name of the program's.
+    seen->is_replaced = seen->has_file && !headers.is_pe;
+    seen->has_file = false;
+    if (!seen->is_replaced)
+        seen->identity = ps_identity_read(&memory, &headers);
     return seen;
 }
 
@@ -214,6 +223,8 @@ static bool follows_call(const uint8_t *end)
 
 static bool is_in_file(const struct ps_seen_module *module, uint64_t rva, const uint8_t *window)
 {
+    if (module->is_replaced)
+        return false;
     struct ps_byte_source file;
     uint64_t size = 0;
     if (!ps_byte_source_open_file(&file, module->path, &size))
@@ -272,7 +283,8 @@ static bool look_at(struct ps_watch *watch, uint64_t address, bool is_ip, uint64
     const struct program *program = watch->program;
     const size_t rank = PS_RANK(program->loaded, program->count, base, address);
     struct loaded *loaded = rank ? &program->loaded[rank - 1] : NULL;
-    if (!loaded || !loaded->module->has_file || (loaded->is_reported && !program->dumper))
+    if (!loaded || !(loaded->module->has_file || loaded->module->is_replaced) ||
+        (loaded->is_reported && !program->dumper))
         return true;
     compare(watch, loaded, address - loaded->base, is_ip);
     // Being preempted meanwhile must not stop the looking for long.

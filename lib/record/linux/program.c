@@ -131,7 +131,9 @@ static const struct ps_loaded *find_native_exe(struct ps_live_program *program, 
     const struct ps_space *space = &program->space;
     const struct ps_text path = ps_proc_exe(tid, &program->scratch);
     for (size_t i = 0; i < space->file_count; i++)
-        if (space->files[i].is_module && ps_text_equal(ps_space_at(space, space->files[i].base)->path, path))
+        if (space->files[i].is_module &&
+            (space->files[i].base == space->exe_base ||
+             ps_text_equal(ps_space_at(space, space->files[i].base)->path, path)))
             return &space->files[i];
     return NULL;
 }

@@ -1,14 +1,15 @@
 // A process's address space: its mappings, and the ELF and PE modules among them.
 #include "space.h"
 
+#include "../dump/access.h"
 #include "../system.h"
 #include "mounts.h"
 #include "proc.h"
 
 #include "profstream/base/alloc.h"
 #include "profstream/base/rank.h"
-#include "profstream/image/image.h"
 
+#include <elf.h>
 #include <sys/stat.h>
 
 static const char deleted[] = " (deleted)";
@@ -90,35 +91,46 @@ static char *openable_path(pid_t tid, struct ps_text path)
     return chosen;
 }
 
-static void take_image(struct ps_loaded *file, const struct ps_image *image)
+static void take_headers(struct ps_loaded *file, const struct ps_headers *headers)
 {
-    const uint64_t shift = file->base - image->base;
-    file->is_pe = image->format == PS_IMAGE_PE;
-    file->is_library = image->is_library;
-    file->bits = image->bits;
-    file->size = image->size;
-    file->preferred_base = image->base;
-    file->entry = image->entry ? image->entry + shift : 0;
-    if (!file->is_pe)
-        return;
-    // Wine makes every page executable for a program that predates NX, so a PE's mappings say too little.
-    file->sections = ps_alloc(image->section_count + 1, sizeof *file->sections);
-    for (size_t i = 0; i < image->section_count; i++) {
-        const struct ps_section *section = &image->sections[i];
-        if (section->is_executable)
-            file->sections[file->section_count++] = (struct ps_code_range){
-                section->va + shift, section->va + shift + section->memory_size, false};
+    file->is_pe = headers->is_pe;
+    file->is_library = headers->is_library;
+    file->bits = headers->bits;
+    file->size = headers->size;
+    file->preferred_base = headers->base;
+    file->entry = headers->entry_rva ? file->base + headers->entry_rva : 0;
+    file->sections = ps_alloc(headers->segment_count, sizeof *file->sections);
+    for (size_t i = 0; i < headers->segment_count; i++) {
+        const struct ps_segment *segment = &headers->segments[i];
+        const uint64_t start = file->base + segment->rva;
+        if (segment->is_code)
+            file->sections[file->section_count++] =
+                (struct ps_code_range){start, start + segment->memory_size, false};
     }
 }
 
-// With no file to read, as for the vDSO or a library since replaced, the mappings give the extent.
-static void take_extent(struct ps_loaded *file, const struct ps_space *space, const struct ps_mapping *first)
+static bool read_file_headers(const char *path, struct ps_headers *headers)
 {
-    const struct ps_mapping *last = first, *end = space->mappings + space->mapping_count;
-    while (last + 1 < end && ps_text_equal(last[1].path, first->path))
-        last++;
-    file->is_library = true;
-    file->size = last->end - first->start;
+    struct ps_byte_source file;
+    uint64_t size = 0;
+    if (!ps_byte_source_open_file(&file, path, &size))
+        return false;
+    const bool ok = ps_headers_read(headers, &file);
+    ps_byte_source_close(&file);
+    return ok;
+}
+
+// The loader overwrites a PE's preferred base in memory, so its file is better, unless that has gone.
+static bool read_headers(const struct ps_space *space, const struct ps_loaded *file,
+                         struct ps_headers *headers)
+{
+    struct ps_byte_source memory;
+    ps_byte_source_open_memory(&memory, space->memory);
+    memory.start = file->base;
+    const bool is_elf = ps_headers_read(headers, &memory) && !headers->is_pe;
+    const bool ok = is_elf || read_file_headers(file->path, headers) || ps_headers_read(headers, &memory);
+    ps_byte_source_close(&memory);
+    return ok;
 }
 
 static struct ps_loaded examine(const struct ps_space *space, pid_t tid, const struct ps_mapping *mapping)
@@ -126,20 +138,48 @@ static struct ps_loaded examine(const struct ps_space *space, pid_t tid, const s
     struct ps_loaded file = {.base = mapping->start, .inode = mapping->inode};
     char magic[4] = {0};
     ps_memory_read(space->memory, mapping->start, magic, sizeof magic);
-    const bool is_elf = memcmp(magic, "\177ELF", 4) == 0;
-    if (!is_elf && memcmp(magic, "MZ", 2) != 0)
+    // Protectors wipe a PE's headers in memory.
+    const bool is_named_pe =
+        ps_text_ends_nocase(mapping->path, ".exe") || ps_text_ends_nocase(mapping->path, ".dll");
+    if (memcmp(magic, "\177ELF", 4) != 0 && memcmp(magic, "MZ", 2) != 0 && !is_named_pe)
         return file;
-    struct ps_text name = ps_text_basename(mapping->path);
+    struct ps_buffer scratch = {0};
+    const struct ps_text path =
+        mapping->start == space->exe_base ? ps_proc_exe(tid, &scratch) : mapping->path;
+    struct ps_text name = ps_text_basename(path);
     name.length -= ps_text_ends(name, deleted) ? strlen(deleted) : 0;
-    file.name = mapping->inode ? ps_text_copy(name) : ps_format("vdso");
-    file.path = mapping->inode ? openable_path(tid, mapping->path) : NULL;
-    struct ps_image *image = file.path ? ps_image_open(file.path, &(struct ps_error){0}) : NULL;
-    if (image)
-        take_image(&file, image);
-    else if (is_elf)
-        take_extent(&file, space, mapping);
-    ps_image_destroy(image);
+    const bool is_vdso = ps_text_is(path, "[vdso]");
+    file.name = ps_text_copy(is_vdso ? ps_text_of("vdso") : name);
+    file.path = is_vdso ? NULL : openable_path(tid, path);
+    ps_buffer_free(&scratch);
+    struct ps_headers headers;
+    if (read_headers(space, &file, &headers))
+        take_headers(&file, &headers);
     return file;
+}
+
+static uint64_t find_entry(pid_t tid, uint32_t bits)
+{
+    struct ps_buffer scratch = {0};
+    const struct ps_text vector = ps_proc_read(tid, "auxv", &scratch);
+    uint64_t entry = 0;
+    for (struct ps_cursor cursor = ps_cursor_of(vector.bytes, vector.length);
+         !entry && ps_cursor_left(&cursor) > 0;) {
+        const uint64_t key = ps_cursor_word(&cursor, bits), value = ps_cursor_word(&cursor, bits);
+        entry = key == AT_ENTRY ? value : 0;
+    }
+    ps_buffer_free(&scratch);
+    return entry;
+}
+
+// The kernel remembers where it started the exe, even if nothing of that file is mapped any more.
+static uint64_t find_exe_base(pid_t tid)
+{
+    char *path = ps_format("/proc/%d/exe", tid);
+    struct ps_headers headers;
+    const uint64_t entry = read_file_headers(path, &headers) ? find_entry(tid, headers.bits) : 0;
+    free(path);
+    return entry ? entry - headers.entry_rva : 0;
 }
 
 // Says whether a mapping may be a module's first page. Reading a device's memory could disturb it.
@@ -151,19 +191,16 @@ static bool may_start_module(const struct ps_mapping *mapping)
            (!ps_text_starts(mapping->path, "/dev/") || ps_text_starts(mapping->path, "/dev/shm/"));
 }
 
-// An image that is only mapped as data, or not yet mapped in full, has no code to run.
-static bool has_code(const struct ps_space *space, const struct ps_loaded *file,
-                     const struct ps_mapping *mapping)
+// An image that is only mapped as data, or not yet mapped in full, has no code to run. Wine and packers put
+// code in memory that belongs to no file.
+static bool has_code(const struct ps_space *space, const struct ps_loaded *file)
 {
-    if (file->is_pe) {
-        const struct ps_mapping *code =
-            file->section_count ? ps_space_at(space, file->sections->start) : NULL;
-        return code && code->is_executable && (code->inode == 0 || code->inode == file->inode);
-    }
-    const struct ps_mapping *end = space->mappings + space->mapping_count;
-    for (; mapping < end && mapping->start < file->base + file->size; mapping++)
-        if (mapping->is_executable && mapping->inode == file->inode)
+    for (size_t i = 0; i < file->section_count; i++) {
+        const struct ps_mapping *code = ps_space_at(space, file->sections[i].start);
+        if (code && code->is_executable &&
+            (code->inode == 0 || code->inode == file->inode || ps_text_starts(code->path, "/memfd:")))
             return true;
+    }
     return false;
 }
 
@@ -172,7 +209,8 @@ static struct ps_loaded recall(struct ps_space *space, pid_t tid, const struct p
 {
     const size_t at = PS_RANK(space->files, space->file_count, base, mapping->start);
     struct ps_loaded *old = at ? &space->files[at - 1] : NULL;
-    if (!old || old->base != mapping->start || old->inode != mapping->inode)
+    if (!old || old->base != mapping->start || old->inode != mapping->inode ||
+        (!old->size && old->base == space->exe_base))
         return examine(space, tid, mapping);
     const struct ps_loaded file = *old;
     *old = (struct ps_loaded){.base = file.base};
@@ -184,18 +222,21 @@ bool ps_space_read(struct ps_space *space, pid_t tid)
     const uint64_t start_us = ps_clock_us();
     read_mappings(space, tid);
     space->cost_us = ps_clock_us() - start_us;
+    if (!space->exe_base)
+        space->exe_base = find_exe_base(tid);
     struct ps_loaded *files = NULL;
     size_t count = 0, capacity = 0;
     uint64_t taken = 0;
     for (size_t i = 0; i < space->mapping_count; i++) {
         const struct ps_mapping *mapping = &space->mappings[i];
-        if (mapping->start < taken || !may_start_module(mapping))
+        // A packer replaces the exe with what it unpacks.
+        if (mapping->start < taken || (!may_start_module(mapping) && mapping->start != space->exe_base))
             continue;
         files = ps_grow(files, &capacity, count + 1, sizeof *files);
         struct ps_loaded *file = &files[count++];
         *file = recall(space, tid, mapping);
         file->is_new = !file->is_module;
-        file->is_module = file->size > 0 && has_code(space, file, mapping);
+        file->is_module = file->size > 0 && has_code(space, file);
         taken = file->is_module ? file->base + file->size : taken;
     }
     free_files(space);
@@ -217,11 +258,12 @@ static void add_range(struct ranges *ranges, struct ps_code_range range)
 
 static void add_code(const struct ps_space *space, const struct ps_loaded *file, struct ranges *ranges)
 {
-    for (size_t i = 0; i < file->section_count; i++)
-        add_range(ranges, file->sections[i]);
-    if (file->is_pe)
-        return;
     const struct ps_mapping *mapping = ps_space_above(space, file->base);
+    for (size_t i = 0; file->is_pe && i < file->section_count; i++)
+        add_range(ranges, file->sections[i]);
+    // Wine makes every page executable for a program that predates NX, and then the mappings say nothing.
+    if (file->is_pe && mapping->is_executable)
+        return;
     const uint64_t end = file->base + file->size;
     for (; mapping < space->mappings + space->mapping_count && mapping->start < end; mapping++)
         if (mapping->is_executable)

@@ -21,12 +21,13 @@ struct ps_loaded {
     uint32_t bits;
     uint64_t preferred_base;
     uint64_t entry;                 // as loaded, or 0
-    struct ps_code_range *sections; // of a PE's code
+    struct ps_code_range *sections; // that the headers give as code
     size_t section_count;
 };
 
 struct ps_space {
-    int memory; // the open /proc/PID/mem; borrowed
+    int memory;        // the open /proc/PID/mem; borrowed
+    uint64_t exe_base; // where the kernel loaded the exe, or 0
     struct ps_buffer text;
     struct ps_mapping *mappings; // by address
     size_t mapping_count, mapping_capacity;
