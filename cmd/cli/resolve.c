@@ -23,14 +23,14 @@ const struct cli_option cli_resolve_options[] = {
     {IMAGE, "image", "FILE", "the exe, a dump of it, or a DLL; may repeat", 0},
     {FUNCTIONS, "functions", "FILE", "a list of names for the --image before it", 0},
     {EXPORTS, "exports", "DIR", "names from Ghidra's JSON exports ($PS_EXPORTS)", 0},
-    {IMAGES, "images", "DIR", "look for images under DIR ($PS_IMAGES)", 0},
+    {IMAGES, "images", "DIR", "look for images and dumps under DIR ($PS_IMAGES)", 0},
     {CATALOGUE, "catalogue", "DIR", "says which dump to read ($PS_CATALOGUE)", 0},
     {ALSO, "also", "ID", "add each function's address in the build ID", 0},
     {METHOD, "method", "chain|classic", "how callers are found (default: chain)", 0},
     {RECURSION, "recursion", NULL, "keep every level of a recursive run", 0},
     {BASE, "base", "ADDRESS", "where the image loaded, if # lines are lost", 0},
     {NO_DEMANGLE, "no-demangle", NULL, "leave C++ names as they are", 0},
-    {FORCE, "force", NULL, "go on although a hash or a list does not fit", 0},
+    {FORCE, "force", NULL, "go on although a build or a list does not fit", 0},
     {0},
 };
 

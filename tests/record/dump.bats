@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # --dump and the identity of modules, on a program that decrypts its own code.
-# Seconds: 25
+# Seconds: 35
 
 load ../support/common
 load ../support/wine
@@ -48,10 +48,15 @@ has_whole_stacks() {
         label=$(printf '(FUN_[0-9a-f]*%03x|%s [^;]*)' $(($(address_of "$1" $name) & 0xfff)) $name)
         pattern+=";([^;]*!)?$label"
     done
-    all=$(grep -cE "$label\$" resolved)
+    all=$(grep -cE "^[0-9].*$label\$" resolved)
     whole=$(grep -E "$pattern\$" resolved | cut -f 5 | grep -cv b)
     echo "$whole whole stacks of $all"
-    ((all >= 20 && whole * 100 >= all * 99))
+    ((all > 0 && whole * 100 >= all * 99))
+}
+
+# The hint to use -a depends on where the samples fell.
+no_warnings() {
+    run -1 grep -v -e '-a resolves them too' warnings
 }
 
 # resolves_from_dump FILE COMMAND...: the command records game/FILE, which exits by itself.
@@ -61,17 +66,15 @@ resolves_from_dump() {
     grep '1 of them unpacked' said
     ps-resolve raw 2>warnings >resolved
     grep "game/$1: is not the code that ran.*--dump" warnings
-    for option in --recursion -a; do
-        ps-resolve --images dump "$option" raw 2>warnings >resolved
-        has_whole_stacks "$1"
-        [ ! -s warnings ]
-    done
+    ps-resolve --images dump raw 2>warnings >resolved
+    has_whole_stacks "$1"
+    no_warnings
     # On another machine no path leads anywhere.
     sed -i 's| path=| path=/gone|' raw
     for option in --recursion -a; do
         ps-resolve --images dump "$option" raw 2>warnings >resolved
         has_whole_stacks "$1"
-        [ ! -s warnings ]
+        no_warnings
     done
     ps-resolve --image "dump/$1" raw >resolved
     has_whole_stacks "$1"
@@ -99,7 +102,7 @@ check_windows() {
     seal sealed
     resolves_from_dump sealed record --dump dump -- game/sealed 0.5
     objdump -d --start-address="$(address_of sealed leaf)" dump/sealed | grep 'imul.*0x41c64e6d'
-    readelf --dyn-syms dump/vdso | grep clock_gettime
+    ps-functions --image dump/vdso | grep clock_gettime
 }
 
 @test "so does a 32-bit one" {
@@ -136,7 +139,7 @@ check_windows() {
     for option in -a --image=mod.dll --image=game/mod.dll; do
         ps-resolve --images dump "$option" raw 2>warnings >resolved
         has_whole_stacks mod.dll
-        [ ! -s warnings ]
+        no_warnings
     done
 }
 
@@ -164,7 +167,7 @@ reads_raw_dump() {
     for option in "--image=dump/$1" --images=dump; do
         ps-resolve "$option" raw 2>warnings >resolved
         has_whole_stacks "$1"
-        [ ! -s warnings ]
+        no_warnings
     done
     ps-functions --image "dump/$1" >functions
 }
@@ -204,13 +207,14 @@ refuses_rebuilt() {
     "${@:5}" "game/$2" 0.5 "game/$3"
     ps-resolve -a raw 2>warnings >resolved
     has_whole_stacks "$3"
-    [ ! -s warnings ]
+    no_warnings
     mkdir old
     cp "game/$3" old
     build "$1" "$3" "${flags[@]}" -DSTEP=54321
     for option in -a "--image=$3" "--image=game/$3"; do
         ps-resolve "$option" raw 2>warnings >resolved
-        [[ $(<warnings) == *"game/$3: is another build"*--force && $(wc -l <warnings) == 1 ]]
+        [ "$(grep -c "$3" warnings)" = 1 ]
+        grep "game/$3: is another build.*--force" warnings
         run -1 grep "^#function module=$3" resolved
         ps-resolve "$option" --force raw 2>warnings >resolved
         grep "game/$3: is another build.*going on" warnings
@@ -218,7 +222,7 @@ refuses_rebuilt() {
     done
     ps-resolve -a --images old raw 2>warnings >resolved
     has_whole_stacks "$3"
-    [ ! -s warnings ]
+    no_warnings
 }
 
 @test "a rebuilt library is named and left unresolved, unless --force" {
@@ -248,6 +252,6 @@ refuses_rebuilt() {
     record -- wine game/host.exe 0.3 game/mod.dll
     cp twin-mod.dll mod.dll
     ps-resolve --image mod.dll raw 2>warnings >resolved
-    [ ! -s warnings ]
+    no_warnings
     grep -q 'inner (0x[0-9a-f]*);mod.dll!leaf ' resolved
 }

@@ -3,7 +3,8 @@
 // A packer fills the table itself, and leaves no list of names. But each slot now holds the address of
 // another module's export, and that module says what it is called. If the words at 0x5000 are kernel32's
 // Sleep, kernel32's ExitProcess, user32's GetDC and 0, two descriptors are made: kernel32 at 0x5000 with two
-// names, and user32 at 0x5008 with one. The module's own descriptors are kept if they still have their names.
+// names, and user32 at 0x5008 with one. The module's own descriptors are copied if they still have their
+// names.
 #include "snapshot.h"
 
 #include "profstream/base/alloc.h"
@@ -12,9 +13,11 @@
 
 enum {
     DESCRIPTOR_BYTES = 20,
+    HINT_BYTES = 2, // before each name
+    LONGEST_NAME = 4096,
     MOST_DESCRIPTORS = 4096,
     MOST_EXPORTS = 65536,
-    MOST_DIRECTORY_BYTES = 16 << 20
+    MOST_DIRECTORY_BYTES = 16 << 20,
 };
 
 struct export
@@ -41,6 +44,23 @@ struct slots {
     struct slot *items;
     size_t count, capacity;
 };
+
+struct import {
+    uint64_t rva;
+    const char *module, *name; // without a name, the ordinal counts
+    uint16_t ordinal;
+};
+
+struct imports {
+    struct import *items;
+    size_t count, capacity;
+};
+
+static void add_import(struct imports *imports, struct import import)
+{
+    imports->items = ps_grow(imports->items, &imports->capacity, imports->count + 1, sizeof import);
+    imports->items[imports->count++] = import;
+}
 
 // Linkers keep the three arrays and the names within the directory, so one read gets them all.
 static void read_exports(struct exports *exports, const struct ps_snapshot *snapshot, size_t index)
@@ -145,29 +165,65 @@ static void undo_forwarding(struct slot *slot, const struct slot *neighbour, con
     }
 }
 
-// Adds the module's own descriptors that have a list of names, and says whether all of them have.
-static bool keep_descriptors(const struct ps_snapshot *snapshot, struct ps_buffer *table)
+// Returns the string at `rva`, or NULL. Damaged entries may all share one, so their total has a budget.
+static const char *name_at(const struct ps_buffer *bytes, uint64_t rva, size_t *budget)
+{
+    struct ps_cursor cursor = ps_cursor_of(bytes->bytes, bytes->length);
+    ps_cursor_seek(&cursor, rva);
+    const struct ps_text name = ps_cursor_string(&cursor, PS_MIN(*budget, LONGEST_NAME));
+    *budget -= name.length;
+    return name.length > 0 ? name.bytes : NULL;
+}
+
+// Adds the imports that the module's own descriptors name, and says whether all of them have a list of names.
+static bool add_declared(const struct ps_snapshot *snapshot, struct imports *imports)
 {
     const struct ps_buffer *bytes = &snapshot->bytes;
+    const uint32_t bits = snapshot->module->headers.bits;
     uint64_t at = snapshot->module->headers.directories[PS_PE_IMPORTS].rva;
+    size_t budget = bytes->length;
     bool are_all_named = true;
-    for (size_t i = 0; at && i < MOST_DESCRIPTORS && ps_bytes_get(bytes, at + 16, 32); i++) {
-        const uint64_t names = ps_bytes_get(bytes, at, 32);
-        if (names && names != ps_bytes_get(bytes, at + 16, 32))
-            ps_buffer_add(table, (struct ps_text){bytes->bytes + at, DESCRIPTOR_BYTES});
-        else
+    for (size_t i = 0; at && i < MOST_DESCRIPTORS && ps_bytes_get(bytes, at + 16, 32);
+         i++, at += DESCRIPTOR_BYTES) {
+        const uint64_t names = ps_bytes_get(bytes, at, 32), slots = ps_bytes_get(bytes, at + 16, 32);
+        const char *module = name_at(bytes, ps_bytes_get(bytes, at + 12, 32), &budget);
+        if (!module || !names || names == slots) {
             are_all_named = false;
-        at += DESCRIPTOR_BYTES;
+            continue;
+        }
+        for (uint64_t offset = 0, entry;
+             imports->count < PS_MAX_IMPORTS && (entry = ps_bytes_get(bytes, names + offset, bits));
+             offset += bits / 8)
+            add_import(imports,
+                       (struct import){slots + offset, module, name_at(bytes, entry + HINT_BYTES, &budget),
+                                       (uint16_t)entry});
     }
     return are_all_named;
 }
 
-// Returns the end of the neighbouring slots, from `first` on, that lead into one module.
-static size_t end_of_run(const struct slots *slots, size_t first, uint32_t width)
+static void add_found(const struct ps_snapshot *snapshot, const struct exports *exports,
+                      struct imports *imports)
 {
+    const struct slots slots = find_slots(snapshot, exports);
+    for (size_t i = 1; i < slots.count; i++)
+        undo_forwarding(&slots.items[i], &slots.items[i - 1], exports);
+    for (size_t i = slots.count; i-- > 1;)
+        undo_forwarding(&slots.items[i - 1], &slots.items[i], exports);
+    for (size_t i = 0; i < slots.count; i++) {
+        const struct export *export = slots.items[i].export;
+        add_import(imports, (struct import){slots.items[i].rva, export->module->name, export->name,
+                                            (uint16_t) export->ordinal});
+    }
+    free(slots.items);
+}
+
+// Returns the end of the neighbouring imports, from `first` on, that lead into one module.
+static size_t end_of_run(const struct imports *imports, size_t first, uint32_t width)
+{
+    const struct import *items = imports->items;
     size_t end = first + 1;
-    while (end < slots->count && slots->items[end].rva == slots->items[end - 1].rva + width &&
-           slots->items[end].export->module == slots->items[first].export->module)
+    while (end < imports->count && items[end].rva == items[end - 1].rva + width &&
+           items[end].module == items[first].module)
         end++;
     return end;
 }
@@ -180,7 +236,7 @@ static void add_name(struct ps_buffer *table, const char *name)
 
 // Fills the descriptor at `descriptor`, and leaves the slots as a file would have them.
 static void add_run(struct ps_snapshot *snapshot, struct ps_buffer *table, size_t descriptor,
-                    const struct slot *run, size_t count)
+                    const struct import *run, size_t count)
 {
     const uint32_t bits = snapshot->module->headers.bits;
     const uint64_t table_rva = snapshot->bytes.length;
@@ -192,58 +248,56 @@ static void add_run(struct ps_snapshot *snapshot, struct ps_buffer *table, size_
     ps_bytes_set(table, descriptor, 32, table_rva + list);
     ps_bytes_set(table, descriptor + 12, 32, table_rva + table->length);
     ps_bytes_set(table, descriptor + 16, 32, run->rva);
-    add_name(table, run->export->module->name);
+    add_name(table, run->module);
     for (size_t i = 0; i < count; i++) {
-        const struct export *export = run[i].export;
-        uint64_t entry = UINT64_C(1) << (bits - 1) | (export->ordinal & UINT16_MAX);
-        if (export->name) {
+        uint64_t entry = UINT64_C(1) << (bits - 1) | run[i].ordinal;
+        if (run[i].name) {
             entry = table_rva + table->length;
-            ps_bytes_add(table, 16, 0); // the hint
-            add_name(table, export->name);
+            ps_bytes_add(table, 8 * HINT_BYTES, 0);
+            add_name(table, run[i].name);
         }
         ps_bytes_set(table, list + i * bits / 8, bits, entry);
         ps_bytes_set(&snapshot->bytes, run[i].rva, bits, entry);
     }
 }
 
-static uint32_t add_runs(struct ps_snapshot *snapshot, struct ps_buffer *table, const struct slots *slots)
+static struct ps_buffer make_table(struct ps_snapshot *snapshot, const struct imports *imports,
+                                   uint32_t *descriptor_bytes)
 {
     const uint32_t width = snapshot->module->headers.bits / 8;
-    size_t descriptor = table->length, count = 1; // an empty one ends the list
-    for (size_t first = 0; first < slots->count; first = end_of_run(slots, first, width))
-        count++;
-    for (size_t i = 0; i < count * DESCRIPTOR_BYTES; i++)
-        ps_buffer_add_byte(table, 0);
-    const size_t descriptor_bytes = table->length;
-    for (size_t first = 0, end; first < slots->count; first = end, descriptor += DESCRIPTOR_BYTES) {
-        end = end_of_run(slots, first, width);
-        add_run(snapshot, table, descriptor, slots->items + first, end - first);
+    struct ps_buffer table = {0};
+    *descriptor_bytes = DESCRIPTOR_BYTES; // an empty one ends the list
+    for (size_t first = 0; first < imports->count; first = end_of_run(imports, first, width))
+        *descriptor_bytes += DESCRIPTOR_BYTES;
+    while (table.length < *descriptor_bytes)
+        ps_buffer_add_byte(&table, 0);
+    for (size_t first = 0, end, descriptor = 0; first < imports->count;
+         first = end, descriptor += DESCRIPTOR_BYTES) {
+        end = end_of_run(imports, first, width);
+        add_run(snapshot, &table, descriptor, imports->items + first, end - first);
     }
-    return (uint32_t)descriptor_bytes;
+    return table;
 }
 
 struct ps_buffer ps_snapshot_imports(struct ps_snapshot *snapshot, uint32_t *descriptor_bytes)
 {
     // In an ordinary module, any other word that holds an export's address is a variable, and may change.
-    struct ps_buffer table = {0};
-    if (keep_descriptors(snapshot, &table) && !snapshot->is_unpacked) {
-        ps_buffer_free(&table);
+    struct imports imports = {0};
+    ps_buffer_string(&snapshot->bytes);
+    if (add_declared(snapshot, &imports) && !snapshot->is_unpacked) {
+        free(imports.items);
         return (struct ps_buffer){0};
     }
     struct exports exports = {.directories = ps_alloc(snapshot->neighbour_count, sizeof(struct ps_buffer))};
     for (size_t i = 0; i < snapshot->neighbour_count; i++)
         read_exports(&exports, snapshot, i);
     ps_sort(exports.items, exports.count, sizeof *exports.items, compare_exports);
-    const struct slots slots = find_slots(snapshot, &exports);
-    for (size_t i = 1; i < slots.count; i++)
-        undo_forwarding(&slots.items[i], &slots.items[i - 1], &exports);
-    for (size_t i = slots.count; i-- > 1;)
-        undo_forwarding(&slots.items[i - 1], &slots.items[i], &exports);
-    *descriptor_bytes = add_runs(snapshot, &table, &slots);
-    free(slots.items);
+    add_found(snapshot, &exports, &imports);
+    const struct ps_buffer table = make_table(snapshot, &imports, descriptor_bytes);
     for (size_t i = 0; i < snapshot->neighbour_count; i++)
         ps_buffer_free(&exports.directories[i]);
     free(exports.directories);
     free(exports.items);
+    free(imports.items);
     return table;
 }

@@ -322,6 +322,7 @@ bool ps_watch_finish(struct ps_watch *watch, struct ps_error *error)
         ps_warn(error, "saved %u modules in %s, %u of them unpacked; resolve with --images %s", tally->saved,
                 watch->dump_folder, tally->unpacked, watch->dump_folder);
     if (tally->from_file)
-        ps_warn(error, "%u of them left memory too soon, and were made from their files", tally->from_file);
+        ps_warn(error, "modules that left memory too soon, and were saved from their files: %u",
+                tally->from_file);
     return !tally->failed || ps_fail_placed(error, "%s", tally->failure.message);
 }
