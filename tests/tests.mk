@@ -2,9 +2,9 @@
 SUPPORT := $(patsubst tests/%.c,$(BUILD)/%,$(wildcard tests/support/*.c))
 UNITS := $(patsubst tests/%.c,$(BUILD)/%,$(filter-out $(if $(LEFT_OUT),%/history.c),$(wildcard tests/unit/*.c)))
 # `make check TESTS=tests/pipelines/cli.bats` runs only those named, and WITHOUT=... leaves some out.
-TESTS = $(sort $(wildcard tests/*/*.bats)) $(UNITS)
+TESTS = $(sort $(filter-out tests/wine/%,$(wildcard tests/*/*.bats))) $(UNITS)
 
-.PHONY: test-programs check check-tests check-graphics accuracy accuracy-real bench lint format
+.PHONY: test-programs check check-tests check-graphics check-wine accuracy accuracy-real bench lint format
 
 test-programs: all $(SUPPORT) $(UNITS)
 
@@ -15,6 +15,12 @@ $(SUPPORT) $(UNITS): $(BUILD)/%: $(BUILD)/obj/tests/%.o $(BUILD)/libprofstream.a
 
 check: test-programs
 	@$(WITH_TOOLS) tests/run $(filter-out $(WITHOUT),$(TESTS))
+
+# Every arrangement of Wine 8 and 10. The first run fetches them from Debian.
+check-wine: all
+	@tests/wine/fetch bookworm '$(BUILD)/wines/8'
+	@tests/wine/fetch trixie '$(BUILD)/wines/10'
+	@$(WITH_TOOLS) NO_SKIP=1 tests/run tests/wine/matrix.bats
 
 # `make check-tests ONLY='ps-fold ps-tick'` looks for tests of those tools that cannot fail.
 check-tests: test-programs

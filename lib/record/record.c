@@ -19,7 +19,8 @@ struct run {
     struct ps_queue *queue;
     struct ps_target *target;
     struct ps_recording *recording;
-    uint64_t first_us; // when the first tick began
+    uint64_t first_us;  // when the first tick began
+    uint64_t absent_us; // since then, for which there was no program to sample
     bool has_warned;
 };
 
@@ -51,7 +52,7 @@ static enum ps_target_state tick(struct run *run, struct ps_error *error)
     state = ps_target_sample(run->target, run->recording, error);
     if (state == PS_TARGET_READY) {
         ps_recording_end_tick(run->recording);
-        run->summary->last_tick_us = now_us - run->first_us;
+        run->summary->last_tick_us = now_us - run->first_us - run->absent_us;
     }
     return state;
 }
@@ -82,7 +83,11 @@ static enum ps_target_state tick_to_the_end(struct run *run, struct ps_error *er
         const bool has_ticked = run->summary->ticks > 0;
         const uint64_t end_us = has_ticked && duration_us ? run->first_us + duration_us : UINT64_MAX;
         const uint64_t next_us = has_ticked ? next_tick_us(run) : ps_clock_us() + SEARCH_US;
-        if (!ps_target_wait(run->target, PS_MIN(next_us, end_us)))
+        const uint64_t before_us = ps_clock_us();
+        const bool goes_on = ps_target_wait(run->target, PS_MIN(next_us, end_us));
+        if (has_ticked && state == PS_TARGET_ABSENT)
+            run->absent_us += ps_clock_us() - before_us;
+        if (!goes_on)
             return state;
         if (next_us >= end_us) {
             run->summary->timed_out = true;
@@ -98,7 +103,7 @@ static bool record_target(struct run *run, struct ps_error *error)
         return false;
     run->recording = ps_recording_create(run->options, run->queue, run->summary);
     const enum ps_target_state state = tick_to_the_end(run, error);
-    run->summary->elapsed_us = run->summary->ticks ? ps_clock_us() - run->first_us : 0;
+    run->summary->elapsed_us = run->summary->ticks ? ps_clock_us() - run->first_us - run->absent_us : 0;
     ps_target_close(run->target, run->summary);
     // Nothing is written of an attach that failed, so the file keeps what it held.
     if (state != PS_TARGET_FAILED || run->summary->ticks > 0)

@@ -328,7 +328,7 @@ check_wine() {
 }
 
 @test "a script that only waits for its child is told to name the child" {
-    ps-record -o raw -- sh -c 'sleep 1; true' 2>report
+    ps-record -o raw -- sh -c 'sleep 2; true' 2>report
     grep -F 'give --exe sleep' report
     ps-record -o raw -- sleep 0.2 2>report
     run -1 grep -F -- --exe report

@@ -18,17 +18,22 @@ static struct ps_text without_exe(struct ps_text name)
     return name;
 }
 
-static bool is_same_name(struct ps_text path, const char *name)
+bool ps_is_same_name(struct ps_text path, const char *name)
 {
     return path.length > 0 && ps_text_equal_nocase(without_exe(ps_text_basename(path)),
                                                    without_exe(ps_text_basename(ps_text_of(name))));
 }
 
+struct ps_text ps_process_name(pid_t pid, struct ps_buffer *scratch)
+{
+    // Wine puts the exe first in the command line. A script has its interpreter there.
+    return ps_text_basename(ps_text_of(ps_proc_read(pid, "cmdline", scratch).bytes));
+}
+
 bool ps_has_name(pid_t pid, const char *name, struct ps_buffer *scratch)
 {
-    // Wine puts the exe first in the command line. A script has its interpreter there, and so does not match.
-    return is_same_name(ps_text_of(ps_proc_read(pid, "cmdline", scratch).bytes), name) ||
-           is_same_name(ps_proc_exe(pid, scratch), name);
+    return ps_is_same_name(ps_process_name(pid, scratch), name) ||
+           ps_is_same_name(ps_proc_exe(pid, scratch), name);
 }
 
 static bool is_descendant(pid_t pid, struct ps_buffer *scratch)
@@ -52,7 +57,7 @@ pid_t ps_find_process(const char *name, bool only_descendants, struct ps_buffer 
     return pid;
 }
 
-struct ps_text ps_find_child_name(pid_t pid, struct ps_buffer *scratch)
+pid_t ps_find_child(pid_t pid, struct ps_buffer *scratch)
 {
     char file[64];
     snprintf(file, sizeof file, "task/%d/children", pid);
@@ -61,14 +66,11 @@ struct ps_text ps_find_child_name(pid_t pid, struct ps_buffer *scratch)
     for (uint64_t child; ps_text_decimal(ps_text_word(&children), &child);)
         newest = child;
     if (!newest)
-        return (struct ps_text){0};
-    char *name =
-        ps_text_copy(ps_text_basename(ps_text_of(ps_proc_read((pid_t)newest, "cmdline", scratch).bytes)));
+        return 0;
+    char *name = ps_text_copy(ps_process_name((pid_t)newest, scratch));
     const bool is_fork = ps_has_name(pid, name, scratch);
-    scratch->length = 0;
-    ps_buffer_add_string(scratch, is_fork ? "" : name);
     free(name);
-    return ps_buffer_text(scratch);
+    return is_fork ? 0 : (pid_t)newest;
 }
 
 static bool is_wine_command(const char *word)
@@ -81,15 +83,25 @@ static bool is_wine_command(const char *word)
     return name.length == 0 || ps_text_is(name, "-stable") || ps_text_is(name, "-development");
 }
 
+static bool is_proton_command(const char *const *words)
+{
+    const struct ps_text verb = ps_text_of(words[1]);
+    return ps_text_is(ps_text_basename(ps_text_of(words[0])), "proton") &&
+           (ps_text_is(verb, "run") || ps_text_is(verb, "waitforexitandrun"));
+}
+
 const char *ps_command_windows_exe(const char *const *command)
 {
-    while (*command && !is_wine_command(*command))
+    while (*command && !is_wine_command(*command) && !is_proton_command(command))
         command++;
     if (!*command)
         return NULL;
+    if (is_proton_command(command))
+        return command[2];
     // `wine start /unix game.exe` and `wine explorer /desktop=d game.exe` only pass the program on.
     const char *first = command[1];
-    if (!first || !(is_same_name(ps_text_of(first), "start") || is_same_name(ps_text_of(first), "explorer")))
+    if (!first ||
+        !(ps_is_same_name(ps_text_of(first), "start") || ps_is_same_name(ps_text_of(first), "explorer")))
         return first;
     for (command += 2; *command; command++)
         if (without_exe(ps_text_of(*command)).length < strlen(*command))

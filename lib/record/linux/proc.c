@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
+#include <time.h>
 #include <unistd.h>
 
 enum { PATH_BYTES = 96, LINE_BYTES = 512, BLOCK_BYTES = 16384 };
@@ -74,7 +75,16 @@ uint64_t ps_proc_number(struct ps_text file, const char *key)
 struct ps_proc_stat ps_proc_stat(pid_t pid, struct ps_buffer *scratch)
 {
     // As proc(5) numbers them.
-    enum { STATE = 3, PARENT = 4, THREADS = 20, VSIZE = 23, STACK_START = 28 };
+    enum {
+        STATE = 3,
+        PARENT = 4,
+        USER_TIME = 14,
+        SYSTEM_TIME = 15,
+        THREADS = 20,
+        START_TIME = 22,
+        VSIZE = 23,
+        STACK_START = 28
+    };
     const struct ps_text file = ps_proc_read(pid, "stat", scratch);
     const char *name_end = ps_text_find_last(file, ") ");
     if (!name_end)
@@ -84,12 +94,22 @@ struct ps_proc_stat ps_proc_stat(pid_t pid, struct ps_buffer *scratch)
     uint64_t fields[STACK_START + 1] = {0};
     for (size_t i = STATE + 1; i <= STACK_START; i++)
         ps_text_decimal(ps_text_word(&rest), &fields[i]);
+    const uint64_t step_us = 1000000 / (uint64_t)sysconf(_SC_CLK_TCK);
     return (struct ps_proc_stat){
         .has_ended = (ps_text_is(state, "Z") || ps_text_is(state, "X")) && fields[THREADS] <= 1,
         .has_memory = fields[VSIZE] > 0,
         .parent = (pid_t)fields[PARENT],
+        .born_us = fields[START_TIME] * step_us,
+        .cpu_us = (fields[USER_TIME] + fields[SYSTEM_TIME]) * step_us,
         .stack_start = fields[STACK_START],
     };
+}
+
+uint64_t ps_proc_uptime_us(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_BOOTTIME, &now);
+    return (uint64_t)now.tv_sec * 1000000 + (uint64_t)now.tv_nsec / 1000;
 }
 
 size_t ps_memory_read(int memory, uint64_t address, void *bytes, size_t size)

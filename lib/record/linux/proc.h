@@ -28,10 +28,14 @@ struct ps_proc_stat {
     bool has_ended;  // every thread has
     bool has_memory; // unlike a kernel thread, or one that is exiting
     pid_t parent;
-    uint64_t stack_start; // above it lie the arguments and the environment
+    uint64_t born_us, cpu_us; // both in steps of about 10 ms
+    uint64_t stack_start;     // above it lie the arguments and the environment
 };
 
 struct ps_proc_stat ps_proc_stat(pid_t pid, struct ps_buffer *scratch);
+
+// The time since the system started, which is the clock of `born_us`.
+uint64_t ps_proc_uptime_us(void);
 
 // These take an open /proc/PID/mem, which stays with the one program that it was opened on.
 

@@ -1,6 +1,7 @@
 // The Linux back end: which process to record, and each program that it runs in turn.
 #include "../system.h"
 #include "find.h"
+#include "follow.h"
 #include "program.h"
 #include "punctual.h"
 
@@ -19,7 +20,8 @@ struct ps_target {
     const struct ps_record_options *options;
     struct ps_children children;
     struct ps_punctual *punctual;
-    const char *exe; // the name to look for, until a capture has begun; or NULL
+    struct ps_follower *follower; // for a command without --exe
+    const char *exe;              // the name to look for, until a capture has begun; or NULL
     uint64_t search_us;
     pid_t pid; // or 0
     struct ps_live_program *program;
@@ -58,15 +60,15 @@ struct ps_target *ps_target_open(const struct ps_record_options *options, struct
     struct ps_target *target = ps_alloc(1, sizeof *target);
     target->frame_calls = frame_calls;
     target->options = options;
-    target->exe = options->exe || !options->command ? options->exe : ps_command_windows_exe(options->command);
+    target->exe = options->exe;
     if (!ps_children_open(&target->children, options->command, error) ||
         (options->pid && !check_pid(target, error))) {
         ps_target_close(target, &(struct ps_record_summary){0});
         return NULL;
     }
     target->punctual = ps_punctual_start();
-    if (options->command && !target->exe)
-        target->pid = target->children.command;
+    if (options->command && !options->exe)
+        target->follower = ps_follower_create(&target->children, ps_command_windows_exe(options->command));
     if (options->exe && !options->command && !ps_find_process(options->exe, false, &target->scratch))
         ps_warn(error, "waiting for a process named %s; Ctrl-C gives up", options->exe);
     return target;
@@ -113,6 +115,7 @@ void ps_target_close(struct ps_target *target, struct ps_record_summary *summary
     summary->status = target->children.status;
     ps_live_program_close(target->program);
     ps_frame_calls_close(target->frame_calls);
+    ps_follower_destroy(target->follower);
     ps_children_close(&target->children);
     ps_buffer_free(&target->scratch);
     free(target);
@@ -148,28 +151,44 @@ static enum ps_target_state search(struct ps_target *target, struct ps_error *er
     target->search_us = now_us + SEARCH_SHARE * (ps_clock_us() - now_us);
     if (target->pid)
         return PS_TARGET_READY;
-    // A launcher may leave a child to start the game, but Wine has started its program by the time it exits.
-    const struct ps_children *children = &target->children;
-    if (!options->command || (options->exe ? !children->are_all_gone : children->fate == PS_COMMAND_RUNNING))
+    // A launcher may leave a child to start the game.
+    if (!options->command || !target->children.are_all_gone)
         return PS_TARGET_ABSENT;
-    ps_fail(error, "the command ended, and no process named %s was seen among its descendants%s", target->exe,
-            options->exe ? "; if another program starts it, use --exe with no command" : "");
+    ps_fail(error,
+            "the command ended, and no process named %s was seen among its descendants; if another program "
+            "starts it, use --exe with no command",
+            target->exe);
     return PS_TARGET_FAILED;
+}
+
+// Sets the target's `pid`.
+static enum ps_target_state choose(struct ps_target *target, bool is_sampling, struct ps_error *error)
+{
+    if (target->follower)
+        return ps_follower_choose(target->follower, is_sampling, &target->pid, error);
+    // On its way to the program a process may pass through other names.
+    if (target->exe && target->pid && !ps_has_name(target->pid, target->exe, &target->scratch))
+        target->pid = 0;
+    return target->pid ? PS_TARGET_READY : search(target, error);
 }
 
 static enum ps_target_state prepare(struct ps_target *target, struct ps_recording *recording,
                                     struct ps_error *error)
 {
-    // On its way to the program a process may pass through other names.
-    if (target->exe && target->pid && !ps_has_name(target->pid, target->exe, &target->scratch))
-        target->pid = 0;
-    if (target->program && (!target->pid || ps_memory_is_gone(target->program->space.memory)))
+    if (target->program && ps_memory_is_gone(target->program->space.memory))
         drop_program(target);
-    enum ps_target_state state = target->pid ? PS_TARGET_READY : search(target, error);
-    if (state == PS_TARGET_READY && !target->program)
+    const pid_t last_pid = target->pid;
+    enum ps_target_state state = choose(target, target->program && target->program->has_begun, error);
+    if (target->program && target->program->pid != target->pid)
+        drop_program(target);
+    if (target->pid && target->pid != last_pid)
+        target->child.length = target->ticks = 0;
+    if (state != PS_TARGET_READY)
+        return state;
+    if (!target->program)
         target->program = ps_live_program_open(target->pid, &target->children, &state, error);
     if (!target->program)
-        return target->exe && state == PS_TARGET_ENDED ? PS_TARGET_ABSENT : state;
+        return (target->exe || target->follower) && state == PS_TARGET_ENDED ? PS_TARGET_ABSENT : state;
     target->program->frame_calls = target->frame_calls;
     return target->program->has_begun ? state : ps_live_program_begin(target->program, recording, error);
 }
@@ -180,6 +199,8 @@ enum ps_target_state ps_target_prepare(struct ps_target *target, struct ps_recor
     const enum ps_target_state state = prepare(target, recording, error);
     if (state == PS_TARGET_READY)
         target->exe = NULL;
+    if (state == PS_TARGET_READY && target->follower)
+        ps_follower_keep(target->follower, error);
     target->has_ended = state == PS_TARGET_ENDED;
     return state;
 }
@@ -190,7 +211,11 @@ static void look_for_child(struct ps_target *target)
     target->ticks++;
     if (target->options->exe || (target->ticks & (target->ticks - 1)) != 0)
         return;
-    const struct ps_text name = ps_find_child_name(target->pid, &target->scratch);
+    // Wine's processes are not one another's children.
+    const bool is_wine = target->follower && target->program->threads.wine.bits;
+    const pid_t child =
+        is_wine ? ps_follower_runner_up(target->follower) : ps_find_child(target->pid, &target->scratch);
+    const struct ps_text name = child ? ps_process_name(child, &target->scratch) : (struct ps_text){0};
     if (name.length == 0)
         return;
     target->child.length = 0;
@@ -212,6 +237,8 @@ const char *ps_target_cause_to_save(struct ps_target *target)
     target->children.wants_save = false;
     if (is_asked)
         return "SIGUSR1";
+    if (target->follower && ps_follower_saw_game_end(target->follower))
+        return "the program ended";
     // After a crash Wine keeps the process for as long as its dialog is open, which would outlast the
     // history.
     const bool was_debugged = target->is_debugged;

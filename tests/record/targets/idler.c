@@ -1,5 +1,5 @@
 // A Windows program whose main thread waits for its input to end, beside a thread that is suspended in its
-// own code. It prints their ids.
+// own code. With an argument, a third thread keeps running. It prints their ids.
 #include <stdio.h>
 #include <windows.h>
 
@@ -20,14 +20,17 @@ __attribute__((noinline)) int await_input(void)
     return (int)count;
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
-    DWORD tid = 0;
+    (void)argv;
+    DWORD tid = 0, running = 0;
     HANDLE thread = CreateThread(NULL, 0, spin, NULL, 0, &tid);
     while (!spins)
         Sleep(1);
     SuspendThread(thread);
-    printf("threads %lu %lu end\n", GetCurrentThreadId(), tid);
+    if (argc > 1)
+        CreateThread(NULL, 0, spin, NULL, 0, &running);
+    printf("threads %lu %lu %lu end\n", GetCurrentThreadId(), tid, running);
     fflush(stdout);
     return await_input() + 3;
 }

@@ -1,0 +1,251 @@
+// Following a launched command to the game that it starts.
+//
+// Each descendant has a rank, which says how much it looks like a game, and we record the highest. We move on
+// when a higher one appears, or when ours ends and leaves one that it has only just started:
+//
+//     run.sh             a shell, which is recorded only if it works itself, or nothing better comes
+//       mkdir            a program of the system's that does little, which is passed over
+//       wine             starting, which is worth waiting for
+//       launcher.exe     recorded until it exits
+//         game.exe       recorded from then on
+//           crashpad.exe not recorded when the game exits, since it has been there too long
+//
+// All times here are those of ps_proc_uptime_us.
+#include "follow.h"
+
+#include "family.h"
+#include "find.h"
+
+#include "profstream/base/alloc.h"
+
+enum rank { NO_GAME, WEAK, NATIVE, WINDOWS };
+
+enum {
+    BUSY_US = 50000,        // of processor time, after which a shell or a system's program counts
+    SETTLED_US = 50000,     // a native program that ends sooner is a script's helper
+    WRAPPER_US = 1000000,   // for so long a system's program may yet get busy, or become another
+    SHELL_WAIT_US = 500000, // for a script to start something better than itself
+    HANDOVER_US = 10000000, // the most between a game's start and its launcher's exit, in either order
+};
+
+// Looking takes at most a share of the time, which is smaller while it would delay ticks.
+enum { SEARCH_SHARE = 10, LONGEST_SEARCH_PAUSE_US = 50000 };
+enum { WATCH_SHARE = 300, SHORTEST_WATCH_PAUSE_US = 50000, LONGEST_WATCH_PAUSE_US = 2000000 };
+
+struct ps_follower {
+    const struct ps_children *children;
+    const char *named;
+    struct ps_family family;
+
+    struct ps_relative choice; // its pid is 0 if there is none
+    bool is_recorded;          // the choice has had a capture
+    bool has_recorded, saw_game_end;
+    uint64_t look_us;       // when to look again
+    uint64_t quiet_us;      // when a program was last seen to be on its way
+    uint64_t ended_us;      // when the last choice was seen to have ended
+    uint64_t not_before_us; // a process that is older was not started by that one
+};
+
+struct survey {
+    struct ps_relative best;
+    enum rank rank;
+    bool is_one_coming; // a process will soon show whether it is a game
+    bool may_one_come;  // a script or a wrapper may yet start one
+};
+
+struct ps_follower *ps_follower_create(const struct ps_children *children, const char *named)
+{
+    struct ps_follower *follower = ps_alloc(1, sizeof *follower);
+    *follower = (struct ps_follower){.children = children, .named = named, .quiet_us = ps_proc_uptime_us()};
+    follower->ended_us = follower->quiet_us;
+    return follower;
+}
+
+void ps_follower_destroy(struct ps_follower *follower)
+{
+    if (!follower)
+        return;
+    ps_family_free(&follower->family);
+    free(follower);
+}
+
+static bool is_command_running(struct ps_follower *follower)
+{
+    return follower->children->fate == PS_COMMAND_RUNNING &&
+           !ps_proc_stat(follower->children->command, &follower->family.scratch).has_ended;
+}
+
+// The exe that the command line names comes first, since Proton may run installers before it.
+static enum rank rank_under_named(struct ps_follower *follower, const struct ps_relative *process)
+{
+    if (!follower->has_recorded && ps_has_name(process->pid, follower->named, &follower->family.scratch))
+        return process->role == PS_ROLE_WINDOWS ? WINDOWS : WEAK;
+    const bool is_awaited = !follower->has_recorded && follower->children->fate == PS_COMMAND_RUNNING &&
+                            ps_text_ends_nocase(ps_text_of(follower->named), ".exe");
+    return process->role == PS_ROLE_WINDOWS && !is_awaited ? WINDOWS : NO_GAME;
+}
+
+static enum rank rank_of(struct ps_follower *follower, const struct ps_relative *process, uint64_t now_us)
+{
+    if (follower->named)
+        return rank_under_named(follower, process);
+    const bool is_command = process->pid == follower->children->command;
+    switch (process->role) {
+    case PS_ROLE_WINDOWS:
+        return WINDOWS;
+    case PS_ROLE_NATIVE:
+        return is_command || now_us >= process->born_us + SETTLED_US ? NATIVE : NO_GAME;
+    case PS_ROLE_SYSTEM:
+        if (is_command)
+            return NATIVE;
+        return process->cpu_us >= BUSY_US ? WEAK : NO_GAME;
+    default:
+        return NO_GAME;
+    }
+}
+
+static struct survey take_survey(struct ps_follower *follower, uint64_t now_us)
+{
+    struct survey survey = {0};
+    ps_family_read(&follower->family);
+    for (size_t i = 0; i < follower->family.count; i++) {
+        const struct ps_relative *process = &follower->family.members[i];
+        if (process->born_us < follower->not_before_us ||
+            (follower->is_recorded && process->pid == follower->choice.pid))
+            continue;
+        // Of two equals, the elder is more likely to have started the other as its helper.
+        const enum rank rank = rank_of(follower, process, now_us);
+        if (rank > survey.rank || (rank == survey.rank && process->born_us < survey.best.born_us)) {
+            survey.best = *process;
+            survey.rank = rank;
+        }
+        survey.is_one_coming |= process->role == PS_ROLE_STARTING_WINE;
+        if (follower->named)
+            continue;
+        survey.is_one_coming |= process->role == PS_ROLE_NATIVE;
+        survey.may_one_come |= process->role == PS_ROLE_SHELL && now_us < follower->ended_us + HANDOVER_US;
+        survey.may_one_come |= process->role == PS_ROLE_SYSTEM && now_us < process->born_us + WRAPPER_US;
+    }
+    return survey;
+}
+
+// Brings the recorded choice up to date, and drops it if it has ended.
+static void refresh_choice(struct ps_follower *follower, uint64_t now_us)
+{
+    const pid_t pid = follower->choice.pid;
+    if (!ps_proc_stat(pid, &follower->family.scratch).has_ended) {
+        // An exec changes its role, but one that is exiting must not lose its rank to a helper.
+        if (follower->choice.role == PS_ROLE_WINDOWS)
+            return;
+        const struct ps_relative process = ps_relative_read(pid, &follower->family.scratch);
+        if (process.role != PS_ROLE_NONE)
+            follower->choice = process;
+        return;
+    }
+    follower->saw_game_end = now_us > follower->choice.born_us + HANDOVER_US;
+    follower->not_before_us = follower->saw_game_end ? now_us - HANDOVER_US : follower->choice.born_us;
+    follower->ended_us = now_us;
+    follower->is_recorded = false;
+}
+
+// With nothing better in sight, the command is recorded, whatever it is.
+static bool is_command_due(struct ps_follower *follower, const struct ps_relative *command, uint64_t now_us)
+{
+    if (follower->named || follower->has_recorded)
+        return false;
+    return now_us >= follower->quiet_us + SHELL_WAIT_US ||
+           (command->role == PS_ROLE_SHELL && command->cpu_us >= BUSY_US);
+}
+
+static enum ps_target_state search(struct ps_follower *follower, uint64_t now_us, struct ps_error *error)
+{
+    // A parent's exit can hide its children from one survey, so only a second one may end the recording.
+    const bool is_running = is_command_running(follower);
+    struct survey survey = take_survey(follower, now_us);
+    if (!is_running && survey.rank == NO_GAME)
+        survey = take_survey(follower, now_us);
+    follower->choice = survey.best;
+    if (survey.rank != NO_GAME)
+        return PS_TARGET_READY;
+    if (survey.is_one_coming)
+        follower->quiet_us = now_us;
+    if (is_running) {
+        const struct ps_relative command =
+            ps_relative_read(follower->children->command, &follower->family.scratch);
+        if (!is_command_due(follower, &command, now_us))
+            return PS_TARGET_ABSENT;
+        follower->choice = command;
+        return PS_TARGET_READY;
+    }
+    // Until the command has been reaped, a Windows program with another name does not count.
+    if (survey.is_one_coming || survey.may_one_come ||
+        (!follower->has_recorded && follower->children->fate == PS_COMMAND_RUNNING))
+        return PS_TARGET_ABSENT;
+    if (!follower->named || follower->has_recorded)
+        return PS_TARGET_ENDED;
+    ps_fail(error, "the command ended, and no process named %s was seen among its descendants",
+            follower->named);
+    return PS_TARGET_FAILED;
+}
+
+static void look_for_better(struct ps_follower *follower, uint64_t now_us)
+{
+    const enum rank rank = rank_of(follower, &follower->choice, now_us);
+    if (rank == WINDOWS)
+        return;
+    const struct survey survey = take_survey(follower, now_us);
+    if (survey.rank <= rank)
+        return;
+    follower->choice = survey.best;
+    follower->is_recorded = false;
+}
+
+void ps_follower_keep(struct ps_follower *follower, const struct ps_error *error)
+{
+    if (follower->is_recorded)
+        return;
+    struct ps_buffer *scratch = &follower->family.scratch;
+    const pid_t pid = follower->choice.pid;
+    const bool is_expected =
+        follower->named ? ps_has_name(pid, follower->named, scratch) : pid == follower->children->command;
+    if (follower->has_recorded || !is_expected) {
+        const struct ps_text name = ps_process_name(pid, scratch);
+        ps_warn(error, "following the command to %.*s (process %d); --exe chooses one program",
+                PS_QUOTE(name), pid);
+    }
+    follower->is_recorded = follower->has_recorded = true;
+}
+
+enum ps_target_state ps_follower_choose(struct ps_follower *follower, bool is_sampling, pid_t *pid,
+                                        struct ps_error *error)
+{
+    const uint64_t now_us = ps_proc_uptime_us();
+    enum ps_target_state state = follower->choice.pid ? PS_TARGET_READY : PS_TARGET_ABSENT;
+    if (now_us >= follower->look_us || (follower->is_recorded && !is_sampling)) {
+        if (follower->is_recorded)
+            refresh_choice(follower, now_us);
+        if (follower->is_recorded)
+            look_for_better(follower, now_us);
+        else
+            state = search(follower, now_us, error);
+        const uint64_t cost_us = ps_proc_uptime_us() - now_us;
+        uint64_t pause_us = PS_MIN(SEARCH_SHARE * cost_us, LONGEST_SEARCH_PAUSE_US);
+        if (follower->is_recorded)
+            pause_us = PS_MIN(PS_MAX(WATCH_SHARE * cost_us, SHORTEST_WATCH_PAUSE_US), LONGEST_WATCH_PAUSE_US);
+        follower->look_us = now_us + pause_us;
+    }
+    *pid = follower->choice.pid;
+    return state;
+}
+
+bool ps_follower_saw_game_end(struct ps_follower *follower)
+{
+    const bool saw_game_end = follower->saw_game_end;
+    follower->saw_game_end = false;
+    return saw_game_end;
+}
+
+pid_t ps_follower_runner_up(struct ps_follower *follower)
+{
+    return follower->is_recorded ? take_survey(follower, ps_proc_uptime_us()).best.pid : 0;
+}
