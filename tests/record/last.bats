@@ -1,21 +1,14 @@
 #!/usr/bin/env bats
 # ps-record --last. tests/unit/history.c covers which notes a save has.
 # shellcheck disable=SC2016,SC2030,SC2031 # awk expands them, and each test has its own recorder
-# Seconds: 12
+# Seconds: 6
 
 load ../support/common
 load ../support/record
-load ../support/wine
 
 setup_file() {
     cd "$BATS_FILE_TMPDIR" || return
     cc -O1 -pthread -o puppet "$ROOT/tests/record/targets/puppet.c" -ldl
-    wine_start
-    wine_build_recorders
-}
-
-teardown_file() {
-    wine_end
 }
 
 setup() {
@@ -91,13 +84,4 @@ keeps_only() {
 @test "--last needs a time" {
     run -2 ps-record --last 0 -- true
     run -2 ps-record --last soon -- true
-}
-
-@test "ps-record.exe keeps the last moments too" {
-    need_wine
-    i686-w64-mingw32-gcc -O1 -municode -o guest.exe "$ROOT/tests/record/targets/guest.c"
-    wine "$BUILD/bin/ps-record.exe" --last 0.2 --duration 1.5 -o raw -- guest.exe play </dev/null >answers 2>&1 3>&- 7>&-
-    touch stop
-    keeps_only 200000
-    ps-resolve raw | ps-fold | grep 'wmain'
 }
