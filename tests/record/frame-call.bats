@@ -237,9 +237,21 @@ build_for_wine() {
     # Wine sets them with ptrace, which a tick could get in the way of.
     record --hz 1
     order load
-    eventually grep -q 'imports SetThreadContext.*--frame-call SDL_Flip' answers
+    eventually grep -q 'presenter.exe imports SetThreadContext.*--frame-call SDL_Flip' answers
     order registers
     grep '^registers set' answers
+}
+
+@test "auto gives the debug registers back when a DLL that may set them is loaded" {
+    build_for_wine x86_64
+    x86_64-w64-mingw32-gcc -shared -DDEBUG_REGISTERS -o mod.dll "$ROOT/tests/record/targets/presenter.c"
+    record --hz 1
+    order load
+    eventually counts 'screen.dll!SDL_RenderPresent' SDL_RenderPresent
+    order load mod.dll
+    eventually grep -q 'mod.dll imports SetThreadContext.*--frame-call SDL_RenderPresent' answers
+    sets_registers() { order call set_registers 1 0 && grep -q '^registers set' answers; }
+    eventually sets_registers
 }
 
 @test "the Windows recorder refuses --frame-call by name" {

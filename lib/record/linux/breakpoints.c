@@ -207,16 +207,23 @@ static void read_thread(struct ps_breakpoints *breakpoints, struct thread *threa
     __atomic_store_n(&ring->control->data_tail, head, __ATOMIC_RELEASE);
 }
 
-static void close_thread(struct thread *thread)
+// A breakpoint that is only turned off still keeps its register.
+static void close_breakpoints(struct thread *thread)
 {
-    unmap_ring(&thread->change_ring);
     unmap_ring(&thread->hit_ring);
-    ps_proc_close(thread->changes);
-    thread->changes = -1;
     for (size_t slot = 0; slot < PS_BREAKPOINTS; slot++) {
         ps_proc_close(thread->events[slot]);
         thread->events[slot] = -1;
+        thread->addresses[slot] = 0;
     }
+}
+
+static void close_thread(struct thread *thread)
+{
+    close_breakpoints(thread);
+    unmap_ring(&thread->change_ring);
+    ps_proc_close(thread->changes);
+    thread->changes = -1;
 }
 
 // All threads
@@ -299,6 +306,8 @@ int ps_breakpoints_set(struct ps_breakpoints *breakpoints, const uint64_t addres
         const size_t pages = (pid_t)thread->tid == breakpoints->pid ? MAIN_RING_PAGES : OTHER_RING_PAGES;
         if (thread->has_ended)
             continue;
+        if (!addresses[0])
+            close_breakpoints(thread);
         if (!set_breakpoint(thread, 0, addresses[0], pages) && errno != ESRCH)
             cause = errno;
         for (size_t slot = 1; slot < PS_BREAKPOINTS && thread->hit_ring.control; slot++)

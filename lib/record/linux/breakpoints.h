@@ -33,8 +33,8 @@ void ps_breakpoints_destroy(struct ps_breakpoints *breakpoints);
 // Takes in the threads that are new. Returns one that is alive, or 0.
 pid_t ps_breakpoints_list_threads(struct ps_breakpoints *breakpoints);
 
-// Sets the breakpoints of every thread that was listed; an address of 0 turns one off. Returns 0, or the
-// errno of a thread that could not have its first.
+// Sets the breakpoints of every thread that was listed; an address of 0 turns one off, and if it is the
+// first, all the registers are given back. Returns 0, or the errno of a thread that could not have its first.
 int ps_breakpoints_set(struct ps_breakpoints *breakpoints, const uint64_t addresses[PS_BREAKPOINTS]);
 
 // Sleeps for up to `ms`, or until `stop` is readable or hits are piling up. Says whether a thread started or

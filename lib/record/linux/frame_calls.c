@@ -17,9 +17,7 @@
 #include <unistd.h>
 
 enum {
-    ROUTINE_US = 1000000,    // between looks at the process when the kernel tells of no change
-    LOOK_SHARE = 10,         // however often it does, they take about a tenth of the time
-    LONGEST_REST_US = 10000, // but a look that lost its processor must not put off the next for long
+    ROUTINE_US = 1000000, // between looks at the process when the kernel tells of no change
     MOST_WAITING_CALLS = 1 << 18,
 };
 
@@ -45,6 +43,7 @@ struct ps_frame_calls {
     atomic_bool is_stopping;
     struct ps_space space; // the scout's own, as is the search
     struct ps_present_search search;
+    uint64_t restless_looks; // in a row, with no new module and no quiet time between them
 
     pthread_mutex_t lock; // over the rest
     struct ps_breakpoints *breakpoints;
@@ -146,17 +145,37 @@ static void tell_waiting(struct ps_frame_calls *calls, bool is_in_tick)
 // The scout
 
 // Linux gives a thread's debug registers to us or to the program, and not to both.
-static bool must_stand_back(struct ps_frame_calls *calls)
+static bool must_stand_back(const struct ps_frame_calls *calls)
 {
-    if (calls->wanted->kind != PS_FRAME_CALL_AUTO || !calls->search.may_set_debug_registers)
-        return false;
-    if (calls->search.found.count > 0 && !calls->has_warned)
-        ps_warn(&calls->error,
-                "frames are not counted, since the exe imports SetThreadContext and may need the debug "
-                "registers; if it does not, give --frame-call %s",
-                strrchr(calls->search.found.items[0].label, '!') + 1);
-    calls->has_warned |= calls->search.found.count > 0;
-    return true;
+    return calls->wanted->kind == PS_FRAME_CALL_AUTO && calls->search.register_user != NULL;
+}
+
+static void explain_standing_back(struct ps_frame_calls *calls)
+{
+    if (calls->search.found.count == 0 || calls->has_warned)
+        return;
+    calls->has_warned = true;
+    struct ps_buffer user = {0};
+    ps_buffer_add_printable(&user, ps_text_of(calls->search.register_user));
+    const char *label =
+        calls->choice.chosen.address ? calls->choice.chosen.label : calls->search.found.items[0].label;
+    ps_warn(&calls->error,
+            "frames are not counted, since %s imports SetThreadContext and may need the debug "
+            "registers; if it does not, give --frame-call %s",
+            ps_buffer_string(&user), strrchr(label, '!') + 1);
+    ps_buffer_free(&user);
+}
+
+static void take_functions(struct ps_frame_calls *calls)
+{
+    static const struct ps_present_list none;
+    calls->was_found |= calls->search.found.count > 0;
+    pthread_mutex_lock(&calls->lock);
+    read_hits(calls);
+    if (must_stand_back(calls))
+        explain_standing_back(calls);
+    ps_frame_choice_set_functions(&calls->choice, must_stand_back(calls) ? &none : &calls->search.found);
+    pthread_mutex_unlock(&calls->lock);
 }
 
 static void set_breakpoints(struct ps_frame_calls *calls)
@@ -175,24 +194,27 @@ static void set_breakpoints(struct ps_frame_calls *calls)
             calls->error.message);
 }
 
-// Returns the time that the next look is likely to take.
-static uint64_t look(struct ps_frame_calls *calls)
+static void look(struct ps_frame_calls *calls)
 {
-    const uint64_t start_us = ps_clock_us();
     pthread_mutex_lock(&calls->lock);
     const pid_t tid = ps_breakpoints_list_threads(calls->breakpoints);
     pthread_mutex_unlock(&calls->lock);
-    const uint64_t listing_us = ps_clock_us() - start_us;
     set_breakpoints(calls);
     if (tid && ps_space_read(&calls->space, tid) && !ps_memory_is_gone(calls->space.memory) &&
-        ps_present_search_update(&calls->search, &calls->space, &calls->error) && !must_stand_back(calls)) {
-        calls->was_found = true;
-        pthread_mutex_lock(&calls->lock);
-        read_hits(calls);
-        ps_frame_choice_set_functions(&calls->choice, &calls->search.found);
-        pthread_mutex_unlock(&calls->lock);
-    }
-    return listing_us + calls->space.cost_us;
+        ps_present_search_update(&calls->search, &calls->space, &calls->error))
+        take_functions(calls);
+}
+
+// Returns how long to leave the next change unheeded. A program's start brings a burst of changes, and each
+// is followed at once. But one that never stops starting threads or compiling code must not keep us busy.
+static uint64_t rest_after_look(struct ps_frame_calls *calls, uint64_t quiet_us)
+{
+    enum { SHORT_REST_US = 1000, LONG_REST_US = 100000, BURST_LOOKS = 100 };
+    bool has_new_module = false;
+    for (size_t i = 0; i < calls->space.file_count; i++)
+        has_new_module |= calls->space.files[i].is_module && calls->space.files[i].is_new;
+    calls->restless_looks = has_new_module || quiet_us > LONG_REST_US ? 0 : calls->restless_looks + 1;
+    return calls->restless_looks < BURST_LOOKS ? SHORT_REST_US : LONG_REST_US;
 }
 
 static void scout(void *context)
@@ -202,8 +224,9 @@ static void scout(void *context)
     bool has_changed = false;
     while (!calls->is_stopping) {
         if (ps_clock_us() >= (has_changed ? earliest_us : latest_us)) {
-            const uint64_t rest_us = PS_MIN(LOOK_SHARE * look(calls), LONGEST_REST_US);
-            earliest_us = ps_clock_us() + rest_us;
+            const uint64_t quiet_us = ps_clock_us() - earliest_us;
+            look(calls);
+            earliest_us = ps_clock_us() + rest_after_look(calls, quiet_us);
             latest_us = earliest_us + ROUTINE_US;
             has_changed = false;
         }

@@ -1,6 +1,8 @@
 // Finding the functions in a process whose calls may be its video frames.
 #include "present.h"
 
+#include "proc.h"
+
 #include "profstream/base/alloc.h"
 #include "profstream/image/image.h"
 
@@ -27,6 +29,7 @@ static const char *const usual_names[] = {
 void ps_present_search_free(struct ps_present_search *search)
 {
     free(search->examined);
+    free(search->register_user);
 }
 
 // A 32-bit DLL may export `Present` as `Present@4` or `_Present@4`.
@@ -83,12 +86,31 @@ static void add_function(struct ps_present_search *search, const struct ps_loade
 
 static void read_exe_imports(struct ps_present_search *search, const struct ps_image *image)
 {
+    for (size_t i = 0; i < image->import_count; i++)
+        search->imported |= UINT32_C(1) << usual_layer(image->imports[i].name);
+}
+
+// Wine marks its own DLLs just after the DOS header.
+static bool is_wines_own(const struct ps_space *space, const struct ps_loaded *file)
+{
+    enum { DOS_HEADER_BYTES = 0x40 };
+    static const char mark[] = "Wine builtin DLL";
+    char bytes[sizeof mark] = {0};
+    ps_memory_read(space->memory, file->base + DOS_HEADER_BYTES, bytes, sizeof bytes - 1);
+    return strcmp(bytes, mark) == 0;
+}
+
+// Wine's DLLs only pass such a call on, and MinGW's thread library sets other registers, to cancel a thread.
+static bool may_set_debug_registers(const struct ps_space *space, const struct ps_loaded *file,
+                                    const struct ps_image *image)
+{
     for (size_t i = 0; i < image->import_count; i++) {
         const struct ps_text name = ps_text_of(image->imports[i].name);
-        search->imported |= UINT32_C(1) << usual_layer(name.bytes);
-        search->may_set_debug_registers |=
-            ps_text_is(name, "SetThreadContext") || ps_text_ends(name, "SetContextThread");
+        if (ps_text_is(name, "SetThreadContext") || ps_text_ends(name, "SetContextThread"))
+            return file->is_pe && !is_wines_own(space, file) &&
+                   !is_module_named(file, ps_text_of("libwinpthread-1"));
     }
+    return false;
 }
 
 static void find_usual(struct ps_present_search *search, const struct ps_loaded *file,
@@ -136,8 +158,8 @@ static void find_by_address(struct ps_present_search *search, const struct ps_lo
                 wanted->text, file->size, file->preferred_base);
 }
 
-static void examine(struct ps_present_search *search, const struct ps_loaded *file,
-                    const struct ps_error *error)
+static void examine(struct ps_present_search *search, const struct ps_space *space,
+                    const struct ps_loaded *file, const struct ps_error *error)
 {
     const struct ps_frame_call *wanted = search->wanted;
     if (wanted->module.bytes && !is_module_named(file, wanted->module))
@@ -149,6 +171,8 @@ static void examine(struct ps_present_search *search, const struct ps_loaded *fi
     struct ps_image *image = file->path ? ps_image_open(file->path, &(struct ps_error){0}) : NULL;
     if (image && holds(file, search->entry))
         read_exe_imports(search, image);
+    if (image && !search->register_user && may_set_debug_registers(space, file, image))
+        search->register_user = ps_text_copy(ps_text_of(file->name));
     if (image && wanted->kind == PS_FRAME_CALL_AUTO)
         find_usual(search, file, image);
     else if (image)
@@ -195,6 +219,7 @@ bool ps_present_search_update(struct ps_present_search *search, const struct ps_
     const bool has_lost = forget_unloaded(search, space);
     struct ps_present_list *list = &search->found;
     const size_t count_before = list->count;
+    const char *user_before = search->register_user;
     struct ps_examined *examined = ps_alloc(space->file_count + 1, sizeof *examined);
     size_t count = 0;
     for (size_t i = 0; i < space->file_count; i++) {
@@ -202,7 +227,7 @@ bool ps_present_search_update(struct ps_present_search *search, const struct ps_
         if (!file->is_module)
             continue;
         if (!was_examined(search, file))
-            examine(search, file, error);
+            examine(search, space, file, error);
         examined[count++] = (struct ps_examined){file->base, file->inode};
     }
     free(search->examined);
@@ -211,5 +236,5 @@ bool ps_present_search_update(struct ps_present_search *search, const struct ps_
     for (size_t i = 0; i < list->count; i++)
         list->items[i].is_imported = search->imported >> list->items[i].layer & 1;
     ps_sort(list->items, list->count, sizeof *list->items, compare_functions);
-    return has_lost || list->count > count_before;
+    return has_lost || list->count > count_before || search->register_user != user_before;
 }

@@ -25,7 +25,7 @@ struct ps_present_search {
     uint64_t entry; // of the exe, as loaded
 
     struct ps_present_list found;
-    bool may_set_debug_registers; // the exe imports a function that does
+    char *register_user; // the first module that may set debug registers, or NULL
 
     uint32_t imported; // a bit for each usual function
     struct ps_examined {
@@ -36,7 +36,8 @@ struct ps_present_search {
 
 void ps_present_search_free(struct ps_present_search *search);
 
-// Looks through the modules that are new, and forgets those that have gone. Says whether `found` changed.
+// Looks through the modules that are new, and forgets those that have gone. Says whether `found` or
+// `register_user` changed.
 bool ps_present_search_update(struct ps_present_search *search, const struct ps_space *space,
                               const struct ps_error *error);
 

@@ -148,7 +148,9 @@ static enum ps_target_state search(struct ps_target *target, struct ps_error *er
         return PS_TARGET_ABSENT;
     const struct ps_record_options *options = target->options;
     target->pid = ps_find_process(target->exe, options->command != NULL, &target->scratch);
-    target->search_us = now_us + SEARCH_SHARE * (ps_clock_us() - now_us);
+    // A command's own exe is about to start, and its first frames must not be missed.
+    if (options->exe)
+        target->search_us = now_us + SEARCH_SHARE * (ps_clock_us() - now_us);
     if (target->pid)
         return PS_TARGET_READY;
     // A launcher may leave a child to start the game.

@@ -17,8 +17,9 @@ static int draw_d3d9(HWND window, int count)
                                         .SwapEffect = D3DSWAPEFFECT_DISCARD,
                                         .PresentationInterval = D3DPRESENT_INTERVAL_IMMEDIATE};
     IDirect3DDevice9 *device;
-    if (!direct3d || FAILED(IDirect3D9_CreateDevice(direct3d, 0, D3DDEVTYPE_HAL, window,
-                                                    D3DCREATE_SOFTWARE_VERTEXPROCESSING, &parameters, &device)))
+    if (!direct3d ||
+        FAILED(IDirect3D9_CreateDevice(direct3d, 0, D3DDEVTYPE_HAL, window,
+                                       D3DCREATE_SOFTWARE_VERTEXPROCESSING, &parameters, &device)))
         return 1;
     for (int i = 0; i < count; i++) {
         IDirect3DDevice9_Clear(device, 0, NULL, D3DCLEAR_TARGET, (D3DCOLOR)i, 1, 0);
@@ -49,7 +50,8 @@ static int draw_opengl(HWND window, int count)
     const HDC device = GetDC(window);
     const PIXELFORMATDESCRIPTOR format = {.nSize = sizeof format,
                                           .nVersion = 1,
-                                          .dwFlags = PFD_DRAW_TO_WINDOW | PFD_SUPPORT_OPENGL | PFD_DOUBLEBUFFER};
+                                          .dwFlags =
+                                              PFD_DRAW_TO_WINDOW | PFD_SUPPORT_OPENGL | PFD_DOUBLEBUFFER};
     if (!SetPixelFormat(device, ChoosePixelFormat(device, &format), &format) ||
         !wglMakeCurrent(device, wglCreateContext(device)))
         return 1;
@@ -64,7 +66,8 @@ int main(int argc, char **argv)
 {
     if (argc != 3)
         return 2;
-    const HWND window = CreateWindowA("static", "draw", WS_VISIBLE, 0, 0, WIDTH, HEIGHT, NULL, NULL, NULL, NULL);
+    const HWND window =
+        CreateWindowA("static", "draw", WS_VISIBLE, 0, 0, WIDTH, HEIGHT, NULL, NULL, NULL, NULL);
     if (strcmp(argv[1], "d3d9") == 0)
         return draw_d3d9(window, atoi(argv[2]));
     if (strcmp(argv[1], "ddraw") == 0)

@@ -1,5 +1,5 @@
 // presenter LIBRARY: obeys lines of input, and answers each with `done`.
-//   load                       loads LIBRARY
+//   load [FILE]                loads LIBRARY, or FILE
 //   unload
 //   call FUNCTION COUNT US     calls it so many times, with so long a pause before each
 //   thread FUNCTION COUNT US   the same on a new thread
@@ -62,7 +62,8 @@ static void present_on_thread(void)
 }
 #endif
 
-static void set_registers(void)
+// Built as a DLL, this file exports it.
+void set_registers(void)
 {
 #ifdef DEBUG_REGISTERS
     CONTEXT context = {.ContextFlags = CONTEXT_DEBUG_REGISTERS, .Dr0 = (DWORD_PTR)run, .Dr7 = 1};
@@ -73,9 +74,10 @@ static void set_registers(void)
 int main(int argc, char **argv)
 {
     for (char line[128], order[16]; argc == 2 && fgets(line, sizeof line, stdin);) {
+        name[0] = '\0';
         sscanf(line, "%15s %63s %u %u", order, name, &count, &us);
         if (strcmp(order, "load") == 0)
-            library = load(argv[1]);
+            library = load(name[0] ? name : argv[1]);
         else if (strcmp(order, "unload") == 0)
             unload(library);
         else if (strcmp(order, "call") == 0)
