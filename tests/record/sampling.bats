@@ -151,10 +151,11 @@ check_locks() {
     done
 }
 
-# kill_recorders: kills a recorder of each mode, at its start and twice in its course.
+# kill_recorders FRAME_CALL: kills a recorder of each mode, at its start and twice in its course.
 kill_recorders() {
     local mode command delay
-    for mode in 'env ps-record' 'without-perf ps-record' 'env ps-record --last 1' 'env ps-record --dump dump'; do
+    for mode in 'env ps-record' 'without-perf ps-record' 'env ps-record --last 1' 'env ps-record --dump dump' \
+        "env ps-record --frame-call $1"; do
         read -ra command <<<"$mode"
         for delay in "0.00$((RANDOM % 10))" "0.0$((RANDOM % 90 + 10))" "0.1$((RANDOM % 100))"; do
             "${command[@]}" -p "$target" --hz 1000 >raw 2>report 3>&- 7>&- &
@@ -174,7 +175,7 @@ kill_recorders() {
     crowd 0
     for job in signal spin; do
         tell start "$job"
-        kill_recorders
+        kill_recorders count_signal
         tell join
     done
     [ "$(grep -c '^did join, faults 0$' answers)" -eq 2 ]
@@ -198,7 +199,7 @@ kill_recorders() {
         wine contender.exe spin <orders >answers 3>&- 7>&- &
         target=$!
         eventually grep -q '^ready' answers
-        kill_recorders
+        kill_recorders ntdll.dll!NtDelayExecution
         echo >&7
         wait "$target"
     done

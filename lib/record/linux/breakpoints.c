@@ -7,33 +7,26 @@
 #include "breakpoints.h"
 
 #include "proc.h"
+#include "ring.h"
 
 #include "profstream/base/alloc.h"
 #include "profstream/base/rank.h"
 
 #include <errno.h>
 #include <linux/hw_breakpoint.h>
-#include <linux/perf_event.h>
 #include <poll.h>
 #include <sys/ioctl.h>
-#include <sys/mman.h>
-#include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 
-// A hit takes 24 bytes. The rings are locked in memory, of which a user may have only a few megabytes.
-enum { PAGE_BYTES = 4096, MAIN_RING_PAGES = 16, OTHER_RING_PAGES = 4 };
-
-struct ring {
-    struct perf_event_mmap_page *control; // or NULL; the data follows on the next page
-    size_t data_bytes;
-};
+// A hit takes 24 bytes.
+enum { MAIN_RING_PAGES = 16, OTHER_RING_PAGES = 4 };
 
 struct thread {
     uint32_t tid;
     bool is_listed, has_ended;
     int changes; // the event that tells of threads and mappings, or -1
-    struct ring change_ring, hit_ring;
+    struct ps_ring change_ring, hit_ring;
     int events[PS_BREAKPOINTS]; // each or -1; all write to the first one's ring
     uint64_t addresses[PS_BREAKPOINTS];
     uint64_t lost; // since its last hit
@@ -52,11 +45,6 @@ struct ps_breakpoints {
 
 // Events
 
-static int open_event(struct perf_event_attr *attributes, pid_t tid)
-{
-    return (int)syscall(SYS_perf_event_open, attributes, tid, -1, -1, PERF_FLAG_FD_CLOEXEC);
-}
-
 static struct perf_event_attr breakpoint_at(uint64_t address)
 {
     return (struct perf_event_attr){
@@ -74,32 +62,11 @@ static struct perf_event_attr breakpoint_at(uint64_t address)
     };
 }
 
-static bool map_ring(struct ring *ring, int event, size_t pages)
-{
-    void *memory = mmap(NULL, (pages + 1) * PAGE_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, event, 0);
-    if (memory != MAP_FAILED)
-        *ring = (struct ring){memory, pages * PAGE_BYTES};
-    return memory != MAP_FAILED;
-}
-
-static void unmap_ring(struct ring *ring)
-{
-    if (ring->control)
-        munmap(ring->control, PAGE_BYTES + ring->data_bytes);
-    *ring = (struct ring){0};
-}
-
-// Records are whole words, so none lies across the end of the ring.
-static uint64_t ring_word(const struct ring *ring, uint64_t position)
-{
-    return ps_word_at((const char *)ring->control + PAGE_BYTES + position % ring->data_bytes, 64);
-}
-
 int ps_breakpoints_probe(void)
 {
-    struct perf_event_attr attributes = breakpoint_at(PAGE_BYTES);
+    struct perf_event_attr attributes = breakpoint_at(PS_RING_PAGE_BYTES);
     attributes.disabled = 1;
-    return open_event(&attributes, 0);
+    return ps_perf_open(&attributes, 0);
 }
 
 bool ps_breakpoints_explain(int cause, struct ps_error *error)
@@ -142,9 +109,9 @@ static void watch_changes(struct thread *thread)
         .exclude_kernel = 1,
         .exclude_hv = 1,
     };
-    thread->changes = open_event(&attributes, (pid_t)thread->tid);
+    thread->changes = ps_perf_open(&attributes, (pid_t)thread->tid);
     thread->has_ended = thread->changes < 0 && errno == ESRCH;
-    if (thread->changes >= 0 && !map_ring(&thread->change_ring, thread->changes, 1)) {
+    if (thread->changes >= 0 && !ps_ring_map(&thread->change_ring, thread->changes, 1)) {
         close(thread->changes);
         thread->changes = -1;
     }
@@ -154,12 +121,12 @@ static void watch_changes(struct thread *thread)
 static bool open_breakpoint(struct thread *thread, size_t slot, uint64_t address, size_t pages)
 {
     struct perf_event_attr attributes = breakpoint_at(address);
-    const int event = open_event(&attributes, (pid_t)thread->tid);
+    const int event = ps_perf_open(&attributes, (pid_t)thread->tid);
     if (event < 0)
         return false;
     const bool has_ring =
         slot > 0 ? ioctl(event, PERF_EVENT_IOC_SET_OUTPUT, thread->events[0]) == 0
-                 : map_ring(&thread->hit_ring, event, pages) || map_ring(&thread->hit_ring, event, 1);
+                 : ps_ring_map(&thread->hit_ring, event, pages) || ps_ring_map(&thread->hit_ring, event, 1);
     if (has_ring) {
         thread->events[slot] = event;
         return true;
@@ -186,13 +153,14 @@ static bool set_breakpoint(struct thread *thread, size_t slot, uint64_t address,
 
 static void read_thread(struct ps_breakpoints *breakpoints, struct thread *thread)
 {
-    const struct ring *ring = &thread->hit_ring;
+    const struct ps_ring *ring = &thread->hit_ring;
     if (!ring->control)
         return;
-    const uint64_t head = __atomic_load_n(&ring->control->data_head, __ATOMIC_ACQUIRE);
+    const uint64_t head = ps_ring_head(ring);
     struct perf_event_header header;
-    for (uint64_t at = ring->control->data_tail; at < head; at += PS_MAX(header.size, sizeof header)) {
-        const uint64_t words[] = {ring_word(ring, at), ring_word(ring, at + 8), ring_word(ring, at + 16)};
+    for (uint64_t at = ps_ring_tail(ring); at < head; at += PS_MAX(header.size, sizeof header)) {
+        const uint64_t words[] = {ps_ring_word(ring, at), ps_ring_word(ring, at + 8),
+                                  ps_ring_word(ring, at + 16)};
         memcpy(&header, words, sizeof header);
         if (header.type == PERF_RECORD_LOST)
             thread->lost += words[2];
@@ -204,13 +172,13 @@ static void read_thread(struct ps_breakpoints *breakpoints, struct thread *threa
             .address = words[1], .ns = words[2], .lost = thread->lost, .tid = (pid_t)thread->tid};
         thread->lost = 0;
     }
-    __atomic_store_n(&ring->control->data_tail, head, __ATOMIC_RELEASE);
+    ps_ring_release(ring, head);
 }
 
 // A breakpoint that is only turned off still keeps its register.
 static void close_breakpoints(struct thread *thread)
 {
-    unmap_ring(&thread->hit_ring);
+    ps_ring_unmap(&thread->hit_ring);
     for (size_t slot = 0; slot < PS_BREAKPOINTS; slot++) {
         ps_proc_close(thread->events[slot]);
         thread->events[slot] = -1;
@@ -221,7 +189,7 @@ static void close_breakpoints(struct thread *thread)
 static void close_thread(struct thread *thread)
 {
     close_breakpoints(thread);
-    unmap_ring(&thread->change_ring);
+    ps_ring_unmap(&thread->change_ring);
     ps_proc_close(thread->changes);
     thread->changes = -1;
 }
@@ -336,10 +304,10 @@ bool ps_breakpoints_wait(struct ps_breakpoints *breakpoints, int stop, int ms, b
         thread->has_ended |= has_ended;
         has_changed |= has_ended;
         // What changed is read from /proc, so the records are only cleared away.
-        struct perf_event_mmap_page *control = thread->change_ring.control;
-        const uint64_t head = control ? __atomic_load_n(&control->data_head, __ATOMIC_ACQUIRE) : 0;
-        if (control && head != control->data_tail) {
-            __atomic_store_n(&control->data_tail, head, __ATOMIC_RELEASE);
+        const struct ps_ring *ring = &thread->change_ring;
+        const uint64_t head = ring->control ? ps_ring_head(ring) : 0;
+        if (ring->control && head != ps_ring_tail(ring)) {
+            ps_ring_release(ring, head);
             has_changed = true;
         }
     }

@@ -113,6 +113,9 @@ uint32_t ps_threads_main_tid(const struct ps_threads *threads)
 static void read_name(struct ps_threads *threads, struct ps_live_thread *thread)
 {
     const uint64_t age = thread->age++;
+    // Many threads that start during the recording never see a second tick.
+    if (age == 0 && threads->has_told)
+        return;
     if ((age & (age - 1)) != 0 && age % NAME_TICKS != 0)
         return;
     const int comm = ps_live_thread_open(threads, thread, "comm");
@@ -163,4 +166,5 @@ void ps_threads_tell(struct ps_threads *threads, struct ps_recording *recording)
         thread->held_us = 0;
         ps_recording_thread(recording, state);
     }
+    threads->has_told = true;
 }

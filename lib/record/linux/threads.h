@@ -25,6 +25,7 @@ struct ps_threads {
     struct ps_live_thread *items; // by Unix id
     size_t count, capacity, timer_count;
     uint64_t copies; // made so far
+    bool has_told;
     struct ps_buffer line, line_after, scratch;
 };
 

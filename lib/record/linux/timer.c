@@ -4,22 +4,19 @@
 // the period is 2 ms, and the records are: sample at 10 ms, preempted at 11, back at 19. At a tick at 15 ms
 // the sample is 1 ms old in the thread's own time, so it is fresh, and the thread is queued. If no other has
 // come by 22 ms, the thread has run for 4 ms, so the one that was due fell in the kernel.
-#define _GNU_SOURCE
 #include "timer.h"
 
 #include "../system.h"
+#include "ring.h"
 #include "schedule.h"
 
 #include "profstream/base/alloc.h"
 
-#include <linux/perf_event.h>
 #include <sys/ioctl.h>
-#include <sys/mman.h>
-#include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 
-enum { PAGE_BYTES = 4096, RING_BYTES = 256 << 10 };
+enum { RING_BYTES = 256 << 10 };
 
 // The most that a thread spends in the kernel on either side of a context switch.
 enum { SWITCH_US = 50 };
@@ -32,7 +29,7 @@ enum { HEADER, TIME, ABI, BP, SP, IP, STACK_ROOM, STACK };
 
 struct ps_timer {
     int fd;
-    struct perf_event_mmap_page *page; // the ring follows it
+    struct ps_ring ring;
     uint64_t period_us;
 
     bool has_sample, is_on_cpu, is_unsteady;
@@ -65,16 +62,16 @@ struct ps_timer *ps_timer_open(pid_t tid, uint64_t period_us)
         .watermark = 1,
         .wakeup_watermark = RING_BYTES,
     };
-    const int fd = (int)syscall(SYS_perf_event_open, &attributes, tid, -1, -1, PERF_FLAG_FD_CLOEXEC);
+    const int fd = ps_perf_open(&attributes, tid);
     if (fd < 0)
         return NULL;
-    void *page = mmap(NULL, PAGE_BYTES + RING_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-    if (page == MAP_FAILED) {
+    struct ps_ring ring;
+    if (!ps_ring_map(&ring, fd, RING_BYTES / PS_RING_PAGE_BYTES)) {
         close(fd);
         return NULL;
     }
     struct ps_timer *timer = ps_alloc(1, sizeof *timer);
-    *timer = (struct ps_timer){.fd = fd, .page = page, .period_us = period_us};
+    *timer = (struct ps_timer){.fd = fd, .ring = ring, .period_us = period_us};
     return timer;
 }
 
@@ -82,25 +79,15 @@ void ps_timer_close(struct ps_timer *timer)
 {
     if (!timer)
         return;
-    munmap(timer->page, PAGE_BYTES + RING_BYTES);
+    ps_ring_unmap(&timer->ring);
     close(timer->fd);
     ps_buffer_free(&timer->stack);
     free(timer);
 }
 
-static uint64_t ring_head(const struct ps_timer *timer)
-{
-    return __atomic_load_n(&timer->page->data_head, __ATOMIC_ACQUIRE);
-}
-
-static void free_ring_up_to(struct ps_timer *timer, uint64_t at)
-{
-    __atomic_store_n(&timer->page->data_tail, at, __ATOMIC_RELEASE);
-}
-
 void ps_timer_start(struct ps_timer *timer)
 {
-    free_ring_up_to(timer, ring_head(timer));
+    ps_ring_release(&timer->ring, ps_ring_head(&timer->ring));
     timer->has_sample = timer->is_on_cpu = timer->is_unsteady = false;
     ioctl(timer->fd, PERF_EVENT_IOC_ENABLE, 0);
 }
@@ -110,19 +97,9 @@ void ps_timer_stop(struct ps_timer *timer)
     ioctl(timer->fd, PERF_EVENT_IOC_DISABLE, 0);
 }
 
-static void copy_from_ring(const struct ps_timer *timer, uint64_t at, void *bytes, size_t size)
-{
-    const char *ring = (const char *)timer->page + PAGE_BYTES;
-    const size_t start = at % RING_BYTES, before_end = PS_MIN(size, RING_BYTES - start);
-    memcpy(bytes, ring + start, before_end);
-    memcpy((char *)bytes + before_end, ring, size - before_end);
-}
-
 static uint64_t record_word(const struct ps_timer *timer, uint64_t record, size_t index)
 {
-    uint64_t word;
-    copy_from_ring(timer, record + index * sizeof word, &word, sizeof word);
-    return word;
+    return ps_ring_word(&timer->ring, record + index * sizeof(uint64_t));
 }
 
 // Gives up the sample if the thread, at `now_us`, has run for so long since then that another is overdue.
@@ -150,7 +127,8 @@ static void take_sample(struct ps_timer *timer, uint64_t record, size_t size)
     // The last word says how much of the room the kernel could fill.
     const size_t length = (size_t)PS_MIN(record_word(timer, record, words - 1), room);
     timer->stack.length = 0;
-    copy_from_ring(timer, record + STACK * sizeof(uint64_t), ps_buffer_reserve(&timer->stack, room), length);
+    ps_ring_copy(&timer->ring, record + STACK * sizeof(uint64_t), ps_buffer_reserve(&timer->stack, room),
+                 length);
     timer->stack.length = length;
     timer->has_sample = timer->is_on_cpu = true;
     timer->changed_us = time_us;
@@ -175,10 +153,10 @@ static void take_switch(struct ps_timer *timer, uint64_t record, uint16_t kind, 
 
 enum ps_timer_verdict ps_timer_read(struct ps_timer *timer, bool has_stopped, struct ps_timer_sample *sample)
 {
-    const uint64_t now_us = ps_clock_us(), head = ring_head(timer);
+    const uint64_t now_us = ps_clock_us(), head = ps_ring_head(&timer->ring);
     struct perf_event_header header;
-    for (uint64_t at = timer->page->data_tail; at < head && !timer->is_unsteady; at += header.size) {
-        copy_from_ring(timer, at, &header, sizeof header);
+    for (uint64_t at = ps_ring_tail(&timer->ring); at < head && !timer->is_unsteady; at += header.size) {
+        ps_ring_copy(&timer->ring, at, &header, sizeof header);
         if (header.type == PERF_RECORD_SAMPLE)
             take_sample(timer, at, header.size);
         else if (header.type == PERF_RECORD_SWITCH)
@@ -186,7 +164,7 @@ enum ps_timer_verdict ps_timer_read(struct ps_timer *timer, bool has_stopped, st
         else
             timer->is_unsteady = true; // records were lost, or the kernel is throttling them
     }
-    free_ring_up_to(timer, head);
+    ps_ring_release(&timer->ring, head);
     check_age(timer, now_us);
     if (timer->is_unsteady)
         return PS_TIMER_UNSTEADY;
