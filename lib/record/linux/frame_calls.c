@@ -200,7 +200,7 @@ static void look(struct ps_frame_calls *calls)
     const pid_t tid = ps_breakpoints_list_threads(calls->breakpoints);
     pthread_mutex_unlock(&calls->lock);
     set_breakpoints(calls);
-    if (tid && ps_space_read(&calls->space, tid) && !ps_memory_is_gone(calls->space.memory) &&
+    if (tid && ps_space_read(&calls->space, tid) && !ps_space_is_gone(&calls->space) &&
         ps_present_search_update(&calls->search, &calls->space, &calls->error))
         take_functions(calls);
 }

@@ -117,10 +117,3 @@ size_t ps_memory_read(int memory, uint64_t address, void *bytes, size_t size)
     const ssize_t count = pread(memory, bytes, size, (off_t)address);
     return count > 0 ? (size_t)count : 0;
 }
-
-bool ps_memory_is_gone(int memory)
-{
-    // An unmapped address is an error, while an address space that is gone reads as empty.
-    char byte;
-    return pread(memory, &byte, 1, 0) == 0;
-}

@@ -37,13 +37,9 @@ struct ps_proc_stat ps_proc_stat(pid_t pid, struct ps_buffer *scratch);
 // The time since the system started, which is the clock of `born_us`.
 uint64_t ps_proc_uptime_us(void);
 
-// These take an open /proc/PID/mem, which stays with the one program that it was opened on.
-
-// Returns how many of the bytes could be read.
+// This takes an open /proc/PID/mem, which stays with the one program that it was opened on.
+// It returns how many of the bytes could be read.
 size_t ps_memory_read(int memory, uint64_t address, void *bytes, size_t size);
-
-// Says whether the process has exited or executed another program.
-bool ps_memory_is_gone(int memory);
 
 // Returns the word of `bits` bits at `bytes`.
 static inline uint64_t ps_word_at(const void *bytes, uint32_t bits)

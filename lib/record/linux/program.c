@@ -115,7 +115,7 @@ static bool read_space(struct ps_live_program *program)
     const uint64_t pause_us = CHANGED_SHARE * program->space.cost_us;
     const uint64_t earliest_us = program->read_us - PS_MIN(MOST_IN_A_BURST * pause_us, program->read_us);
     program->next_read_us = PS_MIN(PS_MAX(program->next_read_us, earliest_us), program->read_us) + pause_us;
-    return ok && !ps_memory_is_gone(program->space.memory);
+    return ok && !ps_space_is_gone(&program->space);
 }
 
 static bool is_space_stale(struct ps_live_program *program)
@@ -257,7 +257,7 @@ enum ps_target_state ps_live_program_sample(struct ps_live_program *program, str
                                             struct ps_error *error)
 {
     ps_threads_take(&program->threads);
-    if (ps_memory_is_gone(program->space.memory))
+    if (ps_space_is_gone(&program->space))
         return PS_TARGET_ABSENT;
     if (!program->threads.has_held && program->threads.refusals >= MOST_REFUSALS)
         return refuse(program, error);

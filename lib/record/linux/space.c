@@ -11,6 +11,7 @@
 
 #include <elf.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 static const char deleted[] = " (deleted)";
 
@@ -33,6 +34,15 @@ void ps_space_free(struct ps_space *space)
     free_files(space);
     free(space->mappings);
     ps_buffer_free(&space->text);
+}
+
+bool ps_space_is_gone(const struct ps_space *space)
+{
+    // An unmapped address is an error, while an address space that is gone reads as empty. A mapped one is
+    // better still: for any other the kernel tries to grow a stack, and locks the process out of its
+    // mappings.
+    char byte;
+    return pread(space->memory, &byte, 1, space->file_count ? (off_t)space->files[0].base : 0) == 0;
 }
 
 const struct ps_mapping *ps_space_above(const struct ps_space *space, uint64_t address)

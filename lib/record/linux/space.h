@@ -44,6 +44,9 @@ bool ps_space_read(struct ps_space *space, pid_t tid);
 // Tells `recording` of the modules and their code.
 bool ps_space_tell(const struct ps_space *space, struct ps_recording *recording, struct ps_error *error);
 
+// Says whether the process has exited or executed another program.
+bool ps_space_is_gone(const struct ps_space *space);
+
 // Returns the first mapping that ends above `address`, or NULL.
 const struct ps_mapping *ps_space_above(const struct ps_space *space, uint64_t address);
 

@@ -92,7 +92,7 @@ static bool awaits_stop(const struct ps_target *target)
 static void settle(struct ps_target *target)
 {
     const uint64_t until_us = ps_clock_us() + SETTLING_US;
-    while (awaits_stop(target) && !ps_memory_is_gone(target->program->space.memory) &&
+    while (awaits_stop(target) && !ps_space_is_gone(&target->program->space) &&
            pass_time(target, until_us, false))
         continue;
     if (target->program && target->recording)
@@ -177,7 +177,7 @@ static enum ps_target_state choose(struct ps_target *target, bool is_sampling, s
 static enum ps_target_state prepare(struct ps_target *target, struct ps_recording *recording,
                                     struct ps_error *error)
 {
-    if (target->program && ps_memory_is_gone(target->program->space.memory))
+    if (target->program && ps_space_is_gone(&target->program->space))
         drop_program(target);
     const pid_t last_pid = target->pid;
     enum ps_target_state state = choose(target, target->program && target->program->has_begun, error);
