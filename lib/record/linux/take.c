@@ -221,8 +221,10 @@ static void take_stopped(struct ps_threads *threads, struct ps_live_thread *thre
         copy, threads, &thread->windows,
         (struct ps_thread_position){.ip = registers.ip, .sp = registers.sp, .fp = registers.fp});
     copy->state.is_waiting = registers.is_waiting;
-    copy->state.queued = ps_schedule_queued_between(
-        thread->asked_schedule, ps_schedule_read(thread->schedstat, &threads->line), stop->since_us);
+    // One that we took out of a blocking call was queued only because we woke it.
+    if (!registers.is_waiting)
+        copy->state.queued = ps_schedule_queued_between(
+            thread->asked_schedule, ps_schedule_read(thread->schedstat, &threads->line), stop->since_us);
     const bool is_steady =
         !registers.is_in_call && copy->is_simple && copy->stack.length <= PS_TIMER_STACK_BYTES;
     thread->steady_ticks = is_steady ? PS_MIN(thread->steady_ticks + 1, STEADY_TICKS) : 0;
