@@ -75,7 +75,7 @@ ends_with() {
     finish
     [ "$(grep -c '^#capture' raw)" -eq 1 ]
     run -1 grep name=puppet raw
-    ps-record --duration 0.1 -o raw -- bash -c 'until [[ -e stop ]]; do :; done' 3>&- 7>&-
+    ps-record --duration 0.1 -o raw -- bash -o pipefail -c 'until [[ -e stop ]]; do :; done' 3>&- 7>&-
     touch stop
     grep name=bash raw
 }

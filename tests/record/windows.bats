@@ -151,3 +151,12 @@ guest_runs_on() {
 	fails_with 'access is denied' "${recorder[@]}" -p "$pid" --duration 0.1
 	warned 'as administrator'
 }
+
+@test "--last keeps only the last moments, and they resolve" {
+	start_guest play
+	"${recorder[@]}" -p "$pid" --last 0.2 --duration 1.5 -o raw
+	guest_runs_on
+	awk -F '\t' '!/^#/ { if (!n++) { first = $1; from = $2 } to = $2 } END { exit !(first > 0 && to - from <= 200000) }' raw
+	grep "^#recorded .* kept=$(grep -vc '^#' raw) .* last_us=200000" raw
+	ps-resolve raw | ps-fold | grep wmain
+}
