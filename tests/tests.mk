@@ -57,7 +57,7 @@ SANITIZE_CFLAGS := -O1 -gline-tables-only -fno-omit-frame-pointer \
 MAKE_SANITIZED = $(MAKE) --no-print-directory BUILD='$(SANITIZED)' CC=clang CFLAGS='$(SANITIZE_CFLAGS)'
 # These spend their time in programs that have no sanitizer: the viewers, a fresh build, Wine and scripts.
 UNSANITIZED_TESTS := $(patsubst %,tests/%.bats,tools/ps-export-viewers pipelines/install pipelines/harness \
-	record/windows record/splits stacks/score)
+	record/windows record/splits record/dump stacks/score)
 
 .PHONY: sanitized-programs check-sanitized
 

@@ -21,8 +21,8 @@ bool ps_check_build(struct ps_image_set *set, const struct ps_image *image, cons
     if (is_news && set->options->force)
         ps_warn(error, "%s; going on, as --force says", error->message);
     else if (is_news)
-        ps_warn(error, "%s; %s is left unresolved. Put the old build in --images DIR, or give --force",
-                error->message, module->name);
+        ps_warn(error, "%s; %s is left unresolved. Give the old build, or --force", error->message,
+                module->name);
     return set->options->force;
 }
 

@@ -3,6 +3,7 @@
 #include "snapshot.h"
 
 #include "profstream/base/alloc.h"
+#include "profstream/base/limits.h"
 
 enum { PAGE_BYTES = 4096, SEGMENT_EXECUTES = 1, SECTION_IS_LOADED = 2, SECTION_EXECUTES = 4 };
 
@@ -102,7 +103,8 @@ void ps_snapshot_elf(struct ps_snapshot *snapshot)
         const uint32_t run_rva = snapshot->run_rvas[i];
         if (run_rva)
             mark_as_code(snapshot, segment, headers->base + run_rva);
-        if (run_rva >= segment->rva + segment->file_size && run_rva)
+        if (run_rva && run_rva >= segment->rva + segment->file_size &&
+            segment->memory_size <= PS_MAX_DUMP_BYTES)
             append_segment(snapshot, segment);
     }
 }

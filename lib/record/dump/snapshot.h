@@ -30,7 +30,7 @@ struct ps_snapshot {
     uint64_t code_hash;
 };
 
-// Each fills in the last four fields.
+// Each makes the bytes, from memory if `is_from_memory`, and sets `is_unpacked` and `code_hash`.
 void ps_snapshot_pe(struct ps_snapshot *snapshot);
 void ps_snapshot_elf(struct ps_snapshot *snapshot);
 
