@@ -27,6 +27,7 @@ static const struct cli_option own_options[] = {
     {EXCLUDE_FILE, "exclude-file", "GLOB", "leave these sources out", 0},
     {OUTPUT_DIR, "output-dir", "DIR", "write an annotated copy of each source here", 0},
     {CLI_FORMAT, "format", "text|tsv|json", "text to read (the default), or rows for a program", 0},
+    CLI_SHOW_ALL_OPTION,
     {0},
 };
 
@@ -88,7 +89,8 @@ static void settle(struct cli *cli, struct ps_annotate_options *options)
     if (!options->exports_folder)
         options->exports_folder = cli_environment("PS_EXPORTS");
     const bool is_text = options->style.format == PS_TABLE_TEXT;
-    if (options->threshold < 0)
+    options->has_usual_threshold = options->threshold < 0;
+    if (options->has_usual_threshold)
         options->threshold = is_text && !options->output_folder ? USUAL_THRESHOLD : 0;
     options->shows_assembly |= !options->shows_source;
     options->folds &= is_text && !options->output_folder;

@@ -8,6 +8,7 @@ enum { SUMMARY = 1 };
 static const struct cli_option options[] = {
     {CLI_FORMAT, "format", "text|tsv|json", "tsv by default; json adds counters and value sites", 0},
     {SUMMARY, "summary", NULL, "print the kind, the totals and the cutoffs", 0},
+    {CLI_SHOW_ALL, "show-all", NULL, "in text, show hashes and whole names", 0},
     {0},
 };
 

@@ -12,6 +12,7 @@ enum { FOLDED = 1, PAIR };
 
 static const struct cli_option own_options[] = {
     {CLI_TOP, "top", "N", "show the first N rows of each table", 0},
+    CLI_SHOW_ALL_OPTION,
     {FOLDED, "folded", "FILE", "also write folded stacks to FILE", 0},
     {PAIR, "pair", "FUNCTION", "also show the ticks in this name or 0xADDRESS", 0},
     {0},

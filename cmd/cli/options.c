@@ -101,7 +101,7 @@ static char *format_usage(const struct cli_option *option)
 
 static void print_help(const struct cli *cli)
 {
-    enum { USAGE_WIDTH = 24, ROOMY_OPTIONS = 16 };
+    enum { USAGE_WIDTH = 24, ROOMY_OPTIONS = 16, MOST_OPTIONS = 21 };
     // With more options than that, lines that say little would push the top off a screen of 24.
     const bool is_roomy = cli->parser->count <= ROOMY_OPTIONS;
     const struct cli_about *about = cli->about;
@@ -115,7 +115,8 @@ static void print_help(const struct cli *cli)
         free(usage);
     }
     printf(is_roomy ? "\nexample:\n  %s\n\n" : "example: %s\n", about->example);
-    printf("more: man %s, and man 7 profstream for the tour\n", about->name);
+    if (cli->parser->count <= MOST_OPTIONS)
+        printf("more: man %s, and man 7 profstream for the tour\n", about->name);
 }
 
 static _Noreturn void answer(const struct cli *cli, int id)

@@ -8,6 +8,7 @@
 const struct cli_option cli_table_options[] = {
     {CLI_FORMAT, "format", "text|tsv|json", "text to read (default), or all rows for a program", 0},
     {CLI_TOP, "top", "N", "show the first N rows of each table", 0},
+    CLI_SHOW_ALL_OPTION,
     {0},
 };
 
@@ -35,7 +36,8 @@ bool cli_table_option(struct cli *cli, int option, struct ps_table_style *style)
         style->top = cli_number(cli, 0, UINT64_MAX);
         style->has_top = true;
     }
-    return option == CLI_FORMAT || option == CLI_TOP;
+    style->shows_all |= option == CLI_SHOW_ALL;
+    return option == CLI_FORMAT || option == CLI_TOP || option == CLI_SHOW_ALL;
 }
 
 bool cli_read_samples(struct cli *cli, struct ps_sink sink)

@@ -6,9 +6,14 @@
 
 #include "profstream/table/table.h"
 
-enum { CLI_FORMAT = CLI_SHARED_IDS, CLI_TOP };
+enum { CLI_FORMAT = CLI_SHARED_IDS, CLI_TOP, CLI_SHOW_ALL };
 
-// --format and --top.
+#define CLI_SHOW_ALL_OPTION                                                                                  \
+    {                                                                                                        \
+        CLI_SHOW_ALL, "show-all", NULL, "show idle threads, system code and whole names", 0                  \
+    }
+
+// --format, --top and --show-all.
 extern const struct cli_option cli_table_options[];
 
 // Returns the style before any option: text as wide as the terminal, with bold headings where

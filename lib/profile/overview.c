@@ -16,6 +16,7 @@ struct thread {
     size_t capture; // the last that sampled it
     uint64_t capture_samples;
     uint64_t start_address;
+    uint64_t rest_place, rest_lead; // the leader of a Boyer-Moore majority vote on where it waits
     bool awaits_place;
     struct thread *next_unplaced;
 };
@@ -258,6 +259,22 @@ bool ps_overview_note(struct ps_overview *overview, const struct ps_note *note, 
     }
 }
 
+// A capture may not say who waits, so to stay at one instruction outside the program counts as waiting. The
+// length of the stack's text is a cheap way to tell the callers of one system call apart.
+static void count_rest(struct thread *thread, const struct ps_sample *sample)
+{
+    const uint64_t place = sample->ip ^ (uint64_t)sample->stack.length << 48;
+    if (thread->rest_lead > 0 && place == thread->rest_place) {
+        thread->rest_lead++;
+        thread->shown.resting++;
+    } else if (thread->rest_lead > 0) {
+        thread->rest_lead--;
+    } else if (sample->flags & (PS_FLAG_WAITING | PS_FLAG_OUTSIDE)) {
+        thread->rest_place = place;
+        thread->rest_lead = thread->shown.resting = 1;
+    }
+}
+
 static void count_sample(struct thread *thread, size_t capture, const struct ps_sample *sample)
 {
     thread->capture_samples = (thread->capture == capture ? thread->capture_samples : 0) + 1;
@@ -280,6 +297,7 @@ const struct ps_thread_info *ps_overview_sample(struct ps_overview *overview, co
     if (!thread)
         return NULL;
     count_sample(thread, overview->capture_count, sample);
+    count_rest(thread, sample);
     overview->sample_count++;
     overview->left_out += ps_is_left_out(sample);
     overview->flags |= sample->flags;
@@ -359,6 +377,14 @@ const struct ps_thread_info *ps_overview_thread(const struct ps_overview *overvi
 uint32_t ps_overview_rank(const struct ps_overview *overview, uint32_t index)
 {
     return thread_at(overview, index)->rank;
+}
+
+bool ps_overview_is_idle(const struct ps_overview *overview, const struct ps_thread_info *thread)
+{
+    // A thread that sleeps in a loop is now and then caught on its way round.
+    enum { SAMPLES_FOR_EACH_STRAY = 100 };
+    return ps_overview_rank(overview, thread->index) > 0 && !thread->is_main && thread->samples > 0 &&
+           thread->samples - thread->resting <= thread->samples / SAMPLES_FOR_EACH_STRAY;
 }
 
 size_t ps_overview_capture_count(const struct ps_overview *overview)

@@ -20,23 +20,6 @@ static double rate_hz(const struct ps_span *span)
     return ps_ratio((double)span->ticks * 1e6, span->us);
 }
 
-static void add_thread(struct ps_buffer *text, const struct ps_thread_info *thread, const char *before_start)
-{
-    if (thread->name)
-        ps_buffer_format(text, " \"%s\"", thread->name);
-    if (thread->start)
-        ps_buffer_format(text, "%s%s", before_start, thread->start);
-}
-
-char *ps_thread_describe(const struct ps_thread_info *thread)
-{
-    struct ps_buffer text = {0};
-    ps_buffer_format(&text, "%" PRIu32 "%s", thread->tid, thread->is_main ? " (main)" : "");
-    add_thread(&text, thread, ", started at ");
-    ps_buffer_string(&text);
-    return text.bytes;
-}
-
 // Text
 
 // Adds `, WORDS VALUE` if the note has the key.
@@ -52,18 +35,33 @@ static void add_fact(struct ps_buffer *line, const struct ps_note *note, const c
 static void write_fact(struct ps_table *table, const char *topic, struct ps_buffer *line)
 {
     if (line->length)
-        ps_table_line(table, "%-8s %s", topic, ps_buffer_string(line));
+        ps_table_fact(table, topic, "%s", ps_buffer_string(line));
     ps_buffer_free(line);
 }
 
-static void write_program(struct ps_table *table, const struct ps_capture_facts *capture)
+static bool is_system_image(const struct ps_overview *overview, const struct ps_note *image)
 {
+    char *module = ps_note_string(image, "module"), *label = ps_format("[%s]", module ? module : "");
+    const bool is_system = ps_code_kind_of(ps_overview_system(overview), ps_text_of(label)) != PS_CODE_OWN;
+    free(label);
+    free(module);
+    return is_system;
+}
+
+static void write_program(const struct ps_overview *overview, struct ps_table *table,
+                          const struct ps_capture_facts *capture)
+{
+    size_t left_out = 0;
     struct ps_buffer line = {0};
     const struct ps_note header = note_of(capture->header);
     add_fact(&line, &header, "sha256", "sha256 ");
     write_fact(table, "Program", &line);
     for (size_t i = 0; i < capture->image_count; i++) {
         const struct ps_note image = note_of(capture->images[i]);
+        if (i > 0 && ps_table_is_brief(ps_table_style_of(table)) && is_system_image(overview, &image)) {
+            left_out++;
+            continue;
+        }
         add_fact(&line, &image, "build", "");
         add_fact(&line, &image, "version", "code version ");
         add_fact(&line, &image, "layout", "layout ");
@@ -72,6 +70,8 @@ static void write_program(struct ps_table *table, const struct ps_capture_facts 
         add_fact(&line, &image, "id", "id ");
         write_fact(table, "Image", &line);
     }
+    if (left_out)
+        ps_table_fact(table, "", "and %zu of the system's (see --show-all)", left_out);
 }
 
 static void add_covered(struct ps_buffer *line, uint64_t count, bool is_selected,
@@ -93,20 +93,17 @@ static void write_span(struct ps_table *table, const struct ps_span *span,
     const struct ps_note header = note_of(capture ? capture->header : NULL);
     uint64_t period_us = 0;
     if (ps_note_number(&header, "period_us", &period_us) && period_us)
-        ps_buffer_format(&line, "; asked for one every %" PRIu64 " us (%.0f Hz)", period_us,
-                         ps_ratio(1e6, period_us));
+        ps_buffer_format(&line, "; asked for %.0f Hz", ps_ratio(1e6, period_us));
     write_fact(table, "Ticks", &line);
 
     if (span->frames)
         add_covered(&line, span->frames, span->is_selected, capture ? &capture->extent.frames : NULL);
     else
-        ps_buffer_add_string(&line, "none: the frame count does not advance, so there is no ms per frame");
+        ps_buffer_add_string(&line, "none; to get them, use ps-record --frame-call or ps-frames --boundary");
     if (span->frames && !span->lacks_frames && !span->is_merged)
         ps_buffer_format(&line, span->is_selected ? ", with %.2f ms of each" : ", %.2f ms each",
                          ps_ratio((double)span->us / 1000, span->frames));
     write_fact(table, "Frames", &line);
-    if (!span->frames)
-        ps_table_line(table, "%-8s %s", "", "for frames, use ps-record --frame-call or ps-frames --boundary");
 }
 
 // The figures of a `#recorded` note, each with no value if the note does not give it.
@@ -162,10 +159,10 @@ static void write_recording_summary(struct ps_table *table, const struct ps_capt
     add_fact(&line, &note, "clamped", "after clamping ");
     write_fact(table, "Recorded", &line);
     if (summary.fidelity.kind)
-        ps_table_line(table, "Fidelity %.1f%%: %" PRIu64 " samples kept, %" PRIu64 " dropped",
+        ps_table_fact(table, "Fidelity", "%.1f%%: %" PRIu64 " samples kept, %" PRIu64 " dropped",
                       summary.fidelity.real, summary.kept.count, summary.dropped.count);
     if (summary.coverage.kind)
-        ps_table_line(table, "Coverage %.1f%%: %" PRIu64 " of %" PRIu64 " threads seen",
+        ps_table_fact(table, "Coverage", "%.1f%%: %" PRIu64 " of %" PRIu64 " threads seen",
                       summary.coverage.real, summary.threads_seen.count, summary.threads_present.count);
     if (summary.overhead.kind)
         ps_buffer_format(&line, "%.2f%%: ", summary.overhead.real);
@@ -177,73 +174,26 @@ static void write_recording_summary(struct ps_table *table, const struct ps_capt
     write_fact(table, "Overhead", &line);
 }
 
-static void write_captures(const struct ps_overview *overview, enum ps_overview_detail detail,
-                           struct ps_table *table)
+void ps_overview_write_details(const struct ps_overview *overview, struct ps_table *table)
 {
+    if (ps_table_format_of(table) != PS_TABLE_TEXT || ps_overview_sample_count(overview) == 0)
+        return;
     const size_t count = ps_overview_capture_count(overview);
     for (size_t i = 0; i < count; i++) {
         const struct ps_capture_facts *capture = ps_overview_capture(overview, i);
+        ps_table_gap(table);
         if (count > 1)
             ps_table_title(table, "Capture %zu of %zu", i + 1, count);
-        if (detail == PS_OVERVIEW_FULL)
-            write_program(table, capture);
-        if (capture->extent.samples)
-            write_span(table, &capture->span, capture);
         else
-            ps_table_line(table, "%-8s none", "Ticks");
-        if (detail == PS_OVERVIEW_FULL)
-            write_recording_summary(table, capture);
-        if (count > 1)
-            ps_table_gap(table);
+            ps_table_title(table, "Capture");
+        write_program(overview, table, capture);
+        if (count > 1 && capture->extent.samples)
+            write_span(table, &capture->span, capture);
+        else if (count > 1)
+            ps_table_fact(table, "Ticks", "none");
+        write_recording_summary(table, capture);
     }
-    if (count > 1) {
-        const struct ps_span sum = ps_overview_span(overview);
-        ps_table_title(table, "Together");
-        write_span(table, &sum, NULL);
-    }
-}
-
-static void show_thread(struct ps_table *table, const struct ps_thread_info *thread,
-                        void (*show)(struct ps_table *, const struct ps_cell *))
-{
-    struct ps_buffer about = {0};
-    add_thread(&about, thread, " ");
-    ps_buffer_format(&about, "%s%s", about.length ? "" : " unknown",
-                     thread->is_main ? ", the main thread" : "");
-    if (thread->has_exited)
-        ps_buffer_format(&about, ", exited by tick %" PRIu64, thread->exit_tick);
-    const struct ps_cell cells[] = {
-        ps_cell_count(thread->tid),
-        ps_cell_count(thread->samples),
-        ps_cell_if(thread->samples > 0, ps_cell_real(ps_percent(thread->outside, thread->samples))),
-        ps_cell_if(thread->samples > 0, ps_cell_real(ps_percent(thread->broken, thread->samples))),
-        ps_cell_if(thread->samples > 0, ps_cell_real(ps_percent(thread->waiting, thread->samples))),
-        ps_cell_if(thread->samples > 0, ps_cell_real(ps_percent(thread->queued, thread->samples))),
-        ps_cell_text(ps_text_trim(ps_buffer_text(&about))),
-    };
-    show(table, cells);
-    ps_buffer_free(&about);
-}
-
-static void write_threads(const struct ps_overview *overview, struct ps_table *table)
-{
-    const char *waiting = ps_overview_flags(overview) & PS_FLAG_WAITING ? "% waiting" : NULL;
-    const char *queued = ps_overview_flags(overview) & PS_FLAG_QUEUED ? "% queued" : NULL;
-    const struct ps_column columns[] = {
-        {NULL, "thread"}, {NULL, "samples"}, {NULL, "% outside"}, {NULL, "% broken"},
-        {NULL, waiting},  {NULL, queued},    {NULL, ""},
-    };
-    struct ps_table *aside = ps_table_aside(table, columns, PS_COUNT(columns));
-    bool has_names = false;
-    for (uint32_t rank = 0; rank < ps_overview_thread_count(overview); rank++) {
-        show_thread(aside, ps_overview_thread(overview, rank), ps_table_fit);
-        has_names |= ps_overview_thread(overview, rank)->name != NULL;
-    }
-    ps_table_gap(aside);
-    ps_table_headings(aside, has_names ? "\"name\", and where it started" : "started at");
-    for (uint32_t rank = 0; rank < ps_overview_thread_count(overview); rank++)
-        show_thread(aside, ps_overview_thread(overview, rank), ps_table_row);
-    ps_table_end_aside(aside);
+    ps_threads_write(overview, table);
 }
 
 // JSON
@@ -377,21 +327,24 @@ static char *find_caveat(const struct ps_span *span)
 static void write_caveat(struct ps_table *table, char *caveat, const struct ps_error *error)
 {
     if (caveat && ps_table_format_of(table) == PS_TABLE_TEXT)
-        ps_table_line(table, "%-8s %s", "Note", caveat);
+        ps_table_fact(table, "Note", "%s", caveat);
     else if (caveat)
         ps_warn(error, "%s", caveat);
     free(caveat);
 }
 
-void ps_overview_write(const struct ps_overview *overview, enum ps_overview_detail detail,
-                       struct ps_table *table, const struct ps_error *error)
+void ps_overview_write(const struct ps_overview *overview, struct ps_table *table,
+                       const struct ps_error *error)
 {
     const struct ps_span span = ps_overview_span(overview);
     const bool has_text =
         ps_table_format_of(table) == PS_TABLE_TEXT && ps_overview_sample_count(overview) > 0;
     put_overview(overview, table);
     if (has_text)
-        write_captures(overview, detail, table);
+        write_span(table, &span,
+                   ps_overview_capture_count(overview) == 1 ? ps_overview_capture(overview, 0) : NULL);
+    if (has_text && ps_overview_capture_count(overview) > 1)
+        ps_table_fact(table, "Captures", "%zu, taken together", ps_overview_capture_count(overview));
     if (span.ticks_present < span.ticks)
         write_caveat(table,
                      ps_format("%" PRIu64 " of %" PRIu64 " ticks are present: percentages are of those, "
@@ -399,6 +352,4 @@ void ps_overview_write(const struct ps_overview *overview, enum ps_overview_deta
                                span.ticks_present, span.ticks),
                      error);
     write_caveat(table, find_caveat(&span), error);
-    if (has_text && detail == PS_OVERVIEW_FULL)
-        write_threads(overview, table);
 }

@@ -32,14 +32,15 @@ static void format_outside(const struct ps_label *parts, uint64_t address, struc
     ps_buffer_add_byte(buffer, ')');
 }
 
-void ps_site_format(struct ps_text label, uint64_t address, struct ps_buffer *buffer)
+void ps_site_format(struct ps_text label, uint64_t address, bool is_leaf, struct ps_buffer *buffer)
 {
     const struct ps_label parts = ps_label_parse(label);
-    if (parts.outside) {
+    if (parts.outside && (is_leaf || parts.module.length == 0)) {
         format_outside(&parts, address, buffer);
         return;
     }
-    ps_buffer_add_printable(buffer, ps_text_between(label.bytes, parts.name.bytes + parts.name.length));
+    ps_buffer_add_printable(
+        buffer, parts.outside ? label : ps_text_between(label.bytes, parts.name.bytes + parts.name.length));
     // A compiler may put a cold piece of a function before its start.
     if (parts.has_start && address < parts.start)
         ps_buffer_format(buffer, "-0x%" PRIx64, parts.start - address);

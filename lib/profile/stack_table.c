@@ -178,7 +178,8 @@ uint32_t ps_stack_table_site_label(struct ps_stack_table *table, const struct ps
     if (!*known) {
         const struct ps_stack_site *site = &table->sites[stack->frames[index]];
         struct ps_buffer text = {0};
-        ps_site_format(ps_label_table_text(table->options.labels, site->label), site->address, &text);
+        ps_site_format(ps_label_table_text(table->options.labels, site->label), site->address,
+                       index + 1 == stack->depth, &text);
         *known = ps_label_table_add(table->options.labels, ps_buffer_text(&text)) + 1;
         ps_buffer_free(&text);
     }

@@ -90,7 +90,9 @@ static uint32_t add_symbol(struct ps_symbol_table *table, uint32_t label, struct
     const uint32_t *known = ps_map_get(table->symbol_of, PS_KEY(label));
     if (known)
         return *known;
-    const uint32_t image = is_outside ? PS_NO_ID : find_image(table, text, module);
+    // A caller whose function is unknown is in brackets, as an outside leaf is.
+    const uint32_t image =
+        is_outside || ps_label_parse(text).outside ? PS_NO_ID : find_image(table, text, module);
     const uint32_t key[] = {image, label};
     bool is_new;
     const uint32_t id = ps_map_add(table->symbols, PS_KEY(key), &is_new);

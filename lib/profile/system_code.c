@@ -13,12 +13,10 @@
 #include "profstream/base/limits.h"
 #include "profstream/stream/label.h"
 
-enum folder { FOLDER_OTHER, FOLDER_WINDOWS, FOLDER_UNIX };
-
 struct ps_system_code {
-    struct ps_map *folders; // by a module's name in lower case, to an enum folder; only the system's
+    struct ps_map *modules; // by a name in lower case, to whether its path makes it the system's
     bool has_program;       // the present capture has had its first `#image`
-    bool is_packaged;       // the program lies under /usr, so its own libraries lie among the system's
+    char *package;          // the first word of the program's name, if the program lies under /usr
     uint8_t *kinds;         // by label: the kind plus one, or 0 until it is asked for
     size_t kind_count, kind_capacity;
 };
@@ -26,7 +24,7 @@ struct ps_system_code {
 struct ps_system_code *ps_system_code_create(void)
 {
     struct ps_system_code *system = ps_alloc(1, sizeof *system);
-    system->folders = ps_map_create(sizeof(enum folder));
+    system->modules = ps_map_create(sizeof(bool));
     return system;
 }
 
@@ -34,7 +32,8 @@ void ps_system_code_destroy(struct ps_system_code *system)
 {
     if (!system)
         return;
-    ps_map_destroy(system->folders);
+    ps_map_destroy(system->modules);
+    free(system->package);
     free(system->kinds);
     free(system);
 }
@@ -54,21 +53,43 @@ static bool is_listed(struct ps_text text, const char *list)
     return false;
 }
 
-static enum folder folder_of(const char *path)
+static bool is_system_path(const struct ps_system_code *system, const char *path)
 {
     static const char *const windows[] = {"/windows/system32/", "/windows/syswow64/", "/windows/winsxs/",
                                           "/wine/i386-", "/wine/x86_64-"};
-    struct ps_buffer plain = {0};
-    ps_buffer_add_lower(&plain, ps_text_of(path));
-    for (size_t i = 0; i < plain.length; i++)
-        if (plain.bytes[i] == '\\')
-            plain.bytes[i] = '/';
-    enum folder folder = is_listed(ps_buffer_text(&plain), "/lib* /usr/lib*") ? FOLDER_UNIX : FOLDER_OTHER;
+    struct ps_buffer buffer = {0};
+    ps_buffer_add_lower(&buffer, ps_text_of(path));
+    for (size_t i = 0; i < buffer.length; i++)
+        if (buffer.bytes[i] == '\\')
+            buffer.bytes[i] = '/';
+    const struct ps_text plain = ps_buffer_text(&buffer);
+    // An installed program's own libraries lie among the system's, as libsqlite3 does for sqlite3.
+    const bool is_own =
+        ps_text_find(plain, "/games/") || (system->package && ps_text_find(plain, system->package));
+    bool is_system = !is_own && is_listed(plain, "/lib* /usr/lib*");
     for (size_t i = 0; i < PS_COUNT(windows); i++)
-        if (ps_text_find(ps_buffer_text(&plain), windows[i]))
-            folder = FOLDER_WINDOWS;
-    ps_buffer_free(&plain);
-    return folder;
+        is_system |= ps_text_find(plain, windows[i]) != NULL;
+    ps_buffer_free(&buffer);
+    return is_system;
+}
+
+static void note_program(struct ps_system_code *system, struct ps_text path)
+{
+    enum { SHORTEST_WORD = 3 };
+    struct ps_buffer word = {0};
+    ps_buffer_add_lower(&word, ps_text_basename(path));
+    word.length = strspn(ps_buffer_string(&word), "abcdefghijklmnopqrstuvwxyz");
+    free(system->package);
+    system->package = NULL;
+    if (ps_text_starts(path, "/usr/") && word.length >= SHORTEST_WORD)
+        system->package = ps_text_copy(ps_buffer_text(&word));
+    system->has_program = true;
+    ps_buffer_free(&word);
+}
+
+void ps_system_code_forget_labels(struct ps_system_code *system)
+{
+    system->kind_count = 0;
 }
 
 void ps_system_code_note(struct ps_system_code *system, const struct ps_note *note)
@@ -79,18 +100,17 @@ void ps_system_code_note(struct ps_system_code *system, const struct ps_note *no
         return;
     char *name = ps_note_string(note, note->kind == PS_NOTE_MODULE ? "name" : "module");
     char *path = ps_note_string(note, "path");
-    const enum folder folder = folder_of(path);
-    if (note->kind == PS_NOTE_IMAGE && !system->has_program) {
-        system->has_program = true;
-        system->is_packaged = ps_text_starts(ps_text_of(path), "/usr/");
-    }
-    if (name && folder != FOLDER_OTHER && ps_map_count(system->folders) < PS_MAX_MODULES) {
-        struct ps_buffer key = {0};
-        ps_buffer_add_lower(&key, ps_text_of(name));
-        *(enum folder *)ps_map_at(system->folders, ps_buffer_text(&key)) = folder;
-        ps_buffer_free(&key);
-    }
-    system->kind_count = 0;
+    if (note->kind == PS_NOTE_IMAGE && !system->has_program)
+        note_program(system, ps_text_of(path));
+    struct ps_buffer key = {0};
+    ps_buffer_add_lower(&key, ps_text_of(name));
+    // An image may have been found in a folder of copies, which says nothing of where the module came from.
+    const bool is_copy = note->kind == PS_NOTE_IMAGE && !is_listed(ps_text_of(path), "/lib* /usr/lib*");
+    const bool is_system = is_system_path(system, path);
+    if (name && (is_system || !is_copy) && ps_map_count(system->modules) < PS_MAX_MODULES)
+        *(bool *)ps_map_at(system->modules, ps_buffer_text(&key)) = is_system;
+    ps_system_code_forget_labels(system);
+    ps_buffer_free(&key);
     free(name);
     free(path);
 }
@@ -106,9 +126,8 @@ static bool is_system_module(const struct ps_system_code *system, struct ps_text
         "vdso";
     struct ps_buffer name = {0};
     ps_buffer_add_lower(&name, module);
-    const enum folder *folder = ps_map_get(system->folders, ps_buffer_text(&name));
-    const bool by_folder = folder && (*folder == FOLDER_WINDOWS || !system->is_packaged);
-    const bool is_system = by_folder || is_listed(ps_buffer_text(&name), known);
+    const bool *by_path = ps_map_get(system->modules, ps_buffer_text(&name));
+    const bool is_system = (by_path && *by_path) || is_listed(ps_buffer_text(&name), known);
     ps_buffer_free(&name);
     return is_system;
 }

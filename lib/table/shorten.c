@@ -1,7 +1,8 @@
 // Shortening a name in the middle.
 //
 // Most of a long C++ name is template arguments and parameters, which say least about it. So those go first,
-// the most deeply nested before the rest. Only if that is not enough is the middle cut out:
+// the most deeply nested before the rest. Then a module loses its version and ending. Only if that is not
+// enough is the middle cut out:
 //
 //     Pool<std::pair<int, Mesh>>::take(Key const&) (0x401000)
 //     Pool<std::pair<...>>::take(Key const&) (0x401000)
@@ -47,7 +48,8 @@ size_t ps_text_columns(struct ps_text text)
     return columns;
 }
 
-// Returns the length of what starts at `at` and only looks like a bracket, as in `operator<<`, or 0.
+// Returns the length of what starts at `at` and only looks like a bracket, as in `operator<<` or around
+// an address, or 0.
 static size_t false_bracket_length(struct ps_text name, size_t at)
 {
     struct ps_text rest = {name.bytes + at, name.length - at};
@@ -55,6 +57,9 @@ static size_t false_bracket_length(struct ps_text name, size_t at)
         if (!ps_text_skip(&rest, "()"))
             while (rest.length > 0 && strchr("<>=-", rest.bytes[0]))
                 take_character(&rest);
+    } else if (ps_text_skip(&rest, "(0x")) {
+        while (rest.length > 0 && !ps_text_skip(&rest, ")"))
+            take_character(&rest);
     } else if (!ps_text_skip(&rest, "->")) {
         ps_text_skip(&rest, "()");
     }
@@ -106,6 +111,20 @@ static void add_cut(struct ps_buffer *out, struct ps_text name, size_t columns)
     ps_buffer_add(out, rest);
 }
 
+// Adds `name` with only the first word of its module: `libSDL2!Draw` for `libSDL2-2.0.so.0!Draw`.
+static void add_with_short_module(struct ps_buffer *out, struct ps_text name)
+{
+    const struct ps_label parts = ps_label_parse(name);
+    if (parts.module.length > 0 && parts.name.length > 0) {
+        const char *end = parts.module.bytes + parts.module.length, *cut = parts.module.bytes + 1;
+        while (cut < end && *cut != '.' && *cut != '-')
+            cut++;
+        ps_buffer_add(out, ps_text_between(name.bytes, cut));
+        name = ps_text_between(end, name.bytes + name.length);
+    }
+    ps_buffer_add(out, name);
+}
+
 static void add_name(struct ps_buffer *out, struct ps_text name, size_t columns)
 {
     struct ps_buffer collapsed = {0};
@@ -115,7 +134,13 @@ static void add_name(struct ps_buffer *out, struct ps_text name, size_t columns)
         const bool helps = add_collapsed(&collapsed, name, kept) && collapsed.length < name.length;
         best = helps ? ps_buffer_text(&collapsed) : name;
     }
+    struct ps_buffer shorter = {0};
+    if (ps_text_columns(best) > columns) {
+        add_with_short_module(&shorter, best);
+        best = ps_buffer_text(&shorter);
+    }
     add_cut(out, best, columns);
+    ps_buffer_free(&shorter);
     ps_buffer_free(&collapsed);
 }
 

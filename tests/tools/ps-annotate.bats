@@ -251,8 +251,22 @@ END
     grep -E '^ +5 +62.50 +scale, inlined in _?work ' report
     grep -E '^ +3 +37.50 +5 +_?work ' report
     grep -E '^ +3 +37.50 +5 {10}sink \^= 0x777; // \?\[2J$' report
-    ps-annotate stream --source --assembly >report
+    COLUMNS=100 ps-annotate stream --source --assembly >report
     grep -A 1 'scale.h:2, inlined at game.c:4:  return x \* 12345;' report | grep -E '^ +5 .* imul '
+}
+
+@test "--source shows the modules that have lines, though another has lost its PDB" {
+    build_and_sample pdb
+    lld-link /debug /entry:start /subsystem:console /nodefaultlib game.o /out:lost.dll
+    rm lost.pdb
+    {
+        cat stream
+        echo "#image module=lost.dll sha256=$(sha256sum lost.dll | cut -c1-64) path=lost.dll"
+        awk -F'\t' -v OFS='\t' '!/^#/ { gsub(/^|;/, "&lost.dll!", $10); print }' stream
+    } >both
+    run -0 --separate-stderr ps-annotate both --source --search-dir src
+    [[ $stderr == *lost.dll* && $output == *'x * 12345'* ]]
+    grep -E '^ +8 +50.00 .*\(no source line\)' <<<"$output"
 }
 
 @test "samples without a line are accounted for" {
@@ -272,7 +286,7 @@ END
     ps-annotate stream --source --search-dir moved --include-file '*.h' >included
     ps-annotate stream --source --search-dir moved --exclude-file game.c >excluded
     [[ $(<included) == *12345* && $(<included) != *0x777* && $(<included) == *'(1 file left out'* ]]
-    diff <(sed 1d included) <(sed 1d excluded)
+    diff <(sed '/^Command/,$d' included) <(sed '/^Command/,$d' excluded)
 }
 
 @test "--output-dir writes whole copies, inside the folder and over no source" {

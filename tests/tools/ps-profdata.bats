@@ -41,6 +41,8 @@ END
     profile 7 <functions >p
     ps-profdata p | cmp - <(ps-profdata --format tsv p)
     run -0 ps-profdata --format text p
+    [ "${lines[1]}" = '        1        900         3  main' ]
+    run -0 ps-profdata --format text --show-all p
     has_line '        1        900         3  0x000000000000000a  main'
 }
 

@@ -42,18 +42,18 @@ setup() {
 	has_line 'Program  sha256 abc123'
 	has_line 'Build    retail, code version 1.2, layout gold'
 	has_line 'Image    my dump.exe, id dump'
-	has_line 'Ticks    101 (0 to 100) in 0.40 s, at 250 Hz; asked for one every 4000 us (250 Hz)'
+	has_line 'Ticks    101 (0 to 100) in 0.40 s, at 250 Hz; asked for 250 Hz'
 	has_line 'Frames   25 (0 to 25), 16.16 ms each'
-	has_line '      36      101      50.50     24.75  0x00900000, the main thread'
-	has_line '      40      101      87.13      0.00  Stream (0x405000)'
-	has_line '      44        3       0.00      0.00  kernel32.dll+0x1234, exited by tick 3'
+	has_line '      36      101     50.50    24.75  0x00900000, main'
+	has_line '      40      101     87.13     0.00  Stream (0x405000)'
+	has_line '      44        3      0.00     0.00  kernel32.dll+0x1234, exited by tick 3'
 }
 
-@test "text shows 30 rows and counts the rest; TSV shows all unless --top is given" {
+@test "text shows 12 rows and counts the rest; TSV shows all unless --top is given" {
 	for tick in {0..34}; do sample "$tick" 1 m "FUN_004010$((tick + 10))"; done >many
 	run -0 ps-tally many
-	[ "$(grep -c FUN_ <<<"$output")" -eq 60 ]
-	[ "$(grep -c '\.\.\. and 5 more' <<<"$output")" -eq 2 ]
+	[ "$(grep -c FUN_ <<<"$output")" -eq 24 ]
+	[ "$(grep -c '\.\.\. and 23 more' <<<"$output")" -eq 2 ]
 	[ "$(ps-tally --format tsv many | grep -c FUN_)" -eq 70 ]
 	[ "$(ps-tally --format tsv --top 3 many | grep -c FUN_)" -eq 6 ]
 }
@@ -75,12 +75,12 @@ setup() {
 	jq -e '.overview.captures[0].images[0].path == "my dump.exe"' tally.json
 }
 
-@test "a name of any bytes is valid in JSON, harmless in text, and never cut" {
+@test "a name of any bytes is valid in JSON, harmless in text, and whole with --show-all" {
 	long=$(printf 'x%.0s' {1..500})
 	{ printf '#thread tid=1 name=%%1b[2J\n' && sample 0 1 m $'"q\\\xff\e[31m'"$long"; } >odd
 	ps-tally --format json odd | iconv -f UTF-8 -t UTF-8 >odd.json
 	jq -e --arg long "$long" '.rows[-1].name == "\"q\\\ufffd?[31m" + $long' odd.json
-	run -0 ps-tally odd
+	run -0 ps-tally --show-all odd
 	[[ $output != *$'\e'* && $output == *"$long"* ]]
 }
 
@@ -197,14 +197,15 @@ waits() {
 	[[ $output != *ntdll* ]]
 	run -0 ps-tally --running waits.resolved
 	has_line '88 waiting samples left out, 87.1% of all'
-	has_line '      40      101      87.13      0.00      87.13  Stream (0x405000)'
+	has_line '      40      101     87.13     0.00  87.13  Stream (0x405000)'
 	ps-tally --format json waits.resolved | jq -e '[.overview.threads[].waiting] == [51, 88, 0]'
 }
 
 @test "--running shows a thread that always waits, with no tables" {
 	{ sample 0 1 mw a && sample 1 1 mw a; } >asleep
 	run -0 ps-tally --running asleep
-	[ "${lines[-1]}" = '2 waiting samples left out, 100.0% of all' ]
+	has_line '2 waiting samples left out, 100.0% of all'
+	[[ $output != *Self* ]]
 	run -0 rows ps-tally --running --merge-threads asleep
 	has_line '-|summary|0|0.00|0.00|-|samples'
 }
@@ -261,7 +262,6 @@ recorded() {
 	run -0 ps-tally live
 	has_line 'Recorded 10 ticks, after clamping hz'
 	[[ $output == *'use ps-record --frame-call or ps-frames --boundary'* ]]
-	[[ $output == *'"name", and where it started'* ]]
 	grep -v '^9' live | ps-tally | grep -Fx 'Recorded 10 ticks in 0.04 s, at 250.0 Hz, after clamping hz'
 	has_line 'Fidelity 85.7%: 12 samples kept, 2 dropped'
 	has_line 'Coverage 66.7%: 2 of 3 threads seen'
@@ -282,7 +282,7 @@ recorded() {
 
 @test "a late thread has its last name and its own time, and dropped ticks are in no row" {
 	recorded >live
-	run -0 ps-tally live
+	run -0 ps-tally --show-all live
 	has_line '== Thread 2 "audio mixer"'
 	[[ $output == *'8 of 10 ticks are present'* ]]
 	run -0 --separate-stderr rows ps-tally live

@@ -20,6 +20,7 @@ TEST(arguments_go_first_and_the_address_stays)
     check_short(label, 28, "Pool<...take(...) (0x401000)");
     check_short("Log<char, traits>::operator<<(long long) (0x10) [v2 -]", 45,
                 "Log<...>::operator<<(...) (0x10) [v2 -]");
+    check_short("libSDL2-2.0.so.0!SDL_Delay (0x10)", 30, "libSDL2!SDL_Delay (0x10)");
     check_short("unmatched>bracket_in_a_name", 13, "unma...a_name");
 }
 
@@ -44,11 +45,10 @@ static void check_trim(const char *program, const char *stack, const char *wante
 {
     struct ps_system_code *system = ps_system_code_create();
     char *image = ps_format("#image module=game path=%s", program);
-    const char *notes[] = {"#module name=libGL.so.1 path=/usr/lib/libGL.so.1",
-                           "#module name=D3D9.dll path=C:\\Windows\\System32\\D3D9.dll", image};
+    const char *notes[] = {image, "#image module=libgame.so path=/usr/lib/libgame.so",
+                           "#image module=D3D9.dll path=C:\\Windows\\System32\\D3D9.dll"};
     for (size_t i = 0; i < PS_COUNT(notes); i++)
-        ps_system_code_note(system,
-                            &(struct ps_note){i < 2 ? PS_NOTE_MODULE : PS_NOTE_IMAGE, ps_text_of(notes[i])});
+        ps_system_code_note(system, &(struct ps_note){PS_NOTE_IMAGE, ps_text_of(notes[i])});
     struct ps_label_table *labels = ps_label_table_create();
     uint32_t frames[16], kept[16];
     size_t depth = 0;
@@ -78,8 +78,8 @@ TEST(a_stack_keeps_the_program_and_the_api_that_it_called)
 
 TEST(the_libraries_of_an_installed_program_are_its_own)
 {
-    const char *stack = "main;libGL.so.1!a;libGL.so.1!b";
-    check_trim("/home/game", stack, "main;libGL.so.1!a");
+    const char *stack = "main;libgame.so!a;libgame.so!b";
+    check_trim("/usr/bin/other", stack, "main;libgame.so!a");
     check_trim("/usr/games/game", stack, stack);
 }
 

@@ -42,4 +42,7 @@ struct ps_capture_facts {
 size_t ps_overview_capture_count(const struct ps_overview *overview);
 const struct ps_capture_facts *ps_overview_capture(const struct ps_overview *overview, size_t index);
 
+// Writes the table of threads, as text.
+void ps_threads_write(const struct ps_overview *overview, struct ps_table *table);
+
 #endif

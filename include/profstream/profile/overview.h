@@ -18,6 +18,7 @@ struct ps_thread_info {
     char *start; // a label, else `module+0xOFFSET`, else an address
     uint64_t samples, outside, broken, waiting, queued, left_out, dropped;
     uint64_t by_rule; // of the samples that are not broken
+    uint64_t resting; // the samples in the one place where it waits most; may be too low, but never too high
 };
 
 struct ps_span {
@@ -82,11 +83,28 @@ uint32_t ps_overview_rank(const struct ps_overview *overview, uint32_t index);
 // Returns `36 (main), started at LABEL` or what is known of it, for the caller to free.
 char *ps_thread_describe(const struct ps_thread_info *thread);
 
-enum ps_overview_detail { PS_OVERVIEW_SPAN, PS_OVERVIEW_FULL };
+// The same for text, with a long start shortened.
+char *ps_thread_describe_in(struct ps_table *table, const struct ps_thread_info *thread);
 
-// Writes the overview. `detail` applies to text; JSON always has all of it. Caveats about the figures are
-// part of the text, and are given as warnings in the other formats.
-void ps_overview_write(const struct ps_overview *overview, enum ps_overview_detail detail,
-                       struct ps_table *table, const struct ps_error *error);
+// Says whether a thread only waited in one place. The first in report order never counts as idle.
+bool ps_overview_is_idle(const struct ps_overview *overview, const struct ps_thread_info *thread);
+
+// The idle threads that a part of the text leaves out. Zeroed, it has none.
+struct ps_idle_threads {
+    uint32_t count, first[4];
+};
+
+void ps_idle_threads_add(struct ps_idle_threads *idle, uint32_t tid);
+
+// Writes one line about them, unless there are none.
+void ps_idle_threads_write(const struct ps_idle_threads *idle, struct ps_table *table);
+
+// Writes the overview. JSON has all of it, and text only the span, so that a view's answer comes soon.
+// Caveats about the figures are part of the text, and are given as warnings in the other formats.
+void ps_overview_write(const struct ps_overview *overview, struct ps_table *table,
+                       const struct ps_error *error);
+
+// Writes the rest as text: the images, the recording summaries and the threads.
+void ps_overview_write_details(const struct ps_overview *overview, struct ps_table *table);
 
 #endif

@@ -28,6 +28,9 @@ enum ps_code_kind ps_code_kind_of(const struct ps_system_code *system, struct ps
 enum ps_code_kind ps_code_kind_at(struct ps_system_code *system, const struct ps_label_table *labels,
                                   uint32_t label);
 
+// Call it before the ids come to stand for other labels.
+void ps_system_code_forget_labels(struct ps_system_code *system);
+
 // Cuts a stack of label ids, outermost first, down to the program's functions and the API that they called.
 // Fills `kept`, which has room for `depth`, with the indexes of the stack frames that stay, and returns their
 // number, which is at least 1 unless `depth` is 0. A stack that is all the system's keeps one stack frame.

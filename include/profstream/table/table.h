@@ -18,8 +18,18 @@ struct ps_table_style {
     bool has_top;
     uint64_t top;
     bool bold;
-    size_t width; // of text, in columns; 0 stands for PS_USUAL_WIDTH
+    size_t width;   // of text, in columns; 0 stands for PS_USUAL_WIDTH
+    bool shows_all; // text keeps idle threads, the system's stack frames and whole names
 };
+
+// Returns the columns that a line of text may take.
+size_t ps_style_width(const struct ps_table_style *style);
+
+// Says whether to leave out what a reader seldom wants.
+static inline bool ps_table_is_brief(const struct ps_table_style *style)
+{
+    return style->format == PS_TABLE_TEXT && !style->shows_all;
+}
 
 // Returns how many rows of a ranking to show: as asked, else `usual` in text and all otherwise.
 uint64_t ps_table_top(const struct ps_table_style *style, uint64_t usual);
@@ -69,7 +79,8 @@ struct ps_cell ps_cell_real(double real);
 
 struct ps_table;
 
-// `columns` must outlive the table. In text the last column is a name, and the others are aligned right.
+// `columns` must outlive the table. In text the last column is a name, which is shortened to fit, and the
+// others are aligned right.
 struct ps_table *ps_table_start(struct ps_output *output, const struct ps_table_style *style,
                                 const struct ps_column *columns, size_t column_count);
 
@@ -77,6 +88,7 @@ struct ps_table *ps_table_start(struct ps_output *output, const struct ps_table_
 bool ps_table_finish(struct ps_table *table, struct ps_error *error);
 
 enum ps_table_format ps_table_format_of(const struct ps_table *table);
+const struct ps_table_style *ps_table_style_of(const struct ps_table *table);
 
 // Takes one cell for each column.
 void ps_table_row(struct ps_table *table, const struct ps_cell *cells);
@@ -86,7 +98,7 @@ void ps_table_open_row(struct ps_table *table, const struct ps_cell *cells);
 
 // These affect only the text format. Control characters are made harmless.
 
-// Returns the columns that a line of text may take.
+// Returns ps_style_width of the table's style.
 size_t ps_table_width(const struct ps_table *table);
 
 // Widens the columns to hold `cells`. Call it with the largest values before the first row.
@@ -95,6 +107,22 @@ void ps_table_fit(struct ps_table *table, const struct ps_cell *cells);
 // Asks for an empty line, unless nothing comes before it or after it.
 void ps_table_gap(struct ps_table *table);
 
+// Returns `label` shortened to fit a line beside `taken` other columns. It is valid until the second next
+// call.
+const char *ps_table_name(struct ps_table *table, struct ps_text label, size_t taken);
+
+// Returns the columns that a row takes before its name.
+size_t ps_table_indent(const struct ps_table *table);
+
+// Makes the rows that follow wrap their last column, or shorten it again.
+void ps_table_wrap_rows(struct ps_table *table, bool wraps);
+
+// A line is written as it is, so that a command can be pasted. The others wrap at the table's width. A fact
+// is a paragraph that hangs beside its topic, which has at most eight letters.
+void ps_table_paragraph(struct ps_table *table, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
+void ps_table_fact(struct ps_table *table, const char *topic, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
 void ps_table_line(struct ps_table *table, const char *format, ...) __attribute__((format(printf, 2, 3)));
 void ps_table_title(struct ps_table *table, const char *format, ...) __attribute__((format(printf, 2, 3)));
 

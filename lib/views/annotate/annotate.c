@@ -83,6 +83,13 @@ struct ps_sink ps_annotate_sink(struct ps_annotate *annotate)
 
 // Choosing
 
+static bool is_system(const struct ps_annotate *annotate, const struct ps_hot_symbol *symbol)
+{
+    const struct ps_text label = ps_text_of(symbol->info->label);
+    return ps_label_parse(label).module.length > 0 &&
+           ps_code_kind_of(ps_overview_system(annotate->overview), label) != PS_CODE_OWN;
+}
+
 static bool choose(struct ps_annotate *annotate, struct ps_hot_symbol *symbol, struct ps_error *error)
 {
     const bool is_outside = symbol->info->image == PS_NO_ID;
@@ -91,6 +98,13 @@ static bool choose(struct ps_annotate *annotate, struct ps_hot_symbol *symbol, s
     for (size_t i = 0; i < annotate->query_count; i++)
         if (ps_query_search(annotate->queries[i], ps_text_of(symbol->info->label)))
             symbol->is_selected = i < named_count;
+    struct ps_report *report = &annotate->report;
+    if (symbol->is_selected && named_count == 0 && ps_table_is_brief(&report->options->style) &&
+        is_system(annotate, symbol)) {
+        symbol->is_selected = false;
+        report->system_count++;
+        report->system_samples += symbol->heat.self;
+    }
     if (symbol->is_selected && is_outside)
         return ps_fail_placed(
             error, "%s is outside the program; to see its code, give its module to ps-resolve --image",
@@ -148,6 +162,9 @@ static bool rank(struct ps_annotate *annotate, struct ps_error *error)
     }
     ps_sort(report->ranked, report->ranked_count, sizeof(struct ps_hot_symbol *), compare_symbols);
     keep_top(report);
+    report->threshold = report->options->threshold;
+    if (report->options->has_usual_threshold && report->system_samples > 0)
+        report->threshold *= 1 - ps_ratio((double)report->system_samples, report->profile.samples);
     return check_queries(annotate, error);
 }
 
@@ -162,6 +179,14 @@ static bool is_needed(const struct ps_report *report, uint32_t claim)
     return false;
 }
 
+// One module's fault must not cost the user the others, so it is kept until the report is written.
+static void defer_fault(struct ps_annotate *annotate, const struct ps_error *error)
+{
+    if (annotate->fault.message[0])
+        ps_warn(error, "%s", annotate->fault.message);
+    annotate->fault = *error;
+}
+
 static bool open_binaries(struct ps_annotate *annotate, struct ps_error *error)
 {
     struct ps_report *report = &annotate->report;
@@ -171,12 +196,13 @@ static bool open_binaries(struct ps_annotate *annotate, struct ps_error *error)
         if (!is_needed(report, id)) {
             ps_binary_free(binary);
         } else if (!ps_binary_open(binary, ps_image_of(report->profile.table, id), error)) {
-            if (annotate->fault.message[0])
-                ps_warn(error, "%s", annotate->fault.message);
-            annotate->fault = *error;
+            defer_fault(annotate, error);
         }
-        if (binary->image && report->options->shows_assembly)
-            ok = ps_binary_study(binary, &report->profile, id, report->options, error);
+        if (binary->image && report->options->shows_assembly &&
+            !ps_binary_study(binary, &report->profile, id, report->options, error)) {
+            defer_fault(annotate, error);
+            ps_binary_free(binary);
+        }
     }
     return ok;
 }
@@ -195,6 +221,35 @@ static bool make_listings(struct ps_report *report, struct ps_error *error)
     return true;
 }
 
+// A module without debug information is usual, so it is a fault only if no module has any lines.
+static bool look_up_lines(struct ps_report *report, struct ps_error *error)
+{
+    struct ps_lines *lines = &report->lines;
+    struct ps_error failure = {0};
+    for (uint32_t id = 0; id < report->profile.image_count; id++) {
+        const struct ps_image *image = report->binaries[id].image;
+        const size_t known = lines->position_count;
+        if (!image)
+            continue;
+        if (!ps_lines_find_tool(lines, error))
+            return false;
+        if (!ps_lines_look_up(lines, id, image->path, error)) {
+            if (failure.message[0])
+                ps_warn(error, "%s", failure.message);
+            failure = *error;
+        } else if (lines->position_count == known) {
+            ps_warn(error,
+                    "%s: has no source lines for the samples; build it with -g, or put its PDB beside it",
+                    image->path);
+        }
+    }
+    if (failure.message[0] && lines->position_count == 0)
+        return ps_fail_placed(error, "%s", failure.message);
+    if (failure.message[0])
+        ps_warn(error, "%s", failure.message);
+    return true;
+}
+
 static bool find_lines(struct ps_report *report, struct ps_error *error)
 {
     struct ps_lines *lines = &report->lines;
@@ -205,10 +260,8 @@ static bool find_lines(struct ps_report *report, struct ps_error *error)
         for (size_t k = 0; i < report->listing_count && k < report->listings[i].count; k++)
             ps_lines_ask(lines, symbol->info->image, report->listings[i].entries[k].va);
     }
-    for (uint32_t id = 0; id < report->profile.image_count; id++)
-        if (report->binaries[id].image &&
-            !ps_lines_look_up(lines, id, report->binaries[id].image->path, error))
-            return false;
+    if (!look_up_lines(report, error))
+        return false;
     report->source_count = ps_map_count(lines->files);
     report->sources = ps_alloc(report->source_count, sizeof *report->sources);
     for (uint32_t id = 0; id < report->source_count; id++)
@@ -225,11 +278,29 @@ static void write_images(const struct ps_report *report, struct ps_table *table)
         const struct ps_binary *binary = &report->binaries[id];
         const struct ps_stream_image *claim = ps_image_of(report->profile.table, id);
         if (binary->image)
-            ps_table_line(table, "%-8s %s, sha256 %.16s%s", "Image", binary->image->path, binary->sha256.hex,
+            ps_table_fact(table, "Image", "%s, sha256 %.16s%s", binary->image->path, binary->sha256.hex,
                           claim->sha256.hex[0] ? "" : ", unchecked");
-        else
-            ps_table_line(table, "%-8s %s, not read", "Image", claim->module ? claim->module : "the program");
+        else if (is_needed(report, id))
+            ps_table_fact(table, "Image", "%s, not read", claim->module ? claim->module : "the program");
     }
+}
+
+static void write_footing(const struct ps_report *report, struct ps_table *table)
+{
+    if (report->past_top_count)
+        ps_table_paragraph(table, "Left out: %zu function%s past --top", report->past_top_count,
+                           ps_plural(report->past_top_count));
+    if (report->system_count)
+        ps_table_paragraph(
+            table, "Left out: %zu function%s of the system's, with %" PRIu64 " sample%s (see --show-all)",
+            report->system_count, ps_plural(report->system_count), report->system_samples,
+            ps_plural(report->system_samples));
+    if (report->profile.samples == 0)
+        return;
+    ps_table_gap(table);
+    ps_table_fact(table, "Columns", "percent is of all samples; under counts those in what a line called");
+    ps_table_fact(table, "Command", "%s", report->options->command);
+    write_images(report, table);
 }
 
 static void write_heading(const struct ps_annotate *annotate, struct ps_table *table,
@@ -237,18 +308,12 @@ static void write_heading(const struct ps_annotate *annotate, struct ps_table *t
 {
     const struct ps_profile *profile = &annotate->report.profile;
     const uint64_t inside = profile->samples - profile->outside;
-    if (profile->samples > 0) {
-        ps_table_line(table, "%-8s %s", "Command", annotate->report.options->command);
-        write_images(&annotate->report, table);
-        ps_table_line(
-            table,
-            "%-8s %" PRIu64 " in all threads: %" PRIu64 " (%.2f%%) in the program, %" PRIu64 " outside it",
-            "Samples", profile->samples, inside, ps_percent(inside, profile->samples), profile->outside);
-    }
-    ps_overview_write(annotate->overview, PS_OVERVIEW_SPAN, table, error);
+    ps_overview_write(annotate->overview, table, error);
     if (profile->samples > 0)
-        ps_table_line(table, "%-8s percent is of all samples; under counts the samples in what a line called",
-                      "Columns");
+        ps_table_fact(table, "Samples",
+                      "%" PRIu64 " in all threads: %" PRIu64 " (%.2f%%) in the program, %" PRIu64
+                      " outside it",
+                      profile->samples, inside, ps_percent(inside, profile->samples), profile->outside);
     if (profile->unpaired)
         ps_warn(error,
                 "fields 8 and 10 disagree on the number of callers in %" PRIu64
@@ -273,9 +338,7 @@ bool ps_annotate_write(struct ps_annotate *annotate, struct ps_output *output, s
     const bool ok = !options->shows_source || ps_sources_write(report, table, error);
     if (options->shows_assembly)
         ps_assembly_write(report, table, error);
-    if (report->past_top_count)
-        ps_table_line(table, "Left out: %zu function%s past --top", report->past_top_count,
-                      ps_plural(report->past_top_count));
+    write_footing(report, table);
     if (!ps_table_finish(table, error) || !ok)
         return false;
     if (annotate->fault.message[0])

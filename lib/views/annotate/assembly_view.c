@@ -57,6 +57,18 @@ static void write_source_line(struct view *view, struct ps_source_lines position
     ps_buffer_free(&text);
 }
 
+// An instruction stays whole, and the name in its comment is shortened to fit one line.
+static char *format_entry(const struct view *view, const char *text, const char *indent)
+{
+    const char *comment = strstr(text, "; ");
+    if (!comment || ps_table_format_of(view->table) != PS_TABLE_TEXT)
+        return ps_format("%s%s", indent, text);
+    const int length = (int)ps_text_trim(ps_text_between(text, comment)).length;
+    const size_t taken = ps_table_indent(view->table) + strlen(indent) + (size_t)length + strlen("  ; ");
+    return ps_format("%s%.*s  ; %s", indent, length, text,
+                     ps_table_name(view->table, ps_text_of(comment + strlen("; ")), taken));
+}
+
 static void write_entry(struct view *view, size_t index)
 {
     const struct ps_report *report = view->report;
@@ -67,7 +79,7 @@ static void write_entry(struct view *view, size_t index)
     write_source_line(view, positions);
     const bool is_indented =
         report->options->shows_source && ps_table_format_of(view->table) == PS_TABLE_TEXT;
-    char *text = ps_format("%s%s", is_indented ? "    " : "", entry->text);
+    char *text = format_entry(view, entry->text, is_indented ? "    " : "");
     const struct ps_report_row row = {
         .heat = entry->heat,
         .has_va = true,
@@ -116,15 +128,17 @@ static void write_function(struct view *view)
     const struct ps_profile *profile = &view->report->profile;
     const struct ps_listing *listing = view->listing;
     ps_table_gap(view->table);
-    ps_table_title(
-        view->table, "%s: %" PRIu64 " sample%s (%.2f%%), and %" PRIu64 " (%.2f%%) in what it called",
-        view->symbol->info->label, heat->self, ps_plural(heat->self),
-        ps_percent(heat->self, profile->samples), heat->under, ps_percent(heat->under, profile->samples));
+    ps_table_title(view->table,
+                   "%s: %" PRIu64 " sample%s (%.2f%%), and %" PRIu64 " (%.2f%%) in what it called",
+                   ps_table_name(view->table, ps_text_of(view->symbol->info->label), strlen("== :")),
+                   heat->self, ps_plural(heat->self), ps_percent(heat->self, profile->samples), heat->under,
+                   ps_percent(heat->under, profile->samples));
     if (listing->count == 0)
         return;
     ps_report_fit(view->report, view->table,
                   &(struct ps_report_row){.has_va = true, .va = listing->entries[listing->count - 1].va});
     ps_table_headings(view->table, "instruction");
+    ps_table_wrap_rows(view->table, true);
     write_entries(view);
 }
 
@@ -141,7 +155,8 @@ void ps_assembly_write(const struct ps_report *report, struct ps_table *table, c
         samples += report->ranked[i]->heat.self;
     ps_table_gap(table);
     if (count)
-        ps_table_line(
-            table, "Left out: %zu function%s under %g%%, with %" PRIu64 " sample%s; --threshold 0 shows all",
-            count, ps_plural(count), report->options->threshold, samples, ps_plural(samples));
+        ps_table_paragraph(table,
+                           "Left out: %zu function%s under %.3g%%, with %" PRIu64
+                           " sample%s; --threshold 0 shows all",
+                           count, ps_plural(count), report->threshold, samples, ps_plural(samples));
 }

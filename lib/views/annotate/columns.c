@@ -62,7 +62,7 @@ struct ps_table *ps_report_table(const struct ps_report *report, struct ps_outpu
 bool ps_report_shows(const struct ps_report *report, uint64_t samples)
 {
     return report->options->functions.count > 0 ||
-           ps_percent(samples, report->profile.samples) >= report->options->threshold;
+           ps_percent(samples, report->profile.samples) >= report->threshold;
 }
 
 struct ps_fold_span ps_report_fold(const struct ps_report *report, size_t start, size_t end, size_t count)

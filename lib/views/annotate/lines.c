@@ -30,6 +30,7 @@ void ps_lines_free(struct ps_lines *lines)
     ps_map_destroy(lines->names);
     ps_map_destroy(lines->addresses);
     free(lines->positions);
+    free(lines->tool);
 }
 
 char *ps_path_plain(const char *path)
@@ -125,31 +126,30 @@ static struct place place_of(const struct ps_lines *lines, uint32_t id)
     return place;
 }
 
+bool ps_lines_find_tool(struct ps_lines *lines, struct ps_error *error)
+{
+    if (!lines->tool)
+        lines->tool = ps_process_find("llvm-symbolizer");
+    return lines->tool ||
+           ps_fail_placed(error, "--source needs llvm-symbolizer on PATH; Debian has it in the package llvm");
+}
+
 bool ps_lines_look_up(struct ps_lines *lines, uint32_t image, const char *path, struct ps_error *error)
 {
-    char *tool = ps_process_find("llvm-symbolizer");
-    if (!tool)
-        return ps_fail_placed(error,
-                              "--source needs llvm-symbolizer on PATH; Debian has it in the package llvm");
     const uint32_t count = ps_map_count(lines->addresses);
-    const size_t known = lines->position_count;
     struct ps_buffer questions = {0}, answers = {0};
     for (uint32_t id = 0; id < count; id++)
         if (place_of(lines, id).image == image)
             ps_buffer_format(&questions, "0x%" PRIx64 "\n", place_of(lines, id).va);
     char *object = ps_format("--obj=%s", path);
-    const char *const arguments[] = {tool, object, "--output-style=JSON", "--inlines", NULL};
+    const char *const arguments[] = {lines->tool, object, "--output-style=JSON", "--inlines", NULL};
     bool ok = ps_process_run(arguments, ps_buffer_text(&questions), &answers, error);
     struct ps_text rest = ps_buffer_text(&answers);
     for (uint32_t id = 0; ok && id < count; id++)
         if (place_of(lines, id).image == image)
             ok = read_answer(lines, &rest, ps_map_value(lines->addresses, id), error);
-    if (ok && questions.length > 0 && lines->position_count == known)
-        ps_warn(error, "%s: has no source lines for the samples; build it with -g, or put its PDB beside it",
-                path);
     ps_buffer_free(&questions);
     ps_buffer_free(&answers);
     free(object);
-    free(tool);
     return ok || ps_error_place(error, "%s", path);
 }

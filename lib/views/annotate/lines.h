@@ -22,10 +22,14 @@ struct ps_lines {
     struct ps_map *addresses;
     struct ps_source_line *positions;
     size_t position_count, position_capacity;
+    char *tool;
 };
 
 void ps_lines_start(struct ps_lines *lines);
 void ps_lines_free(struct ps_lines *lines);
+
+// Call it before a look-up.
+bool ps_lines_find_tool(struct ps_lines *lines, struct ps_error *error);
 
 // Ask for every address of an image, by any number that stands for it, and then look them up in one batch.
 void ps_lines_ask(struct ps_lines *lines, uint32_t image, uint64_t va);

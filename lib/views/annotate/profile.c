@@ -35,8 +35,8 @@ static void cover_symbols(struct ps_profile *profile)
 
 static uint32_t find_symbol(struct ps_profile *profile, const struct ps_stack *stack, size_t index)
 {
-    const bool is_outside = stack->outside && index == stack->depth - 1;
-    const uint32_t id = ps_symbol_table_add_symbol(profile->table, ps_stack_label(stack, index), is_outside);
+    const uint32_t id = ps_symbol_table_add_symbol(profile->table, ps_stack_label(stack, index),
+                                                   stack->outside && index == stack->depth - 1);
     if (id >= profile->symbol_count)
         cover_symbols(profile);
     return id;

@@ -12,6 +12,9 @@ struct ps_report {
     struct ps_binary binaries[PS_MAX_IMAGES]; // one for each claim
     const struct ps_hot_symbol **ranked;      // the selected functions, hottest first
     size_t ranked_count, past_top_count;
+    size_t system_count; // the functions that brief text leaves out, and their samples
+    uint64_t system_samples;
+    double threshold;            // percent of all samples
     struct ps_listing *listings; // of the first of those
     size_t listing_count;
     struct ps_lines lines;

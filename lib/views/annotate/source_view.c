@@ -134,10 +134,14 @@ static const char *label_of(const struct view *view, const struct total *functio
 static void write_file_totals(const struct view *view, struct ps_table *table, const struct file *file)
 {
     const struct ps_source *source = file->source;
-    write_total(view, table, file->whole->heat,
-                ps_format("%s%s", source ? source->name : "(no source line)",
-                          source && !source->path ? " (not found)" : ""));
+    const char *remark = source && !source->path ? " (not found)" : "";
+    const struct ps_text name = ps_text_of(source ? source->name : "(no source line)");
+    write_total(
+        view, table, file->whole->heat,
+        ps_format("%s%s", ps_table_name(table, name, ps_table_indent(table) + strlen(remark)), remark));
     for (const struct total *total = file->functions; total < file->lines; total++) {
+        if (!source && total->heat.self == 0 && ps_table_is_brief(ps_table_style_of(table)))
+            continue;
         const bool is_inlined = total->key.inlined != PS_NO_ID;
         write_total(
             view, table, total->heat,
@@ -151,17 +155,22 @@ static void write_summary(const struct view *view, struct ps_table *table)
 {
     struct ps_heat rest = {0};
     size_t rest_count = 0;
+    const struct file *lineless = NULL;
     ps_table_gap(table);
     ps_table_title(table, "Totals");
     ps_table_headings(table, "file, and its functions");
     for (const struct file *file = view->files; file < view->files + view->file_count; file++) {
-        if (is_shown(view, file)) {
+        if (!file->source) {
+            lineless = file;
+        } else if (is_shown(view, file)) {
             write_file_totals(view, table, file);
         } else {
             rest.self += file->whole->heat.self;
             rest_count++;
         }
     }
+    if (lineless)
+        write_file_totals(view, table, lineless);
     if (rest_count)
         write_total(
             view, table, rest,
@@ -201,6 +210,7 @@ static void write_text(const struct view *view, struct ps_table *table, const st
                    samples, ps_plural(samples), ps_percent(samples, view->report->profile.samples));
     ps_report_fit(view->report, table, &(struct ps_report_row){.line = PS_MAX(source->line_count, last)});
     ps_table_headings(table, "source");
+    ps_table_wrap_rows(table, true);
     size_t done = 0;
     for (const struct total *line = file->lines; line < file->lines + file->line_count; line++) {
         write_cold_lines(view, table, source, done, line->key.number - 1);
@@ -216,7 +226,7 @@ static bool write_copy(const struct view *view, const struct file *file, const c
     struct ps_output output;
     if (!ps_output_open_file(&output, path, error))
         return false;
-    const struct ps_table_style style = {.format = view->report->options->style.format};
+    const struct ps_table_style style = {.format = view->report->options->style.format, .shows_all = true};
     struct ps_table *table = ps_report_table(view->report, &output, &style);
     if (style.format == PS_TABLE_TEXT) {
         ps_table_line(table, "%-8s %s", "Command", view->report->options->command);

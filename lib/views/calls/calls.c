@@ -5,7 +5,9 @@
 #include "profstream/profile/overview.h"
 #include "profstream/profile/query_set.h"
 #include "profstream/profile/stack_table.h"
+#include "profstream/profile/trimmer.h"
 #include "profstream/table/ranking.h"
+#include "profstream/table/shorten.h"
 
 #include <arpa/inet.h>
 #include <inttypes.h>
@@ -20,6 +22,7 @@ static const struct ps_column call_columns[] = {
 // A call, or with PS_NO_ID for its caller and site, a function.
 struct call {
     uint32_t caller, site, callee;
+    uint32_t thread; // 0, unless idle threads are still to be left out
 };
 
 struct count {
@@ -33,17 +36,22 @@ struct ps_calls {
     struct ps_label_table *labels;
     struct ps_stack_table *stacks;
     struct ps_query_set queries;
+    bool is_survey; // brief text of all functions, which leaves out idle threads and ranks by self time
+    struct ps_trimmer *trimmer;
+    struct ps_idle_threads idle;
+    uint64_t idle_samples;
     struct ps_map *counts;
     uint64_t stack_count;
 };
 
 // Counting
 
-static struct count *count_once(struct ps_calls *calls, struct call call, uint64_t samples)
+static struct count *count_once(struct ps_calls *calls, struct call call, const struct ps_stack *stack)
 {
+    call.thread = stack->thread;
     struct count *count = ps_map_at(calls->counts, PS_KEY(call));
     if (count->last_stack != calls->stack_count)
-        count->samples += samples;
+        count->samples += stack->samples;
     count->last_stack = calls->stack_count;
     return count;
 }
@@ -55,14 +63,14 @@ static void count_stack(void *context, const struct ps_stack *stack)
     calls->stack_count++;
     // A function whose calls do not count is still one that can be asked for.
     for (size_t i = 0; i < first && calls->queries.count > 0; i++)
-        ps_map_at(calls->counts, PS_KEY(((struct call){PS_NO_ID, PS_NO_ID, ps_stack_label(stack, i)})));
+        ps_map_at(calls->counts, PS_KEY(((struct call){PS_NO_ID, PS_NO_ID, ps_stack_label(stack, i), 0})));
     for (size_t i = first; i < leaf; i++) {
         const uint32_t caller = ps_stack_label(stack, i);
         const uint32_t site = ps_stack_table_site_label(calls->stacks, stack, i);
-        count_once(calls, (struct call){PS_NO_ID, PS_NO_ID, caller}, stack->samples);
-        count_once(calls, (struct call){caller, site, ps_stack_label(stack, i + 1)}, stack->samples);
+        count_once(calls, (struct call){PS_NO_ID, PS_NO_ID, caller, 0}, stack);
+        count_once(calls, (struct call){caller, site, ps_stack_label(stack, i + 1), 0}, stack);
     }
-    count_once(calls, (struct call){PS_NO_ID, PS_NO_ID, ps_stack_label(stack, leaf)}, stack->samples)->self +=
+    count_once(calls, (struct call){PS_NO_ID, PS_NO_ID, ps_stack_label(stack, leaf), 0}, stack)->self +=
         stack->samples;
 }
 
@@ -70,11 +78,14 @@ static bool take_sample(void *context, const struct ps_sample *sample, struct ps
 {
     struct ps_calls *calls = context;
     // Ranking takes as much room again.
-    if (!ps_label_table_check(calls->labels, 2 * ps_map_bytes(calls->counts), error) ||
-        !ps_overview_sample(calls->overview, sample, error))
+    if (!ps_label_table_check(calls->labels, 2 * ps_map_bytes(calls->counts), error))
+        return false;
+    sample = ps_trimmer_sample(calls->trimmer, sample);
+    const struct ps_thread_info *thread = ps_overview_sample(calls->overview, sample, error);
+    if (!thread)
         return false;
     if (!ps_is_left_out(sample))
-        ps_stack_table_add(calls->stacks, 0, sample, NULL);
+        ps_stack_table_add(calls->stacks, calls->is_survey ? thread->index : 0, sample, NULL);
     return true;
 }
 
@@ -83,6 +94,7 @@ static bool take_note(void *context, const struct ps_note *note, struct ps_error
     const struct ps_calls *calls = context;
     if (!ps_overview_note(calls->overview, note, error))
         return false;
+    ps_trimmer_note(calls->trimmer, note);
     ps_query_set_note(&calls->queries, note);
     return true;
 }
@@ -102,6 +114,9 @@ struct ps_calls *ps_calls_create(const struct ps_calls_options *options)
                                   .is_bounded = true, count_stack, calls});
     calls->queries = ps_query_set_start(options->functions, options->function_count, calls->overview);
     calls->counts = ps_map_create(sizeof(struct count));
+    calls->is_survey = ps_table_is_brief(&options->style) && options->function_count == 0;
+    if (calls->is_survey && !options->exact)
+        calls->trimmer = ps_trimmer_create(&options->style);
     return calls;
 }
 
@@ -110,6 +125,7 @@ void ps_calls_destroy(struct ps_calls *calls)
     if (!calls)
         return;
     ps_map_destroy(calls->counts);
+    ps_trimmer_destroy(calls->trimmer);
     ps_query_set_free(&calls->queries);
     ps_stack_table_destroy(calls->stacks);
     ps_label_table_destroy(calls->labels);
@@ -122,6 +138,32 @@ void ps_calls_destroy(struct ps_calls *calls)
 static struct call call_of(const struct ps_calls *calls, uint32_t id)
 {
     return *(const struct call *)ps_map_key_struct(calls->counts, id);
+}
+
+static void merge_busy_threads(struct ps_calls *calls)
+{
+    const struct ps_overview *overview = calls->overview;
+    for (uint32_t rank = 0; rank < ps_overview_thread_count(overview); rank++) {
+        const struct ps_thread_info *thread = ps_overview_thread(overview, rank);
+        if (!ps_overview_is_idle(overview, thread))
+            continue;
+        ps_idle_threads_add(&calls->idle, thread->tid);
+        calls->idle_samples += thread->samples - thread->left_out;
+    }
+    struct ps_map *merged = ps_map_create(sizeof(struct count));
+    for (uint32_t id = 0; id < ps_map_count(calls->counts); id++) {
+        struct call call = call_of(calls, id);
+        if (ps_overview_is_idle(overview,
+                                ps_overview_thread(overview, ps_overview_rank(overview, call.thread))))
+            continue;
+        call.thread = 0;
+        const struct count *part = ps_map_value(calls->counts, id);
+        struct count *sum = ps_map_at(merged, PS_KEY(call));
+        sum->samples += part->samples;
+        sum->self += part->self;
+    }
+    ps_map_destroy(calls->counts);
+    calls->counts = merged;
 }
 
 static bool is_selected(const struct ps_calls *calls, uint32_t label)
@@ -168,6 +210,11 @@ static void rank_count(const struct ps_calls *calls, struct ps_ranking *ranking,
 {
     const struct call call = call_of(calls, row.id);
     if (call.caller == PS_NO_ID) {
+        const struct count *count = ps_map_value(calls->counts, row.id);
+        // By inclusive samples alone, the first screen would be main and the functions just below it.
+        if (calls->is_survey && calls->options.callers)
+            row.count = ps_ranking_key((uint32_t)PS_MIN(count->self, UINT32_MAX),
+                                       (uint32_t)PS_MIN(count->samples, UINT32_MAX));
         if (is_selected(calls, call.callee))
             rank_in(ranking, row, FUNCTIONS, 0);
         return;
@@ -211,6 +258,17 @@ static void write_calls(const struct ps_calls *calls, const struct ps_ranking *r
     }
 }
 
+// Each name gets half of the room.
+static char *format_call(struct ps_table *table, const char *callee, const char *site)
+{
+    const size_t taken = ps_table_indent(table) + strlen(" from ");
+    const char *short_site = ps_table_name(table, ps_text_of(site), (ps_table_width(table) + taken) / 2);
+    return ps_format(
+        "%s from %s",
+        ps_table_name(table, ps_text_of(callee), taken + ps_text_columns(ps_text_of(short_site))),
+        short_site);
+}
+
 static void write_neighbours(const struct ps_calls *calls, const struct ps_ranking *ranking,
                              struct ps_table *table, const struct ps_ranked *function, enum group side)
 {
@@ -219,17 +277,17 @@ static void write_neighbours(const struct ps_calls *calls, const struct ps_ranki
     const uint64_t top =
         ps_table_top(&calls->options.style, calls->queries.count ? UINT64_MAX : USUAL_NEIGHBOURS);
     const size_t shown = PS_MIN(rows.count, top);
+    const struct count *whole = ps_map_value(calls->counts, function->id);
     if (rows.count > 0)
         ps_table_headings(table, side == CALLERS ? "Called by" : "Calls");
     for (size_t i = 0; i < shown; i++) {
         const struct call call = call_of(calls, rows.rows[i].id);
         const char *site = ps_label_table_text(calls->labels, call.site).bytes;
         const char *callee = ps_label_table_text(calls->labels, call.callee).bytes;
-        char *name =
-            call.site == call.caller ? ps_format("%s", callee) : ps_format("%s from %s", callee, site);
+        char *name = call.site == call.caller ? ps_format("%s", callee) : format_call(table, callee, site);
         const struct ps_cell cells[] = {
             ps_cell_count(rows.rows[i].count),
-            ps_cell_real(ps_percent(rows.rows[i].count, function->count)),
+            ps_cell_real(ps_percent(rows.rows[i].count, whole->samples)),
             ps_cell_text(ps_text_of(side == CALLERS ? site : name)),
         };
         ps_table_row(table, cells);
@@ -242,21 +300,25 @@ static void write_functions(const struct ps_calls *calls, const struct ps_rankin
                             struct ps_table *table)
 {
     static const struct ps_column columns[] = {{NULL, "samples"}, {NULL, "% of it"}, {NULL, ""}};
-    const uint64_t total = ps_overview_counted_samples(calls->overview);
+    const uint64_t total = ps_overview_counted_samples(calls->overview) - calls->idle_samples;
     const struct ps_ranking rows = ps_ranking_group(ranking, ps_ranking_key(FUNCTIONS, 0));
     const size_t shown = PS_MIN(
         rows.count, ps_table_top(&calls->options.style, calls->queries.count ? UINT64_MAX : USUAL_TOP));
     struct ps_table *aside = ps_table_aside(table, columns, PS_COUNT(columns));
     ps_table_fit(aside, (struct ps_cell[PS_COUNT(columns)]){ps_cell_count(total)});
     if (total > 0)
-        ps_table_line(aside, "%-8s %" PRIu64 ", of all threads together%s", "Samples", total,
+        ps_table_fact(aside, "Samples", "%" PRIu64 ", of all %sthreads together%s", total,
+                      calls->idle.count ? "busy " : "",
                       calls->options.leaves ? "; only the innermost call of each counts" : "");
+    ps_idle_threads_write(&calls->idle, aside);
     for (const struct ps_ranked *row = rows.rows; shown > 0 && row < rows.rows + shown; row++) {
         const struct count *count = ps_map_value(calls->counts, row->id);
         ps_table_gap(aside);
-        ps_table_title(aside, "%s: %" PRIu64 " sample%s, %.2f%% of all; %" PRIu64 " in itself",
-                       ps_label_table_text(calls->labels, call_of(calls, row->id).callee).bytes, row->count,
-                       ps_plural(row->count), ps_percent(row->count, total), count->self);
+        ps_table_title(
+            aside, "%s: %" PRIu64 " sample%s (%.2f%%), %" PRIu64 " in itself",
+            ps_table_name(aside, ps_label_table_text(calls->labels, call_of(calls, row->id).callee),
+                          strlen("== :")),
+            count->samples, ps_plural(count->samples), ps_percent(count->samples, total), count->self);
         write_neighbours(calls, ranking, aside, row, CALLERS);
         write_neighbours(calls, ranking, aside, row, CALLEES);
     }
@@ -270,6 +332,8 @@ bool ps_calls_write(struct ps_calls *calls, struct ps_output *output, struct ps_
 {
     ps_stack_table_flush(calls->stacks);
     ps_overview_finish(calls->overview);
+    if (calls->is_survey)
+        merge_busy_threads(calls);
     struct ps_map *names = name_calls(calls);
     struct ps_ranking ranking = rank_counts(calls, names);
     bool ok =
@@ -277,7 +341,7 @@ bool ps_calls_write(struct ps_calls *calls, struct ps_output *output, struct ps_
     if (ok) {
         struct ps_table *table =
             ps_table_start(output, &calls->options.style, call_columns, PS_COUNT(call_columns));
-        ps_overview_write(calls->overview, PS_OVERVIEW_SPAN, table, error);
+        ps_overview_write(calls->overview, table, error);
         if (calls->options.style.format == PS_TABLE_TEXT)
             write_functions(calls, &ranking, table);
         else

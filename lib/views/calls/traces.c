@@ -6,6 +6,10 @@
 #include "profstream/profile/query_set.h"
 #include "profstream/profile/site.h"
 #include "profstream/profile/stack_table.h"
+#include "profstream/profile/trimmer.h"
+#include "profstream/table/shorten.h"
+
+#define INDENT "    "
 
 enum { CACHE_BYTES = 4 << 20 };
 
@@ -35,6 +39,8 @@ struct ps_traces {
     struct ps_table *table; // once there is something to write
     struct ps_overview *overview;
     struct ps_query_set queries;
+    struct ps_trimmer *trimmer;
+    size_t name_room;
     struct ps_map *previous; // by tid
     uint64_t capture;
 
@@ -59,18 +65,22 @@ static void add_stack(struct ps_traces *traces, const struct trace *trace, struc
     struct ps_text rest = ps_text_between(words + trace->address_bytes, words + trace->stack.length);
     const bool has_sites = depth_of(rest) * sizeof(uint64_t) == trace->address_bytes;
     const bool is_text = traces->options.style.format == PS_TABLE_TEXT;
+    struct ps_buffer text = {0};
     for (size_t i = 0; rest.bytes; i++) {
         const struct ps_text label = ps_stack_pop(&rest);
         if (is_text || i > 0)
-            ps_buffer_add_string(out, is_text ? "\n    " : ";");
+            ps_buffer_add_string(out, is_text ? "\n" INDENT : ";");
         if (has_sites) {
             uint64_t address;
             memcpy(&address, words + i * sizeof address, sizeof address);
-            ps_site_format(label, address, out);
+            ps_site_format(label, address, i == 0, &text);
         } else {
-            ps_buffer_add_printable(out, label);
+            ps_buffer_add_printable(&text, label);
         }
+        ps_shorten(out, ps_buffer_text(&text), traces->name_room);
+        text.length = 0;
     }
+    ps_buffer_free(&text);
 }
 
 // Returns the stack frames from the leaf outward, valid until the next call.
@@ -175,6 +185,7 @@ static bool take_sample(void *context, const struct ps_sample *sample, struct ps
         return false;
     if (!ps_query_set_search(&traces->queries, sample->stack) || ps_is_left_out(sample))
         return true;
+    sample = ps_trimmer_sample(traces->trimmer, sample);
     struct trace *trace = next_slot(traces);
     *trace = (struct trace){
         sample->tick, sample->frame, sample->time_us, sample->tid, take_gap(traces, sample), trace->stack, 0};
@@ -192,6 +203,7 @@ static bool take_note(void *context, const struct ps_note *note, struct ps_error
     traces->capture += note->kind == PS_NOTE_START;
     if (!ps_overview_note(traces->overview, note, error))
         return false;
+    ps_trimmer_note(traces->trimmer, note);
     ps_query_set_note(&traces->queries, note);
     return true;
 }
@@ -213,6 +225,12 @@ struct ps_traces *ps_traces_create(const struct ps_calls_options *options, struc
         .cache = ps_map_create(sizeof(struct slice)),
     };
     traces->queries = ps_query_set_start(options->functions, options->function_count, traces->overview);
+    traces->name_room = SIZE_MAX;
+    if (ps_table_is_brief(&options->style))
+        traces->name_room = ps_style_width(&options->style) - strlen(INDENT);
+    // The function that was asked for may be one that trimming would remove.
+    if (!options->exact && options->function_count == 0)
+        traces->trimmer = ps_trimmer_create(&options->style);
     return traces;
 }
 
@@ -232,6 +250,7 @@ void ps_traces_destroy(struct ps_traces *traces)
     for (size_t i = 0; i < traces->ring_count; i++)
         ps_buffer_free(&traces->ring[i].stack);
     free(traces->ring);
+    ps_trimmer_destroy(traces->trimmer);
     ps_buffer_free(&traces->cached_text);
     ps_map_destroy(traces->cache);
     ps_map_destroy(traces->previous);

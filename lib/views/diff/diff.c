@@ -61,10 +61,7 @@ bool ps_diff_write(struct ps_diff *diff, struct ps_output *output, struct ps_err
     for (size_t side = 0; side < PS_DIFF_SIDES; side++)
         warn_of_span(diff, side, error);
     diff->per_frame = has_frames(diff->sides[PS_DIFF_BEFORE]) && has_frames(diff->sides[PS_DIFF_AFTER]);
-    diff->match = ps_match_sides(diff->sides, diff->options.merge_threads);
-    if (diff->match.has_moved && diff->match.translated + diff->match.named == 0)
-        ps_warn(error, "no function of one stream was found in the other; for two builds, name the functions "
-                       "or give ps-resolve --also");
+    diff->match = ps_match_sides(diff->sides, diff->options.merge_threads, error);
     if (diff->options.folded)
         return ps_diff_write_folded(diff, output, error);
     return ps_diff_write_tables(diff, output, error);

@@ -10,15 +10,25 @@ struct root {
     uint64_t lead;
 };
 
+// Fills `side->kept`, and returns its length.
+static size_t trim(struct ps_side *side, const struct ps_stack *stack)
+{
+    side->kept = ps_grow(side->kept, &side->kept_capacity, stack->depth, sizeof *side->kept);
+    return ps_stack_trim(ps_overview_system(side->overview), side->labels, stack->frames,
+                         stack->depth - stack->outside, side->kept);
+}
+
+// Call trim first. Every thread's whole stack starts in the same few functions of the system's.
 static void vote_for_root(struct ps_side *side, const struct ps_stack *stack)
 {
+    const uint32_t label = stack->frames[side->kept[0]];
     struct root *root = ps_map_at(side->roots, PS_KEY(stack->thread));
-    if (root->label == stack->frames[0])
+    if (root->label == label)
         root->lead += stack->samples;
     else if (root->lead >= stack->samples)
         root->lead -= stack->samples;
     else
-        *root = (struct root){stack->frames[0], stack->samples - root->lead};
+        *root = (struct root){label, stack->samples - root->lead};
 }
 
 static void count_row(struct ps_side *side, const struct ps_stack *stack, enum ps_side_table table,
@@ -37,7 +47,8 @@ static void count_stack(void *context, const struct ps_stack *stack)
 {
     struct ps_side *side = context;
     const size_t function_count = stack->depth - stack->outside;
-    if (function_count > 0)
+    const size_t kept_count = trim(side, stack);
+    if (kept_count > 0)
         vote_for_root(side, stack);
     side->stack_count++;
     count_row(side, stack, PS_SIDE_SELF,
@@ -45,6 +56,10 @@ static void count_stack(void *context, const struct ps_stack *stack)
                              : stack->frames[function_count - 1]);
     for (size_t i = 0; i < function_count; i++)
         count_row(side, stack, PS_SIDE_INCLUSIVE, stack->frames[i]);
+    for (size_t i = 0; i < kept_count; i++) {
+        const struct ps_side_key key = {stack->thread, PS_SIDE_INCLUSIVE, stack->frames[side->kept[i]]};
+        ((struct ps_side_row *)ps_map_get(side->rows, PS_KEY(key)))->is_plain = true;
+    }
 }
 
 static void end_batch(struct ps_side *side)
@@ -110,6 +125,7 @@ void ps_side_destroy(struct ps_side *side)
     if (!side)
         return;
     free(side->costs);
+    free(side->kept);
     ps_map_destroy(side->roots);
     ps_map_destroy(side->rows);
     ps_stack_table_destroy(side->stacks);
@@ -123,7 +139,7 @@ void ps_side_finish(struct ps_side *side)
         ps_stack_table_flush(side->stacks);
     for (uint32_t id = 0; id < ps_stack_table_count(side->stacks); id++) {
         const struct ps_stack stack = ps_stack_table_stack(side->stacks, id);
-        if (stack.depth > stack.outside)
+        if (trim(side, &stack) > 0)
             vote_for_root(side, &stack);
     }
     ps_overview_finish(side->overview);

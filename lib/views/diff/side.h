@@ -15,6 +15,7 @@ struct ps_side_key {
 struct ps_side_row {
     struct ps_cost cost;
     uint64_t last_stack; // that counted here, so that recursion counts once
+    bool is_plain;       // it is in some trimmed stack, so brief text shows it
     struct ps_series samples;
 };
 
@@ -30,6 +31,8 @@ struct ps_side {
     size_t cost_count, cost_capacity;
     struct ps_map *roots;
     uint64_t stack_count;
+    uint32_t *kept; // what ps_stack_trim kept of the present stack
+    size_t kept_capacity;
 };
 
 struct ps_side *ps_side_create(bool keeps_stacks);
@@ -39,7 +42,7 @@ struct ps_sink ps_side_sink(struct ps_side *side);
 // Ends the input. The calls below need this first.
 void ps_side_finish(struct ps_side *side);
 
-// Returns the label of the function in which most of a thread's stacks start, or PS_NO_ID.
+// Returns the label of the function in which most of a thread's trimmed stacks start, or PS_NO_ID.
 uint32_t ps_side_root(const struct ps_side *side, uint32_t thread);
 
 // Returns a cost in ms per frame, or else in percent of the time.

@@ -229,7 +229,7 @@ static void write_text(struct ps_frames *frames, struct ps_table *table, const s
     if (frames->boundary.query)
         write_boundary(frames, table);
     else
-        ps_overview_write(frames->overview, PS_OVERVIEW_SPAN, table, error);
+        ps_overview_write(frames->overview, table, error);
     write_times(frames, table);
     write_slow_frames(frames, table);
     write_excess(frames, table);
@@ -240,7 +240,7 @@ static void write_text(struct ps_frames *frames, struct ps_table *table, const s
 
 static void write_data(struct ps_frames *frames, struct ps_table *table, const struct ps_error *error)
 {
-    ps_overview_write(frames->overview, PS_OVERVIEW_SPAN, table, error);
+    ps_overview_write(frames->overview, table, error);
     write_counts(frames, table);
     write_times(frames, table);
     write_excess(frames, table);

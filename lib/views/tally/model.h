@@ -4,9 +4,11 @@
 
 #include "profstream/profile/overview.h"
 #include "profstream/profile/stack_table.h"
+#include "profstream/profile/trimmer.h"
 #include "profstream/views/tally/tally.h"
 
-enum kind { SELF, INCLUSIVE, CALLED_OUT, MODULE, KIND_COUNT };
+// CALLER rows are no table of their own. Text shows them under the self row that they called.
+enum kind { SELF, INCLUSIVE, CALLED_OUT, MODULE, KIND_COUNT, CALLER = KIND_COUNT };
 enum total { SAMPLES, OUTSIDE, WITH_CALLER, BROKEN, TOTAL_COUNT };
 
 // A group is a thread by its index, or 0 for all when they are merged.
@@ -19,6 +21,7 @@ struct summary {
 
 struct row_key {
     uint32_t group, kind, label;
+    uint32_t callee; // of a CALLER row, and otherwise 0
 };
 
 struct row {
@@ -32,6 +35,7 @@ struct ps_tally {
     struct ps_symbol_table *symbols; // only with call counts
     struct ps_label_table *labels;
     struct ps_stack_table *stacks;
+    struct ps_trimmer *trimmer;
     uint32_t outside_label, no_caller_label;
     struct summary *summaries;
     size_t summary_count, summary_capacity;

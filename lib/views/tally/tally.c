@@ -4,13 +4,17 @@
 #include "profstream/base/alloc.h"
 #include "profstream/stream/label.h"
 
-static void count_row(struct ps_tally *tally, const struct ps_stack *stack, enum kind kind, uint32_t label)
+static void count_key(struct ps_tally *tally, const struct ps_stack *stack, struct row_key key)
 {
-    const struct row_key key = {stack->thread, kind, label};
     struct row *row = ps_map_at(tally->rows, PS_KEY(key));
     if (row->last_stack != tally->stack_count)
         ps_cost_add(&row->cost, tally->overview, stack->samples);
     row->last_stack = tally->stack_count;
+}
+
+static void count_row(struct ps_tally *tally, const struct ps_stack *stack, enum kind kind, uint32_t label)
+{
+    count_key(tally, stack, (struct row_key){stack->thread, kind, label, 0});
 }
 
 // Returns the name of a stack frame's row: its function, or its address.
@@ -30,9 +34,13 @@ static void count_stack(void *context, const struct ps_stack *stack)
     ps_cost_add(&totals[SAMPLES], tally->overview, stack->samples);
     if (stack->depth > 1)
         ps_cost_add(&totals[WITH_CALLER], tally->overview, stack->samples);
-    const size_t row_count = tally->options.by_address ? stack->depth : function_count;
-    count_row(tally, stack, SELF,
-              row_count < stack->depth ? tally->outside_label : row_label(tally, stack, row_count - 1));
+    // A trimmed stack may end in a function of the system's, which gets rows like any other.
+    const bool is_api =
+        stack->outside && tally->trimmer && !ps_text_ends(ps_label_table_text(tally->labels, leaf), "]");
+    const size_t row_count = tally->options.by_address || is_api ? stack->depth : function_count;
+    const uint32_t self =
+        row_count < stack->depth ? tally->outside_label : row_label(tally, stack, row_count - 1);
+    count_row(tally, stack, SELF, self);
     for (size_t i = 0; i < row_count; i++)
         count_row(tally, stack, INCLUSIVE, row_label(tally, stack, i));
     if (!stack->outside)
@@ -40,12 +48,16 @@ static void count_stack(void *context, const struct ps_stack *stack)
     ps_cost_add(&totals[OUTSIDE], tally->overview, stack->samples);
     count_row(tally, stack, CALLED_OUT,
               function_count ? row_label(tally, stack, function_count - 1) : tally->no_caller_label);
+    if (tally->trimmer && function_count > 0)
+        count_key(tally, stack,
+                  (struct row_key){stack->thread, CALLER, stack->frames[function_count - 1], self});
     count_row(tally, stack, MODULE, ps_label_table_add_module(tally->labels, leaf));
 }
 
 static bool take_sample(void *context, const struct ps_sample *sample, struct ps_error *error)
 {
     struct ps_tally *tally = context;
+    sample = ps_trimmer_sample(tally->trimmer, sample);
     const struct ps_thread_info *thread = ps_overview_sample(tally->overview, sample, error);
     if (!thread)
         return false;
@@ -75,6 +87,7 @@ static bool take_note(void *context, const struct ps_note *note, struct ps_error
     struct ps_tally *tally = context;
     if (note->kind == PS_NOTE_START)
         ps_stack_table_flush(tally->stacks);
+    ps_trimmer_note(tally->trimmer, note);
     return ps_overview_note(tally->overview, note, error);
 }
 
@@ -89,6 +102,7 @@ struct ps_tally *ps_tally_create(const struct ps_tally_options *options)
     tally->options = *options;
     tally->overview = ps_overview_create();
     tally->labels = ps_label_table_create();
+    tally->trimmer = options->by_address ? NULL : ps_trimmer_create(&options->style);
     tally->symbols = options->counts ? ps_overview_symbols(tally->overview) : NULL;
     tally->stacks = ps_stack_table_create(
         (struct ps_stack_options){tally->labels, options->by_address ? PS_STACK_SITES : PS_STACK_LABELS,
@@ -105,6 +119,7 @@ void ps_tally_destroy(struct ps_tally *tally)
         return;
     ps_map_destroy(tally->rows);
     free(tally->summaries);
+    ps_trimmer_destroy(tally->trimmer);
     ps_stack_table_destroy(tally->stacks);
     ps_label_table_destroy(tally->labels);
     ps_overview_destroy(tally->overview);

@@ -8,17 +8,15 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-enum { USUAL_TOP = 30 };
+enum { USUAL_TOP = 12, USUAL_CALLERS = 3 };
 
 static const struct {
     const char *name, *heading, *address_heading;
 } kinds[KIND_COUNT] = {
     [SELF] = {"self", "Self: the function that was running", "Self: the instruction that was running"},
-    [INCLUSIVE] = {"inclusive", "Inclusive: the function and all that it called",
-                   "Inclusive: each address on the stack"},
-    [CALLED_OUT] = {"called-out", "Called out: the function that left the program",
-                    "Called out: where the call that left the program returns"},
-    [MODULE] = {"module", "Module: where it went outside the program", NULL},
+    [INCLUSIVE] = {"inclusive", "Inclusive: with all that it called", "Inclusive: each address on the stack"},
+    [CALLED_OUT] = {"called-out", "Called out: who left the program", "Called out: where the call returns"},
+    [MODULE] = {"module", "Module: where the calls out went", NULL},
 };
 
 static const char *const total_names[TOTAL_COUNT] = {"samples", "outside", "with-caller", "broken"};
@@ -60,10 +58,13 @@ static const struct ps_column all_columns[COLUMN_COUNT] = {
     [TEXT_NAME] = {NULL, ""},
 };
 
-static void choose_columns(const struct ps_tally_options *options, struct ps_column *columns)
+static void choose_columns(const struct ps_tally *tally, struct ps_column *columns)
 {
+    const struct ps_tally_options *options = &tally->options;
     const struct ps_column hidden = {0};
     memcpy(columns, all_columns, sizeof all_columns);
+    if (ps_overview_per_frame(tally->overview, 0).kind == PS_CELL_NONE)
+        columns[MS_PER_FRAME].heading = NULL;
     if (!options->counts)
         columns[CALLS] = columns[NS_PER_CALL] = columns[PER_CALL] = hidden;
     if (!options->cutoffs)
@@ -141,26 +142,34 @@ static void write_summary_text(const struct section *section, const struct summa
     const struct ps_cost *totals = summary->totals;
     const uint64_t samples = totals[SAMPLES].samples;
     if (summary->left_out)
-        ps_table_line(section->table, "%" PRIu64 " waiting%s sample%s left out, %.1f%% of all",
-                      summary->left_out, summary->leaves_out_queued ? " or queued" : "",
-                      ps_plural(summary->left_out),
-                      ps_percent(summary->left_out, summary->left_out + samples));
+        ps_table_paragraph(section->table, "%" PRIu64 " waiting%s sample%s left out, %.1f%% of all",
+                           summary->left_out, summary->leaves_out_queued ? " or queued" : "",
+                           ps_plural(summary->left_out),
+                           ps_percent(summary->left_out, summary->left_out + samples));
     if (samples == 0)
         return;
-    ps_table_line(section->table, "%" PRIu64 " sample%s: %.1f%% outside the program, %.1f%% with a caller",
-                  samples, ps_plural(samples), ps_percent(totals[OUTSIDE].samples, samples),
-                  ps_percent(totals[WITH_CALLER].samples, samples));
-    const uint64_t broken = totals[BROKEN].samples;
-    ps_table_line(section->table,
-                  "Stacks: %.1f%% proved by rule, %.1f%% searched (%.1f%% close guesses), %.1f%% broken",
-                  ps_percent(summary->by_rule, samples),
-                  ps_percent(samples - summary->by_rule - broken, samples),
-                  ps_percent(summary->close_guesses, samples), ps_percent(broken, samples));
-    ps_table_line(section->table, "%" PRIu64 " stale return address%s dropped, %.2f a sample",
-                  summary->dropped, summary->dropped == 1 ? "" : "es",
-                  ps_ratio((double)summary->dropped, samples));
+    ps_table_paragraph(section->table,
+                       "%" PRIu64 " sample%s: %.1f%% outside the program, %.1f%% with a caller", samples,
+                       ps_plural(samples), ps_percent(totals[OUTSIDE].samples, samples),
+                       ps_percent(totals[WITH_CALLER].samples, samples));
     const struct line widest = line_of_cost(section, NULL, (struct ps_text){0}, &totals[SAMPLES]);
     ps_table_fit(section->table, widest.cells);
+}
+
+static void write_stack_quality(const struct section *section, const struct summary *summary)
+{
+    const uint64_t samples = summary->totals[SAMPLES].samples, broken = summary->totals[BROKEN].samples;
+    if (samples == 0)
+        return;
+    ps_table_gap(section->table);
+    ps_table_paragraph(section->table,
+                       "Stacks: %.1f%% proved by rule, %.1f%% searched (%.1f%% close guesses), %.1f%% broken",
+                       ps_percent(summary->by_rule, samples),
+                       ps_percent(samples - summary->by_rule - broken, samples),
+                       ps_percent(summary->close_guesses, samples), ps_percent(broken, samples));
+    ps_table_paragraph(section->table, "%" PRIu64 " stale return address%s dropped, %.2f a sample",
+                       summary->dropped, summary->dropped == 1 ? "" : "es",
+                       ps_ratio((double)summary->dropped, samples));
 }
 
 static struct ps_cell format_duration(double ns, char *text, size_t size)
@@ -206,6 +215,27 @@ static void fit_calls(const struct section *section, enum kind kind)
         show_row(section, &rows.rows[i], ps_table_fit);
 }
 
+// Says who called the code outside the program that a self row stands for.
+static void write_callers(const struct section *section, const struct ps_ranked *self)
+{
+    const struct ps_tally *tally = section->tally;
+    const struct ps_ranking rows = rows_of(section, CALLER);
+    const uint32_t callee = key_of(tally, self->id).label;
+    if (ps_code_kind_of(ps_overview_system(tally->overview), self->name) == PS_CODE_OWN)
+        return;
+    for (size_t i = 0, shown = 0; i < rows.count && shown < USUAL_CALLERS; i++) {
+        if (key_of(tally, rows.rows[i].id).callee != callee)
+            continue;
+        const size_t taken = ps_table_indent(section->table) + strlen("  from ");
+        char *name = ps_format("  from %s", ps_table_name(section->table, rows.rows[i].name, taken));
+        const struct line line =
+            line_of_cost(section, NULL, ps_text_of(name), cost_of(tally, rows.rows[i].id));
+        ps_table_row(section->table, line.cells);
+        free(name);
+        shown++;
+    }
+}
+
 static void write_kind(const struct section *section, enum kind kind)
 {
     const struct ps_tally *tally = section->tally;
@@ -216,8 +246,11 @@ static void write_kind(const struct section *section, enum kind kind)
     ps_table_gap(section->table);
     const char *heading = tally->options.by_address ? kinds[kind].address_heading : NULL;
     ps_table_headings(section->table, heading ? heading : kinds[kind].heading);
-    for (size_t i = 0; i < shown; i++)
+    for (size_t i = 0; i < shown; i++) {
         show_row(section, &rows.rows[i], ps_table_row);
+        if (kind == SELF && tally->trimmer)
+            write_callers(section, &rows.rows[i]);
+    }
     ps_table_left_out(section->table, rows.count - shown);
 }
 
@@ -249,8 +282,8 @@ static void write_cutoffs(const struct section *section)
         ps_cutoffs_add(&cutoffs, rows.rows[i].count);
     ps_cutoffs_finish(&cutoffs);
     ps_table_gap(section->table);
-    ps_table_headings(section->table, tally->options.by_address ? "Cutoffs: how few addresses hold the time"
-                                                                : "Cutoffs: how few functions hold the time");
+    ps_table_headings(section->table, tally->options.by_address ? "Cutoffs: how few addresses hold it"
+                                                                : "Cutoffs: how few functions hold it");
     double ms = 0;
     for (size_t i = 0, taken = 0; i < PS_CUTOFF_COUNT; i++) {
         for (; taken < cutoffs.rows[i].taken; taken++)
@@ -264,7 +297,7 @@ static void write_section(struct section section, const struct ps_thread_info *t
 {
     ps_table_gap(section.table);
     if (thread) {
-        char *description = ps_thread_describe(thread);
+        char *description = ps_thread_describe_in(section.table, thread);
         ps_table_title(section.table, "Thread %s", description);
         free(description);
         section.group = thread->index;
@@ -284,6 +317,7 @@ static void write_section(struct section section, const struct ps_thread_info *t
         write_kind(&section, kind);
     if (section.tally->options.cutoffs)
         write_cutoffs(&section);
+    write_stack_quality(&section, summary);
 }
 
 static struct ps_ranking rank_rows(const struct ps_tally *tally)
@@ -321,17 +355,22 @@ bool ps_tally_write(struct ps_tally *tally, struct ps_output *output, struct ps_
     struct ps_ranking ranking = rank_rows(tally);
     struct ps_map *all_ms = tally->options.counts ? join_counts(tally, error) : NULL;
     struct ps_column columns[COLUMN_COUNT];
-    choose_columns(&tally->options, columns);
+    choose_columns(tally, columns);
     struct ps_table *table = ps_table_start(output, &tally->options.style, columns, PS_COUNT(columns));
-    ps_overview_write(tally->overview, PS_OVERVIEW_FULL, table, error);
+    ps_overview_write(tally->overview, table, error);
     const struct section section = {.tally = tally, .table = table, .ranking = &ranking, .all_ms = all_ms};
     if (tally->options.merge_threads && tally->summary_count > 0)
         write_section(section, NULL);
+    struct ps_idle_threads idle = {0};
     for (uint32_t rank = 0; rank < ps_overview_thread_count(tally->overview); rank++) {
         const struct ps_thread_info *thread = ps_overview_thread(tally->overview, rank);
-        if (!tally->options.merge_threads && thread->samples > 0)
+        if (ps_table_is_brief(&tally->options.style) && ps_overview_is_idle(tally->overview, thread))
+            ps_idle_threads_add(&idle, thread->tid);
+        else if (!tally->options.merge_threads && thread->samples > 0)
             write_section(section, thread);
     }
+    ps_overview_write_details(tally->overview, table);
+    ps_idle_threads_write(&idle, table);
     ps_map_destroy(all_ms);
     free(ranking.rows);
     return ps_table_finish(table, error);

@@ -373,7 +373,7 @@ bool ps_tick_write(struct ps_tick *tick, struct ps_output *output, struct ps_err
     revise_pairs(tick);
     ps_overview_finish(subject_thread->overview);
     struct ps_table *table = ps_table_start(output, &tick->style, columns, PS_COUNT(columns));
-    ps_overview_write(subject_thread->overview, PS_OVERVIEW_SPAN, table, error);
+    ps_overview_write(subject_thread->overview, table, error);
     ps_table_member(table, "subject_samples",
                     ps_cell_count(ps_tick_tracker_subject_samples(subject_thread->ticks)));
     if (ps_overview_sample_count(subject_thread->overview) > 0)

@@ -15,11 +15,12 @@ struct ps_strings {
 // Strings are NULL when not given.
 struct ps_annotate_options {
     struct ps_table_style style;
-    const char *command; // for the heading
+    const char *command; // for the end of the text
     struct ps_strings images;
     const char *exports_folder, *function_list; // these name the targets that were never sampled
     struct ps_strings functions, excluded;
-    double threshold; // percent of all samples
+    double threshold;         // percent of all samples
+    bool has_usual_threshold; // then it leaves the samples in the system's code out of "all"
     enum ps_syntax syntax;
     bool shows_assembly, shows_source, folds;
     struct ps_strings search_folders, base_folders, included_files, excluded_files;

@@ -1,0 +1,104 @@
+// Trimming each sample's stack, with a cache, since the same stacks come again and again.
+#include "profstream/profile/trimmer.h"
+
+#include "profstream/base/alloc.h"
+#include "profstream/profile/system_code.h"
+
+enum { CACHE_BYTES = 8 << 20 };
+
+struct trimmed {
+    size_t start, length; // in `texts`
+    bool ends_in_system;
+};
+
+struct ps_trimmer {
+    struct ps_system_code *system;
+    struct ps_label_table *labels;
+    struct ps_map *cache; // from a stack's text to a struct trimmed
+    struct ps_buffer texts;
+    uint32_t *frames;
+    size_t frame_capacity;
+    struct ps_sample sample;
+};
+
+struct ps_trimmer *ps_trimmer_create(const struct ps_table_style *style)
+{
+    if (!ps_table_is_brief(style))
+        return NULL;
+    struct ps_trimmer *trimmer = ps_alloc(1, sizeof *trimmer);
+    trimmer->system = ps_system_code_create();
+    trimmer->labels = ps_label_table_create();
+    trimmer->cache = ps_map_create(sizeof(struct trimmed));
+    return trimmer;
+}
+
+void ps_trimmer_destroy(struct ps_trimmer *trimmer)
+{
+    if (!trimmer)
+        return;
+    ps_system_code_destroy(trimmer->system);
+    ps_label_table_destroy(trimmer->labels);
+    ps_map_destroy(trimmer->cache);
+    ps_buffer_free(&trimmer->texts);
+    free(trimmer->frames);
+    free(trimmer);
+}
+
+static void forget(struct ps_trimmer *trimmer)
+{
+    ps_map_clear(trimmer->cache);
+    trimmer->texts.length = 0;
+    ps_label_table_destroy(trimmer->labels);
+    trimmer->labels = ps_label_table_create();
+    ps_system_code_forget_labels(trimmer->system);
+}
+
+void ps_trimmer_note(struct ps_trimmer *trimmer, const struct ps_note *note)
+{
+    if (!trimmer)
+        return;
+    ps_system_code_note(trimmer->system, note);
+    if (note->kind == PS_NOTE_IMAGE)
+        forget(trimmer);
+}
+
+static struct trimmed trim(struct ps_trimmer *trimmer, struct ps_text stack)
+{
+    size_t depth = 0;
+    for (struct ps_text label; ps_text_split(&stack, ';', &label); depth++) {
+        trimmer->frames =
+            ps_grow(trimmer->frames, &trimmer->frame_capacity, 2 * (depth + 1), sizeof *trimmer->frames);
+        trimmer->frames[depth] = ps_label_table_add(trimmer->labels, label);
+    }
+    uint32_t *kept = trimmer->frames + depth;
+    const size_t count = ps_stack_trim(trimmer->system, trimmer->labels, trimmer->frames, depth, kept);
+    struct trimmed trimmed = {.start = trimmer->texts.length};
+    for (size_t i = 0; i < count; i++) {
+        const uint32_t label = trimmer->frames[kept[i]];
+        ps_buffer_add_string(&trimmer->texts, i > 0 ? ";" : "");
+        ps_buffer_add(&trimmer->texts, ps_label_table_text(trimmer->labels, label));
+        trimmed.ends_in_system = ps_code_kind_at(trimmer->system, trimmer->labels, label) != PS_CODE_OWN;
+    }
+    trimmed.length = trimmer->texts.length - trimmed.start;
+    return trimmed;
+}
+
+const struct ps_sample *ps_trimmer_sample(struct ps_trimmer *trimmer, const struct ps_sample *sample)
+{
+    if (!trimmer || !ps_text_last_byte(sample->stack, '!'))
+        return sample;
+    if (ps_map_bytes(trimmer->cache) > CACHE_BYTES)
+        forget(trimmer);
+    bool is_new;
+    struct trimmed *trimmed =
+        ps_map_value(trimmer->cache, ps_map_add(trimmer->cache, sample->stack, &is_new));
+    if (is_new)
+        *trimmed = trim(trimmer, sample->stack);
+    struct ps_sample *copy = &trimmer->sample;
+    *copy = *sample;
+    copy->stack = (struct ps_text){trimmer->texts.bytes + trimmed->start, trimmed->length};
+    copy->flags |= trimmed->ends_in_system ? PS_FLAG_OUTSIDE : 0;
+    copy->word_count = 0;
+    copy->line = copy->words_text = (struct ps_text){0};
+    return copy;
+}
