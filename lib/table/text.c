@@ -104,6 +104,16 @@ size_t ps_table_indent(const struct ps_table *table)
     return indent;
 }
 
+char *ps_table_call(struct ps_table *table, struct ps_text callee, struct ps_text caller)
+{
+    const size_t taken = ps_table_indent(table) + strlen(" from ");
+    const size_t callee_columns = PS_MIN(ps_text_columns(callee), room_beside(table, taken) / 2);
+    const char *short_caller = ps_table_name(table, caller, taken + callee_columns);
+    return ps_format("%s from %s",
+                     ps_table_name(table, callee, taken + ps_text_columns(ps_text_of(short_caller))),
+                     short_caller);
+}
+
 void ps_table_wrap_rows(struct ps_table *table, bool wraps)
 {
     table->wraps_rows = wraps;

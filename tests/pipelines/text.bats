@@ -95,6 +95,20 @@ widest() {
 	ps-tally --show-all stream | grep -Fx '== Thread 4'
 }
 
+@test "ps-tick sees the main thread call out, folds idle threads, and puts --pair first" {
+	run -0 ps-tick --pair NtDelayExecution stream
+	[[ ${lines[2]} == '== 1200 ticks (30.0%): the main thread was in or under'* ]]
+	has_line '== 1200 ticks (30.0%): the main thread called out from Present (0x1100)'
+	has_line '   1200   100.00  kernel32.dll!Sleep (0x7200) from engine.dll!Audio (0x1000)'
+	has_line 'Idle     2 threads: 3, 4 (see --show-all)'
+}
+
+@test "ps-tick shows a thread that seldom works, if it worked in the ticks in question" {
+	awk -F'\t' -v OFS='\t' '!/^#/ && $1 < 10 { if ($4 == 1) $10 = "Stall (0x1700)"; if ($4 == 3) { $5 = "-"; $10 = "Unpack (0x1800)" } } 1' \
+		stream >rare
+	ps-tick --pair Stall rare | grep -Fx '     10   100.00  Unpack (0x1800)'
+}
+
 @test "a thread that waits in two places is not idle" {
 	awk -F'\t' '$4 == 3 && $1 % 10 == 0 { sub(/Timer/, "Load (0x1600);Timer") } 1' stream >loading
 	ps-tally loading | grep -Fx 'Idle     1 thread: 4 (see --show-all)'

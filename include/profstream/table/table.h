@@ -111,6 +111,9 @@ void ps_table_gap(struct ps_table *table);
 // call.
 const char *ps_table_name(struct ps_table *table, struct ps_text label, size_t taken);
 
+// Returns `CALLEE from CALLER`, with both shortened to fit a row, for the caller to free.
+char *ps_table_call(struct ps_table *table, struct ps_text callee, struct ps_text caller);
+
 // Returns the columns that a row takes before its name.
 size_t ps_table_indent(const struct ps_table *table);
 

@@ -7,7 +7,6 @@
 #include "profstream/profile/stack_table.h"
 #include "profstream/profile/trimmer.h"
 #include "profstream/table/ranking.h"
-#include "profstream/table/shorten.h"
 
 #include <arpa/inet.h>
 #include <inttypes.h>
@@ -258,17 +257,6 @@ static void write_calls(const struct ps_calls *calls, const struct ps_ranking *r
     }
 }
 
-// Each name gets half of the room.
-static char *format_call(struct ps_table *table, const char *callee, const char *site)
-{
-    const size_t taken = ps_table_indent(table) + strlen(" from ");
-    const char *short_site = ps_table_name(table, ps_text_of(site), (ps_table_width(table) + taken) / 2);
-    return ps_format(
-        "%s from %s",
-        ps_table_name(table, ps_text_of(callee), taken + ps_text_columns(ps_text_of(short_site))),
-        short_site);
-}
-
 static void write_neighbours(const struct ps_calls *calls, const struct ps_ranking *ranking,
                              struct ps_table *table, const struct ps_ranked *function, enum group side)
 {
@@ -284,7 +272,8 @@ static void write_neighbours(const struct ps_calls *calls, const struct ps_ranki
         const struct call call = call_of(calls, rows.rows[i].id);
         const char *site = ps_label_table_text(calls->labels, call.site).bytes;
         const char *callee = ps_label_table_text(calls->labels, call.callee).bytes;
-        char *name = call.site == call.caller ? ps_format("%s", callee) : format_call(table, callee, site);
+        char *name = call.site == call.caller ? ps_format("%s", callee)
+                                              : ps_table_call(table, ps_text_of(callee), ps_text_of(site));
         const struct ps_cell cells[] = {
             ps_cell_count(rows.rows[i].count),
             ps_cell_real(ps_percent(rows.rows[i].count, whole->samples)),

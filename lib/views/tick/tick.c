@@ -4,6 +4,7 @@
 
 #include "profstream/base/alloc.h"
 #include "profstream/profile/stack_table.h"
+#include "profstream/profile/trimmer.h"
 
 #include <inttypes.h>
 
@@ -24,6 +25,7 @@ struct ps_tick {
     struct ps_table_style style;
     struct ps_subject_choice subject;
     struct ps_subject_thread subject_thread;
+    struct ps_trimmer *trimmer;
     struct ps_label_table *labels; // of subjects and states
     struct ps_map *outside_states; // the last two labels of a stack, to their state
     struct ps_map *subject_ticks, *meeting_ticks;
@@ -61,6 +63,7 @@ static void see_other(struct ps_tick *tick, const struct ps_sample *sample,
     ps_subject_thread_glance(&tick->subject_thread, sample->stack);
     if (ps_is_left_out(sample) || (tick->has_subject_thread && tick->subject_count == 0))
         return;
+    sample = ps_trimmer_sample(tick->trimmer, sample);
     struct ps_text stack = sample->stack;
     const struct ps_text leaf = ps_stack_pop(&stack);
     const uint32_t state = sample->flags & PS_FLAG_OUTSIDE ? outside_state(tick, ps_stack_pop(&stack), leaf)
@@ -111,6 +114,7 @@ static void see_subject(struct ps_tick *tick, const struct ps_sample *sample)
         revise_pairs(tick);
         tick->subjects[tick->subject_count++] = i;
     }
+    sample = ps_trimmer_sample(tick->trimmer, sample);
     if (!(sample->flags & PS_FLAG_OUTSIDE))
         return;
     struct ps_text stack = sample->stack;
@@ -146,6 +150,7 @@ static void end_tick(void *context)
 static bool take_note(void *context, const struct ps_note *note, struct ps_error *error)
 {
     const struct ps_tick *tick = context;
+    ps_trimmer_note(tick->trimmer, note);
     return ps_subject_thread_note(&tick->subject_thread, note, error);
 }
 
@@ -169,6 +174,7 @@ struct ps_tick *ps_tick_create(const struct ps_tick_options *options)
     tick->subject = options->subject;
     tick->subject_thread =
         ps_subject_thread_start(options, (struct ps_tick_visitor){tick, visit_sample, end_tick});
+    tick->trimmer = ps_trimmer_create(&options->style);
     tick->labels = ps_label_table_create();
     tick->outside_states = ps_map_create(sizeof(uint32_t));
     tick->subject_ticks = ps_map_create(sizeof(uint64_t));
@@ -187,6 +193,7 @@ void ps_tick_destroy(struct ps_tick *tick)
     ps_map_destroy(tick->outside_states);
     ps_map_destroy(tick->subject_ticks);
     ps_map_destroy(tick->meeting_ticks);
+    ps_trimmer_destroy(tick->trimmer);
     free(tick->subjects);
     free(tick->revisions);
     free(tick->others);
@@ -211,6 +218,12 @@ struct report {
 static void write_state(const struct report *report, const struct ps_thread_info *thread, uint64_t seen,
                         struct ps_ranked state)
 {
+    const bool is_text = ps_table_format_of(report->table) == PS_TABLE_TEXT;
+    const char *from = is_text ? ps_text_find_last(state.name, " from ") : NULL;
+    char *call = NULL;
+    if (from)
+        call = ps_table_call(report->table, ps_text_between(state.name.bytes, from),
+                             ps_text_of(from + strlen(" from ")));
     const struct ps_cell cells[] = {
         ps_cell_text(ps_text_of(report->view)),
         ps_cell_count(report->subject.count),
@@ -219,23 +232,23 @@ static void write_state(const struct report *report, const struct ps_thread_info
         ps_cell_count(state.count),
         ps_cell_real(ps_percent(state.count, seen)),
         ps_cell_text(report->subject.name),
-        ps_cell_text(state.name),
+        ps_cell_text(call ? ps_text_of(call) : state.name),
     };
-    if (seen > 0 || ps_table_format_of(report->table) != PS_TABLE_TEXT)
+    if (seen > 0 || !is_text)
         ps_table_row(report->table, cells);
+    free(call);
 }
 
 static void write_thread_heading(const struct report *report, const struct ps_thread_info *thread,
                                  uint64_t seen)
 {
-    char *description = ps_thread_describe(thread);
+    char *description = ps_thread_describe_in(report->table, thread);
     if (seen > 0) {
-        char *heading =
-            ps_format("thread %s: seen in %" PRIu64 " tick%s", description, seen, ps_plural(seen));
+        char *heading = ps_format("thread %s: %" PRIu64 " tick%s", description, seen, ps_plural(seen));
         ps_table_headings(report->table, heading);
         free(heading);
     } else if (report->subject.count > 0) {
-        ps_table_line(report->table, "  thread %s: never seen in these ticks", description);
+        ps_table_paragraph(report->table, "  thread %s: never seen in these ticks", description);
     }
     free(description);
 }
@@ -257,6 +270,15 @@ static void write_thread(const struct report *report, const struct ps_thread_inf
     ps_table_left_out(report->table, states.count - shown);
 }
 
+// A thread that seldom works may still have done so in just the subject's ticks.
+static bool is_folded(const struct report *report, const struct ps_thread_info *thread)
+{
+    enum { TICKS_FOR_EACH_STRAY = 10 };
+    return ps_table_is_brief(&report->tick->style) &&
+           ps_overview_is_idle(report->tick->subject_thread.overview, thread) &&
+           thread->samples - thread->resting <= report->subject.count / TICKS_FOR_EACH_STRAY;
+}
+
 static void write_subject(struct report *report, struct ps_ranked subject, const char *doing)
 {
     const struct ps_subject_thread *subject_thread = &report->tick->subject_thread;
@@ -265,14 +287,20 @@ static void write_subject(struct report *report, struct ps_ranked subject, const
     ps_table_title(report->table, "%" PRIu64 " tick%s (%.1f%%): %s %s %s", subject.count,
                    ps_plural(subject.count),
                    ps_percent(subject.count, ps_tick_tracker_subject_samples(subject_thread->ticks)),
-                   report->who, doing, subject.name.bytes);
+                   report->who, doing, ps_table_name(report->table, subject.name, strlen("== ")));
+    struct ps_idle_threads idle = {0};
     if (report->other_count == 0)
         write_state(report, NULL, 0, (struct ps_ranked){0});
     for (uint32_t rank = 0; rank < ps_overview_thread_count(subject_thread->overview); rank++) {
         const struct ps_thread_info *thread = ps_overview_thread(subject_thread->overview, rank);
-        if (!ps_tick_tracker_is_subject(subject_thread->ticks, thread))
+        if (ps_tick_tracker_is_subject(subject_thread->ticks, thread))
+            continue;
+        if (is_folded(report, thread))
+            ps_idle_threads_add(&idle, thread->tid);
+        else
             write_thread(report, thread);
     }
+    ps_idle_threads_write(&idle, report->table);
 }
 
 static uint64_t ticks_of(const struct ps_tick *tick, uint32_t subject)
@@ -299,22 +327,22 @@ static void write_outside_view(struct report *report)
 {
     ps_table_gap(report->table);
     if (report->other_count == 0) {
-        ps_table_line(report->table, "There is no other thread to compare %s with.", report->who);
+        ps_table_paragraph(report->table, "There is no other thread to compare %s with.", report->who);
         return;
     }
     struct ps_ranking callers = rank_callers(report->tick);
     const uint64_t shown = PS_MIN(callers.count, report->top), left_out = callers.count - shown;
-    ps_table_line(report->table,
-                  callers.count ? "What the other threads did while %s was outside the program:"
-                                : "No sample shows %s outside the program.",
-                  report->who);
+    ps_table_paragraph(report->table,
+                       callers.count ? "What the other threads did while %s was outside the program:"
+                                     : "No sample shows %s outside the program.",
+                       report->who);
     report->view = "outside";
     for (size_t i = 0; i < shown; i++)
         write_subject(report, callers.rows[i], "called out from");
     ps_table_gap(report->table);
     if (left_out > 0)
-        ps_table_line(report->table, "... and %" PRIu64 " more function%s that called out (see --top)",
-                      left_out, ps_plural(left_out));
+        ps_table_paragraph(report->table, "... and %" PRIu64 " more function%s that called out (see --top)",
+                           left_out, ps_plural(left_out));
     free(callers.rows);
 }
 
@@ -360,8 +388,13 @@ static void write_views(const struct ps_tick *tick, struct ps_table *table)
     const struct ps_cell widest[PS_COUNT(columns)] = {
         [TICKS_COLUMN] = ps_cell_count(ps_tick_tracker_subject_samples(subject_thread->ticks))};
     ps_table_fit(table, widest);
+    // A reader wants first what was asked for by name. Scripts rely on the other order.
+    const bool is_text = tick->style.format == PS_TABLE_TEXT;
+    if (is_text)
+        write_pair_view(&report);
     write_outside_view(&report);
-    write_pair_view(&report);
+    if (!is_text)
+        write_pair_view(&report);
     free(report.who);
     free(report.states.rows);
 }
