@@ -1,7 +1,7 @@
 #!/usr/bin/env bats
 # ps-record under each arrangement of Wine, for `make check-wine`. Each Wine runs in a container, so its files
 # are not where it says that they are.
-# shellcheck disable=SC2016 # awk expands them
+# shellcheck disable=SC2016,SC2153,SC2154 # awk expands them, and the support files set these
 
 load ../support/common
 load ../support/record
@@ -39,18 +39,20 @@ start_wine() {
 
 # check_capture BITS WOW: the last capture shows the idler's three threads. It ends the idler.
 check_capture() {
-    local main suspended running
+    local main suspended running side
     eventually grep -q '^threads .* end' answers
     read -r _ main suspended running _ < <(grep '^threads' answers)
     eventually has 5 "\$4 == $main && \$5 == \"mw\" && \$7 ~ /^ntdll.dll/"
-    eventually has 5 "\$4 == $suspended && \$5 == \"w\" && \$7 ~ /^idler$1.exe/"
-    eventually has 5 "\$4 == $running && \$5 !~ /w/ && \$7 ~ /^idler$1.exe/"
+    eventually has 5 "\$4 == $suspended && \$5 == \"w\" && \$7 ~ /^idler$1/"
+    eventually has 5 "\$4 == $running && \$5 !~ /w/ && \$7 ~ /^idler$1/"
     echo >&7
     wait "$recorder"
     [[ $(value capture bits) == "$1" && $(value capture main) == "$main" ]]
     [ "$(value capture sha256)" = "$(sha256sum <"idler$1.exe" | cut -c -64)" ]
     [[ $(value 'module.*name=kernel32.dll' path) == "$root"/usr/* ]]
-    if [[ $1$2 == 32new ]]; then grep name=wow64cpu.dll raw; else run -1 grep name=wow64cpu.dll raw; fi
+    # A 32-bit program has Wine's 32-bit Unix side only under the old WoW64.
+    [[ $1$2 == 32old ]] && side=i386 || side=x86_64
+    grep "^#module .* name=ntdll.so path=[^ ]*/$side-unix/" raw
     ps-resolve -a raw | ps-fold >folded
     grep "^thread $main;.*;main[^;]*;await_input.*;ntdll.dll!NtReadFile" folded
     grep "^thread $suspended;.*BaseThreadInitThunk[^;]*;spin" folded
@@ -68,12 +70,21 @@ check_wine() {
 
         echo "$bits bits, attached"
         : >answers
-        "${enter[@]}" wine "idler$bits.exe" run <orders >answers 3>&- 7>&- &
+        ln "idler$bits.exe" "idler$bits-$$.exe"
+        "${enter[@]}" wine "idler$bits-$$.exe" run <orders >answers 3>&- 7>&- &
         target=$!
         eventually grep -q '^threads .* end' answers
         loader=$(readlink "/proc/$target/exe")
         if [[ $3 == preloader ]]; then [[ $loader == *-preloader* ]]; else [[ $loader != *-preloader* ]]; fi
-        attach
+        if [[ $bits$2 == 32new || $bits$2 == 64old ]]; then
+            # The first loader had the other word size, so Wine has run the program in another process.
+            ps-record -p "$target" --duration 0.01 2>report >/dev/null
+            grep "give --exe idler$bits-$$.exe" report
+            ps-record --exe "idler$bits-$$" -o raw 3>&- 7>&- &
+            recorder=$!
+        else
+            attach
+        fi
         check_capture "$bits" "$2"
     done
     echo 'through a launcher'

@@ -225,6 +225,21 @@ static enum ps_target_state find_exe(struct ps_live_program *program, const stru
     return check_wine(program, error);
 }
 
+// When Wine cannot load an exe in the process that it was started in, that process runs `start.exe /exec
+// EXE`.
+static void warn_of_go_between(struct ps_live_program *program, const struct ps_error *error)
+{
+    struct ps_text words = ps_proc_read(program->pid, "cmdline", &program->scratch), name, option, exe;
+    if (!ps_text_split(&words, '\0', &name) || !ps_text_split(&words, '\0', &option) ||
+        !ps_text_split(&words, '\0', &exe) || !ps_is_same_name(name, "start.exe") ||
+        !ps_text_is(option, "/exec"))
+        return;
+    exe = ps_text_basename(exe);
+    ps_warn(error,
+            "process %d is Wine's start.exe, which only waits for %.*s; to record that, give --exe %.*s",
+            program->pid, PS_QUOTE(exe), PS_QUOTE(exe));
+}
+
 enum ps_target_state ps_live_program_begin(struct ps_live_program *program, struct ps_recording *recording,
                                            struct ps_error *error)
 {
@@ -238,6 +253,8 @@ enum ps_target_state ps_live_program_begin(struct ps_live_program *program, stru
         ps_fail(error, "%s: cannot read it as an x86 or x86-64 program", exe->path ? exe->path : exe->name);
         return PS_TARGET_FAILED;
     }
+    if (program->threads.wine.bits)
+        warn_of_go_between(program, error);
     struct ps_sha256 hash = {0};
     if (!ps_sha256_of_file(exe->path, &hash, error))
         ps_warn(error, "%s; the capture will have no hash", error->message);

@@ -151,11 +151,13 @@ static struct ps_loaded examine(const struct ps_space *space, pid_t tid, const s
     // Protectors wipe a PE's headers in memory.
     const bool is_named_pe =
         ps_text_ends_nocase(mapping->path, ".exe") || ps_text_ends_nocase(mapping->path, ".dll");
-    if (memcmp(magic, "\177ELF", 4) != 0 && memcmp(magic, "MZ", 2) != 0 && !is_named_pe)
+    const bool is_elf = memcmp(magic, "\177ELF", 4) == 0;
+    if (!is_elf && memcmp(magic, "MZ", 2) != 0 && !is_named_pe)
         return file;
+    // Wine's preloader gives up its first page, and a Windows exe may be loaded there.
     struct ps_buffer scratch = {0};
     const struct ps_text path =
-        mapping->start == space->exe_base ? ps_proc_exe(tid, &scratch) : mapping->path;
+        is_elf && mapping->start == space->exe_base ? ps_proc_exe(tid, &scratch) : mapping->path;
     struct ps_text name = ps_text_basename(path);
     name.length -= ps_text_ends(name, deleted) ? strlen(deleted) : 0;
     const bool is_vdso = ps_text_is(path, "[vdso]");
