@@ -1,4 +1,4 @@
-// A library whose present functions take a few nanoseconds. Two of them are layers of one frame.
+// A library whose present functions take a few nanoseconds. Three of them are layers of one frame.
 #ifdef _WIN32
 #define EXPORT __declspec(dllexport) __attribute__((noinline))
 #else
@@ -17,8 +17,14 @@ EXPORT void glXSwapBuffers(void)
     calls[1]++;
 }
 
+EXPORT void SDL_GL_SwapWindow(void)
+{
+    calls[4]++;
+}
+
 EXPORT void SDL_RenderPresent(void)
 {
+    SDL_GL_SwapWindow();
     glXSwapBuffers();
     calls[2]++;
 }
@@ -27,11 +33,6 @@ EXPORT void SDL_RenderPresent(void)
 EXPORT void SDL_Flip(void)
 {
     calls[3]++;
-}
-
-EXPORT void SDL_GL_SwapWindow(void)
-{
-    calls[4]++;
 }
 
 EXPORT void SDL_UpdateWindowSurface(void)
