@@ -2,8 +2,8 @@
 #ifndef PROFSTREAM_RECORD_LINUX_PROGRAM_H
 #define PROFSTREAM_RECORD_LINUX_PROGRAM_H
 
+#include "../frames/frame_calls.h"
 #include "../target.h"
-#include "frame_calls.h"
 #include "threads.h"
 
 struct ps_live_program {

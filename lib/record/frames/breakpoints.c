@@ -6,8 +6,8 @@
 #define _GNU_SOURCE
 #include "breakpoints.h"
 
-#include "proc.h"
-#include "ring.h"
+#include "../linux/proc.h"
+#include "../linux/ring.h"
 
 #include "profstream/base/alloc.h"
 #include "profstream/base/rank.h"

@@ -1,8 +1,8 @@
 // Counting a program's video frames by its present calls, for --frame-call.
-#ifndef PROFSTREAM_RECORD_LINUX_FRAME_CALLS_H
-#define PROFSTREAM_RECORD_LINUX_FRAME_CALLS_H
+#ifndef PROFSTREAM_RECORD_FRAMES_FRAME_CALLS_H
+#define PROFSTREAM_RECORD_FRAMES_FRAME_CALLS_H
 
-#include "threads.h"
+#include "../linux/threads.h"
 
 struct ps_frame_calls;
 

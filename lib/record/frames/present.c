@@ -1,7 +1,7 @@
 // Finding the functions in a process whose calls may be its video frames.
 #include "present.h"
 
-#include "proc.h"
+#include "../linux/proc.h"
 
 #include "profstream/base/alloc.h"
 #include "profstream/image/image.h"

@@ -10,8 +10,8 @@
 // After a few frames the other functions are no longer watched, since every hit costs the program time. If
 // the chosen one falls silent they are watched again, and one that is called several times running takes
 // over, as when a game goes from its launch screen to its real renderer.
-#ifndef PROFSTREAM_RECORD_LINUX_FRAME_CHOICE_H
-#define PROFSTREAM_RECORD_LINUX_FRAME_CHOICE_H
+#ifndef PROFSTREAM_RECORD_FRAMES_FRAME_CHOICE_H
+#define PROFSTREAM_RECORD_FRAMES_FRAME_CHOICE_H
 
 #include "breakpoints.h"
 #include "present.h"

@@ -1,7 +1,7 @@
 // Hardware breakpoints on every thread of a process, through perf_event_open(2). The kernel notes the time of
 // a hit and lets the thread go on. No code changes, no signal is sent, and all is undone when we exit.
-#ifndef PROFSTREAM_RECORD_LINUX_BREAKPOINTS_H
-#define PROFSTREAM_RECORD_LINUX_BREAKPOINTS_H
+#ifndef PROFSTREAM_RECORD_FRAMES_BREAKPOINTS_H
+#define PROFSTREAM_RECORD_FRAMES_BREAKPOINTS_H
 
 #include "profstream/base/error.h"
 

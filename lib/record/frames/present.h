@@ -1,8 +1,8 @@
 // Finding the functions in a process whose calls may be its video frames.
-#ifndef PROFSTREAM_RECORD_LINUX_PRESENT_H
-#define PROFSTREAM_RECORD_LINUX_PRESENT_H
+#ifndef PROFSTREAM_RECORD_FRAMES_PRESENT_H
+#define PROFSTREAM_RECORD_FRAMES_PRESENT_H
 
-#include "space.h"
+#include "../linux/space.h"
 
 enum { PS_MAX_PRESENT_FUNCTIONS = 32, PS_PRESENT_LABEL_BYTES = 512 };
 
