@@ -1,18 +1,14 @@
 // Caching what each code address is.
 #include "address_cache.h"
 
-#include "code_check.h"
 #include "module_caches.h"
 #include "profstream/base/alloc.h"
-#include "profstream/stream/label.h"
 #include "profstream/unwind/classic.h"
-#include "waits.h"
 
 enum {
     SLOT_BITS = 14,
     MOST_OF_A_SAMPLE = 2 * PS_MAX_WORDS + 1, // each word as a return address and as an IP, and the root
     MAX_ENTRIES = 2 * MOST_OF_A_SAMPLE,
-    LEAVES_FULL_BYTES = 16 << 20,
 };
 
 struct entry_key {
@@ -33,32 +29,14 @@ struct word_slot {
     const struct ps_candidate *candidate; // or NULL
 };
 
-// The same for `leaves`.
-struct leaf_slot {
-    uint64_t ip, module_offset;
-    struct ps_text module; // as the sample had it
-    struct ps_leaf leaf;
-    uint64_t age; // the cache's, while the slot is in use
-};
-
-struct leaf {
-    struct leaf_slot slot;
-    struct ps_leaf_details details;
-};
-
 struct ps_address_cache {
     struct ps_address_space *space;
     struct ps_module_caches *modules;
     struct ps_error failure; // of a call that cannot report one
     bool has_failed;
 
-    uint64_t age;           // from 1; it grows whenever the slots are dropped
-    struct ps_map *strings; // each value points to a copy of its key that does not move
-    struct ps_map *leaves;  // by IP
-    struct ps_map *ids;     // of entries
+    struct ps_map *ids; // of entries
     struct word_slot slots[1 << SLOT_BITS];
-    struct leaf_slot *leaf_slots; // within `leaf_room`
-    char leaf_room[(sizeof(struct leaf_slot) << SLOT_BITS) + PS_CACHE_LINE_BYTES];
     struct entry entries[MAX_ENTRIES]; // by id, so that they never move
 };
 
@@ -68,17 +46,13 @@ struct ps_address_cache *ps_address_cache_create(struct ps_address_space *space,
     cache->space = space;
     cache->modules = ps_module_caches_create();
     cache->failure.warn = error->warn;
-    cache->age = 1;
-    cache->strings = ps_map_create(sizeof(char *));
-    cache->leaves = ps_map_create(sizeof(struct leaf));
     cache->ids = ps_map_create(0);
-    cache->leaf_slots = ps_first_cache_line(cache->leaf_room);
     return cache;
 }
 
 static size_t slot_of(uint64_t address)
 {
-    return (size_t)(address * UINT64_C(0x9e3779b97f4a7c15) >> (64 - SLOT_BITS));
+    return ps_address_slot(address, SLOT_BITS);
 }
 
 static void drop_entry(struct ps_address_cache *cache, uint32_t id, uint64_t address)
@@ -91,21 +65,13 @@ static void drop_all(struct ps_address_cache *cache)
 {
     for (uint32_t id = 0; id < ps_map_count(cache->ids); id++)
         drop_entry(cache, id, ((const struct entry_key *)ps_map_key_struct(cache->ids, id))->address);
-    for (uint32_t id = 0; id < ps_map_count(cache->strings); id++)
-        free(*(char **)ps_map_value(cache->strings, id));
-    ps_map_clear(cache->strings);
-    ps_map_clear(cache->leaves);
     ps_map_clear(cache->ids);
-    cache->age++;
 }
 
 void ps_address_cache_destroy(struct ps_address_cache *cache)
 {
     if (!cache)
         return;
-    drop_all(cache);
-    ps_map_destroy(cache->strings);
-    ps_map_destroy(cache->leaves);
     ps_map_destroy(cache->ids);
     ps_module_caches_destroy(cache->modules);
     free(cache);
@@ -113,7 +79,7 @@ void ps_address_cache_destroy(struct ps_address_cache *cache)
 
 bool ps_address_cache_drop(struct ps_address_cache *cache, struct ps_address_range range)
 {
-    if (range.start == 0 && range.end == UINT64_MAX) {
+    if (ps_range_is_everything(range)) {
         drop_all(cache);
         return true;
     }
@@ -125,21 +91,12 @@ bool ps_address_cache_drop(struct ps_address_cache *cache, struct ps_address_ran
             drop_entry(cache, id, key->address);
         }
     }
-    for (uint32_t id = 0; id < ps_map_count(cache->leaves); id++) {
-        struct leaf_slot *slot = &((struct leaf *)ps_map_value(cache->leaves, id))->slot;
-        if (slot->age && slot->ip >= range.start && slot->ip < range.end) {
-            has_dropped = true;
-            slot->age = cache->leaf_slots[slot_of(slot->ip)].age = 0;
-        }
-    }
     return has_dropped;
 }
 
-bool ps_address_cache_prepare(struct ps_address_cache *cache, uint64_t ip)
+bool ps_address_cache_make_room(struct ps_address_cache *cache)
 {
-    __builtin_prefetch(&cache->leaf_slots[slot_of(ip)]);
-    if (ps_map_count(cache->ids) <= MAX_ENTRIES - MOST_OF_A_SAMPLE &&
-        ps_map_bytes(cache->leaves) + ps_map_bytes(cache->strings) <= LEAVES_FULL_BYTES)
+    if (ps_map_count(cache->ids) <= MAX_ENTRIES - MOST_OF_A_SAMPLE)
         return false;
     drop_all(cache);
     return true;
@@ -194,11 +151,11 @@ static bool is_code(const void *space, const struct ps_image *image, uint64_t va
     return ps_address_space_is_code(space, image, va);
 }
 
-static struct ps_address describe(struct ps_address_cache *cache, uint64_t address, bool is_ip)
+struct ps_address ps_describe_address(struct ps_address_cache *cache, uint64_t address, bool is_ip)
 {
     const struct ps_location location = locate(cache, address);
     struct ps_module_file *file = location.file;
-    struct ps_address described = {{.va = address}, file, is_shown(cache, file)};
+    struct ps_address described = {{.va = address}, .file = file, .is_shown = is_shown(cache, file)};
     // Most words that are no return address are told without the cost of an analysis.
     if (file && file->image && !file->choice && !is_ip && !ps_may_follow_call(file->image, location.va)) {
         described.candidate.follows_no_call = true;
@@ -223,7 +180,9 @@ static struct ps_address describe(struct ps_address_cache *cache, uint64_t addre
         described.candidate = ps_candidate_of_return(module, location.va);
         follow_imports(cache, &described.candidate);
     }
-    if (!described.candidate.function)
+    if (described.candidate.function)
+        described.label = ps_label_of_node(described.candidate.function);
+    else
         described.candidate.foreign = ps_foreign_of(ps_text_of(file->module), ps_text_of(NULL));
     cache->has_failed |= file->choice && !ps_image_check(file->image, &cache->failure);
     return described;
@@ -240,7 +199,7 @@ const struct ps_address *ps_address_cache_describe(struct ps_address_cache *cach
 {
     struct entry *entry = entry_of(cache, address, is_ip);
     if (!entry->is_described)
-        entry->address = describe(cache, address, is_ip);
+        entry->address = ps_describe_address(cache, address, is_ip);
     entry->is_described = true;
     return &entry->address;
 }
@@ -289,88 +248,4 @@ uint32_t ps_address_cache_select(struct ps_address_cache *cache, const uint64_t 
         kept += slot->candidate != NULL;
     }
     return kept;
-}
-
-static struct ps_text keep_text(struct ps_address_cache *cache, struct ps_text text)
-{
-    char **copy = ps_map_at(cache->strings, text);
-    if (!*copy)
-        *copy = ps_text_copy(text);
-    return (struct ps_text){*copy, text.length};
-}
-
-// A module that was not chosen is known only from its note, which the sample's own field must bear out.
-static bool agrees_with_notes(const struct ps_address_cache *cache, const struct ps_sample *sample,
-                              struct ps_text module_name)
-{
-    if (ps_address_space_locate_chosen(cache->space, sample->ip).file)
-        return true;
-    const struct ps_module *module = ps_modules_at(cache->space->modules, sample->ip);
-    if (module && module_name.length == 0)
-        return cache->space->images.options->shows_all_modules;
-    return module && ps_text_is_nocase(module_name, module->name) &&
-           sample->ip - module->base == sample->module_offset;
-}
-
-static struct leaf describe_leaf(struct ps_address_cache *cache, const struct ps_sample *sample)
-{
-    struct ps_buffer text = {0};
-    ps_percent_decode(&text, sample->module);
-    const struct ps_text module = keep_text(cache, ps_buffer_text(&text));
-    struct ps_leaf_details details = {.address = {.candidate = {.va = sample->ip}}};
-    if (agrees_with_notes(cache, sample, module))
-        details.address = describe(cache, sample->ip, true);
-    const struct ps_address *address = &details.address;
-    const struct ps_location chosen = ps_address_space_locate_chosen(cache->space, sample->ip);
-    if (chosen.file)
-        ps_check_sampled_code(chosen.file, chosen.va, &cache->failure);
-    const struct ps_function *function =
-        address->candidate.function ? address->candidate.function->function : NULL;
-    const struct ps_text name = ps_text_of(function ? function->name : NULL);
-    details.address.candidate.foreign =
-        ps_foreign_of(module, function && function->symbol ? ps_text_of(function->symbol) : name);
-    details.as_outside.candidate.foreign = address->candidate.foreign;
-
-    struct ps_leaf leaf = {address->is_shown ? address->candidate.va : sample->ip,
-                           .is_hidden = function && !address->is_shown};
-    if (!function || !address->is_shown) {
-        text.length = 0;
-        ps_label_format(&(struct ps_label){.outside = true, .module = module, .name = name}, &text);
-        details.outside_label = keep_text(cache, ps_buffer_text(&text));
-        leaf.flags |= PS_FLAG_OUTSIDE;
-    }
-    if (function && ps_is_wait(address->file, name))
-        leaf.flags |= PS_FLAG_WAITING;
-    leaf.hash = ps_candidate_hash(&address->candidate) + ps_hash(details.outside_label);
-    ps_buffer_free(&text);
-    return (struct leaf){
-        {sample->ip, sample->module_offset, keep_text(cache, sample->module), leaf, cache->age}, details};
-}
-
-static bool is_of(const struct ps_address_cache *cache, const struct leaf_slot *slot,
-                  const struct ps_sample *sample)
-{
-    return slot->ip == sample->ip && slot->age == cache->age &&
-           slot->module_offset == sample->module_offset && ps_text_equal(slot->module, sample->module);
-}
-
-const struct ps_leaf *ps_address_cache_leaf(struct ps_address_cache *cache, const struct ps_sample *sample,
-                                            struct ps_error *error)
-{
-    struct leaf_slot *slot = &cache->leaf_slots[slot_of(sample->ip)];
-    if (is_of(cache, slot, sample))
-        return &slot->leaf;
-    struct leaf *leaf = ps_map_at(cache->leaves, PS_KEY(sample->ip));
-    if (!is_of(cache, &leaf->slot, sample)) {
-        if (!ps_address_space_check(cache->space, sample, error))
-            return NULL;
-        *leaf = describe_leaf(cache, sample);
-    }
-    *slot = leaf->slot;
-    return ps_address_cache_check(cache, error) ? &slot->leaf : NULL;
-}
-
-const struct ps_leaf_details *ps_address_cache_details(const struct ps_address_cache *cache, uint64_t ip)
-{
-    return &((const struct leaf *)ps_map_get(cache->leaves, PS_KEY(ip)))->details;
 }

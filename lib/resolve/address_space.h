@@ -15,6 +15,11 @@ struct ps_address_range {
     uint64_t start, end;
 };
 
+static inline bool ps_range_is_everything(struct ps_address_range range)
+{
+    return range.start == 0 && range.end == UINT64_MAX;
+}
+
 struct ps_address_space {
     struct ps_image_set images;
     struct ps_sink next; // gets the `#image` notes

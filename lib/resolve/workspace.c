@@ -1,8 +1,7 @@
 // A sample's way through the resolver: look in the cache, locate its words, unwind, and label the frames.
 #include "workspace.h"
 
-#include "address_cache.h"
-#include "module_caches.h"
+#include "leaf_cache.h"
 #include "profstream/base/alloc.h"
 #include "profstream/stream/fields.h"
 #include "profstream/stream/label.h"
@@ -11,12 +10,22 @@
 #include "slots.h"
 #include "stack_cache.h"
 
+enum { RECENT_ROOTS = 61 };
+
+// Zeroed, it is not in use.
+struct root {
+    uint64_t key;
+    const struct ps_function_node *function;
+};
+
 struct ps_workspace {
     struct ps_address_space *space;
     const struct ps_resolve_options *options;
     const struct ps_map *roots;
     struct ps_address_cache *addresses;
+    struct ps_leaf_cache *leaves;
     struct ps_stack_cache *stacks;
+    struct root recent_roots[RECENT_ROOTS]; // by thread id
     struct ps_gap_search *gap_search;
 
     // Of the present sample.
@@ -43,6 +52,7 @@ struct ps_workspace *ps_workspace_create(struct ps_address_space *space, const s
     workspace->options = space->images.options;
     workspace->roots = roots;
     workspace->addresses = ps_address_cache_create(space, error);
+    workspace->leaves = ps_leaf_cache_create(space, workspace->addresses);
     workspace->stacks = ps_stack_cache_create();
     workspace->gap_search = ps_gap_search_create();
     workspace->slots.describe = describe_slot;
@@ -56,6 +66,7 @@ void ps_workspace_destroy(struct ps_workspace *workspace)
         return;
     ps_gap_search_destroy(workspace->gap_search);
     ps_stack_cache_destroy(workspace->stacks);
+    ps_leaf_cache_destroy(workspace->leaves);
     ps_address_cache_destroy(workspace->addresses);
     ps_buffer_free(&workspace->stack);
     free(workspace->news);
@@ -65,22 +76,34 @@ void ps_workspace_destroy(struct ps_workspace *workspace)
 void ps_workspace_forget_addresses(struct ps_workspace *workspace, struct ps_address_range range)
 {
     // A stack can rest only on addresses that were looked up.
-    if (ps_address_cache_drop(workspace->addresses, range))
-        ps_stack_cache_clear(workspace->stacks);
+    const bool had_words = ps_address_cache_drop(workspace->addresses, range);
+    if (ps_leaf_cache_drop(workspace->leaves, range) || had_words)
+        ps_workspace_forget_stacks(workspace);
 }
 
 void ps_workspace_forget_stacks(struct ps_workspace *workspace)
 {
     ps_stack_cache_clear(workspace->stacks);
+    memset(workspace->recent_roots, 0, sizeof workspace->recent_roots);
 }
 
 // Without offsets, a capture may hold no word of the module that a thread started in.
-static const struct ps_function_node *root_of(struct ps_workspace *workspace, uint64_t tid, bool has_offsets)
+static const struct ps_function_node *find_root(struct ps_workspace *workspace, uint64_t tid,
+                                                bool has_offsets)
 {
     const uint64_t *start = ps_map_get(workspace->roots, PS_KEY(tid));
     if (!start || !*start || (!has_offsets && !ps_address_space_locate_chosen(workspace->space, *start).file))
         return NULL;
     return ps_address_cache_describe(workspace->addresses, *start, true)->candidate.function;
+}
+
+static const struct ps_function_node *root_of(struct ps_workspace *workspace, uint64_t tid, bool has_offsets)
+{
+    struct root *root = &workspace->recent_roots[tid % RECENT_ROOTS];
+    const uint64_t key = (tid + 1) * 2 + has_offsets;
+    if (root->key != key)
+        *root = (struct root){key, find_root(workspace, tid, has_offsets)};
+    return root->function;
 }
 
 static void unwind_by_rule(struct ps_workspace *workspace)
@@ -189,7 +212,7 @@ static void add_label(struct ps_workspace *workspace, const struct ps_address *f
                         &workspace->stack);
         return;
     }
-    struct ps_function_label *label = ps_label_of_node(node);
+    struct ps_function_label *label = frame->label;
     if (!label->text.bytes) {
         struct ps_buffer text = {0};
         ps_module_file_label(frame->file, node->whole->function, workspace->options->also_id, &text);
@@ -224,11 +247,13 @@ static bool label_stack(struct ps_workspace *workspace, const struct ps_leaf_det
     return true;
 }
 
-static bool work_out(struct ps_workspace *workspace, struct ps_sample *sample, struct ps_stack_answer *answer,
+static bool work_out(struct ps_workspace *workspace, struct ps_sample *sample,
+                     const struct ps_leaf_details *leaf, struct ps_stack_answer *answer,
                      struct ps_error *error)
 {
     const struct ps_walk *walk = &workspace->walk;
-    const struct ps_leaf_details *leaf = ps_address_cache_details(workspace->addresses, sample->ip);
+    if (ps_address_cache_make_room(workspace->addresses))
+        ps_workspace_forget_stacks(workspace);
     if (sample->words_text.length && !sample->words &&
         !ps_fields_parse_words(&workspace->store, sample, error))
         return false;
@@ -250,10 +275,9 @@ bool ps_workspace_resolve(struct ps_workspace *workspace, const struct ps_sample
                           struct ps_resolved *resolved, struct ps_error *error)
 {
     const uint64_t own_flags = PS_FLAG_OUTSIDE | PS_FLAG_BROKEN | PS_FLAG_CLOSE_GUESS | PS_FLAG_BY_RULE;
-    if (ps_address_cache_prepare(workspace->addresses, raw->ip))
-        ps_stack_cache_clear(workspace->stacks);
+    ps_leaf_cache_expect(workspace->leaves, raw->ip);
     ps_stack_cache_begin(workspace->stacks, raw);
-    const struct ps_leaf *leaf = ps_address_cache_leaf(workspace->addresses, raw, error);
+    const struct ps_leaf *leaf = ps_leaf_cache_find(workspace->leaves, raw, error);
     if (!leaf)
         return false;
     struct ps_sample *sample = &resolved->sample;
@@ -261,7 +285,7 @@ bool ps_workspace_resolve(struct ps_workspace *workspace, const struct ps_sample
     *sample = *raw;
     workspace->news_count = 0;
     if (!ps_stack_cache_find(workspace->stacks, leaf->hash, &answer) &&
-        !work_out(workspace, sample, &answer, error))
+        !work_out(workspace, sample, leaf->details, &answer, error))
         return false;
 
     sample->flags = (raw->flags & ~own_flags) | leaf->flags | answer.flags;
