@@ -3,7 +3,6 @@
 #include "cli/table.h"
 
 #include "profstream/base/alloc.h"
-#include "profstream/stream/relay.h"
 #include "profstream/views/fold/fold.h"
 #include "profstream/views/tally/tally.h"
 #include "profstream/views/tick/tick.h"
@@ -59,10 +58,7 @@ static bool report(struct cli *cli, const struct options *options, struct ps_out
     const struct ps_sink sinks[] = {ps_tally_sink(tally), ps_tick_sink(tick), ps_fold_sink(fold)};
 
     struct ps_tee tee = {sinks, folded ? 3 : 2};
-    struct ps_relay *relay = ps_relay_create(ps_tee_sink(&tee), &cli->error);
-    bool ok =
-        relay && read_captures(cli, options, ps_activity_filter_sink(&cli->activity, ps_relay_sink(relay)));
-    ok = relay && ps_relay_finish(relay, &cli->error) && ok;
+    bool ok = read_captures(cli, options, ps_activity_filter_sink(&cli->activity, ps_tee_sink(&tee)));
     // The file comes first, so that `| head` on the tables cannot cost the user it.
     if (folded)
         ok = cli_finish_output(cli, folded, ok && ps_fold_write(fold, folded, &cli->error));

@@ -73,6 +73,13 @@ check-sanitized:
 		for report in "$$reports"/*; do [ ! -e "$$report" ] || { head -n 40 "$$report"; status=1; }; done; \
 		exit $$status
 
+.PHONY: check-threads
+
+# ThreadSanitizer needs a build of its own. It cannot start where addresses are too widely randomised.
+check-threads:
+	@+TSAN_OPTIONS=halt_on_error=1 setarch -R $(MAKE) --no-print-directory BUILD='$(BUILD)/threads' CC=clang \
+		CFLAGS='-O1 -gline-tables-only -fsanitize=thread' TESTS=tests/pipelines/jobs.bats check
+
 # `make fuzz ONLY='capture list-*' FUZZ_SECONDS=60` runs some targets for so long each; tests/fuzz/run has more.
 FUZZ_SECONDS ?= 300
 FUZZ_COMMON := $(wildcard tests/fuzz/common*.c)

@@ -15,6 +15,7 @@ enum content { CAPTURE, RAW_STREAM, RESOLVED_STREAM };
 
 struct progress {
     struct cli *cli;
+    const struct ps_sink *sink; // that the input feeds, or NULL
     bool wants_progress, shows_progress;
     int64_t next_progress_ms;
 };
@@ -26,19 +27,22 @@ static int64_t now_ms(void)
     return (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
 }
 
-static void before_read(void *context, const struct ps_input *input, bool will_wait)
+static bool before_read(void *context, const struct ps_input *input, bool will_wait, struct ps_error *error)
 {
     struct progress *progress = context;
+    if (will_wait && progress->sink && !ps_sink_flush(progress->sink, error))
+        return false;
     // A failure sticks to the output, and the next write reports it.
     if (will_wait)
         ps_output_flush(progress->cli->out, &(struct ps_error){0});
     if (!progress->wants_progress || now_ms() < progress->next_progress_ms)
-        return;
+        return true;
     // The cursor goes back, so that any other message overwrites the figure.
     fprintf(stderr, "%s: %3.0f%%\r", progress->cli->about->name,
             100 * (double)input->offset / (double)input->size);
     progress->shows_progress = true;
     progress->next_progress_ms = now_ms() + PROGRESS_PERIOD_MS;
+    return true;
 }
 
 bool cli_open_input(struct cli *cli, const char *path, struct ps_input *input)
@@ -48,8 +52,8 @@ bool cli_open_input(struct cli *cli, const char *path, struct ps_input *input)
     if (!ps_input_open_operand(input, path, &cli->error))
         return false;
     struct progress *progress = ps_alloc(1, sizeof *progress);
-    *progress =
-        (struct progress){cli, input->size && isatty(STDERR_FILENO), false, now_ms() + PROGRESS_DELAY_MS};
+    *progress = (struct progress){cli, NULL, input->size && isatty(STDERR_FILENO), false,
+                                  now_ms() + PROGRESS_DELAY_MS};
     input->before_read = before_read;
     input->context = progress;
     return true;
@@ -97,9 +101,14 @@ static bool read_stream(struct cli *cli, struct ps_input *input, enum content co
 static bool read_file(struct cli *cli, const char *path, enum content content, const struct ps_sink *sink)
 {
     struct ps_input input;
-    const bool ok = cli_open_input(cli, path, &input) &&
-                    (content == CAPTURE ? ps_capture_read(&input, sink, &cli->sample_count, &cli->error)
-                                        : read_stream(cli, &input, content, sink));
+    bool ok = cli_open_input(cli, path, &input);
+    if (ok) {
+        ((struct progress *)input.context)->sink = sink;
+        ok = content == CAPTURE ? ps_capture_read(&input, sink, &cli->sample_count, &cli->error)
+                                : read_stream(cli, &input, content, sink);
+        // What was whole is delivered, and a fault in that comes before the one that ended the input.
+        ok = ps_sink_flush(sink, &cli->error) && ok;
+    }
     cli_close_input(&input);
     if (!ok)
         cli_defer_fault(cli);

@@ -1,7 +1,15 @@
 // The resolver's options.
+#define _GNU_SOURCE // sched_getaffinity
 #include "resolve.h"
 
+#include "profstream/base/alloc.h"
+
+#include <sched.h>
 #include <sys/resource.h>
+#include <unistd.h>
+
+// One thread reads and writes for all, so more than the usual would only take memory.
+enum { MOST_USUAL_JOBS = 6, MOST_JOBS = 256 };
 
 enum {
     IMAGE = CLI_SHARED_IDS + 50,
@@ -16,6 +24,7 @@ enum {
     FUNCTIONS,
     NO_DEMANGLE,
     ALL_MODULES,
+    JOBS,
 };
 
 const struct cli_option cli_resolve_options[] = {
@@ -31,6 +40,7 @@ const struct cli_option cli_resolve_options[] = {
     {BASE, "base", "ADDRESS", "where the image loaded, if # lines are lost", 0},
     {NO_DEMANGLE, "no-demangle", NULL, "leave C++ names as they are", 0},
     {FORCE, "force", NULL, "go on although a build or a list does not fit", 0},
+    {JOBS, "jobs", "N", "resolve on N threads (default: every core)", 0},
     {0},
 };
 
@@ -44,11 +54,23 @@ static void allow_many_files(void)
     setrlimit(RLIMIT_NOFILE, &limit);
 }
 
+static uint32_t count_cores(void)
+{
+#ifdef __linux__
+    cpu_set_t allowed;
+    if (sched_getaffinity(0, sizeof allowed, &allowed) == 0)
+        return (uint32_t)CPU_COUNT(&allowed);
+#endif
+    const long online = sysconf(_SC_NPROCESSORS_ONLN);
+    return online > 0 ? (uint32_t)online : 1;
+}
+
 struct ps_resolve_options cli_resolve_defaults(void)
 {
     allow_many_files();
     return (struct ps_resolve_options){
         .image_count = 1,
+        .jobs = PS_MIN(count_cores(), MOST_USUAL_JOBS),
         .images_folder = cli_environment("PS_IMAGES"),
         .catalogue_folder = cli_environment("PS_CATALOGUE"),
         .exports_folder = cli_environment("PS_EXPORTS"),
@@ -69,6 +91,9 @@ void cli_set_resolve_option(struct cli *cli, int option, struct ps_resolve_optio
     switch (option) {
     case ALL_MODULES:
         options->shows_all_modules = true;
+        break;
+    case JOBS:
+        options->jobs = (uint32_t)cli_number(cli, 1, MOST_JOBS);
         break;
     case IMAGE:
         add_image(cli, options);

@@ -92,8 +92,9 @@ static bool is_readable(const struct ps_input *input, int wait_ms)
 
 static bool read_more(struct ps_input *input, struct ps_error *error)
 {
-    if (input->before_read)
-        input->before_read(input->context, input, !input->size && !is_readable(input, 0));
+    if (input->before_read &&
+        !input->before_read(input->context, input, !input->size && !is_readable(input, 0), error))
+        return false;
     const ssize_t count = read(input->descriptor, input->bytes + input->end, input->capacity - input->end);
     const int failure = count < 0 ? errno : 0;
     input->end += count > 0 ? (size_t)count : 0;

@@ -128,10 +128,8 @@ bool ps_process_run(const char *const *arguments, struct ps_text input, struct p
 {
     // Unlike a pipe, a socket can be written to with no risk of SIGPIPE.
     int ends[2];
-    if (socketpair(AF_UNIX, SOCK_STREAM, 0, ends) != 0)
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
         return ps_fail_errno(error, arguments[0]);
-    fcntl(ends[0], F_SETFD, FD_CLOEXEC);
-    fcntl(ends[1], F_SETFD, FD_CLOEXEC);
     fcntl(ends[0], F_SETFL, O_NONBLOCK);
     pid_t child = 0;
     const int failure = spawn(arguments, ends[1], &child);

@@ -89,6 +89,8 @@ static bool send_sample(struct reader *reader, const struct record *record, stru
     sample->tid = record->tid;
     sample->word_count = record->word_count;
     sample->words = reader->words;
+    sample->source_name = reader->input->name;
+    sample->source_position = reader->input->offset;
     ps_cursor_u32s(&words, reader->words, sample->word_count);
     ps_modules_locate(reader->header.modules, sample);
     if (!ps_sink_sample(reader->sink, sample, error))

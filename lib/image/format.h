@@ -5,13 +5,15 @@
 #include "profstream/image/headers.h"
 #include "profstream/image/image.h"
 
+#include <stdatomic.h>
+
 enum { PS_PAGE_BYTES = 4096, PS_PE_SECTION_BYTES = 40, PS_COFF_SYMBOL_BYTES = 18 };
 
 struct ps_image_file {
     int descriptor;
     uint64_t size;
-    bool failed;
-    struct ps_error failure; // of the first read that failed
+    atomic_bool is_failing, failed; // the first thread to fail fills in `failure`, and then sets the second
+    struct ps_error failure;        // of the first read that failed
     size_t section_capacity, import_capacity, symbol_capacity, pointer_capacity;
     uint64_t name_bytes; // looked at so far
 

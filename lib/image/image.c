@@ -10,6 +10,19 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+static void note_failure(const struct ps_image *image, bool has_errno, uint64_t offset)
+{
+    struct ps_image_file *file = image->file;
+    if (atomic_exchange(&file->is_failing, true))
+        return;
+    if (has_errno)
+        ps_fail_errno(&file->failure, image->path);
+    else
+        ps_fail_placed(&file->failure, "%s: byte %" PRIu64 ": the file shrank while it was read", image->path,
+                       offset);
+    file->failed = true;
+}
+
 struct ps_cursor ps_image_read_file(const struct ps_image *image, uint64_t offset, size_t size,
                                     struct ps_buffer *scratch)
 {
@@ -17,18 +30,14 @@ struct ps_cursor ps_image_read_file(const struct ps_image *image, uint64_t offse
     size = offset < file->size ? (size_t)PS_MIN(size, file->size - offset) : 0;
     scratch->length = 0;
     char *bytes = ps_buffer_reserve(scratch, size);
-    for (size_t done = 0; done < size && !file->failed;) {
+    for (size_t done = 0; done < size && !file->is_failing;) {
         const ssize_t count = pread(file->descriptor, bytes + done, size - done, (off_t)(offset + done));
-        file->failed = count <= 0;
-        if (count < 0)
-            ps_fail_errno(&file->failure, image->path);
-        else if (count == 0)
-            ps_fail_placed(&file->failure, "%s: byte %" PRIu64 ": the file shrank while it was read",
-                           image->path, offset + done);
-        else
+        if (count > 0)
             done += (size_t)count;
+        else
+            note_failure(image, count < 0, offset + done);
     }
-    return ps_cursor_of(bytes, file->failed ? 0 : size);
+    return ps_cursor_of(bytes, file->is_failing ? 0 : size);
 }
 
 struct ps_cursor ps_image_read(const struct ps_image *image, uint64_t va, size_t size,

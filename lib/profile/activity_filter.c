@@ -23,5 +23,5 @@ struct ps_sink ps_activity_filter_sink(struct ps_activity_filter *filter, struct
     if (!filter->flags)
         return next;
     filter->next = next;
-    return (struct ps_sink){filter, take_note, take_sample, next.ignores_words};
+    return (struct ps_sink){filter, take_note, take_sample, .ignores_words = next.ignores_words};
 }

@@ -69,7 +69,7 @@ static bool looks_like_code(struct ps_cursor bytes)
     return bytes.size < SURROUNDING_BYTES / 4 || count * 10 >= bytes.size;
 }
 
-void ps_check_sampled_code(struct ps_module_file *file, uint64_t va, const struct ps_error *error)
+static void check_place(struct ps_module_file *file, uint64_t va, const struct ps_error *error)
 {
     if (file->is_known_packed || file->places_seen == PLACES_TO_SEE || file->image->dump_of)
         return;
@@ -90,4 +90,11 @@ void ps_check_sampled_code(struct ps_module_file *file, uint64_t va, const struc
     file->places_without_code += !has_code;
     if (file->places_without_code >= FEWEST_PLACES && 2 * file->places_without_code > file->places_seen)
         warn_of_packing(file, va, error);
+}
+
+void ps_check_sampled_code(struct ps_module_file *file, uint64_t va, const struct ps_error *error)
+{
+    pthread_mutex_lock(&file->lock);
+    check_place(file, va, error);
+    pthread_mutex_unlock(&file->lock);
 }

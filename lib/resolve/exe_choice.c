@@ -8,7 +8,7 @@
 static struct ps_module_file *chosen_with_hash(const struct ps_image_set *set, const struct ps_sha256 *sha256)
 {
     for (size_t i = 0; i < set->chosen.count; i++)
-        if (ps_sha256_equal(&set->chosen.items[i]->sha256, sha256))
+        if (set->chosen.items[i]->image && ps_sha256_equal(&set->chosen.items[i]->sha256, sha256))
             return set->chosen.items[i];
     return NULL;
 }

@@ -17,6 +17,7 @@ static struct ps_module_file *add_file(struct ps_image_set *set, const struct ps
     struct ps_module_file *file = ps_alloc(1, sizeof *file);
     file->id = (uint32_t)set->all.count;
     file->choice = choice;
+    pthread_mutex_init(&file->lock, NULL);
     file->is_first = choice == set->options->images;
     append(&set->all, file);
     return file;
@@ -46,6 +47,7 @@ bool ps_image_set_open(struct ps_image_set *set, const struct ps_resolve_options
                        struct ps_error *error)
 {
     *set = (struct ps_image_set){.options = options,
+                                 .lock = PTHREAD_MUTEX_INITIALIZER,
                                  .finder = ps_finder_create(options->images_folder),
                                  .warned = ps_map_create(0),
                                  .found = ps_map_create(sizeof(struct ps_module_file *))};
@@ -65,6 +67,7 @@ void ps_image_set_close(struct ps_image_set *set)
     free(set->chosen.items);
     ps_map_destroy(set->warned);
     ps_map_destroy(set->found);
+    pthread_mutex_destroy(&set->lock);
     ps_finder_destroy(set->finder);
     ps_catalogue_destroy(set->catalogue);
 }
@@ -111,8 +114,8 @@ bool ps_image_set_fail_waiting(const struct ps_module_file *file, struct ps_erro
                           file->choice->path);
 }
 
-struct ps_module_file *ps_image_set_find(struct ps_image_set *set, const struct ps_module *module,
-                                         struct ps_error *error)
+static struct ps_module_file *find(struct ps_image_set *set, const struct ps_module *module,
+                                   struct ps_error *error)
 {
     struct ps_buffer key = {0};
     ps_buffer_add(&key, PS_KEY(module->size));
@@ -140,7 +143,16 @@ struct ps_module_file *ps_image_set_find(struct ps_image_set *set, const struct 
     return file;
 }
 
-void ps_image_set_analyse(struct ps_image_set *set, struct ps_module_file *file, const struct ps_error *error)
+struct ps_module_file *ps_image_set_find(struct ps_image_set *set, const struct ps_module *module,
+                                         struct ps_error *error)
+{
+    pthread_mutex_lock(&set->lock);
+    struct ps_module_file *file = find(set, module, error);
+    pthread_mutex_unlock(&set->lock);
+    return file;
+}
+
+static void analyse(struct ps_image_set *set, struct ps_module_file *file, const struct ps_error *error)
 {
     if (file->analysis || file->problem)
         return;
@@ -149,4 +161,11 @@ void ps_image_set_analyse(struct ps_image_set *set, struct ps_module_file *file,
         !set->options->shows_all_modules || ps_sha256_of_file(file->image->path, &file->sha256, &failure);
     if (!is_hashed || !ps_module_file_analyse(file, set->options, false, NULL, &failure))
         file->problem = ps_text_copy(ps_text_of(failure.message));
+}
+
+void ps_image_set_analyse(struct ps_image_set *set, struct ps_module_file *file, const struct ps_error *error)
+{
+    pthread_mutex_lock(&file->lock);
+    analyse(set, file, error);
+    pthread_mutex_unlock(&file->lock);
 }

@@ -18,6 +18,7 @@ void ps_module_file_destroy(struct ps_module_file *file)
     free(file->real_path);
     free(file->module);
     free(file->export_id);
+    pthread_mutex_destroy(&file->lock);
     free(file);
 }
 

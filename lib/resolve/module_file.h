@@ -6,6 +6,8 @@
 #include "profstream/base/digest.h"
 #include "profstream/resolve/resolver.h"
 
+#include <pthread.h>
+
 struct ps_module_file {
     uint32_t id;             // its index in the image set
     struct ps_image *image;  // or NULL
@@ -19,6 +21,8 @@ struct ps_module_file {
     bool is_unasked; // the user named only libraries, so the exports need not cover it
     bool is_first;   // its labels carry no module
 
+    pthread_mutex_t
+        lock; // over what threads may fill in or count while they resolve: all below, and `problem`
     struct ps_analysis *analysis; // NULL until it is first needed
     char *export_id;              // or NULL
 

@@ -1,7 +1,8 @@
-// The resolver's sink: notes go to the address space, and samples to a workspace.
+// The resolver's sink: notes go to the address space, and samples through the pool.
 #include "profstream/resolve/resolver.h"
 
 #include "announcer.h"
+#include "pool.h"
 #include "profstream/base/alloc.h"
 
 enum {
@@ -17,7 +18,7 @@ struct ps_resolver {
     struct ps_sink next;
     struct ps_address_space space;
     struct ps_map *roots; // by thread id; each value is its start address, or 0
-    struct ps_workspace *workspace;
+    struct ps_pool *pool;
     struct ps_announcer *announcer;
     struct ps_buffer waiting; // notes, a line each
     uint64_t running_samples, hidden_samples;
@@ -33,6 +34,38 @@ static bool send_or_hold(void *context, const struct ps_note *note, struct ps_er
     return true;
 }
 
+static bool deliver_sample(struct ps_resolver *resolver, const struct ps_block_item *item,
+                           const struct ps_news *news, struct ps_error *error)
+{
+    for (uint32_t i = 0; i < item->news_count; i++)
+        if (!ps_announce(resolver->announcer, news[i], error))
+            return false;
+    const bool is_running = !(item->sample.flags & PS_FLAG_WAITING);
+    resolver->running_samples += is_running;
+    resolver->hidden_samples += is_running && item->is_in_hidden_module;
+    return ps_sink_sample(&resolver->next, &item->sample, error);
+}
+
+static bool deliver_block(void *context, const struct ps_block *block, struct ps_error *error)
+{
+    struct ps_resolver *resolver = context;
+    size_t first_news = 0;
+    for (uint32_t i = 0; i < block->resolved_count; i++) {
+        const struct ps_block_item *item = &block->items[i];
+        const bool ok =
+            item->is_note
+                ? ps_sink_note(&resolver->next, &(struct ps_note){item->note_kind, item->sample.line}, error)
+                : deliver_sample(resolver, item, item->news_count ? &block->news[first_news] : NULL, error);
+        if (!ok)
+            return ps_sample_place(&item->sample, error);
+        first_news += item->news_count;
+    }
+    if (block->resolved_count == block->count)
+        return true;
+    *error = block->failure;
+    return ps_sample_place(&block->items[block->resolved_count].sample, error);
+}
+
 struct ps_resolver *ps_resolver_create(const struct ps_resolve_options *options, struct ps_sink next,
                                        struct ps_error *error)
 {
@@ -45,7 +78,10 @@ struct ps_resolver *ps_resolver_create(const struct ps_resolve_options *options,
         ps_resolver_destroy(resolver);
         return NULL;
     }
-    resolver->workspace = ps_workspace_create(&resolver->space, resolver->roots, error);
+    resolver->pool =
+        ps_pool_create((struct ps_pool_options){PS_MAX(options->jobs, 1), &resolver->space, resolver->roots,
+                                                &resolver->next, deliver_block, resolver},
+                       error);
     resolver->announcer = ps_announcer_create(&resolver->space, next);
     return resolver;
 }
@@ -55,7 +91,7 @@ void ps_resolver_destroy(struct ps_resolver *resolver)
     if (!resolver)
         return;
     ps_announcer_destroy(resolver->announcer);
-    ps_workspace_destroy(resolver->workspace);
+    ps_pool_destroy(resolver->pool);
     ps_address_space_close(&resolver->space);
     ps_map_destroy(resolver->roots);
     ps_buffer_free(&resolver->waiting);
@@ -73,7 +109,7 @@ static bool set_root(struct ps_resolver *resolver, const struct ps_note *note, u
     if (start == (known ? *known : 0))
         return true;
     *(uint64_t *)ps_map_at(resolver->roots, PS_KEY(tid)) = start;
-    ps_workspace_forget_stacks(resolver->workspace);
+    ps_pool_forget_stacks(resolver->pool);
     return ps_map_count(resolver->roots) <= PS_MAX_THREADS ||
            ps_fail(error, "more threads than the limit of %d", PS_MAX_THREADS);
 }
@@ -141,9 +177,21 @@ static bool end_capture(struct ps_resolver *resolver, struct ps_error *error)
     return is_unsettled ? settle(resolver, error) : release_notes(resolver, error);
 }
 
+// Says whether the note can change how later samples are resolved, so that the earlier ones must be done
+// first.
+static bool changes_meaning(const struct ps_note *note)
+{
+    return note->kind == PS_NOTE_START || note->kind == PS_NOTE_CAPTURE || note->kind == PS_NOTE_THREAD ||
+           note->kind == PS_NOTE_MODULE || note->kind == PS_NOTE_CODE;
+}
+
 static bool take_note(void *context, const struct ps_note *note, struct ps_error *error)
 {
     struct ps_resolver *resolver = context;
+    if (resolver->space.is_settled && !changes_meaning(note))
+        return ps_pool_add_note(resolver->pool, note, error);
+    if (!ps_pool_drain(resolver->pool, error))
+        return false;
     if (note->kind == PS_NOTE_START && !end_capture(resolver, error))
         return false;
     if (note->kind != PS_NOTE_START && resolver->space.is_settled)
@@ -157,33 +205,34 @@ static bool take_sample(void *context, const struct ps_sample *raw, struct ps_er
 {
     struct ps_resolver *resolver = context;
     struct ps_address_space *space = &resolver->space;
-    if (!space->is_settled && !settle(resolver, error))
+    const bool is_first = !space->is_settled;
+    if (is_first && !settle(resolver, error))
         return false;
     if (space->changed.start != space->changed.end) {
-        ps_workspace_forget_addresses(resolver->workspace, space->changed);
+        ps_pool_forget_addresses(resolver->pool, space->changed);
         space->changed = (struct ps_address_range){0};
     }
-    struct ps_resolved resolved;
-    if (!ps_workspace_resolve(resolver->workspace, raw, &resolved, error))
-        return false;
-    for (size_t i = 0; i < resolved.news_count; i++)
-        if (!ps_announce(resolver->announcer, resolved.news[i], error))
-            return false;
-    const bool is_running = !(resolved.sample.flags & PS_FLAG_WAITING);
-    resolver->running_samples += is_running;
-    resolver->hidden_samples += is_running && resolved.is_in_hidden_module;
-    return ps_sink_sample(&resolver->next, &resolved.sample, error);
+    // If the first sample shows that the image is the wrong one, its source must hear of it at once.
+    return ps_pool_add_sample(resolver->pool, raw, error) &&
+           (!is_first || ps_pool_drain(resolver->pool, error));
+}
+
+static bool flush(void *context, struct ps_error *error)
+{
+    const struct ps_resolver *resolver = context;
+    return ps_pool_drain(resolver->pool, error);
 }
 
 struct ps_sink ps_resolver_sink(struct ps_resolver *resolver)
 {
     // Words are parsed only if the stack cache does not know their text.
-    return (struct ps_sink){resolver, take_note, take_sample, .ignores_words = true};
+    return (struct ps_sink){resolver, take_note, take_sample, .flush = flush, .ignores_words = true};
 }
 
 bool ps_resolver_finish(struct ps_resolver *resolver, struct ps_error *error)
 {
-    if (!end_capture(resolver, error) || !ps_address_space_finish(&resolver->space, error))
+    if (!flush(resolver, error) || !end_capture(resolver, error) ||
+        !ps_address_space_finish(&resolver->space, error))
         return false;
     const uint64_t hidden = resolver->hidden_samples, running = resolver->running_samples;
     if (hidden >= FEWEST_HIDDEN_SAMPLES && hidden * 100 >= running * HIDDEN_PERCENT)

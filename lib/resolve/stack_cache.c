@@ -86,17 +86,24 @@ static struct ps_stack_answer answer_of(const struct ps_stack_cache *cache, cons
                                     chain->flags};
 }
 
-void ps_stack_cache_begin(struct ps_stack_cache *cache, const struct ps_sample *sample)
+static struct entry *bucket_of(const struct ps_stack_cache *cache, uint64_t key)
 {
-    cache->key =
-        hash_words(sample) + ((uint64_t)sample->tid << 1 | ((sample->flags & PS_FLAG_SCAN_LIMIT) != 0));
-    cache->bucket = cache->entries + cache->key % BUCKET_COUNT * WAYS;
-    __builtin_prefetch(cache->bucket);
+    return cache->entries + key % BUCKET_COUNT * WAYS;
 }
 
-bool ps_stack_cache_find(struct ps_stack_cache *cache, uint64_t context, struct ps_stack_answer *answer)
+uint64_t ps_stack_cache_expect(const struct ps_stack_cache *cache, const struct ps_sample *sample)
 {
-    cache->key ^= context + cache->salt;
+    const uint64_t key =
+        hash_words(sample) + ((uint64_t)sample->tid << 1 | ((sample->flags & PS_FLAG_SCAN_LIMIT) != 0));
+    __builtin_prefetch(bucket_of(cache, key));
+    return key;
+}
+
+bool ps_stack_cache_find(struct ps_stack_cache *cache, uint64_t key, uint64_t context,
+                         struct ps_stack_answer *answer)
+{
+    cache->bucket = bucket_of(cache, key);
+    cache->key = key ^ (context + cache->salt);
     cache->found = NULL;
     for (struct entry *entry = cache->bucket; entry < cache->bucket + WAYS; entry++)
         cache->found = entry->key == cache->key ? entry : cache->found;

@@ -19,12 +19,13 @@ struct ps_stack_cache *ps_stack_cache_create(void);
 void ps_stack_cache_destroy(struct ps_stack_cache *cache);
 void ps_stack_cache_clear(struct ps_stack_cache *cache);
 
-// Begins a look-up of the sample's thread, scan limit and words, which need not have been parsed. The memory
-// that it needs is fetched while the caller does something else.
-void ps_stack_cache_begin(struct ps_stack_cache *cache, const struct ps_sample *sample);
+// Returns the key for the sample's thread, scan limit and words, which need not have been parsed. The memory
+// that a look-up will need is fetched while the caller does something else.
+uint64_t ps_stack_cache_expect(const struct ps_stack_cache *cache, const struct ps_sample *sample);
 
-// Ends it, given a hash of all else that the answer depends on. The answer is valid until the next call.
-bool ps_stack_cache_find(struct ps_stack_cache *cache, uint64_t context, struct ps_stack_answer *answer);
+// `context` is a hash of all else that the answer depends on. The answer is valid until the next call.
+bool ps_stack_cache_find(struct ps_stack_cache *cache, uint64_t key, uint64_t context,
+                         struct ps_stack_answer *answer);
 
 // Offers the answer to the last look-up, which found none.
 void ps_stack_cache_offer(struct ps_stack_cache *cache, const struct ps_stack_answer *answer);

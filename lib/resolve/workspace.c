@@ -271,26 +271,28 @@ static bool work_out(struct ps_workspace *workspace, struct ps_sample *sample,
     return true;
 }
 
-bool ps_workspace_resolve(struct ps_workspace *workspace, const struct ps_sample *raw,
+uint64_t ps_workspace_expect(const struct ps_workspace *workspace, const struct ps_sample *sample)
+{
+    ps_leaf_cache_expect(workspace->leaves, sample->ip);
+    return ps_stack_cache_expect(workspace->stacks, sample);
+}
+
+bool ps_workspace_resolve(struct ps_workspace *workspace, struct ps_sample *sample, uint64_t key,
                           struct ps_resolved *resolved, struct ps_error *error)
 {
     const uint64_t own_flags = PS_FLAG_OUTSIDE | PS_FLAG_BROKEN | PS_FLAG_CLOSE_GUESS | PS_FLAG_BY_RULE;
-    ps_leaf_cache_expect(workspace->leaves, raw->ip);
-    ps_stack_cache_begin(workspace->stacks, raw);
-    const struct ps_leaf *leaf = ps_leaf_cache_find(workspace->leaves, raw, error);
+    const struct ps_leaf *leaf = ps_leaf_cache_find(workspace->leaves, sample, error);
     if (!leaf)
         return false;
-    struct ps_sample *sample = &resolved->sample;
     struct ps_stack_answer answer;
-    *sample = *raw;
     workspace->news_count = 0;
-    if (!ps_stack_cache_find(workspace->stacks, leaf->hash, &answer) &&
+    if (!ps_stack_cache_find(workspace->stacks, key, leaf->hash, &answer) &&
         !work_out(workspace, sample, leaf->details, &answer, error))
         return false;
 
-    sample->flags = (raw->flags & ~own_flags) | leaf->flags | answer.flags;
+    sample->flags = (sample->flags & ~own_flags) | leaf->flags | answer.flags;
     // A thread that has been woken is still in its blocking call until it gets a processor.
-    if (raw->flags & PS_FLAG_QUEUED)
+    if (sample->flags & PS_FLAG_QUEUED)
         sample->flags &= ~PS_FLAG_WAITING;
     sample->ip = leaf->va;
     sample->word_count = answer.word_count;

@@ -13,7 +13,6 @@ struct ps_news {
 
 // Valid until the workspace's next call.
 struct ps_resolved {
-    struct ps_sample sample;
     const struct ps_news *news;
     size_t news_count;
     bool is_in_hidden_module; // one that --all-modules would show
@@ -36,7 +35,11 @@ void ps_workspace_destroy(struct ps_workspace *workspace);
 void ps_workspace_forget_addresses(struct ps_workspace *workspace, struct ps_address_range range);
 void ps_workspace_forget_stacks(struct ps_workspace *workspace);
 
-bool ps_workspace_resolve(struct ps_workspace *workspace, const struct ps_sample *raw,
+// Starts to fetch from memory what resolving the sample will need, and returns its key in the stack cache.
+uint64_t ps_workspace_expect(const struct ps_workspace *workspace, const struct ps_sample *sample);
+
+// Turns a raw sample into a resolved one, whose stack and words are valid until the next call.
+bool ps_workspace_resolve(struct ps_workspace *workspace, struct ps_sample *sample, uint64_t key,
                           struct ps_resolved *resolved, struct ps_error *error);
 
 #endif

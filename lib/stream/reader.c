@@ -78,6 +78,8 @@ static bool read_sample(struct reader *reader, struct ps_text line, struct ps_er
     if (reader->input->line_is_open && !ps_fields_are_whole(&sample))
         return fail_cut_short(error);
     reader->has_start = reader->has_capture = false;
+    sample.source_name = reader->input->name;
+    sample.source_position = reader->input->line;
     if (!check_stage(reader, &sample, error) || !ps_sink_sample(reader->sink, &sample, error))
         return false;
     reader->sample_count++;

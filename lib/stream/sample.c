@@ -3,6 +3,8 @@
 
 #include "profstream/base/digits.h"
 
+#include <inttypes.h>
+
 enum { FIXED_FIELDS_ROOM = 256, WORD_ROOM = 16 + 1 + 8 + 1 };
 
 static char *put_text(char *out, struct ps_text text)
@@ -113,4 +115,12 @@ void ps_words_format(const struct ps_sample *sample, struct ps_buffer *buffer)
     ps_buffer_commit(
         buffer,
         put_words(ps_buffer_reserve(buffer, PS_DIGITS_ROOM + sample->word_count * WORD_ROOM), sample));
+}
+
+bool ps_sample_place(const struct ps_sample *sample, struct ps_error *error)
+{
+    if (!sample->source_name)
+        return false;
+    const char *unit = sample->head_text.length ? "" : " byte ";
+    return ps_error_place(error, "%s:%s%" PRIu64, sample->source_name, unit, sample->source_position);
 }

@@ -18,5 +18,6 @@ static bool write_sample(void *context, const struct ps_sample *sample, struct p
 
 struct ps_sink ps_stream_writer(struct ps_output *output)
 {
-    return (struct ps_sink){.context = output, .note = write_note, .sample = write_sample};
+    return (struct ps_sink){
+        .context = output, .note = write_note, .sample = write_sample, .writes_lines = true};
 }

@@ -23,7 +23,7 @@ static bool take_raw(void *context, const struct ps_sample *raw, struct ps_error
 {
     struct watch *watch = context;
     watch->raw = raw;
-    return ps_sink_sample(&watch->resolver, raw, error);
+    return ps_sink_sample(&watch->resolver, raw, error) && ps_sink_flush(&watch->resolver, error);
 }
 
 static bool take_resolved_note(void *context, const struct ps_note *note, struct ps_error *error)

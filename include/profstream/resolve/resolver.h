@@ -21,6 +21,7 @@ struct ps_resolve_options {
     const char *images_folder, *catalogue_folder, *exports_folder;
     const char *also_id;
     enum ps_method method;
+    uint32_t jobs;          // the most threads that resolve samples; 0 is taken as 1
     bool shows_all_modules; // and not only the exe and the named images
     bool keeps_recursion;
     bool keeps_mangling;
@@ -35,6 +36,7 @@ struct ps_resolver *ps_resolver_create(const struct ps_resolve_options *options,
 void ps_resolver_destroy(struct ps_resolver *resolver);
 
 // A capture's opening notes wait for its first sample, since they are needed to choose the image.
+// Samples wait until a block is full, or the sink is flushed.
 struct ps_sink ps_resolver_sink(struct ps_resolver *resolver);
 
 // Passes on the notes that still wait. Call it at the end of the input.

@@ -3,6 +3,7 @@
 #define PROFSTREAM_STREAM_SAMPLE_H
 
 #include "profstream/base/buffer.h"
+#include "profstream/base/error.h"
 
 #define PS_NO_FRAME UINT64_MAX
 #define PS_NO_OFFSET UINT32_MAX
@@ -53,10 +54,17 @@ struct ps_sample {
     struct ps_text line;      // the whole line
     struct ps_text head_text; // tick, time, frame and tid, each with its tab
     struct ps_text words_text;
+
+    // Where it was read, for a sink that finds a fault in it only later. The name may be NULL.
+    const char *source_name;
+    uint64_t source_position; // its line's number; or if it has no `head_text`, its byte offset
 };
 
 // Adds the sample's line, with its line feed.
 void ps_sample_format(const struct ps_sample *sample, struct ps_buffer *buffer);
+
+// Puts where the sample was read before the message, if that is known. Returns false.
+bool ps_sample_place(const struct ps_sample *sample, struct ps_error *error);
 
 // Adds only the field that lists the stack words.
 void ps_words_format(const struct ps_sample *sample, struct ps_buffer *buffer);

@@ -5,12 +5,16 @@
 #include "profstream/stream/note.h"
 #include "profstream/stream/sample.h"
 
-// A callback that fails stops the source, which adds the place to the error. Either may be NULL.
+// A callback that fails stops the source, which adds the place to the error. Any may be NULL.
 struct ps_sink {
     void *context;
     bool (*note)(void *context, const struct ps_note *note, struct ps_error *error);
     bool (*sample)(void *context, const struct ps_sample *sample, struct ps_error *error);
     bool ignores_words; // a source may then deliver them only as `words_text`
+    bool writes_lines;  // it reads only a sample's line, if it has one
+
+    // Passes on all that the sink holds back. A source calls it before it waits, and at its end.
+    bool (*flush)(void *context, struct ps_error *error);
 };
 
 static inline bool ps_sink_note(const struct ps_sink *sink, const struct ps_note *note,
@@ -23,6 +27,11 @@ static inline bool ps_sink_sample(const struct ps_sink *sink, const struct ps_sa
                                   struct ps_error *error)
 {
     return !sink->sample || sink->sample(sink->context, sample, error);
+}
+
+static inline bool ps_sink_flush(const struct ps_sink *sink, struct ps_error *error)
+{
+    return !sink->flush || sink->flush(sink->context, error);
 }
 
 // Delivers the draft as a note, and frees it.

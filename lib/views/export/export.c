@@ -118,7 +118,8 @@ static bool take_sample(void *context, const struct ps_sample *sample, struct ps
 
 struct ps_sink ps_export_sink(struct ps_exporter *export)
 {
-    return (struct ps_sink){export, take_note, take_sample, export->format == PS_EXPORT_SPEEDSCOPE};
+    return (struct ps_sink){export, take_note, take_sample,
+                            .ignores_words = export->format == PS_EXPORT_SPEEDSCOPE};
 }
 
 struct ps_exporter *ps_export_create(enum ps_export_format format)

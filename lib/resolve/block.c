@@ -1,0 +1,155 @@
+// Filling a block, and resolving it.
+#include "block.h"
+
+#include "profstream/base/alloc.h"
+
+enum {
+    INPUT_BYTES = 128 << 10,
+    LOOKAHEAD = 8, // samples whose places in the caches are being fetched from memory
+};
+
+void ps_block_free(struct ps_block *block)
+{
+    ps_buffer_free(&block->input);
+    ps_buffer_free(&block->output);
+    free(block->news);
+}
+
+void ps_block_clear(struct ps_block *block)
+{
+    block->count = block->resolved_count = 0;
+    block->input.length = block->output.length = block->news_count = 0;
+}
+
+// The items point into `input`, so it may grow only while there are none.
+static bool make_room(struct ps_block *block, size_t bytes)
+{
+    enum { SLACK = 128 }; // for alignment, and for the readers of fields, which look past their ends
+    if (block->count == 0)
+        ps_buffer_reserve(&block->input, PS_MAX(bytes + 2 * SLACK, INPUT_BYTES));
+    return block->count < PS_BLOCK_ITEMS && block->input.length + bytes + SLACK < block->input.capacity;
+}
+
+static const void *copy_in(struct ps_buffer *buffer, const void *bytes, size_t length)
+{
+    char *copy = buffer->bytes + buffer->length;
+    if (length > 0)
+        memcpy(copy, bytes, length);
+    buffer->length += (length + sizeof(uint64_t) - 1) / sizeof(uint64_t) * sizeof(uint64_t);
+    return copy;
+}
+
+// A sample that was read from a line has all its texts within that line.
+static void copy_texts(struct ps_block *block, struct ps_sample *sample)
+{
+    const char *line = sample->line.bytes;
+    struct ps_text *const texts[] = {&sample->module, &sample->extra, &sample->head_text,
+                                     &sample->words_text};
+    if (sample->line.length)
+        sample->line.bytes = copy_in(&block->input, line, sample->line.length);
+    for (size_t i = 0; i < PS_COUNT(texts); i++) {
+        if (texts[i]->bytes && sample->line.length)
+            texts[i]->bytes = sample->line.bytes + (texts[i]->bytes - line);
+        else if (texts[i]->bytes)
+            texts[i]->bytes = copy_in(&block->input, texts[i]->bytes, texts[i]->length);
+    }
+}
+
+bool ps_block_add_sample(struct ps_block *block, const struct ps_sample *sample)
+{
+    const size_t text_bytes = sample->line.length + sample->module.length + sample->extra.length +
+                              sample->head_text.length + sample->words_text.length;
+    if (!make_room(block,
+                   text_bytes + sample->word_count * (sizeof *sample->words + sizeof *sample->offsets)))
+        return false;
+    struct ps_block_item *item = &block->items[block->count++];
+    struct ps_sample *copy = &item->sample;
+    item->is_note = false;
+    *copy = *sample;
+    copy_texts(block, copy);
+    if (sample->words)
+        copy->words = copy_in(&block->input, sample->words, sample->word_count * sizeof *sample->words);
+    if (sample->offsets)
+        copy->offsets = copy_in(&block->input, sample->offsets, sample->word_count * sizeof *sample->offsets);
+    return true;
+}
+
+bool ps_block_add_note(struct ps_block *block, const struct ps_note *note)
+{
+    if (!make_room(block, note->line.length))
+        return false;
+    const struct ps_text line = {copy_in(&block->input, note->line.bytes, note->line.length),
+                                 note->line.length};
+    block->items[block->count++] =
+        (struct ps_block_item){{.line = line}, .is_note = true, .note_kind = note->kind};
+    return true;
+}
+
+// What a result points to lasts only until the next sample is resolved.
+static void keep_result(struct ps_block *block, struct ps_block_item *item, const struct ps_sink *sink)
+{
+    struct ps_buffer *output = &block->output;
+    const struct ps_sample *sample = &item->sample;
+    if (sink->writes_lines) {
+        ps_sample_format(sample, output);
+    } else {
+        if (!sink->ignores_words)
+            ps_buffer_add(
+                output, (struct ps_text){(const char *)sample->words, sample->word_count * sizeof(uint64_t)});
+        ps_buffer_add(output, sample->stack);
+        ps_buffer_reserve(output, sizeof(uint64_t));
+        output->length += -output->length % sizeof(uint64_t);
+    }
+    item->output_end = output->length;
+}
+
+// `output` has stopped moving, so the samples can now point into it.
+static void point_to_results(struct ps_block *block, const struct ps_sink *sink)
+{
+    const char *at = block->output.bytes;
+    for (struct ps_block_item *item = block->items; item < block->items + block->resolved_count; item++) {
+        struct ps_sample *sample = &item->sample;
+        if (item->is_note)
+            continue;
+        const char *end = block->output.bytes + item->output_end;
+        if (sink->writes_lines) {
+            sample->line = ps_text_between(at, end - 1);
+        } else {
+            sample->word_count = sink->ignores_words ? 0 : sample->word_count;
+            sample->words = (const void *)at;
+            sample->words_text = (struct ps_text){0};
+            sample->stack.bytes = at + sample->word_count * sizeof(uint64_t);
+        }
+        at = end;
+    }
+}
+
+static bool resolve_item(struct ps_block *block, struct ps_block_item *item, struct ps_workspace *workspace,
+                         const struct ps_sink *sink)
+{
+    struct ps_resolved resolved;
+    if (!ps_workspace_resolve(workspace, &item->sample, item->key, &resolved, &block->failure))
+        return false;
+    item->is_in_hidden_module = resolved.is_in_hidden_module;
+    item->news_count = (uint32_t)resolved.news_count;
+    for (size_t i = 0; i < resolved.news_count; i++) {
+        block->news = ps_grow(block->news, &block->news_capacity, block->news_count + 1, sizeof *block->news);
+        block->news[block->news_count++] = resolved.news[i];
+    }
+    keep_result(block, item, sink);
+    return true;
+}
+
+void ps_block_resolve(struct ps_block *block, struct ps_workspace *workspace, const struct ps_sink *sink)
+{
+    uint32_t expected = 0, done = 0;
+    for (; done < block->count; done++) {
+        for (; expected < PS_MIN(done + LOOKAHEAD, block->count); expected++)
+            if (!block->items[expected].is_note)
+                block->items[expected].key = ps_workspace_expect(workspace, &block->items[expected].sample);
+        if (!block->items[done].is_note && !resolve_item(block, &block->items[done], workspace, sink))
+            break;
+    }
+    block->resolved_count = done;
+    point_to_results(block, sink);
+}
