@@ -109,6 +109,14 @@ widest() {
 	ps-tick --pair Stall rare | grep -Fx '     10   100.00  Unpack (0x1800)'
 }
 
+@test "ps-frames blames the program's function, not the system call below it" {
+	# Frames 100 to 103 become one, which the main thread spends asleep.
+	awk -F'\t' -v OFS='\t' '!/^#/ && $3 > 100 { $3 = $3 < 104 ? 100 : $3 - 3 }
+		$3 == 100 && $4 == 1 { $10 = "main (0x1000);Load (0x1900);kernel32.dll!Sleep (0x7200);ntdll.dll!NtDelayExecution (0x7300)" } 1' \
+		stream >stutter
+	ps-frames stutter | sed -n 1,10p | grep -E '^ +100 .* 40.00 .*  Load \(0x1900\)$'
+}
+
 @test "a thread that waits in two places is not idle" {
 	awk -F'\t' '$4 == 3 && $1 % 10 == 0 { sub(/Timer/, "Load (0x1600);Timer") } 1' stream >loading
 	ps-tally loading | grep -Fx 'Idle     1 thread: 4 (see --show-all)'

@@ -247,5 +247,5 @@ vsync() {
 	run -0 --separate-stderr ps-frames --boundary Present --select light
 	warned 'FRAMES ARE BEING JOINED'
 	[[ $output == *Bind* && $output != *Present* ]]
-	[ "$(ps-frames --boundary Present light | sed -n '/^Note/,/^$/p' | wc -L)" -lt 80 ]
+	[ "$(ps-frames --boundary Present light | sed -n '/^Note/,/^$/p' | wc -L)" -le 80 ]
 }

@@ -69,9 +69,9 @@ static void visit_sample(void *context, const struct ps_sample *sample, const st
     if (ps_is_left_out(sample))
         return;
     if (is_subject && needs_blame(frames))
-        keep_subject(frames, sample);
+        keep_subject(frames, ps_trimmer_sample(frames->trimmer, sample));
     if (frames->options.draws)
-        keep_sight(frames, sample, thread);
+        keep_sight(frames, ps_trimmer_sample(frames->trimmer, sample), thread);
     if (frames->options.selects)
         ps_spool_add(&frames->kept, PS_KEPT_LINE, sample->line);
 }
@@ -109,6 +109,7 @@ static bool take_note(void *context, const struct ps_note *note, struct ps_error
     if (note->kind == PS_NOTE_START)
         end_capture(frames);
     ps_frame_times_note(&frames->timing, note);
+    ps_trimmer_note(frames->trimmer, note);
     if (note->kind == PS_NOTE_RECORDED && ps_note_number(note, "dropped", &dropped))
         frames->has_dropped |= dropped > 0;
     // An earlier selection's span no longer holds.
@@ -145,6 +146,7 @@ struct ps_frames *ps_frames_create(const struct ps_frames_options *options)
     frames->overview = ps_overview_create();
     frames->ticks = ps_tick_tracker_create(frames->overview, options->subject,
                                            (struct ps_tick_visitor){frames, visit_sample, end_tick});
+    frames->trimmer = ps_trimmer_create(&options->style);
     frames->labels = ps_label_table_create();
     frames->stacks = ps_stack_table_create((struct ps_stack_options){frames->labels, .is_bounded = true});
     frames->boundary.query = options->boundary ? ps_query_create(options->boundary, frames->overview) : NULL;
@@ -162,6 +164,7 @@ void ps_frames_destroy(struct ps_frames *frames)
     ps_frame_times_free(&frames->timing);
     ps_spool_free(&frames->kept);
     ps_stack_table_destroy(frames->stacks);
+    ps_trimmer_destroy(frames->trimmer);
     ps_query_destroy(frames->boundary.query);
     free(frames->ordinary.costs);
     free(frames->slow.costs);

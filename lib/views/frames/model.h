@@ -6,6 +6,7 @@
 
 #include "profstream/profile/query.h"
 #include "profstream/profile/stack_table.h"
+#include "profstream/profile/trimmer.h"
 #include "profstream/views/frames/frames.h"
 
 // The kinds of spooled record.
@@ -70,6 +71,7 @@ struct ps_frames {
 
     // While reading.
     struct ps_stack_table *stacks;
+    struct ps_trimmer *trimmer;
     bool is_in_tick, has_dropped;
     struct ps_frame_tick tick;
     struct ps_boundary {

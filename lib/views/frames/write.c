@@ -75,8 +75,9 @@ static void write_times(const struct ps_frames *frames, struct ps_table *table)
     ps_table_headings(aside, "");
     put_cells(aside, time_columns, cells, PS_COUNT(cells));
     if (timing->unseen)
-        ps_table_line(aside, "  %" PRIu64 " of them passed between two ticks, and share that time equally.",
-                      timing->unseen);
+        ps_table_paragraph(aside,
+                           "  %" PRIu64 " of them passed between two ticks, and share that time equally.",
+                           timing->unseen);
     ps_table_end_aside(aside);
 }
 
@@ -111,8 +112,8 @@ static void write_slow_title(const struct ps_frames *frames, struct ps_table *ta
         ps_table_title(table, "%" PRIu64 " frame%s took longer than %.2f ms%s%s", count, ps_plural(count),
                        frames->threshold_us / 1000, where, why);
     else if (isfinite(frames->threshold_us))
-        ps_table_line(table, "No frame took longer than %.2f ms%s%s.", frames->threshold_us / 1000, where,
-                      why);
+        ps_table_paragraph(table, "No frame took longer than %.2f ms%s%s.", frames->threshold_us / 1000,
+                           where, why);
 }
 
 static void show_frames(struct ps_frames *frames, uint64_t count, struct ps_table *table,
@@ -198,20 +199,6 @@ static void write_excess(const struct ps_frames *frames, struct ps_table *table)
 
 // The report
 
-static void write_wrapped(struct ps_table *table, const char *topic, struct ps_text rest)
-{
-    enum { WIDTH = 70 };
-    for (; rest.length > 0; topic = "") {
-        const char *space =
-            rest.length > WIDTH ? ps_text_last_byte((struct ps_text){rest.bytes, WIDTH + 1}, ' ') : NULL;
-        if (!space && rest.length > WIDTH)
-            space = ps_text_find(rest, " ");
-        const char *end = rest.bytes + rest.length, *cut = space ? space : end;
-        ps_table_line(table, "%-8s %.*s", topic, (int)(cut - rest.bytes), rest.bytes);
-        rest = ps_text_trim(ps_text_between(cut, end));
-    }
-}
-
 // In place of the overview, whose frames are those of the frame field.
 static void write_boundary(const struct ps_frames *frames, struct ps_table *table)
 {
@@ -220,7 +207,7 @@ static void write_boundary(const struct ps_frames *frames, struct ps_table *tabl
     ps_table_line(table, "Ticks    %" PRIu64 " in %.2f s", span.ticks, (double)span.us / 1e6);
     ps_table_line(table, "Frames   %" PRIu64 ", by --boundary, numbered from 0",
                   frames->boundary.calls.count);
-    write_wrapped(table, "Note", ps_text_of(caveat));
+    ps_table_fact(table, "Note", "%s", caveat);
     free(caveat);
 }
 
@@ -230,12 +217,12 @@ static void write_text(struct ps_frames *frames, struct ps_table *table, const s
         write_boundary(frames, table);
     else
         ps_overview_write(frames->overview, table, error);
-    write_times(frames, table);
     write_slow_frames(frames, table);
     write_excess(frames, table);
+    write_times(frames, table);
     ps_table_gap(table);
     if (frames->slow.count && ps_overview_thread_count(frames->overview) > 1)
-        ps_table_line(table, "For what the other threads did meanwhile, add: --select | ps-tick");
+        ps_table_paragraph(table, "For what the other threads did meanwhile, add: --select | ps-tick");
 }
 
 static void write_data(struct ps_frames *frames, struct ps_table *table, const struct ps_error *error)
