@@ -51,6 +51,12 @@ bool ps_json_count(const struct ps_json *object, const char *key, uint64_t *valu
     return (double)*value == node->valuedouble;
 }
 
+const struct ps_json *ps_json_object(const struct ps_json *object, const char *key)
+{
+    const cJSON *node = member(object, key);
+    return cJSON_IsObject(node) ? (const struct ps_json *)node : NULL;
+}
+
 bool ps_json_is_true(const struct ps_json *object, const char *key)
 {
     return cJSON_IsTrue(member(object, key));

@@ -3,12 +3,13 @@
 
 #include "profstream/base/alloc.h"
 #include "profstream/profile/system_code.h"
+#include "profstream/stream/label.h"
 
 enum { CACHE_BYTES = 8 << 20 };
 
 struct trimmed {
     size_t start, length; // in `texts`
-    bool ends_in_system;
+    bool has_system, ends_in_system;
 };
 
 struct ps_trimmer {
@@ -65,14 +66,17 @@ void ps_trimmer_note(struct ps_trimmer *trimmer, const struct ps_note *note)
 static struct trimmed trim(struct ps_trimmer *trimmer, struct ps_text stack)
 {
     size_t depth = 0;
+    struct trimmed trimmed = {.start = trimmer->texts.length};
     for (struct ps_text label; ps_text_split(&stack, ';', &label); depth++) {
         trimmer->frames =
             ps_grow(trimmer->frames, &trimmer->frame_capacity, 2 * (depth + 1), sizeof *trimmer->frames);
         trimmer->frames[depth] = ps_label_table_add(trimmer->labels, label);
+        const bool is_outside_leaf = !stack.bytes && ps_text_starts(label, "[");
+        trimmed.has_system |= !is_outside_leaf && ps_code_kind_at(trimmer->system, trimmer->labels,
+                                                                  trimmer->frames[depth]) >= PS_CODE_SYSTEM;
     }
     uint32_t *kept = trimmer->frames + depth;
     const size_t count = ps_stack_trim(trimmer->system, trimmer->labels, trimmer->frames, depth, kept);
-    struct trimmed trimmed = {.start = trimmer->texts.length};
     for (size_t i = 0; i < count; i++) {
         const uint32_t label = trimmer->frames[kept[i]];
         ps_buffer_add_string(&trimmer->texts, i > 0 ? ";" : "");
@@ -83,9 +87,17 @@ static struct trimmed trim(struct ps_trimmer *trimmer, struct ps_text stack)
     return trimmed;
 }
 
+// A quick test, which spares most streams the cache.
+static bool may_span_modules(struct ps_text stack)
+{
+    const struct ps_text leaf = ps_stack_pop(&stack);
+    return ps_text_last_byte(stack, '!') || ps_text_last_byte(stack, ']') ||
+           (!ps_text_starts(leaf, "[") && ps_text_last_byte(leaf, '!'));
+}
+
 const struct ps_sample *ps_trimmer_sample(struct ps_trimmer *trimmer, const struct ps_sample *sample)
 {
-    if (!trimmer || !ps_text_last_byte(sample->stack, '!'))
+    if (!trimmer || !may_span_modules(sample->stack))
         return sample;
     if (ps_map_bytes(trimmer->cache) > CACHE_BYTES)
         forget(trimmer);
@@ -94,6 +106,8 @@ const struct ps_sample *ps_trimmer_sample(struct ps_trimmer *trimmer, const stru
         ps_map_value(trimmer->cache, ps_map_add(trimmer->cache, sample->stack, &is_new));
     if (is_new)
         *trimmed = trim(trimmer, sample->stack);
+    if (!trimmed->has_system)
+        return sample;
     struct ps_sample *copy = &trimmer->sample;
     *copy = *sample;
     copy->stack = (struct ps_text){trimmer->texts.bytes + trimmed->start, trimmed->length};

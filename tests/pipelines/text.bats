@@ -117,6 +117,13 @@ widest() {
 	ps-frames stutter | sed -n 1,10p | grep -E '^ +100 .* 40.00 .*  Load \(0x1900\)$'
 }
 
+@test "callers without files are trimmed too, and a stream of one image is left whole" {
+	sample 0 1 mo '[ntdll.dll];main (0x1000);[kernel32.dll];[ntdll.dll]' >lost
+	ps-tally lost | grep -E ' 100.00 .*  from main '
+	{ sample 0 1 mo '_start (0x10);main (0x20);[libc.so.6!read]' && sample 1 1 m '_start (0x10);operator!= (0x30)'; } >one
+	ps-tally one | grep -E '^ +2 +100.00 .* _start '
+}
+
 @test "a thread that waits in two places is not idle" {
 	awk -F'\t' '$4 == 3 && $1 % 10 == 0 { sub(/Timer/, "Load (0x1600);Timer") } 1' stream >loading
 	ps-tally loading | grep -Fx 'Idle     1 thread: 4 (see --show-all)'

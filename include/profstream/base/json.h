@@ -18,6 +18,7 @@ bool ps_json_has(const struct ps_json *object, const char *key);
 // Results live as long as the record.
 const char *ps_json_string(const struct ps_json *object, const char *key);
 bool ps_json_count(const struct ps_json *object, const char *key, uint64_t *value); // whole, 0 to 2^53
+const struct ps_json *ps_json_object(const struct ps_json *object, const char *key);
 bool ps_json_is_true(const struct ps_json *object, const char *key);
 const struct ps_json *ps_json_first(const struct ps_json *object, const char *key); // of an array
 const struct ps_json *ps_json_next(const struct ps_json *element);

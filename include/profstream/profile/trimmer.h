@@ -15,7 +15,8 @@ void ps_trimmer_destroy(struct ps_trimmer *trimmer);
 void ps_trimmer_note(struct ps_trimmer *trimmer, const struct ps_note *note);
 
 // Returns the sample with its stack trimmed and without its words, valid until the next call. If it ends in
-// the system's code, it has PS_FLAG_OUTSIDE. A stack that lies in one image is returned as it is.
+// the system's code, it has PS_FLAG_OUTSIDE. A stack that has nothing of the system's but an outside leaf, as
+// all do without ps-resolve -a, is returned as it is.
 const struct ps_sample *ps_trimmer_sample(struct ps_trimmer *trimmer, const struct ps_sample *sample);
 
 #endif

@@ -180,11 +180,11 @@ static bool is_needed(const struct ps_report *report, uint32_t claim)
 }
 
 // One module's fault must not cost the user the others, so it is kept until the report is written.
-static void defer_fault(struct ps_annotate *annotate, const struct ps_error *error)
+static void defer_fault(struct ps_annotate *annotate, struct ps_error fault, const struct ps_error *error)
 {
     if (annotate->fault.message[0])
         ps_warn(error, "%s", annotate->fault.message);
-    annotate->fault = *error;
+    annotate->fault = fault;
 }
 
 static bool open_binaries(struct ps_annotate *annotate, struct ps_error *error)
@@ -196,11 +196,11 @@ static bool open_binaries(struct ps_annotate *annotate, struct ps_error *error)
         if (!is_needed(report, id)) {
             ps_binary_free(binary);
         } else if (!ps_binary_open(binary, ps_image_of(report->profile.table, id), error)) {
-            defer_fault(annotate, error);
+            defer_fault(annotate, *error, error);
         }
         if (binary->image && report->options->shows_assembly &&
             !ps_binary_study(binary, &report->profile, id, report->options, error)) {
-            defer_fault(annotate, error);
+            defer_fault(annotate, *error, error);
             ps_binary_free(binary);
         }
     }
@@ -222,8 +222,9 @@ static bool make_listings(struct ps_report *report, struct ps_error *error)
 }
 
 // A module without debug information is usual, so it is a fault only if no module has any lines.
-static bool look_up_lines(struct ps_report *report, struct ps_error *error)
+static bool look_up_lines(struct ps_annotate *annotate, struct ps_error *error)
 {
+    struct ps_report *report = &annotate->report;
     struct ps_lines *lines = &report->lines;
     struct ps_error failure = {0};
     for (uint32_t id = 0; id < report->profile.image_count; id++) {
@@ -244,14 +245,15 @@ static bool look_up_lines(struct ps_report *report, struct ps_error *error)
         }
     }
     if (failure.message[0] && lines->position_count == 0)
-        return ps_fail_placed(error, "%s", failure.message);
-    if (failure.message[0])
+        defer_fault(annotate, failure, error);
+    else if (failure.message[0])
         ps_warn(error, "%s", failure.message);
     return true;
 }
 
-static bool find_lines(struct ps_report *report, struct ps_error *error)
+static bool find_lines(struct ps_annotate *annotate, struct ps_error *error)
 {
+    struct ps_report *report = &annotate->report;
     struct ps_lines *lines = &report->lines;
     for (size_t i = 0; i < report->ranked_count; i++) {
         const struct ps_hot_symbol *symbol = report->ranked[i];
@@ -260,7 +262,7 @@ static bool find_lines(struct ps_report *report, struct ps_error *error)
         for (size_t k = 0; i < report->listing_count && k < report->listings[i].count; k++)
             ps_lines_ask(lines, symbol->info->image, report->listings[i].entries[k].va);
     }
-    if (!look_up_lines(report, error))
+    if (!look_up_lines(annotate, error))
         return false;
     report->source_count = ps_map_count(lines->files);
     report->sources = ps_alloc(report->source_count, sizeof *report->sources);
@@ -331,7 +333,7 @@ bool ps_annotate_write(struct ps_annotate *annotate, struct ps_output *output, s
         return false;
     if (options->shows_assembly && !make_listings(report, error))
         return false;
-    if (options->shows_source && !find_lines(report, error))
+    if (options->shows_source && !find_lines(annotate, error))
         return false;
     struct ps_table *table = ps_report_table(report, output, &options->style);
     write_heading(annotate, table, error);

@@ -112,11 +112,15 @@ static bool read_answer(struct ps_lines *lines, struct ps_text *answers, struct 
          frame = ps_json_next(frame))
         add_position(lines, frame);
     answer->count = lines->position_count - answer->first;
+    if (!ok) {
+        const char *cause = ps_json_string(ps_json_object(record, "Error"), "Message");
+        if (cause)
+            text = ps_text_of(cause);
+        ps_fail(error, "llvm-symbolizer could not read its debug information: %.*s",
+                (int)PS_MIN(text.length, 400), text.bytes);
+    }
     ps_json_destroy(record);
-    if (ok)
-        return true;
-    return ps_fail(error, "llvm-symbolizer could not read its debug information: %.*s",
-                   (int)PS_MIN(text.length, 400), text.bytes);
+    return ok;
 }
 
 static struct place place_of(const struct ps_lines *lines, uint32_t id)
