@@ -59,7 +59,7 @@ calls_by_awk() {
 	run -0 ps-calls --exact --function Draw sites.resolved
 	run -0 sed '1,/^$/d' <<<"$output"
 	output_is <<-'END'
-		== Draw (0x402000): 4 samples, 80.00% of all; 3 in itself
+		== Draw (0x402000): 4 samples (80.00%), 3 in itself
 		  samples  % of it  Called by
 		        3    75.00  main+0x5 (0x401005)
 		        1    25.00  FUN_00403000+0x8 (0x403008)

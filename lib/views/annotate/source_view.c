@@ -5,6 +5,8 @@
 
 #include <inttypes.h>
 
+enum { LINELESS_SHOWN = 5 };
+
 // The samples of a file, or of one of its lines or functions. The file PS_NO_ID has those without a line.
 struct total {
     struct total_key {
@@ -140,8 +142,13 @@ static void write_file_totals(const struct view *view, struct ps_table *table, c
         view, table, file->whole->heat,
         ps_format("%s%s", ps_table_name(table, name, ps_table_indent(table) + strlen(remark)), remark));
     for (const struct total *total = file->functions; total < file->lines; total++) {
-        if (!source && total->heat.self == 0 && ps_table_is_brief(ps_table_style_of(table)))
-            continue;
+        // A whole module may lack lines, and its functions must not bury the sources that follow.
+        if (!source && total - file->functions == LINELESS_SHOWN &&
+            ps_table_is_brief(ps_table_style_of(table))) {
+            write_total(view, table, (struct ps_heat){0},
+                        ps_format("    ... and %td more (see --show-all)", file->lines - total));
+            break;
+        }
         const bool is_inlined = total->key.inlined != PS_NO_ID;
         write_total(
             view, table, total->heat,
