@@ -23,7 +23,7 @@ void ps_dumper_add(struct ps_dumper *dumper, const struct ps_seen_module *module
 // Another module has taken this one's place.
 void ps_dumper_drop(struct ps_dumper *dumper, const struct ps_seen_module *module);
 
-// The code at `rva` is not the file's. With `has_run`, a thread was there.
+// The code at `rva` is not the file's, or not marked as code. With `has_run`, a thread was there.
 void ps_dumper_suspect(struct ps_dumper *dumper, const struct ps_seen_module *module, uint32_t rva,
                        bool has_run);
 

@@ -264,12 +264,14 @@ static void compare(const struct ps_watch *watch, struct loaded *loaded, uint64_
     const struct ps_byte_source memory = memory_of(watch->program, module);
     uint8_t window[PS_CODE_WINDOW_BYTES];
     if (ps_byte_source_read(&memory, &module->headers, start, window, sizeof window).size != sizeof window ||
-        (!is_ip && !follows_call(window + (rva - start))) || is_in_file(module, start, window))
+        (!is_ip && !follows_call(window + (rva - start))))
         return;
-    if (!loaded->is_reported)
+    const bool is_changed = !is_in_file(module, start, window);
+    if (is_changed && !loaded->is_reported)
         report(watch, module, start, window);
-    loaded->is_reported = true;
-    if (watch->program->dumper)
+    loaded->is_reported |= is_changed;
+    // Code may also run, unchanged, in what the headers call data.
+    if (watch->program->dumper && (is_changed || (is_ip && !segment->is_code)))
         ps_dumper_suspect(watch->program->dumper, module, (uint32_t)rva, is_ip);
 }
 

@@ -53,7 +53,7 @@ void (*imports[3])(void);
 
 static void unseal(void)
 {
-    uint8_t *start = (uint8_t *)(uintptr_t)sealed_start, *end = (uint8_t *)(uintptr_t)sealed_end;
+    uint8_t *start = (uint8_t *)sealed_start, *end = (uint8_t *)sealed_end;
 #ifdef _WIN32
     DWORD before;
     VirtualProtect(start, (size_t)(end - start), PAGE_EXECUTE_READWRITE, &before);
@@ -89,14 +89,14 @@ KEEP uint32_t play(double seconds)
 int main(int argc, char **argv)
 {
 #ifndef HOST
-    play(atof(argv[1]));
+    play(strtod(argv[1], NULL));
 #endif
     for (int i = 2; i < argc; i++) {
 #ifdef _WIN32
         HMODULE library = LoadLibraryA(argv[i]);
-        ((work *)(void (*)(void))GetProcAddress(library, "play"))(atof(argv[1]));
+        ((work *)(void (*)(void))GetProcAddress(library, "play"))(strtod(argv[1], NULL));
 #else
-        ((work *)(uintptr_t)dlsym(dlopen(argv[i], RTLD_NOW), "play"))(atof(argv[1]));
+        ((work *)dlsym(dlopen(argv[i], RTLD_NOW), "play"))(strtod(argv[1], NULL));
 #endif
     }
     return 0;
