@@ -23,7 +23,7 @@ build() {
     mkdir -p game
     tools=$1
     "$1gcc" -O2 -fomit-frame-pointer -fno-toplevel-reorder -fno-reorder-functions -fcf-protection=none \
-        -fno-asynchronous-unwind-tables "${@:3}" -o "twin-$2" "$ROOT/tests/record/targets/sealed.c"
+        -fno-ipa-icf -fno-asynchronous-unwind-tables "${@:3}" -o "twin-$2" "$ROOT/tests/record/targets/sealed.c"
     "$1strip" -o "game/$2" "twin-$2"
 }
 
@@ -230,7 +230,26 @@ refuses_rebuilt() {
     grep "name=host .* build_id=$(readelf -n game/host | awk '/Build ID/ { print $3 }') " raw
 }
 
-@test "so is a rebuilt DLL" {
+@test "a library that is rebuilt and loaded again during the recording is dumped as two builds" {
+    build '' first.so -DLIBRARY -shared -fPIC
+    build '' second.so -DLIBRARY -shared -fPIC -DSTEP=54321
+    record --dump dump -- python3 -c 'if True:
+        import _ctypes, ctypes, os
+        for build in "game/first.so", "game/second.so":
+            os.replace(build, "mod.so")
+            library = ctypes.CDLL("./mod.so")
+            library.play(ctypes.c_double(0.5))
+            _ctypes.dlclose(library._handle)'
+    ps-resolve -a raw 2>warnings >resolved
+    grep 'mod.so: is another build' warnings
+    grep -q '\[mod.so]$' resolved
+    grep -q 'mod.so!FUN_[0-9a-f]*$' resolved
+    ps-resolve -a --images dump raw >resolved
+    run -1 grep '\[mod.so]$' resolved
+    has_whole_stacks second.so
+}
+
+@test "a rebuilt DLL is named and left unresolved, unless --force" {
     need_wine
     SOURCE_DATE_EPOCH=1 refuses_rebuilt i686-w64-mingw32- host.exe mod.dll '' record -- wine
 }

@@ -13,7 +13,7 @@
 #include <sys/mman.h>
 #endif
 
-#define KEEP __attribute__((noipa))
+#define KEEP __attribute__((noinline))
 #ifndef STEP
 #define STEP 12345
 #endif
