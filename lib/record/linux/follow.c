@@ -208,11 +208,14 @@ void ps_follower_keep(struct ps_follower *follower, const struct ps_error *error
     const pid_t pid = follower->choice.pid;
     const bool is_expected =
         follower->named ? ps_has_name(pid, follower->named, scratch) : pid == follower->children->command;
-    if (follower->has_recorded || !is_expected) {
-        const struct ps_text name = ps_process_name(pid, scratch);
-        ps_warn(error, "following the command to %.*s (process %d); --exe chooses one program",
-                PS_QUOTE(name), pid);
-    }
+    const struct ps_text name = ps_process_name(pid, scratch);
+    if (follower->has_recorded)
+        ps_warn(error,
+                "following the command to %.*s (process %d), in a new capture; ps-resolve --image suits one "
+                "program only, so for that record with --exe %.*s",
+                PS_QUOTE(name), pid, PS_QUOTE(name));
+    else if (!is_expected)
+        ps_warn(error, "following the command to %.*s (process %d)", PS_QUOTE(name), pid);
     follower->is_recorded = follower->has_recorded = true;
 }
 
