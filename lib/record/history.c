@@ -75,7 +75,7 @@ static void add_standing(struct ps_history *history, struct ps_text line)
     uint64_t size = 1;
     if (note.kind == PS_NOTE_START) {
         clear_standing(history);
-    } else if (note.kind == PS_NOTE_MODULE) {
+    } else if (note.kind == PS_NOTE_MODULE || note.kind == PS_NOTE_BUILD) {
         ps_note_number(&note, "base", &standing.first);
         ps_note_number(&note, "size", &size);
     } else if (note.kind == PS_NOTE_THREAD || note.kind == PS_NOTE_EXIT) {

@@ -53,7 +53,8 @@ static bool keep_note(void *context, const struct ps_note *note, struct ps_error
     struct ps_recording *recording = context;
     // A late sample may be the first to show a module, so the news goes before the ticks that are held back.
     struct ps_open_tick *oldest = recording->backlog.oldest;
-    struct ps_open_tick *tick = note->kind == PS_NOTE_MODULE && oldest ? oldest : &recording->now;
+    const bool is_of_module = note->kind == PS_NOTE_MODULE || note->kind == PS_NOTE_BUILD;
+    struct ps_open_tick *tick = is_of_module && oldest ? oldest : &recording->now;
     ps_buffer_add(&tick->notes, note->line);
     ps_buffer_add_byte(&tick->notes, '\n');
     return true;

@@ -292,6 +292,8 @@ bool ps_address_space_note(struct ps_address_space *space, const struct ps_note 
         return true;
     case PS_NOTE_CAPTURE:
         return note_capture(space, note, error);
+    case PS_NOTE_BUILD:
+        return ps_modules_add_note(space->modules, note, false, error);
     case PS_NOTE_MODULE:
         return note_module(space, note, error);
     case PS_NOTE_CODE:

@@ -18,6 +18,7 @@ struct ps_modules {
     size_t count, capacity;
     struct range *ranges;
     size_t range_count, range_capacity;
+    struct ps_buffer build; // the `#build` note that waits for its module
 };
 
 struct ps_modules *ps_modules_create(void)
@@ -39,6 +40,7 @@ void ps_modules_destroy(struct ps_modules *modules)
     ps_modules_clear(modules);
     free(modules->list);
     free(modules->ranges);
+    ps_buffer_free(&modules->build);
     free(modules);
 }
 
@@ -164,12 +166,22 @@ static char *read_identity(const struct ps_note *note)
 bool ps_modules_add_note(struct ps_modules *modules, const struct ps_note *note, bool replace,
                          struct ps_error *error)
 {
+    if (note->kind == PS_NOTE_BUILD) {
+        modules->build.length = 0;
+        ps_buffer_add(&modules->build, note->line);
+        return true;
+    }
+    struct ps_note build = {PS_NOTE_BUILD, ps_buffer_text(&modules->build)};
+    if (!build.line.length || !ps_text_equal(ps_note_value(&build, "base"), ps_note_value(note, "base")))
+        build.line = ps_text_of("#build");
+    modules->build.length = 0;
+
     char *name = ps_note_string(note, "name"), *path = ps_note_string(note, "path");
-    char *identity = read_identity(note), *changed_to = NULL;
+    char *identity = read_identity(&build), *changed_to = NULL;
     struct ps_module module = {.name = name, .path = path, .identity = identity};
-    if (ps_note_number(note, "changed_at", &module.changed_at) &&
-        ps_note_value(note, "changed_to").length <= LONGEST_VALUE)
-        module.changed_to = changed_to = ps_note_string(note, "changed_to");
+    if (ps_note_number(&build, "changed_at", &module.changed_at) &&
+        ps_note_value(&build, "changed_to").length <= LONGEST_VALUE)
+        module.changed_to = changed_to = ps_note_string(&build, "changed_to");
     const bool whole =
         name && ps_note_number(note, "base", &module.base) && ps_note_number(note, "size", &module.size);
     const bool ok = !whole || ps_modules_add(modules, &module, replace || changed_to, error);
@@ -203,18 +215,32 @@ void ps_modules_locate(const struct ps_modules *modules, struct ps_sample *sampl
     sample->module_offset = module ? sample->ip - module->base : 0;
 }
 
-bool ps_module_send(const struct ps_module *module, const struct ps_sink *sink, struct ps_error *error)
+static struct ps_note_draft start_note(enum ps_note_kind kind, const struct ps_module *module)
 {
-    struct ps_note_draft note = ps_note_start(PS_NOTE_MODULE);
+    struct ps_note_draft note = ps_note_start(kind);
     ps_note_add_hex(&note, "base", module->base);
     ps_note_add_hex(&note, "size", module->size);
-    ps_note_add_text(&note, "name", ps_text_of(module->name));
-    ps_note_add_text(&note, "path", ps_text_of(module->path));
+    return note;
+}
+
+static bool send_build(const struct ps_module *module, const struct ps_sink *sink, struct ps_error *error)
+{
+    struct ps_note_draft note = start_note(PS_NOTE_BUILD, module);
     if (module->identity)
         ps_buffer_format(&note.line, " %s", module->identity);
     if (module->changed_to) {
         ps_note_add_hex(&note, "changed_at", module->changed_at);
         ps_note_add_text(&note, "changed_to", ps_text_of(module->changed_to));
     }
+    return ps_sink_send(sink, &note, error);
+}
+
+bool ps_module_send(const struct ps_module *module, const struct ps_sink *sink, struct ps_error *error)
+{
+    if ((module->identity || module->changed_to) && !send_build(module, sink, error))
+        return false;
+    struct ps_note_draft note = start_note(PS_NOTE_MODULE, module);
+    ps_note_add_text(&note, "name", ps_text_of(module->name));
+    ps_note_add_text(&note, "path", ps_text_of(module->path));
     return ps_sink_send(sink, &note, error);
 }

@@ -190,7 +190,7 @@ reads_raw_dump() {
 @test "without the recorder's evidence, encrypted code is noticed by its bytes" {
     build '' sealed
     record -- game/sealed 0.3
-    sed -i 's/ sha256=[^ ]*//; s/ build_id=.*//' raw
+    sed -i 's/ sha256=[^ ]*//; /^#build /d' raw
     ps-resolve raw 2>warnings >resolved
     run -1 grep -e --dump warnings
     "$ROOT/tests/support/tamper" seal game/sealed 0x1000 0x1800
@@ -227,7 +227,7 @@ refuses_rebuilt() {
 
 @test "a rebuilt library is named and left unresolved, unless --force" {
     refuses_rebuilt '' host mod.so '-fPIC -Wl,--build-id=none' record --
-    grep "name=host .* build_id=$(readelf -n game/host | awk '/Build ID/ { print $3 }') " raw
+    grep -A 1 "^#build .* build_id=$(readelf -n game/host | awk '/Build ID/ { print $3 }') " raw | grep ' name=host '
 }
 
 @test "a library that is rebuilt and loaded again during the recording is dumped as two builds" {
@@ -261,7 +261,7 @@ refuses_rebuilt() {
     "${tools}objdump" -p old/mod.dll >headers
     checksum=$(awk '/^CheckSum/ { print $2 }' headers)
     codeview=$(awk '/format RSDS/ { print toupper($4) $6 }' headers)
-    grep "name=mod.dll .* checksum=$(printf %#x "0x$checksum") codeview=$codeview " raw
+    grep -A 1 "^#build .* checksum=$(printf %#x "0x$checksum") codeview=$codeview " raw | grep ' name=mod.dll '
 }
 
 @test "a stripped DLL's twin with symbols is the same build" {

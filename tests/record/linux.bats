@@ -49,7 +49,7 @@ check_caller() {
     finish 7
     [ "$(value capture sha256)" = "$(sha256sum <puppet | cut -c -64)" ]
     [[ $(value capture bits) == 64 && $(value capture period_us) == 10101 ]]
-    grep -x "#module base=$(value capture base) size=.* name=puppet path=$(pwd -P)/puppet .*" raw
+    grep -x "#module base=$(value capture base) size=.* name=puppet path=$(pwd -P)/puppet" raw
     entry=$(readelf -h puppet | awk '/Entry point/ { print $NF }')
     (($(value thread start) == $(value capture base) + entry))
     [ "$(value recorded kept)" -eq "$(grep -vc '^#' raw)" ]
@@ -101,7 +101,7 @@ check_caller() {
     launch --hz 500 -- ./puppet
     ln -s "$BATS_FILE_TMPDIR/late one.so" late.so
     tell load ./late.so
-    eventually grep -q 'name=late%20one.so path=/.*/late%20one.so ' raw
+    eventually grep -q 'name=late%20one.so path=/.*/late%20one.so$' raw
     read -r start end < <(extent late.so late)
     base=$(value 'module.*late' base)
     return_address=$(objdump -d late.so --start-address="$start" --stop-address="$end" |
@@ -315,7 +315,7 @@ check_wine() {
     [[ $(grep -c '^#capture' raw) == 1 && $(value capture bits) == "$2" && $(value capture main) == "$main" ]]
     [ "$(value capture sha256)" = "$(sha256sum <idler.exe | cut -c -64)" ]
     size=$(objdump -p idler.exe | awk '/^SizeOfImage/ { print $2 }')
-    grep -x "#module base=$(value capture base) size=$(printf %#x "0x$size") name=idler.exe path=$(pwd -P)/idler.exe .*" raw
+    grep -x "#module base=$(value capture base) size=$(printf %#x "0x$size") name=idler.exe path=$(pwd -P)/idler.exe" raw
     ps-resolve raw | ps-fold | grep "^thread $main;.*main[^;]*;_\?await_input"
 }
 

@@ -89,9 +89,9 @@ guest_runs_on() {
 	grep -q "^#capture sha256=$(sha256sum <'jeu é.exe' | cut -c-64) .*bits=32 .*main=$main " raw
 	start=$(i686-w64-mingw32-nm 'jeu é.exe' | sed -n 's/^0*\(.*\) t _visitor@4$/\1/p')
 	grep -qx "#thread tid=$visitor start=0x$start name=café%20crew" raw
-	path=$(sed -n 's/^#module .* name=jeu%20é.exe path=\([^ ]*\).*/\1/p' raw)
+	path=$(sed -n 's/^#module .* name=jeu%20é.exe path=//p' raw)
 	[ "${path//%20/ }" -ef 'jeu é.exe' ]
-	path=$(sed -n 's/^#module .* name=ntdll.dll path=\([^ ]*\).*/\1/p' raw)
+	path=$(sed -n 's/^#module .* name=ntdll.dll path=//p' raw)
 	i686-w64-mingw32-objdump -f "${path//%20/ }" | grep pei-i386
 	sed '1,/^[0-9]/d' raw | grep "^#module base=$(printf '0x%x' "0x$library") .*name=version.dll"
 	sed "1,/^#exit tid=$visitor /d" raw | cut -sf4 | sort -u | diff - <(echo "$main")

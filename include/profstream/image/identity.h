@@ -4,7 +4,7 @@
 
 #include "profstream/image/headers.h"
 
-// An identity is text: the `key=value` words of a `#module` note, as profstream(5) lists them.
+// An identity is text: the `key=value` words of a `#build` note, as profstream(5) lists them.
 struct ps_identity {
     char text[256];
 };

@@ -26,8 +26,8 @@ void ps_modules_clear(struct ps_modules *modules);
 bool ps_modules_add(struct ps_modules *modules, const struct ps_module *module, bool replace,
                     struct ps_error *error);
 
-// The same from a `#module` note. One without a base, a size or a name is passed over. One that only adds
-// `changed_to` to a known module always replaces it.
+// The same from a `#module` note, or from the `#build` note before it. One without a base, a size or a name
+// is passed over. One that only adds `changed_to` to a known module always replaces it.
 bool ps_modules_add_note(struct ps_modules *modules, const struct ps_note *note, bool replace,
                          struct ps_error *error);
 
@@ -39,7 +39,7 @@ size_t ps_modules_count(const struct ps_modules *modules);
 // Sets the sample's module and offset from its IP.
 void ps_modules_locate(const struct ps_modules *modules, struct ps_sample *sample);
 
-// Delivers the module's `#module` note.
+// Delivers the module's notes.
 bool ps_module_send(const struct ps_module *module, const struct ps_sink *sink, struct ps_error *error);
 
 #endif
