@@ -152,7 +152,7 @@ widest() {
 @test "a caller without a file has no offset in its module, and no code to annotate" {
 	ps-calls --exact --format tsv stream | grep -F $'[lost.dll] (0x7010)\tPresent'
 	run -0 --separate-stderr ps-annotate --format tsv stream
-	[[ $output == *Present* && $output != *$'\t[lost.dll]\t'* && $stderr != *lost.dll* ]]
+	[[ $output == *Present* && $output != *$'\t[lost.dll]\t'* && ${stderr?} != *lost.dll* ]]
 }
 
 @test "functions of two modules at one address stay apart" {
