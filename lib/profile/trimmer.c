@@ -19,6 +19,7 @@ struct ps_trimmer {
     struct ps_buffer texts;
     uint32_t *frames;
     size_t frame_capacity;
+    uint64_t image_count; // of the present capture
     struct ps_sample sample;
 };
 
@@ -59,8 +60,12 @@ void ps_trimmer_note(struct ps_trimmer *trimmer, const struct ps_note *note)
     if (!trimmer)
         return;
     ps_system_code_note(trimmer->system, note);
-    if (note->kind == PS_NOTE_IMAGE)
+    if (note->kind == PS_NOTE_START)
+        trimmer->image_count = 0;
+    if (note->kind == PS_NOTE_IMAGE) {
+        trimmer->image_count++;
         forget(trimmer);
+    }
 }
 
 static struct trimmed trim(struct ps_trimmer *trimmer, struct ps_text stack)
@@ -88,16 +93,18 @@ static struct trimmed trim(struct ps_trimmer *trimmer, struct ps_text stack)
 }
 
 // A quick test, which spares most streams the cache.
-static bool may_span_modules(struct ps_text stack)
+static bool may_span_modules(const struct ps_trimmer *trimmer, struct ps_text stack)
 {
     const struct ps_text leaf = ps_stack_pop(&stack);
+    if (trimmer->image_count == 1)
+        return ps_text_last_byte(stack, ']') != NULL;
     return ps_text_last_byte(stack, '!') || ps_text_last_byte(stack, ']') ||
            (!ps_text_starts(leaf, "[") && ps_text_last_byte(leaf, '!'));
 }
 
 const struct ps_sample *ps_trimmer_sample(struct ps_trimmer *trimmer, const struct ps_sample *sample)
 {
-    if (!trimmer || !may_span_modules(sample->stack))
+    if (!trimmer || !may_span_modules(trimmer, sample->stack))
         return sample;
     if (ps_map_bytes(trimmer->cache) > CACHE_BYTES)
         forget(trimmer);

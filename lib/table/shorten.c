@@ -7,7 +7,8 @@
 //     Pool<std::pair<int, Mesh>>::take(Key const&) (0x401000)
 //     Pool<std::pair<...>>::take(Key const&) (0x401000)
 //     Pool<...>::take(...) (0x401000)
-//     Poo...take(...) (0x401000)
+//     Pool<...>::take (0x401000)
+//     Poo...:take (0x401000)
 #include "profstream/table/shorten.h"
 
 #include "profstream/base/alloc.h"
@@ -54,9 +55,11 @@ static size_t false_bracket_length(struct ps_text name, size_t at)
 {
     struct ps_text rest = {name.bytes + at, name.length - at};
     if (ps_text_skip(&rest, "operator")) {
-        if (!ps_text_skip(&rest, "()"))
-            while (rest.length > 0 && strchr("<>=-", rest.bytes[0]))
-                take_character(&rest);
+        // In `operator==<char>`, the last `<` opens the template's arguments.
+        const char *first = rest.bytes;
+        for (; rest.length > 1 && strchr("<>=-", rest.bytes[0]); take_character(&rest))
+            if (rest.bytes > first && rest.bytes[0] == '<' && !strchr("<=( ", rest.bytes[1]))
+                break;
     } else if (ps_text_skip(&rest, "(0x")) {
         while (rest.length > 0 && !ps_text_skip(&rest, ")"))
             take_character(&rest);
@@ -87,7 +90,7 @@ static bool add_collapsed(struct ps_buffer *out, struct ps_text name, size_t kep
     return depth == 0;
 }
 
-// The end of a name gets the larger part, since that is where a method's own name is.
+// The end of a name gets the larger part, and all of the room if a method's own name needs it.
 static void add_cut(struct ps_buffer *out, struct ps_text name, size_t columns)
 {
     size_t left = ps_text_columns(name);
@@ -96,18 +99,27 @@ static void add_cut(struct ps_buffer *out, struct ps_text name, size_t columns)
         return;
     }
     const size_t dots = PS_MIN(columns, DOTS_COLUMNS), room = columns - dots;
+    const char *scope = ps_text_find_last(name, "::");
+    const size_t method =
+        scope ? ps_text_columns(ps_text_between(scope + strlen("::"), name.bytes + name.length)) : 0;
+    const size_t head_room = PS_MIN(room * 2 / 5, room - PS_MIN(room, method));
     struct ps_text rest = name;
     size_t head = 0;
     for (struct ps_text next = rest;; rest = next) {
         const size_t more = take_character(&next);
-        if (head + more > room * 2 / 5)
+        if (head + more > head_room)
             break;
         head += more;
     }
-    ps_buffer_add(out, ps_text_between(name.bytes, rest.bytes));
+    struct ps_text start = ps_text_between(name.bytes, rest.bytes);
+    while (ps_text_ends(start, "."))
+        start.length--;
+    ps_buffer_add(out, start);
     ps_buffer_add(out, (struct ps_text){DOTS, dots});
     for (left -= head; left > room - head;)
         left -= take_character(&rest);
+    while (ps_text_skip(&rest, ".") || ps_text_skip(&rest, ">"))
+        continue;
     ps_buffer_add(out, rest);
 }
 
@@ -139,6 +151,10 @@ static void add_name(struct ps_buffer *out, struct ps_text name, size_t columns)
         add_with_short_module(&shorter, best);
         best = ps_buffer_text(&shorter);
     }
+    if (ps_text_columns(best) > columns && ps_text_ends(best, ") const"))
+        best.length -= strlen(" const");
+    if (ps_text_columns(best) > columns && ps_text_ends(best, "(" DOTS ")"))
+        best.length -= strlen("(" DOTS ")");
     add_cut(out, best, columns);
     ps_buffer_free(&shorter);
     ps_buffer_free(&collapsed);

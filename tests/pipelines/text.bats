@@ -124,6 +124,11 @@ widest() {
 	ps-tally one | grep -E '^ +2 +100.00 .* _start '
 }
 
+@test "ps-diff counts idle threads, though they share a role" {
+	sed 's/Watch (0x1400)/Timer (0x1300)/' stream >pool
+	ps-diff pool pool | grep -Fx 'Idle     2 threads: 3, 4 (see --show-all)'
+}
+
 @test "a thread that waits in two places is not idle" {
 	awk -F'\t' '$4 == 3 && $1 % 10 == 0 { sub(/Timer/, "Load (0x1600);Timer") } 1' stream >loading
 	ps-tally loading | grep -Fx 'Idle     1 thread: 4 (see --show-all)'

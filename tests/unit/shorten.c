@@ -17,10 +17,12 @@ TEST(arguments_go_first_and_the_address_stays)
     check_short(label, 55, label);
     check_short(label, 54, "Pool<std::pair<...>>::take(Key const&) (0x401000)");
     check_short(label, 40, "Pool<...>::take(...) (0x401000)");
-    check_short(label, 28, "Pool<...take(...) (0x401000)");
+    check_short(label, 28, "Pool<...>::take (0x401000)");
+    check_short(label, 22, "Poo...:take (0x401000)");
     check_short("Log<char, traits>::operator<<(long long) (0x10) [v2 -]", 45,
                 "Log<...>::operator<<(...) (0x10) [v2 -]");
     check_short("libSDL2-2.0.so.0!SDL_Delay (0x10)", 30, "libSDL2!SDL_Delay (0x10)");
+    check_short("operator<<char, traits>(a, b) (0x10)", 30, "operator<<...>(...) (0x10)");
     check_short("unmatched>bracket_in_a_name", 13, "unma...a_name");
 }
 

@@ -172,22 +172,32 @@ static void write_role(const struct report *report, uint32_t role)
     }
 }
 
-static void write_roles(const struct report *report)
+static void write_idle_threads(const struct report *report)
 {
-    const uint32_t first = report->lead ? key_of(report->changes, report->lead->id).thread : 0;
+    const struct ps_match *match = &report->diff->match;
     struct ps_idle_threads idle = {0};
-    write_role(report, first);
-    for (uint32_t id = 0; id < ps_map_count(report->diff->match.roles); id++) {
-        const struct ps_role *role = ps_map_value(report->diff->match.roles, id);
-        if (id == first)
-            continue;
-        if (is_folded(report, id))
-            ps_idle_threads_add(&idle, role->first[role->first[AFTER] ? AFTER : BEFORE]->tid);
-        else
-            write_role(report, id);
+    for (size_t side = SIDES; side-- > 0;) {
+        const struct ps_overview *overview = report->diff->sides[side]->overview;
+        for (uint32_t rank = 0; rank < ps_overview_thread_count(overview); rank++) {
+            const struct ps_thread_info *thread = ps_overview_thread(overview, rank);
+            const uint32_t id = match->role_of[side][thread->index];
+            const struct ps_role *role = ps_map_value(match->roles, id);
+            if (thread->samples > 0 && is_folded(report, id) && (side == AFTER || role->threads[AFTER] == 0))
+                ps_idle_threads_add(&idle, thread->tid);
+        }
     }
     ps_table_gap(report->table);
     ps_idle_threads_write(&idle, report->table);
+}
+
+static void write_roles(const struct report *report)
+{
+    const uint32_t first = report->lead ? key_of(report->changes, report->lead->id).thread : 0;
+    write_role(report, first);
+    for (uint32_t id = 0; id < ps_map_count(report->diff->match.roles); id++)
+        if (id != first && !is_folded(report, id))
+            write_role(report, id);
+    write_idle_threads(report);
 }
 
 static void write_side(const struct report *report, size_t side)
