@@ -12,9 +12,14 @@ record_setup() {
 }
 
 record_teardown() {
-    local pid
-    for pid in $(jobs -p); do
-        { kill -KILL "$pid" && wait "$pid"; } 2>/dev/null || true
+    local pid pids
+    pids=$(jobs -p)
+    # All are killed before any is awaited, since a process cannot end while a stopped recorder traces it.
+    for pid in $pids; do
+        kill -KILL "$pid" 2>/dev/null || true
+    done
+    for pid in $pids; do
+        wait "$pid" 2>/dev/null || true
     done
     # A launched puppet ends with its input.
     exec 7>&-
