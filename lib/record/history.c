@@ -154,7 +154,9 @@ void ps_history_add(struct ps_history *history, const struct ps_tick_lines *line
     history->bytes += tick_bytes(tick);
 
     while (history->oldest != tick) {
-        const bool is_too_old = tick->clock_us - history->oldest->clock_us > history->span_us;
+        // A process that is dying gives empty ticks, which must not push its last samples out.
+        const bool is_too_old =
+            tick->sample_count > 0 && tick->clock_us - history->oldest->clock_us > history->span_us;
         if (!is_too_old && history->bytes <= history->limit_bytes)
             break;
         release(history, take_oldest(history));

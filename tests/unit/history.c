@@ -102,6 +102,15 @@ TEST(a_save_goes_on_from_the_last_unless_there_is_a_gap)
                   "#profstream 1\n#thread tid=1\n#thread tid=2\nd\n");
 }
 
+TEST(empty_ticks_push_no_sample_out)
+{
+    struct flight flight;
+    take_off(&flight, 10, 1 << 20);
+    tick(&flight, 0, "#profstream 1\n", "a\n");
+    ps_history_add(flight.history, &(struct ps_tick_lines){.clock_us = 100});
+    land(&flight, "#profstream 1\na\n");
+}
+
 TEST(a_long_run_leaves_no_more_than_a_short_one)
 {
     struct flight flight;
@@ -124,6 +133,7 @@ int main(void)
         cmocka_unit_test(a_save_has_the_start_of_its_first_frame_and_only_its_own_waits),
         cmocka_unit_test(an_earlier_capture_leaves_no_note_behind),
         cmocka_unit_test(a_save_goes_on_from_the_last_unless_there_is_a_gap),
+        cmocka_unit_test(empty_ticks_push_no_sample_out),
         cmocka_unit_test(a_long_run_leaves_no_more_than_a_short_one),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -289,8 +289,10 @@ enum ps_target_state ps_live_program_sample(struct ps_live_program *program, str
     return PS_TARGET_READY;
 }
 
-bool ps_live_program_is_debugged(const struct ps_live_program *program)
+bool ps_live_program_has_crashed(struct ps_live_program *program)
 {
+    if (ps_proc_number(ps_proc_read(program->pid, "status", &program->scratch), "CoreDumping:"))
+        return true;
     const struct ps_threads *threads = &program->threads;
     for (size_t i = 0; i < threads->count; i++)
         if (threads->items[i].windows.teb)

@@ -33,7 +33,7 @@ enum ps_target_state ps_live_program_begin(struct ps_live_program *program, stru
 enum ps_target_state ps_live_program_sample(struct ps_live_program *program, struct ps_recording *recording,
                                             struct ps_error *error);
 
-// Says whether a Windows debugger has it, which under Wine is the sign of a crash.
-bool ps_live_program_is_debugged(const struct ps_live_program *program);
+// Says whether it is dumping core, or a Windows debugger has it, which under Wine is the sign of a crash.
+bool ps_live_program_has_crashed(struct ps_live_program *program);
 
 #endif

@@ -13,6 +13,7 @@
 enum {
     SEARCH_SHARE = 10, // looking through /proc takes a tenth of the time at most
     PARTING_US = 250000,
+    CRASH_CHECK_US = 50000,
     SETTLING_US = 2000000,
 };
 
@@ -27,7 +28,8 @@ struct ps_target {
     struct ps_live_program *program;
     struct ps_recording *recording; // that its threads were last told to, or NULL
     struct ps_frame_calls *frame_calls;
-    bool has_ended, is_debugged;
+    bool has_ended, has_crashed;
+    uint64_t crash_check_us; // when to look again
     uint64_t ticks;
     struct ps_buffer child; // the name last seen of a child
     struct ps_buffer scratch;
@@ -241,11 +243,14 @@ const char *ps_target_cause_to_save(struct ps_target *target)
         return "SIGUSR1";
     if (target->follower && ps_follower_saw_game_end(target->follower))
         return "the program ended";
-    // After a crash Wine keeps the process for as long as its dialog is open, which would outlast the
-    // history.
-    const bool was_debugged = target->is_debugged;
-    target->is_debugged = target->program && ps_live_program_is_debugged(target->program);
-    return target->is_debugged && !was_debugged ? "the program crashed, or a debugger took it" : NULL;
+    // A crashed process lives on while it dumps core, or Wine shows its dialog, and may outlast the history.
+    const uint64_t now_us = ps_clock_us();
+    if (now_us < target->crash_check_us)
+        return NULL;
+    target->crash_check_us = now_us + CRASH_CHECK_US;
+    const bool had_crashed = target->has_crashed;
+    target->has_crashed = target->program && ps_live_program_has_crashed(target->program);
+    return target->has_crashed && !had_crashed ? "the program crashed, or a debugger took it" : NULL;
 }
 
 bool ps_target_read(struct ps_target *target, uint64_t address, void *bytes, size_t size)
