@@ -87,3 +87,10 @@ keeps_only() {
     run -2 ps-record --last 0 -- true
     run -2 ps-record --last soon -- true
 }
+
+@test "a program that crashes still dumps its whole core" {
+    need_command perl
+    [[ $(</proc/sys/kernel/core_pattern) == core ]] && ulimit -c unlimited || skip 'cores are not dumped here'
+    ps-record --last 1 --hz 1000 -o raw -- perl -e '$big = "x"; $big x= 64 << 20; kill "SEGV", $$'
+    (($(stat -c %s core*) > 64 << 20))
+}

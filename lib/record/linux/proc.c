@@ -105,6 +105,11 @@ struct ps_proc_stat ps_proc_stat(pid_t pid, struct ps_buffer *scratch)
     };
 }
 
+bool ps_proc_is_dumping_core(pid_t pid, struct ps_buffer *scratch)
+{
+    return ps_proc_number(ps_proc_read(pid, "status", scratch), "CoreDumping:") != 0;
+}
+
 uint64_t ps_proc_uptime_us(void)
 {
     struct timespec now;

@@ -34,6 +34,8 @@ struct ps_proc_stat {
 
 struct ps_proc_stat ps_proc_stat(pid_t pid, struct ps_buffer *scratch);
 
+bool ps_proc_is_dumping_core(pid_t pid, struct ps_buffer *scratch);
+
 // The time since the system started, which is the clock of `born_us`.
 uint64_t ps_proc_uptime_us(void);
 

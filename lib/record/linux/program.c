@@ -291,7 +291,7 @@ enum ps_target_state ps_live_program_sample(struct ps_live_program *program, str
 
 bool ps_live_program_has_crashed(struct ps_live_program *program)
 {
-    if (ps_proc_number(ps_proc_read(program->pid, "status", &program->scratch), "CoreDumping:"))
+    if (ps_proc_is_dumping_core(program->pid, &program->scratch))
         return true;
     const struct ps_threads *threads = &program->threads;
     for (size_t i = 0; i < threads->count; i++)

@@ -273,6 +273,21 @@ static bool has_run(struct ps_threads *threads, struct ps_live_thread *thread)
     return thread->has_run;
 }
 
+static void request_stops(struct ps_threads *threads)
+{
+    bool is_first = true;
+    for (size_t i = 0; i < threads->count; i++) {
+        struct ps_live_thread *thread = &threads->items[i];
+        if (!thread->needs_stop || thread->is_asked)
+            continue;
+        // A request would cut a core dump short.
+        if (is_first && ps_proc_is_dumping_core((pid_t)thread->tid, &threads->scratch))
+            return;
+        is_first = false;
+        request_stop(threads, thread);
+    }
+}
+
 void ps_threads_take(struct ps_threads *threads)
 {
     ps_threads_list(threads);
@@ -284,9 +299,7 @@ void ps_threads_take(struct ps_threads *threads)
         thread->needs_stop = thread->is_listed && has_run(threads, thread) && !take_timed(threads, thread) &&
                              !take_blocked(threads, thread);
     }
-    for (size_t i = 0; i < threads->count; i++)
-        if (threads->items[i].needs_stop && !threads->items[i].is_asked)
-            request_stop(threads, &threads->items[i]);
+    request_stops(threads);
     // Each is dealt with as it stops, so that none waits on another.
     const uint64_t until_us = ps_clock_us() + STOP_PATIENCE_US;
     struct ps_event event;
