@@ -83,9 +83,18 @@ $(BUILD)/bin/ps-record.exe $(BUILD)/bin/ps-record64.exe: $(WINDOWS_SOURCES) $(WI
 	$(WINDOWS_CC) $(PS_CPPFLAGS) $(PS_CFLAGS) $(WINDOWS_CFLAGS) -municode -static -s -o $@ \
 		$(WINDOWS_SOURCES) -lbcrypt -lntdll
 
+# The example's capture has no paths for Wine's libraries, so -a would only say that it cannot find them.
+DEMO := ps-decode lantern.samples | ps-resolve --image lantern.exe --exports exports | ps-why
+
+# For the demo, the build does not show its commands.
+ifneq ($(filter demo,$(MAKECMDGOALS)),)
+.SILENT:
+$(info Building the tools, if need be...)
+endif
+
 demo: all
-	@cd examples/lantern && export $(WITH_TOOLS) && set -x && \
-		ps-report -a lantern.samples --image lantern.exe --exports exports --top 5
+	@printf '\n$$ cd examples/lantern\n$$ %s\n' '$(DEMO)'
+	@cd examples/lantern && export $(WITH_TOOLS) && $(DEMO)
 
 install: all
 	install -d '$(DESTDIR)$(BINDIR)' '$(DESTDIR)$(COMPLETIONDIR)'

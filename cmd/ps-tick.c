@@ -4,12 +4,14 @@
 #include "profstream/base/alloc.h"
 #include "profstream/views/tick/tick.h"
 
-enum { PAIR = 1, MAIN, SELECT };
+enum { PAIR = 1, MAIN, SELECT, SLOW, SLOWER_THAN };
 
 static const struct cli_option own_options[] = {
     {PAIR, "pair", "FUNCTION", "also show the ticks with this name or 0xADDRESS on the stack; repeatable", 0},
     {MAIN, "main", "TID", "take this thread in place of the main one", 0},
     {SELECT, "select", NULL, "write the ticks that match --pair as a stream, instead of tables", 0},
+    {SLOW, "slow", NULL, "rank functions by how much more common they are in slow frames", 0},
+    {SLOWER_THAN, "slower-than", "MS", "the same, where a frame is slow above this", 0},
     {0},
 };
 
@@ -26,6 +28,17 @@ static bool write_views(struct cli *cli, const struct ps_tick_options *options)
     struct ps_tick *tick = ps_tick_create(options);
     const bool ok = cli_read_samples(cli, ps_tick_sink(tick)) && ps_tick_write(tick, cli->out, &cli->error);
     ps_tick_destroy(tick);
+    return ok;
+}
+
+static bool write_slow(struct cli *cli, const struct ps_tick_options *options,
+                       struct ps_frame_log_options frames)
+{
+    frames.subject = options->subject;
+    struct ps_frame_log *log = ps_frame_log_create(&frames);
+    const bool ok = cli_read_samples(cli, ps_frame_log_sink(log)) &&
+                    ps_tick_write_slow(log, &options->style, cli->out, &cli->error);
+    ps_frame_log_destroy(log);
     return ok;
 }
 
@@ -47,7 +60,8 @@ int main(int argc, char **argv)
     struct cli cli = cli_start(&about, argc, argv);
     const char **pairs = ps_alloc((size_t)argc, sizeof *pairs);
     struct ps_tick_options options = {.style = cli_table_style(), .pairs = pairs};
-    bool selects = false;
+    struct ps_frame_log_options frames = {0};
+    bool selects = false, ranks_slow = false;
     for (int option; (option = cli_next_option(&cli)) != -1;) {
         if (option == PAIR)
             pairs[options.pair_count++] = cli.value;
@@ -55,10 +69,24 @@ int main(int argc, char **argv)
             options.subject = (struct ps_subject_choice){true, (uint32_t)cli_number(&cli, 0, UINT32_MAX)};
         else if (option == SELECT)
             selects = true;
+        else if (option == SLOW)
+            ranks_slow = true;
+        else if (option == SLOWER_THAN)
+            frames =
+                (struct ps_frame_log_options){.has_threshold = true, .threshold_ms = cli_real(&cli, 0, 1e9)};
         else
             cli_table_option(&cli, option, &options.style);
     }
-    const bool ok = selects ? select_ticks(&cli, &options) : write_views(&cli, &options);
+    ranks_slow |= frames.has_threshold;
+    if (ranks_slow && (selects || options.pair_count > 0))
+        cli_misuse(&cli, "--slow ranks every function, and takes neither --pair nor --select");
+    bool ok;
+    if (ranks_slow)
+        ok = write_slow(&cli, &options, frames);
+    else if (selects)
+        ok = select_ticks(&cli, &options);
+    else
+        ok = write_views(&cli, &options);
     free(pairs);
     return cli_finish(&cli, ok);
 }

@@ -11,14 +11,19 @@ void ps_frame_times_free(struct ps_frame_times *timing)
     ps_map_destroy(timing->histogram);
     free(timing->call);
     free(timing->starts);
+    free(timing->settled);
 }
 
 void ps_frame_times_note(struct ps_frame_times *timing, const struct ps_note *note)
 {
+    uint64_t tid = 0;
+    if (note->kind == PS_NOTE_CAPTURE)
+        ps_note_number(note, "main", &timing->main_tid);
+    if (note->kind == PS_NOTE_EXIT && ps_note_number(note, "tid", &tid))
+        timing->has_exited |= tid == timing->main_tid;
     if (timing->counts_boundaries)
         return;
     if (note->kind == PS_NOTE_FRAMES) {
-        uint64_t tid = 0;
         ps_note_number(note, "tid", &tid);
         free(timing->call);
         timing->call = ps_note_string(note, "call");
@@ -213,6 +218,7 @@ void ps_frame_times_end_capture(struct ps_frame_times *timing, uint64_t record_c
         const struct ps_video_frame none = {.axis_us = timing->axis_us, .end = record_count};
         ps_spool_add(&timing->frames, 0, PS_KEY(none));
         timing->next_start = timing->start_count;
+        timing->has_exited = false;
         return;
     }
     pass_last_starts(timing, record_count);
@@ -222,9 +228,10 @@ void ps_frame_times_end_capture(struct ps_frame_times *timing, uint64_t record_c
         timing->frame.kind = PS_FRAME_NONE;
         timing->frameless_captures++;
     }
+    timing->frame.is_exit = timing->has_exited;
     cut_short(timing, record_count);
     timing->axis_us = PS_MAX(timing->axis_us + usual_step_us(timing), timing->frame.axis_us);
-    timing->is_open = timing->has_advanced = false;
+    timing->is_open = timing->has_advanced = timing->has_exited = false;
     timing->steps = timing->steps_us = 0;
 }
 

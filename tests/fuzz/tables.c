@@ -8,6 +8,7 @@
 #include "profstream/views/frames/frames.h"
 #include "profstream/views/tally/tally.h"
 #include "profstream/views/tick/tick.h"
+#include "profstream/views/why/why.h"
 
 struct run {
     struct ps_text stream;
@@ -169,6 +170,26 @@ static bool run_frames(struct run *run)
     return ok;
 }
 
+static bool run_why(struct run *run)
+{
+    const struct ps_why_options options = {
+        run->style, {run->subject, flip(run), .threshold_ms = 10}, NULL, 0};
+    struct ps_why *why = ps_why_create(&options);
+    const bool ok = feed(run, ps_why_sink(why)) && ps_why_write(why, &run->output, &run->error);
+    ps_why_destroy(why);
+    return ok;
+}
+
+static bool run_tick_slow(struct run *run)
+{
+    const struct ps_frame_log_options options = {run->subject, flip(run), .threshold_ms = 10};
+    struct ps_frame_log *log = ps_frame_log_create(&options);
+    const bool ok =
+        feed(run, ps_frame_log_sink(log)) && ps_tick_write_slow(log, &run->style, &run->output, &run->error);
+    ps_frame_log_destroy(log);
+    return ok;
+}
+
 static bool run_diff(struct run *run)
 {
     struct ps_diff_options options = {run->style, {"before", "after"}, .merge_threads = flip(run)};
@@ -200,9 +221,9 @@ static bool run_export(struct run *run)
 
 void fuzz(struct ps_text bytes, unsigned knobs)
 {
-    static bool (*const tools[])(struct run *) = {run_tally,          run_fold,  run_tick,
-                                                  run_tick_selection, run_calls, run_traces,
-                                                  run_frames,         run_diff,  run_export};
+    static bool (*const tools[])(struct run *) = {run_tally,  run_fold,   run_tick,     run_tick_selection,
+                                                  run_calls,  run_traces, run_frames,   run_diff,
+                                                  run_export, run_why,    run_tick_slow};
     static const char *const functions[] = {"main", "0x401010"};
     const unsigned tool = fuzz_choose(&knobs, PS_COUNT(tools));
     struct run run = {.stream = bytes, .knobs = knobs, .output = fuzz_output(), .check = check_table};

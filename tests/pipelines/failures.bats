@@ -23,7 +23,7 @@ setup() {
 }
 
 # A sink's command takes a resolved stream as its last word.
-TABLES=(ps-tally ps-tick ps-fold ps-calls 'ps-calls --traces' ps-annotate ps-frames)
+TABLES=(ps-tally ps-tick ps-fold ps-calls 'ps-calls --traces' ps-annotate ps-frames ps-why)
 EXPORTS=('ps-export --format '{pprof,firefox,speedscope})
 SINKS=("${TABLES[@]}" "${EXPORTS[@]}" 'ps-diff resolved')
 

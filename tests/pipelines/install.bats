@@ -27,9 +27,11 @@ in_source() {
     bash -o pipefail -c "$pipeline" | cmp - installed
 }
 
-@test "make demo prints a report of the example" {
+@test "make demo ends on the screen that the README shows" {
     run -0 --separate-stderr in_source demo
-    [[ $output == *Render_BindTextures*Texture_Compress* ]]
+    sed -n '/^    [0-9]* frames in /,/^    *ps-tick --slow/s/^    //p' "$ROOT/README.md" >shown
+    [ "$(wc -l <shown)" -ge 10 ]
+    grep . <<<"$output" | tail -n "$(wc -l <shown)" | diff shown -
 }
 
 @test "install stages each tool with its page and completion, and uninstall leaves no file" {

@@ -109,7 +109,7 @@ resolve=(ps-resolve --image "$EXAMPLE/lantern.exe")
 @test "gaps of 10^18 ticks and frames cost nothing" {
     printf '%s\t%s\t%s\t1\tm\t0x00401500\t-\t-\t0\ta\n' 0 0 0 1 1000 9000000000000000000 \
         9000000000000000000 9000000000000000000 9000000000000000001 >gaps
-    for tool in ps-tally ps-tick ps-calls 'ps-frames --svg svg' 'ps-diff gaps' 'ps-export -o '{a.pb,a.json}; do
+    for tool in ps-tally ps-tick ps-why ps-calls 'ps-frames --svg svg' 'ps-diff gaps' 'ps-export -o '{a.pb,a.json}; do
         # shellcheck disable=SC2086 # the tool may have options
         capped $tool gaps >printed
         [[ $tool == ps-export* ]] || [ -s printed ]

@@ -25,6 +25,7 @@ struct ps_video_frame {
     } work;        // what came before the call
     bool has_call; // of the boundary function
     bool is_exact; // a note gave its start and, if it is whole, its end
+    bool is_exit;  // the program ended in it
     enum {
         PS_FRAME_NONE,    // the stream does not say what frame this is
         PS_FRAME_PARTIAL, // its start or its end was not seen, so it took at least this long
@@ -57,8 +58,14 @@ struct ps_frame_times {
     char *call;        // the function whose calls were counted, by the last `#frames` note; or NULL
     uint32_t call_tid; // the thread that called it
 
+    // Set by ps_frame_times_judge.
+    double threshold_us;
+    uint64_t *settled;             // by capture: how many of `frames` come before the end of its start-up
+    uint64_t start_up_us, exit_us; // of the long frames that were left out for these reasons
+
     // The present capture.
-    bool is_open, has_advanced;
+    bool is_open, has_advanced, has_exited;
+    uint64_t main_tid;
     struct ps_video_frame frame;
     struct ps_frame_tick last;
     uint64_t steps, steps_us; // between neighbouring ticks
@@ -86,5 +93,26 @@ static inline bool ps_frame_times_are_exact(const struct ps_frame_times *timing)
 // `percents` ascend.
 void ps_frame_times_percentiles(const struct ps_frame_times *timing, const double *percents, uint64_t *us,
                                 size_t count);
+
+// Returns the mean time of the whole frames that took at most `most_us`, or 0 if there is none.
+double ps_frame_times_mean_us(const struct ps_frame_times *timing, double most_us);
+
+// Returns the time above which a frame is slow, if an ordinary one takes `usual_us`. That is twice as long,
+// since a whole frame has then been lost. But the extra time must last for two ticks, or nothing could be
+// blamed for it.
+double ps_frame_times_slow_us(const struct ps_frame_times *timing, double usual_us);
+
+// After the last capture: sets the time above which a frame is slow, and takes the long frames of the
+// program's start-up and exit out of the percentiles.
+void ps_frame_times_judge(struct ps_frame_times *timing, double threshold_us);
+
+// Reads the next of `frames`, which the caller has rewound. The long frames of start-up and exit come as
+// PS_FRAME_NONE.
+bool ps_frame_times_next(struct ps_frame_times *timing, struct ps_video_frame *frame);
+
+static inline bool ps_frame_is_slow(const struct ps_frame_times *timing, const struct ps_video_frame *frame)
+{
+    return frame->kind != PS_FRAME_NONE && (double)frame->us > timing->threshold_us;
+}
 
 #endif

@@ -203,7 +203,7 @@ bool ps_frames_replay(struct ps_frames *frames, struct ps_frames_visitor visitor
 {
     ps_spool_rewind(&frames->kept);
     ps_spool_rewind(&frames->timing.frames);
-    for (struct ps_video_frame frame; ps_spool_next_into(&frames->timing.frames, &frame, sizeof frame);) {
+    for (struct ps_video_frame frame; ps_frame_times_next(&frames->timing, &frame);) {
         if (frame.has_call && ps_frames_judges_work(frames)) {
             const struct ps_video_frame work = take_work(&frame);
             if (work.ticks > 0)
@@ -278,9 +278,11 @@ static void choose_threshold(struct ps_frames *frames)
     else if (frames->timing.whole == 0)
         frames->threshold_us = INFINITY;
     else if (ps_frame_times_are_exact(&frames->timing))
-        frames->threshold_us = (double)usual_us + fmax((double)usual_us, 2 * frames->timing.period_us);
+        frames->threshold_us = ps_frame_times_slow_us(&frames->timing, (double)usual_us);
     else
         frames->threshold_us = 2 * ((double)usual_us + frames->timing.period_us);
+    ps_frame_times_judge(&frames->timing, frames->threshold_us);
+    ps_frame_times_percentiles(&frames->timing, percents, frames->percentiles_us, PS_PERCENTILES);
 }
 
 bool ps_frames_finish(struct ps_frames *frames, struct ps_error *error)

@@ -91,7 +91,7 @@ struct ps_frames {
 
 static inline bool ps_frames_is_slow(const struct ps_frames *frames, const struct ps_video_frame *frame)
 {
-    return frame->kind != PS_FRAME_NONE && (double)frame->us > frames->threshold_us;
+    return ps_frame_is_slow(&frames->timing, frame);
 }
 
 // Where the work between calls is often unseen, one stay in the boundary function may be many frames.

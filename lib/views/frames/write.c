@@ -52,6 +52,8 @@ static void write_counts(const struct ps_frames *frames, struct ps_table *table)
     ps_table_member(table, "partial_frames", ps_cell_count(timing->partial));
     ps_table_member(table, "slow_frames", ps_cell_count(frames->slow.count));
     ps_table_member(table, "slower_than_ms", cell_ms(frames->threshold_us));
+    ps_table_member(table, "start_up_ms", cell_ms((double)timing->start_up_us));
+    ps_table_member(table, "exit_ms", cell_ms((double)timing->exit_us));
     ps_table_member(table, "tick_ms", cell_ms(timing->period_us));
 }
 
@@ -221,6 +223,12 @@ static void write_text(struct ps_frames *frames, struct ps_table *table, const s
     write_excess(frames, table);
     write_times(frames, table);
     ps_table_gap(table);
+    if (frames->timing.start_up_us)
+        ps_table_paragraph(table, "Not counted: %.2f ms of start-up.",
+                           (double)frames->timing.start_up_us / 1000);
+    if (frames->timing.exit_us)
+        ps_table_paragraph(table, "Not counted: %.2f ms in the frame in which the program ended.",
+                           (double)frames->timing.exit_us / 1000);
     if (frames->slow.count && ps_overview_thread_count(frames->overview) > 1)
         ps_table_paragraph(table, "For what the other threads did meanwhile, add: --select | ps-tick");
 }

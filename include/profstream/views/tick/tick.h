@@ -1,8 +1,9 @@
-// What the other threads did at the same tick: the `outside` and `pair` views, and selecting a pair's ticks.
+// What the other threads did at the same tick: the `outside`, `pair` and `slow` views, and selecting a
+// pair's ticks.
 #ifndef PROFSTREAM_VIEWS_TICK_TICK_H
 #define PROFSTREAM_VIEWS_TICK_TICK_H
 
-#include "profstream/profile/tick_tracker.h"
+#include "profstream/profile/frame_log.h"
 
 struct ps_tick_options {
     struct ps_table_style style;
@@ -23,6 +24,10 @@ struct ps_sink ps_tick_sink(struct ps_tick *tick);
 // Ends the input, and writes the views. A pair that is not found or ambiguous fails, after the rest is
 // written.
 bool ps_tick_write(struct ps_tick *tick, struct ps_output *output, struct ps_error *error);
+
+// Finishes `log`, and writes the slow view. Fails if there are samples but no frames.
+bool ps_tick_write_slow(struct ps_frame_log *log, const struct ps_table_style *style,
+                        struct ps_output *output, struct ps_error *error);
 
 // Passes on the notes, and the whole ticks in which the subject thread has any of the pairs on its stack.
 // Each capture ends with a `#span` of those ticks, their time, and the frames that they touch.

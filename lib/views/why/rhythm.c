@@ -1,0 +1,77 @@
+// Deciding whether a cause is periodic.
+//
+// The gaps between its episodes are held against their median, once in frames and once in time. It takes
+// three gaps, and nearly all must be the median or, where an episode was too short to count, twice or three
+// times that. So gaps of 60, 60, 120 and 60 frames have a period of 60, and gaps of 50, 60, 75 and 64 have
+// none.
+#include "model.h"
+
+#include "profstream/base/alloc.h"
+
+#include <math.h>
+
+enum { LEAST_GAPS = 3, MOST_MULTIPLE = 3 };
+#define TOLERANCE 0.03      // of the period
+#define MOST_TOLERANCE 0.15 // even if the clock is coarser than that
+
+static int compare_gaps(const void *left, const void *right)
+{
+    return PS_COMPARE(*(const double *)left, *(const double *)right);
+}
+
+struct rhythm {
+    double period; // the mean of the gaps that fit, or else the median
+    bool is_periodic, is_strict;
+};
+
+// `blur` is the error that the clock can add to a gap. Sorts the gaps.
+static struct rhythm find_rhythm(double *gaps, size_t count, double blur)
+{
+    ps_sort(gaps, count, sizeof *gaps, compare_gaps);
+    const double median = gaps[(count - 1) / 2];
+    const double tolerance = fmin(fmax(TOLERANCE * median, blur), MOST_TOLERANCE * median);
+    double sum = 0, periods = 0;
+    size_t fits = 0, singles = 0, equals = 0;
+    for (size_t i = 0; median > 0 && i < count; i++) {
+        const double multiple = round(gaps[i] / median);
+        if (multiple < 1 || multiple > MOST_MULTIPLE || fabs(gaps[i] - multiple * median) > tolerance)
+            continue;
+        sum += gaps[i];
+        periods += multiple;
+        fits++;
+        singles += multiple == 1;
+        equals += gaps[i] == multiple * median;
+    }
+    if (singles < LEAST_GAPS || 5 * fits < 4 * count || 2 * singles < count)
+        return (struct rhythm){.period = median};
+    return (struct rhythm){sum / periods, true, equals == fits};
+}
+
+void ps_why_find_rhythm(const struct ps_why *why, struct ps_cause *cause)
+{
+    double *frames = ps_alloc(cause->episodes_kept + 1, sizeof *frames);
+    double *times = ps_alloc(cause->episodes_kept + 1, sizeof *times);
+    size_t count = 0;
+    for (size_t i = 1; i < cause->episodes_kept; i++) {
+        const struct ps_episode *last = &cause->episodes[i - 1], *next = &cause->episodes[i];
+        if (next->capture != last->capture)
+            continue;
+        frames[count] = (double)next->number - (double)last->number;
+        times[count++] = (double)next->start_us - (double)last->start_us;
+    }
+    if (count >= LEAST_GAPS) {
+        // A timer's work waits for the next frame, and a frame's start may be seen a tick late.
+        const struct ps_frame_times *timing = &why->log->timing;
+        const double blur_us =
+            why->log->ordinary_us + (ps_frame_times_are_exact(timing) ? 0 : timing->period_us);
+        const struct rhythm by_frames = find_rhythm(frames, count, 0);
+        const struct rhythm by_time = find_rhythm(times, count, blur_us);
+        if (by_frames.is_periodic || by_time.is_periodic) {
+            cause->period_frames = by_frames.period;
+            cause->period_us = by_time.period;
+            cause->keeps_frame_count = by_frames.is_strict || !by_time.is_periodic;
+        }
+    }
+    free(frames);
+    free(times);
+}

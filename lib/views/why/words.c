@@ -1,0 +1,162 @@
+// Names, paths and commands as the text shows them.
+#include "model.h"
+
+#include "profstream/base/alloc.h"
+#include "profstream/stream/label.h"
+#include "profstream/table/shorten.h"
+
+#include <inttypes.h>
+
+enum { LEAST_NAME_COLUMNS = 22, MOST_WORD_BYTES = 30 };
+
+static struct ps_label label_of(const struct ps_why *why, uint32_t label)
+{
+    return ps_label_parse(ps_label_table_text(why->log->labels, label));
+}
+
+// The system's functions go by their name or, if they have none, by their module.
+void ps_why_add_name(const struct ps_why *why, uint32_t label, size_t columns, struct ps_buffer *out)
+{
+    const struct ps_label parts = label_of(why, label);
+    const bool is_unnamed = parts.name.length == 0 || ps_text_starts(parts.name, "FUN_");
+    struct ps_buffer name = {0};
+    if (!ps_why_is_own(why, label) && is_unnamed && parts.module.length > 0) {
+        ps_buffer_add_byte(&name, '[');
+        ps_buffer_add(&name, parts.module);
+        ps_buffer_add_byte(&name, ']');
+    } else if (is_unnamed || why->options.style.shows_all) {
+        ps_buffer_add(&name, ps_label_table_text(why->log->labels, label));
+    } else {
+        ps_buffer_add(&name, parts.name);
+    }
+    ps_shorten(out, ps_buffer_text(&name), why->options.style.shows_all ? SIZE_MAX : columns);
+    ps_buffer_free(&name);
+}
+
+// Adds the first function and those from `second` on.
+static void add_functions(const struct ps_why *why, const struct ps_path *path, size_t second, size_t columns,
+                          struct ps_buffer *out)
+{
+    ps_why_add_name(why, path->labels[0], columns, out);
+    if (second > 1)
+        ps_buffer_add_string(out, " > ...");
+    for (size_t i = second; i < path->depth; i++) {
+        ps_buffer_add_string(out, " > ");
+        ps_why_add_name(why, path->labels[i], columns, out);
+    }
+}
+
+// A path that is too long has its names shortened, down to a length that can still be read, and then loses
+// functions after the first.
+void ps_why_add_path(const struct ps_why *why, const struct ps_path *path, size_t columns,
+                     struct ps_buffer *out)
+{
+    const size_t start = out->length;
+    for (size_t second = 1; second <= path->depth; second++) {
+        const bool is_last_try = second + 1 >= path->depth;
+        const size_t least = is_last_try ? 4 : LEAST_NAME_COLUMNS;
+        for (size_t each = PS_MAX(PS_MIN(columns, 400), least); each >= least; each -= 1 + each / 32) {
+            out->length = start;
+            add_functions(why, path, second, each, out);
+            const struct ps_text text = {out->bytes + start, out->length - start};
+            if (why->options.style.shows_all || ps_text_columns(text) <= columns)
+                return;
+        }
+        if (is_last_try)
+            return;
+    }
+}
+
+// Commands
+
+static void add_word(struct ps_buffer *out, struct ps_text word)
+{
+    static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+./:@,";
+    bool is_plain = word.length > 0;
+    for (size_t i = 0; i < word.length; i++)
+        is_plain &= memchr(plain, word.bytes[i], sizeof plain - 1) != NULL;
+    ps_buffer_add_string(out, is_plain ? " " : " '");
+    for (size_t i = 0; i < word.length; i++) {
+        if (word.bytes[i] == '\'')
+            ps_buffer_add_string(out, "'\\'");
+        ps_buffer_add_byte(out, word.bytes[i]);
+    }
+    ps_buffer_add_string(out, is_plain ? "" : "'");
+}
+
+// Adds the shortest word that means this function and no other: its name, its address or its whole label.
+static void add_function(const struct ps_why *why, uint32_t label, struct ps_buffer *out)
+{
+    const struct ps_label parts = label_of(why, label);
+    bool name_is_unique = parts.name.length > 0 && parts.name.length <= MOST_WORD_BYTES;
+    bool start_is_unique = parts.has_start;
+    for (uint32_t id = 0; id < ps_label_table_count(why->log->labels); id++) {
+        const struct ps_label other = label_of(why, id);
+        name_is_unique &= id == label || !ps_text_equal(other.name, parts.name);
+        start_is_unique &= id == label || !other.has_start || other.start != parts.start;
+    }
+    if (name_is_unique)
+        add_word(out, parts.name);
+    else if (start_is_unique)
+        ps_buffer_format(out, " 0x%" PRIx64, parts.start);
+    else
+        add_word(out, ps_label_table_text(why->log->labels, label));
+}
+
+static void add_files(const struct ps_why *why, struct ps_buffer *out)
+{
+    for (size_t i = 0; i < why->options.file_count; i++) {
+        if (why->options.files[i][0] == '-')
+            ps_buffer_add_string(out, " --");
+        add_word(out, ps_text_of(why->options.files[i]));
+    }
+    if (why->options.file_count == 0)
+        ps_buffer_add_string(out, " game.stream");
+}
+
+// Adds the options that make another tool see the same thread, and perhaps the same slow frames.
+static void add_options(const struct ps_why *why, bool needs_threshold, struct ps_buffer *out)
+{
+    const struct ps_frame_log *log = why->log;
+    if (log->subject && !log->subject->is_main)
+        ps_buffer_format(out, " --main %" PRIu32, log->subject->tid);
+    if (needs_threshold)
+        ps_buffer_format(out, " --slower-than %.4g", log->timing.threshold_us / 1000);
+}
+
+static void write_command(struct ps_buffer *command, struct ps_table *table)
+{
+    ps_table_line(table, "   %s", ps_buffer_string(command));
+    command->length = 0;
+}
+
+void ps_why_write_commands(const struct ps_why *why, uint32_t function, struct ps_table *table)
+{
+    ps_table_gap(table);
+    if (why->options.file_count > 0)
+        ps_table_title(table, "To dig further");
+    else
+        ps_table_title(table, "To dig further, save the stream (ps-resolve -a > game.stream), and run");
+    struct ps_buffer command = {0};
+    if (function != PS_NO_ID) {
+        ps_buffer_add_string(&command, "ps-calls --function");
+        add_function(why, function, &command);
+        add_files(why, &command);
+        write_command(&command, table);
+    }
+    const bool has_waits = why->cause_count > 0 && why->causes[0].key.kind != PS_CAUSE_WORK &&
+                           ps_overview_thread_count(why->log->overview) > 1;
+    const bool has_threshold = why->options.frames.has_threshold;
+    if (has_waits) {
+        ps_buffer_add_string(&command, "ps-tick --slow");
+        add_options(why, has_threshold, &command);
+    } else if (why->slow_frames > 0) {
+        ps_buffer_add_string(&command, "ps-frames");
+        add_options(why, has_threshold || !ps_frame_times_are_exact(&why->log->timing), &command);
+    } else {
+        ps_buffer_add_string(&command, "ps-tally --running");
+    }
+    add_files(why, &command);
+    write_command(&command, table);
+    ps_buffer_free(&command);
+}

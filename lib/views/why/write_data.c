@@ -1,0 +1,142 @@
+// The report as TSV or JSON: one row for each cause, and then for each steady path.
+#include "model.h"
+
+#include "profstream/base/alloc.h"
+
+enum column {
+    KIND,
+    TID,
+    FRAMES,
+    LOST_MS,
+    MS_PER_FRAME,
+    PERCENT,
+    PERIOD_MS,
+    PERIOD_FRAMES,
+    EVIDENCE,
+    OTHER_TID,
+    FUNCTION,
+    STACK,
+    OTHER_STACK,
+    COLUMNS,
+};
+
+static const struct ps_column columns[COLUMNS] = {
+    {"kind", NULL},         {"tid", NULL},       {"frames", NULL},    {"lost_ms", NULL},
+    {"ms_per_frame", NULL}, {"percent", NULL},   {"period_ms", NULL}, {"period_frames", NULL},
+    {"evidence", NULL},     {"other_tid", NULL}, {"function", NULL},  {"stack", NULL},
+    {"other_stack", NULL},
+};
+
+static struct ps_cell cell_ms(double us)
+{
+    return ps_cell_real(us / 1000);
+}
+
+static struct ps_cell cell_tid(const struct ps_why *why, uint32_t thread)
+{
+    const struct ps_thread_info *info = ps_frame_log_thread(why->log, thread);
+    return info ? ps_cell_count(info->tid) : (struct ps_cell){0};
+}
+
+// The cell borrows `text`.
+static struct ps_cell cell_path(const struct ps_why *why, const struct ps_path *path, struct ps_buffer *text)
+{
+    for (size_t i = 0; i < path->depth; i++) {
+        if (i > 0)
+            ps_buffer_add_byte(text, ';');
+        ps_buffer_add(text, ps_label_table_text(why->log->labels, path->labels[i]));
+    }
+    return ps_cell_text(ps_buffer_text(text));
+}
+
+static void write_cause(const struct ps_why *why, const struct ps_cause *cause, struct ps_table *table)
+{
+    static const char *const kinds[] = {
+        [PS_CAUSE_WORK] = "work", [PS_CAUSE_WAIT] = "wait", [PS_CAUSE_NO_CPU] = "no-cpu"};
+    struct ps_buffer stack = {0}, other_stack = {0};
+    struct ps_cell cells[COLUMNS] = {
+        [KIND] = ps_cell_text(ps_text_of(kinds[cause->key.kind])),
+        [TID] = cell_tid(why, PS_SUBJECT_THREAD),
+        [FRAMES] = ps_cell_count(cause->frames),
+        [LOST_MS] = cell_ms(cause->lost_us),
+        [MS_PER_FRAME] = cell_ms(ps_ratio(cause->extra_us, cause->frames)),
+        [PERCENT] = ps_cell_real(100 * cause->lost_us / why->lost_us),
+        [PERIOD_MS] = ps_cell_if(cause->period_us > 0, cell_ms(cause->period_us)),
+        [PERIOD_FRAMES] = ps_cell_if(cause->period_us > 0, ps_cell_real(cause->period_frames)),
+        [STACK] = cell_path(why, &cause->path, &stack),
+        [OTHER_STACK] = cell_path(why, &cause->partner.path, &other_stack),
+    };
+    if (cause->function != PS_NO_ID)
+        cells[FUNCTION] = ps_cell_text(ps_label_table_text(why->log->labels, cause->function));
+    if (cause->partner.evidence != PS_PARTNER_NONE) {
+        cells[EVIDENCE] =
+            ps_cell_text(ps_text_of(cause->partner.evidence == PS_PARTNER_OWNER ? "owner" : "inferred"));
+        cells[OTHER_TID] = cell_tid(why, cause->partner.thread);
+    }
+    ps_table_row(table, cells);
+    ps_buffer_free(&stack);
+    ps_buffer_free(&other_stack);
+}
+
+static void write_steady(const struct ps_why *why, struct ps_steady *rows, size_t count,
+                         struct ps_table *table)
+{
+    for (size_t i = 0; i < count; i++) {
+        const struct ps_steady *row = &rows[i];
+        const uint64_t all = ps_all_samples(ps_stack_counts_get(&why->log->ordinary, row->thread, PS_NO_ID));
+        const bool is_named_first = why->log->has_frames && !row->waits;
+        const uint32_t function = row->path.labels[is_named_first ? 0 : row->path.depth - 1];
+        struct ps_buffer stack = {0};
+        const struct ps_cell cells[COLUMNS] = {
+            [KIND] = ps_cell_text(ps_text_of(row->waits ? "blocked" : "hot")),
+            [TID] = cell_tid(why, row->thread),
+            [MS_PER_FRAME] = ps_cell_if(why->log->has_frames, cell_ms(ps_why_ordinary_us(why, row->samples))),
+            [PERCENT] = ps_cell_real(ps_percent(row->samples, all)),
+            [FUNCTION] = ps_cell_text(ps_label_table_text(why->log->labels, function)),
+            [STACK] = cell_path(why, &row->path, &stack),
+        };
+        ps_table_row(table, cells);
+        ps_buffer_free(&stack);
+    }
+    free(rows);
+}
+
+static void write_summary(const struct ps_why *why, struct ps_table *table)
+{
+    const struct ps_frame_log *log = why->log;
+    const struct ps_frame_times *timing = &log->timing;
+    const double rate = ps_ratio(1e6 * (double)timing->whole, timing->whole_us);
+    ps_table_member(table, "whole_frames", ps_cell_count(timing->whole));
+    ps_table_member(table, "frames_per_second", ps_cell_if(rate > 0, ps_cell_real(rate)));
+    ps_table_member(table, "ordinary_ms", ps_cell_if(log->ordinary_us > 0, cell_ms(log->ordinary_us)));
+    ps_table_member(table, "slower_than_ms", cell_ms(timing->threshold_us));
+    ps_table_member(table, "slow_frames", ps_cell_count(why->slow_frames));
+    ps_table_member(table, "worst_ms", ps_cell_if(why->slow_frames > 0, cell_ms(why->worst_us)));
+    ps_table_member(table, "lost_ms", cell_ms(why->lost_us));
+    ps_table_member(table, "unexplained_ms", cell_ms(why->unexplained_us));
+    ps_table_member(table, "start_up_ms", cell_ms((double)timing->start_up_us));
+    ps_table_member(table, "exit_ms", cell_ms((double)timing->exit_us));
+}
+
+struct ps_table *ps_why_write_data(const struct ps_why *why, struct ps_output *output,
+                                   const struct ps_error *error)
+{
+    struct ps_table *table = ps_table_start(output, &why->options.style, columns, COLUMNS);
+    const size_t top = (size_t)PS_MIN(ps_table_top(&why->options.style, 0), SIZE_MAX);
+    ps_overview_write(why->log->overview, table, error);
+    write_summary(why, table);
+    for (size_t i = 0; i < why->cause_count && i < top; i++)
+        write_cause(why, &why->causes[i], table);
+    size_t count;
+    struct ps_steady *rows =
+        why->log->has_frames ? ps_why_frame_parts(why, top, &count) : ps_why_hot_paths(why, top, &count);
+    write_steady(why, rows, count, table);
+    if (!why->log->has_frames) {
+        rows = ps_why_blocked_paths(why, top, &count);
+        write_steady(why, rows, count, table);
+        if (ps_overview_sample_count(why->log->overview) > 0)
+            ps_warn(error, "there are no whole frames, so stutters cannot be found; record with "
+                           "ps-record --frame-call FUNCTION or --frame-counter ADDRESS");
+    }
+    return table;
+}
