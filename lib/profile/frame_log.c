@@ -2,28 +2,33 @@
 #include "frame_log_store.h"
 
 #include "profstream/base/alloc.h"
+#include "profstream/stream/waits.h"
 
 #include <math.h>
 
 enum { MOST_ADDRESSES = 1 << 16 };
 enum ending { ENDS_IN_PROGRAM, ENDS_IN_SYSTEM, ENDS_IN_BLOCKING_CALL };
 
-// Says whether a function of the system sleeps, or does input or output. No other thread ends such a wait.
+// Says whether a function of the system sleeps, does input or output, or asks the kernel or wineserver for
+// something. No other thread of the program ends such a wait.
 static bool is_blocking_call(struct ps_text label)
 {
     static const char calls[] =
-        "Sleep SleepEx NtDelayExecution sleep usleep nanosleep clock_nanosleep nanosleep64 "
-        "clock_nanosleep_time64 ReadFile NtReadFile WriteFile NtWriteFile NtCreateFile NtFlushBuffersFile "
-        "read "
-        "pread pread64 readv fread write pwrite pwrite64 writev fwrite open open64 openat fsync fdatasync "
-        "msync "
-        "recv recvfrom connect";
+        "Sleep SleepEx NtDelayExecution sleep usleep nanosleep nanosleep64 clock_nanosleep "
+        "clock_nanosleep_time64 ReadFile WriteFile read pread pread64 readv fread fgets _IO_file_underflow "
+        "write pwrite pwrite64 writev fwrite _IO_file_write open open64 openat fopen fopen64 fsync fdatasync "
+        "msync recv recvfrom connect";
+    static const char *const waits[] = {PS_WINDOWS_WAITS};
     struct ps_text name = ps_label_parse(label).name;
     ps_text_skip(&name, "__");
     for (struct ps_text rest = ps_text_of(calls); rest.length > 0;)
         if (ps_text_equal(ps_text_word(&rest), name))
             return true;
-    return false;
+    for (size_t i = 0; i < PS_COUNT(waits); i++)
+        if (ps_text_starts(name, waits[i]))
+            return false;
+    // A window message may be for another thread.
+    return ps_text_starts(name, "Nt") && !ps_text_starts(name, "NtUser");
 }
 
 static enum ending ending_of(const struct ps_frame_log *log, const struct ps_stack *stack)

@@ -19,14 +19,16 @@ void ps_stack_counts_free(struct ps_stack_counts *counts)
     ps_map_destroy(counts->waits);
 }
 
-static void add_paths(struct ps_stack_counts *counts, const struct ps_short_stack *stack, bool is_active,
-                      uint64_t samples)
+static void add_paths(struct ps_stack_counts *counts, const struct ps_short_stack *stack,
+                      enum ps_activity activity, uint64_t samples)
 {
     if (!counts->calls) {
         counts->calls = ps_map_create(sizeof(uint64_t));
         counts->waits = ps_map_create(sizeof(uint64_t));
     }
-    if (!is_active) {
+    if (activity == PS_QUEUED)
+        return;
+    if (activity != PS_RUNNING) {
         const struct ps_wait_site site = ps_wait_site_of(stack);
         *(uint64_t *)ps_map_at(counts->waits, PS_KEY(site)) += samples;
         return;
@@ -41,7 +43,6 @@ static void add_paths(struct ps_stack_counts *counts, const struct ps_short_stac
 void ps_stack_counts_add(struct ps_stack_counts *counts, const struct ps_short_stack *stack,
                          enum ps_activity activity, uint64_t samples)
 {
-    const bool is_active = activity == PS_RUNNING || activity == PS_QUEUED;
     if (!counts->functions)
         counts->functions = ps_map_create(sizeof(struct ps_function_count));
     for (uint32_t place = 0; place <= stack->depth; place++) {
@@ -49,11 +50,11 @@ void ps_stack_counts_add(struct ps_stack_counts *counts, const struct ps_short_s
         struct ps_function_count *count = ps_map_at(counts->functions, PS_KEY(key));
         count->samples[activity] += samples;
         count->depths += place * samples;
-        if (is_active && place == stack->depth)
+        if (activity == PS_RUNNING && place == stack->depth)
             count->leaf_samples += samples;
     }
     if (counts->keeps_paths)
-        add_paths(counts, stack, is_active, samples);
+        add_paths(counts, stack, activity, samples);
 }
 
 size_t ps_stack_counts_bytes(const struct ps_stack_counts *counts)

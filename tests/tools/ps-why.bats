@@ -109,7 +109,7 @@ END
 }
 
 @test "nobody is blamed for a sleep or a read, although another thread works just then" {
-    for call in usleep read; do
+    for call in usleep read NtReleaseSemaphore; do
         play 'if (f % 50 == 9) { doing[2] = "- Worker;Scan"; spend(70, "wo", "Retry;[libc.so.6!'$call']"); rest() }'
         [ "$(causes)" = 'wait 6 360.00 - - Retry -' ]
     done
@@ -123,6 +123,14 @@ END
     ps-why stream | grep -F 'For 50% of that time it was queued'
     play 'if (f % 50 == 9) { spend(6, "", "Collect"); spend(54, "q", "Collect") }'
     [ "$(causes)" = 'work 6 300.00 - - Collect -' ]
+}
+
+@test "in the steady cost, time without a CPU is not a function's" {
+    play 'spend(4, "q", "Physics;burn")'
+    run -0 ps-why stream
+    has_line '    4.0 ms  25%  is ready, but has no CPU'
+    has_line '    4.0 ms  25%  Physics > burn'
+    ps-why --format json stream | jq -e '.rows[] | select(.kind == "queued") | .ms_per_frame == 4'
 }
 
 @test "two causes in the same frames share the loss" {

@@ -37,7 +37,7 @@ struct ps_function_key {
 
 struct ps_function_count {
     uint64_t samples[PS_ACTIVITIES]; // with the function anywhere on the stack
-    uint64_t leaf_samples;           // running or queued, with it as the innermost
+    uint64_t leaf_samples;           // running, with it as the innermost
     uint64_t depths;                 // the sum of its places on those stacks
 };
 
@@ -50,7 +50,7 @@ struct ps_call_key {
 struct ps_stack_counts {
     bool keeps_paths;
     struct ps_map *functions; // from a struct ps_function_key to a struct ps_function_count
-    struct ps_map *calls;     // with paths: from a struct ps_call_key to its running and queued samples
+    struct ps_map *calls;     // with paths: from a struct ps_call_key to its running samples
     struct ps_map *waits;     // with paths: from a struct ps_wait_site to its samples
 };
 

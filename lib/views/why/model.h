@@ -111,9 +111,9 @@ void ps_path_cut(struct ps_path *path, size_t count);
 // A place where a thread's time goes outside the slow frames.
 struct ps_steady {
     uint32_t thread;
-    bool waits;
+    enum ps_activity activity; // PS_WAITING stands for PS_BLOCKED too
     uint64_t samples;
-    struct ps_path path;
+    struct ps_path path; // empty for PS_QUEUED
 };
 
 // Each returns its rows, most samples first, for the caller to free. The first gives the parts of an ordinary

@@ -3,7 +3,13 @@
 
 #include "profstream/base/alloc.h"
 
-enum { NEARLY_ALL_PERCENT = 80, MOST_PERCENT = 60, LEAST_PART_PERCENT = 1, MOST_STEPS = 64 };
+enum {
+    NEARLY_ALL_PERCENT = 80,
+    MOST_PERCENT = 60,
+    LEAST_PART_PERCENT = 1,
+    LEAST_QUEUE_PERCENT = 3,
+    MOST_STEPS = 64
+};
 
 void ps_path_cut(struct ps_path *path, size_t count)
 {
@@ -123,9 +129,9 @@ void ps_why_find_path(const struct ps_why *why, struct ps_cause *cause)
 
 // Steady time
 
-static uint64_t active_in(const struct ps_why *why, uint32_t thread, uint32_t label)
+static uint64_t running_in(const struct ps_why *why, uint32_t thread, uint32_t label)
 {
-    return ps_active_samples(ps_stack_counts_get(&why->log->ordinary, thread, label));
+    return ps_stack_counts_get(&why->log->ordinary, thread, label).samples[PS_RUNNING];
 }
 
 // Ranks a function's callees in ordinary frames or, if `wants_callers`, its callers. Free the rows.
@@ -152,7 +158,7 @@ static uint32_t main_call(const struct ps_why *why, uint32_t thread, uint32_t la
 {
     const struct ps_ranking calls = rank_calls(why, thread, label, wants_caller);
     uint32_t found = PS_NO_ID;
-    if (calls.count > 0 && ps_percent(calls.rows[0].count, active_in(why, thread, label)) >= percent)
+    if (calls.count > 0 && ps_percent(calls.rows[0].count, running_in(why, thread, label)) >= percent)
         found = calls.rows[0].id;
     free(calls.rows);
     return found;
@@ -175,10 +181,11 @@ struct rows {
     size_t count, capacity;
 };
 
-static struct ps_steady *add_row(struct rows *rows, uint32_t thread, bool waits, uint64_t samples)
+static struct ps_steady *add_row(struct rows *rows, uint32_t thread, enum ps_activity activity,
+                                 uint64_t samples)
 {
     rows->items = ps_grow(rows->items, &rows->capacity, rows->count + 1, sizeof *rows->items);
-    rows->items[rows->count] = (struct ps_steady){thread, waits, samples, {.percent = 100}};
+    rows->items[rows->count] = (struct ps_steady){thread, activity, samples, {.percent = 100}};
     return &rows->items[rows->count++];
 }
 
@@ -199,10 +206,14 @@ static struct ps_steady *finish_rows(struct rows *rows, size_t most, size_t *cou
     return rows->items;
 }
 
-// Adds the places where the subject waits and, if `of_all`, those of the threads that do not only wait.
+// Adds the subject's time in the queue and the places where it waits. If `of_all`, adds those of the threads
+// that do not only wait.
 static void add_waits(const struct ps_why *why, struct rows *rows, bool of_all)
 {
     const struct ps_stack_counts *ordinary = &why->log->ordinary;
+    const struct ps_function_count subject = ps_why_subject(ordinary, PS_NO_ID);
+    if (ps_percent(subject.samples[PS_QUEUED], ps_all_samples(subject)) >= LEAST_QUEUE_PERCENT)
+        add_row(rows, PS_SUBJECT_THREAD, PS_QUEUED, subject.samples[PS_QUEUED]);
     for (uint32_t id = 0; ordinary->waits && id < ps_map_count(ordinary->waits); id++) {
         const struct ps_wait_site *site = ps_map_key_struct(ordinary->waits, id);
         const uint64_t samples = *(const uint64_t *)ps_map_value(ordinary->waits, id);
@@ -211,7 +222,7 @@ static void add_waits(const struct ps_why *why, struct rows *rows, bool of_all)
         const bool is_wanted = site->thread == PS_SUBJECT_THREAD || (of_all && percent < NEARLY_ALL_PERCENT);
         if (!is_wanted || percent < LEAST_PART_PERCENT)
             continue;
-        struct ps_path *path = &add_row(rows, site->thread, true, samples)->path;
+        struct ps_path *path = &add_row(rows, site->thread, PS_WAITING, samples)->path;
         for (size_t i = 1; i < PS_COUNT(site->labels); i++)
             if (site->labels[i] != PS_NO_ID)
                 append(path, site->labels[i]);
@@ -230,7 +241,7 @@ struct ps_steady *ps_why_frame_parts(const struct ps_why *why, size_t most, size
     const uint64_t least = PS_MAX(ps_all_samples(subject) * LEAST_PART_PERCENT / 100, 1);
     const struct ps_ranking callees = rank_calls(why, PS_SUBJECT_THREAD, loop, false);
     for (size_t i = 0; i < callees.count && i < most && callees.rows[i].count >= least; i++) {
-        struct ps_path *path = &add_row(&rows, PS_SUBJECT_THREAD, false, callees.rows[i].count)->path;
+        struct ps_path *path = &add_row(&rows, PS_SUBJECT_THREAD, PS_RUNNING, callees.rows[i].count)->path;
         if (loop != PS_NO_ID && !ps_why_is_own(why, callees.rows[i].id))
             append(path, loop);
         append(path, callees.rows[i].id);
@@ -241,7 +252,7 @@ struct ps_steady *ps_why_frame_parts(const struct ps_why *why, size_t most, size
     if (in_loop >= least) {
         ps_path_cut(&trunk, trunk.depth - PS_MIN(trunk.depth, 3));
         trunk.percent = 100;
-        add_row(&rows, PS_SUBJECT_THREAD, false, in_loop)->path = trunk;
+        add_row(&rows, PS_SUBJECT_THREAD, PS_RUNNING, in_loop)->path = trunk;
     }
     return finish_rows(&rows, most, count);
 }
@@ -256,7 +267,7 @@ struct ps_steady *ps_why_hot_paths(const struct ps_why *why, size_t most, size_t
     for (uint32_t id = 0; ps_stack_counts_next(all, &id, &key, &function);) {
         const uint64_t whole = ps_all_samples(ps_stack_counts_get(all, key.thread, PS_NO_ID));
         if (ps_percent(function.leaf_samples, whole) >= LEAST_PART_PERCENT)
-            append(&add_row(&rows, key.thread, false, function.leaf_samples)->path, key.label);
+            append(&add_row(&rows, key.thread, PS_RUNNING, function.leaf_samples)->path, key.label);
     }
     finish_rows(&rows, most, count);
     for (size_t i = 0; i < *count; i++) {

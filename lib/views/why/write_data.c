@@ -81,18 +81,24 @@ static void write_cause(const struct ps_why *why, const struct ps_cause *cause, 
 static void write_steady(const struct ps_why *why, struct ps_steady *rows, size_t count,
                          struct ps_table *table)
 {
+    static const char *const kinds[] = {
+        [PS_RUNNING] = "hot", [PS_QUEUED] = "queued", [PS_WAITING] = "blocked"};
     for (size_t i = 0; i < count; i++) {
         const struct ps_steady *row = &rows[i];
         const uint64_t all = ps_all_samples(ps_stack_counts_get(&why->log->ordinary, row->thread, PS_NO_ID));
-        const bool is_named_first = why->log->has_frames && !row->waits;
-        const uint32_t function = row->path.labels[is_named_first ? 0 : row->path.depth - 1];
+        struct ps_text function = {0};
+        if (row->path.depth > 0) {
+            const bool is_part = why->log->has_frames && row->activity == PS_RUNNING;
+            function =
+                ps_label_table_text(why->log->labels, row->path.labels[is_part ? 0 : row->path.depth - 1]);
+        }
         struct ps_buffer stack = {0};
         const struct ps_cell cells[COLUMNS] = {
-            [KIND] = ps_cell_text(ps_text_of(row->waits ? "blocked" : "hot")),
+            [KIND] = ps_cell_text(ps_text_of(kinds[row->activity])),
             [TID] = cell_tid(why, row->thread),
             [MS_PER_FRAME] = ps_cell_if(why->log->has_frames, cell_ms(ps_why_ordinary_us(why, row->samples))),
             [PERCENT] = ps_cell_real(ps_percent(row->samples, all)),
-            [FUNCTION] = ps_cell_text(ps_label_table_text(why->log->labels, function)),
+            [FUNCTION] = ps_cell_text(function),
             [STACK] = cell_path(why, &row->path, &stack),
         };
         ps_table_row(table, cells);

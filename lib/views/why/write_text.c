@@ -294,15 +294,17 @@ static uint32_t write_rows(struct screen *screen, struct ps_steady *rows, size_t
         if (why->log->has_frames)
             ps_buffer_format(&screen->line, "%7.1f ms %3.0f%%  %s",
                              ps_why_ordinary_us(why, row->samples) / 1000, ps_percent(row->samples, all),
-                             row->waits ? "waits in " : "");
+                             row->activity == PS_WAITING ? "waits in " : "");
         else if (thread->is_main)
             ps_buffer_format(&screen->line, "%6.0f%%  %-7s  ", ps_percent(row->samples, all), "main");
         else
             ps_buffer_format(&screen->line, "%6.0f%%  %-7" PRIu32 "  ", ps_percent(row->samples, all),
                              thread->tid);
+        if (row->activity == PS_QUEUED)
+            ps_buffer_add_string(&screen->line, "is ready, but has no CPU");
         ps_why_add_path(why, &row->path, room(screen, 0), &screen->line);
         end_line(screen);
-        if (busiest == PS_NO_ID && !row->waits)
+        if (busiest == PS_NO_ID && row->activity == PS_RUNNING)
             busiest = row->path.labels[why->log->has_frames ? 0 : row->path.depth - 1];
     }
     free(rows);
