@@ -20,6 +20,9 @@ struct ps_code *ps_code_create(const struct ps_image *image)
                 (struct ps_code_section){(uint32_t)(section->va - image->base), (uint32_t)section->size,
                                          ps_alloc((size_t)section->size, 1), section->is_code || is_unpacked};
     }
+    for (size_t i = 0; i < code->section_count; i++)
+        if (!code->largest_section || code->sections[i].size > code->largest_section->size)
+            code->largest_section = &code->sections[i];
     return code;
 }
 
@@ -39,6 +42,9 @@ void ps_code_destroy(struct ps_code *code)
 
 struct ps_code_section *ps_code_section_at(const struct ps_code *code, uint64_t rva)
 {
+    struct ps_code_section *largest = code->largest_section;
+    if (largest && rva - largest->rva < largest->size)
+        return largest;
     const size_t rank = PS_RANK(code->sections, code->section_count, rva, rva);
     struct ps_code_section *section = rank ? &code->sections[rank - 1] : NULL;
     return section && rva - section->rva < section->size ? section : NULL;

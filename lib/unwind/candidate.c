@@ -20,7 +20,10 @@ static struct ps_candidate describe_frame(struct ps_module_cache *module, uint64
 {
     struct ps_function_node *function = ps_node_at(module, va);
     struct ps_stack_frame frame = {.removes = PS_ANY_REMOVAL, .expects = PS_ANY_REMOVAL};
-    if (function && module->frames)
+    // In 64-bit code a callee removes no arguments, so a table's height leaves little for tracing to add.
+    if (module->analysis->image->bits == 64)
+        frame.rule = ps_unwind_tables_rule(module->tables, va);
+    if (!frame.rule.has_height && function && module->frames)
         frame = ps_stack_frame_at(module->frames, ps_node_index(function), va);
     return (struct ps_candidate){
         .va = va,

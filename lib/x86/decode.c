@@ -7,18 +7,29 @@
 
 #include <Zydis/Zydis.h>
 
-enum { CACHE_BITS = 13, CACHE_LONGEST = 7 };
+enum { CACHE_BITS = 13, LONGEST_HEAD = 7 };
 
-// Most instructions recur, so those that mean the same at any address are remembered.
+// An instruction's head is all that comes before its displacement and immediates. A program has few different
+// heads, so Zydis sees each once, and for the next instruction with that head only the numbers are read.
+struct number {
+    uint8_t offset, bits;
+    bool is_signed;
+    int8_t factor; // with which it counts in the source's value: 1, -1 or 0
+};
+
 struct cache_entry {
-    uint64_t key; // the bytes, with their count above them
-    struct ps_instruction instruction;
+    uint64_t key;                      // the head's bytes, with their count above them
+    struct ps_instruction instruction; // as it would be if its numbers and its address were 0
+    struct number displacement, immediate;
+    bool is_relative;  // the source's value counts from the next instruction
+    bool is_truncated; // to 32 bits
+    bool has_constant;
 };
 
 struct ps_decoder {
     ZydisDecoder zydis;
     bool is_64;
-    uint8_t likely_length[UINT16_MAX + 1]; // by the first two bytes; a wrong one only misses the cache
+    uint8_t head_lengths[UINT16_MAX + 1]; // by the first two bytes, a bit for each length that was seen
     struct cache_entry cache[1 << CACHE_BITS];
 };
 
@@ -270,7 +281,7 @@ static void read_operation(const struct reading *reading, struct ps_instruction 
 static uint64_t cache_key(const uint8_t *bytes, uint8_t length)
 {
     const uint64_t word = ps_cursor_u64(&(struct ps_cursor){.bytes = bytes, .size = sizeof word});
-    return (word & ((UINT64_C(1) << 8 * length) - 1)) | (uint64_t)length << 8 * CACHE_LONGEST;
+    return (word & ((UINT64_C(1) << 8 * length) - 1)) | (uint64_t)length << 8 * LONGEST_HEAD;
 }
 
 static struct cache_entry *cache_entry_of(struct ps_decoder *decoder, uint64_t key)
@@ -278,47 +289,99 @@ static struct cache_entry *cache_entry_of(struct ps_decoder *decoder, uint64_t k
     return &decoder->cache[key * UINT64_C(0x9e3779b97f4a7c15) >> (64 - CACHE_BITS)];
 }
 
-static bool recall(struct ps_decoder *decoder, const uint8_t *bytes, struct ps_instruction *instruction)
+static struct ps_instruction instruction_of(const ZydisDecodedInstruction *raw, bool is_64, uint64_t next_va)
 {
-    const uint8_t length = decoder->likely_length[bytes[0] | bytes[1] << 8];
-    const uint64_t key = cache_key(bytes, length);
-    const struct cache_entry *entry = cache_entry_of(decoder, key);
-    if (length == 0 || entry->key != key)
-        return false;
-    *instruction = entry->instruction;
-    return true;
+    const struct reading reading = {raw, is_64, next_va};
+    const bool is_wide = raw->raw.imm[0].size >= 32 && !raw->raw.imm[0].is_relative;
+    struct ps_instruction instruction = {
+        .length = raw->length,
+        .destination = PS_X86_NO_REGISTER,
+        .constant = is_wide ? as_address(&reading, raw->raw.imm[0].value.u) : 0,
+    };
+    read_operation(&reading, &instruction);
+    return instruction;
 }
 
-static void remember(struct ps_decoder *decoder, const uint8_t *bytes, const ZydisDecodedInstruction *raw,
-                     const struct ps_instruction *instruction)
+// Eight bytes must be readable at the number's offset.
+static inline uint64_t read_number(const uint8_t *bytes, struct number number)
 {
-    const bool is_ip_relative = decoder->is_64 && raw->raw.modrm.mod == 0 && raw->raw.modrm.rm == 5;
-    if (raw->length > CACHE_LONGEST || is_branch(raw) || is_ip_relative)
+    const uint64_t word =
+        ps_cursor_u64(&(struct ps_cursor){.bytes = bytes + number.offset, .size = sizeof word});
+    const uint64_t top_bit = number.bits ? UINT64_C(1) << (number.bits - 1) : 0;
+    const uint64_t sign = number.is_signed ? top_bit : 0;
+    return number.bits ? ((word & (2 * top_bit - 1)) ^ sign) - sign : 0;
+}
+
+// No head is the start of another, so one that matches is the instruction's.
+static bool recall(struct ps_decoder *decoder, const uint8_t *bytes, uint64_t va,
+                   struct ps_instruction *instruction)
+{
+    for (unsigned lengths = decoder->head_lengths[bytes[0] | bytes[1] << 8]; lengths;
+         lengths &= lengths - 1) {
+        const uint64_t key = cache_key(bytes, (uint8_t)__builtin_ctz(lengths));
+        const struct cache_entry *entry = cache_entry_of(decoder, key);
+        if (entry->key != key)
+            continue;
+        const uint64_t immediate = read_number(bytes, entry->immediate);
+        const uint64_t value =
+            read_number(bytes, entry->displacement) * (uint64_t)entry->displacement.factor +
+            immediate * (uint64_t)entry->immediate.factor +
+            (entry->is_relative ? va + entry->instruction.length : 0);
+        const uint64_t constant = decoder->is_64 ? immediate : (uint32_t)immediate;
+        *instruction = entry->instruction;
+        instruction->source.value = entry->is_truncated ? (uint32_t)value : value;
+        instruction->constant = entry->has_constant ? constant : 0;
+        return true;
+    }
+    return false;
+}
+
+// Reads the instruction as if it had these numbers, to see what each adds to the source's value.
+static struct ps_instruction read_with(ZydisDecodedInstruction *raw, bool is_64, int64_t displacement,
+                                       int64_t immediate, uint64_t next_va)
+{
+    raw->raw.disp.value = displacement;
+    raw->raw.imm[0].value.s = immediate;
+    return instruction_of(raw, is_64, next_va);
+}
+
+static void remember(struct ps_decoder *decoder, const uint8_t *bytes, ZydisDecodedInstruction *raw)
+{
+    const ZydisDecodedInstructionRaw *parts = &raw->raw;
+    const uint8_t length =
+        (uint8_t)(raw->length - (parts->disp.size + parts->imm[0].size + parts->imm[1].size) / 8);
+    // 3DNow! has its opcode at the end.
+    if (length > LONGEST_HEAD || raw->encoding == ZYDIS_INSTRUCTION_ENCODING_3DNOW)
         return;
-    const uint64_t key = cache_key(bytes, raw->length);
-    decoder->likely_length[bytes[0] | bytes[1] << 8] = raw->length;
-    *cache_entry_of(decoder, key) = (struct cache_entry){key, *instruction};
+    const bool is_64 = decoder->is_64;
+    const uint64_t key = cache_key(bytes, length);
+    decoder->head_lengths[bytes[0] | bytes[1] << 8] |= (uint8_t)(1U << length);
+    struct cache_entry *entry = cache_entry_of(decoder, key);
+    entry->key = key;
+    entry->instruction = read_with(raw, is_64, 0, 0, 0);
+    const uint64_t base = entry->instruction.source.value;
+    const struct ps_instruction with_immediate = read_with(raw, is_64, 0, 1, 0);
+    entry->has_constant = with_immediate.constant != 0;
+    entry->immediate = (struct number){parts->imm[0].offset, parts->imm[0].size, parts->imm[0].is_signed,
+                                       (int8_t)(with_immediate.source.value - base)};
+    entry->displacement = (struct number){parts->disp.offset, parts->disp.size, true,
+                                          (int8_t)(read_with(raw, is_64, 1, 0, 0).source.value - base)};
+    entry->is_relative = read_with(raw, is_64, 0, 0, 1).source.value != base;
+    entry->is_truncated = read_with(raw, is_64, -1, -1, 0).source.value == UINT32_MAX;
 }
 
 bool ps_decode(struct ps_decoder *decoder, const uint8_t *bytes, size_t size, uint64_t va,
                struct ps_instruction *instruction)
 {
-    const bool has_key = size > CACHE_LONGEST;
-    if (has_key && recall(decoder, bytes, instruction))
+    const bool has_room = size >= PS_X86_LONGEST + sizeof(uint64_t);
+    if (has_room && recall(decoder, bytes, va, instruction))
         return true;
     ZydisDecodedInstruction raw;
     if (!ZYAN_SUCCESS(ZydisDecoderDecodeInstruction(&decoder->zydis, NULL, bytes, size, &raw)))
         return false;
-    const struct reading reading = {&raw, decoder->is_64, va + raw.length};
-    const bool is_wide = raw.raw.imm[0].size >= 32 && !raw.raw.imm[0].is_relative;
-    *instruction = (struct ps_instruction){
-        .length = raw.length,
-        .destination = PS_X86_NO_REGISTER,
-        .constant = is_wide ? as_address(&reading, raw.raw.imm[0].value.u) : 0,
-    };
-    read_operation(&reading, instruction);
-    if (has_key)
-        remember(decoder, bytes, &raw, instruction);
+    *instruction = instruction_of(&raw, decoder->is_64, va + raw.length);
+    if (has_room)
+        remember(decoder, bytes, &raw);
     return true;
 }
 

@@ -12,34 +12,36 @@ scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 cd "$scratch"
 
-declare -A fastest_us largest_kb # by the title of a row
+declare -A fastest_us its_cpu largest_kb # by the title of a row
 
 # heading TITLE: start a table.
 heading() {
     reference_us='' floor_us='' fastest_us=() largest_kb=()
-    printf '\n%s\n%9s %9s %11s %9s  %s\n' "$1" seconds 'peak MB' 'x original' 'x floor' what
+    printf '\n%s\n%9s %9s %9s %11s %9s  %s\n' "$1" seconds CPU 'peak MB' 'x original' 'x floor' what
 }
 
 # measure [--original | --floor] TITLE COMMAND: print a row for the fastest of RUNS runs of a shell command.
-# The memory is that of its largest process. Later rows say how many times as fast they are as the row marked
+# The processor time is that of all its processes. The memory is that of its largest process. Later rows say how many times as fast they are as the row marked
 # --original, and how many times as long they take as the one marked --floor.
 measure() {
-    local role='' best_us peak_kb run start us kb
+    local role='' best_us peak_kb run start us kb user system
     [[ $1 != --* ]] || { role=$1 && shift; }
     best_us=${fastest_us[$1]:-0} peak_kb=${largest_kb[$1]:-0}
     for ((run = 0; run < ${RUNS:-3}; run++)); do
         start=${EPOCHREALTIME/./}
-        command time -f %M -o peak bash -o pipefail -c "$2" >/dev/null 2>messages || {
+        command time -f '%M %U %S' -o peak bash -o pipefail -c "$2" >/dev/null 2>messages || {
             cat messages >&2
             return 1
         }
-        us=$((${EPOCHREALTIME/./} - start)) kb=$(<peak)
+        us=$((${EPOCHREALTIME/./} - start))
+        read -r kb user system <peak
+        ((best_us > 0 && us >= best_us)) || its_cpu[$1]=$((10#${user/./} + 10#${system/./}))
         best_us=$((best_us == 0 || us < best_us ? us : best_us)) peak_kb=$((kb > peak_kb ? kb : peak_kb))
     done
     fastest_us[$1]=$best_us largest_kb[$1]=$peak_kb
     [[ $role != --original ]] || reference_us=$best_us
     [[ $role != --floor ]] || floor_us=$best_us
-    printf '%9.3f %9.1f %11s %9s  %s\n' "${best_us}e-6" "$((peak_kb * 1024))e-6" \
+    printf '%9.3f %9.2f %9.1f %11s %9s  %s\n' "${best_us}e-6" "${its_cpu[$1]}e-2" "$((peak_kb * 1024))e-6" \
         "$(ratio "$reference_us" "$best_us")" "$(ratio "$best_us" "$floor_us")" "$1"
 }
 

@@ -70,6 +70,7 @@ struct ps_code {
     const struct ps_image *image;
     struct ps_code_section *sections;
     size_t section_count;
+    struct ps_code_section *largest_section; // where most look-ups end, or NULL
     uint64_t file_bytes; // of all the image's sections. Unlike its size, this is no mere claim
 
     struct ps_mark *marks; // by address
