@@ -324,6 +324,7 @@ static bool recall(struct ps_decoder *decoder, const uint8_t *bytes, uint64_t va
             continue;
         const uint64_t immediate = read_number(bytes, entry->immediate);
         const uint64_t value =
+            entry->instruction.source.value +
             read_number(bytes, entry->displacement) * (uint64_t)entry->displacement.factor +
             immediate * (uint64_t)entry->immediate.factor +
             (entry->is_relative ? va + entry->instruction.length : 0);
