@@ -7,7 +7,7 @@
 #define USUAL_THRESHOLD 0.5
 
 enum { IMAGE = 1, FUNCTION, EXCLUDE, SEARCH_DIR, BASE_DIR, INCLUDE_FILE, EXCLUDE_FILE, LIST_COUNT };
-enum { EXPORTS = LIST_COUNT, FUNCTIONS, THRESHOLD, SYNTAX, NO_FOLD, SOURCE, ASSEMBLY, OUTPUT_DIR };
+enum { EXPORTS = LIST_COUNT, FUNCTIONS, SYMBOLS, THRESHOLD, SYNTAX, NO_FOLD, SOURCE, ASSEMBLY, OUTPUT_DIR };
 
 static const struct cli_option own_options[] = {
     {IMAGE, "image", "FILE", "the exe or a library, if not where the stream says", 0},
@@ -19,6 +19,7 @@ static const struct cli_option own_options[] = {
     {NO_FOLD, "no-fold", NULL, "show long stretches without samples too", 0},
     {EXPORTS, "exports", "DIR", "name unsampled call targets from these exports", 0},
     {FUNCTIONS, "functions", "FILE", "name unsampled call targets from this list", 0},
+    {SYMBOLS, "symbols", "DIR", "name them from the PDBs and debug files in DIR", 0},
     {SOURCE, "source", NULL, "show source lines, from DWARF or a PDB", 0},
     {ASSEMBLY, "assembly", NULL, "with --source, interleave the two", 0},
     {SEARCH_DIR, "search-dir", "DIR", "look for sources here", 0},
@@ -65,6 +66,8 @@ static void set_option(struct cli *cli, int option, struct ps_annotate_options *
         options->exports_folder = cli->value;
     if (option == FUNCTIONS)
         options->function_list = cli->value;
+    if (option == SYMBOLS)
+        options->symbols_folder = cli->value;
     if (option == THRESHOLD)
         options->threshold = cli_real(cli, 0, 100);
     if (option == SYNTAX)
@@ -88,6 +91,8 @@ static void settle(struct cli *cli, struct ps_annotate_options *options)
         cli_misuse(cli, "--output-dir writes copies of the sources; redirect --assembly to a file instead");
     if (!options->exports_folder)
         options->exports_folder = cli_environment("PS_EXPORTS");
+    if (!options->symbols_folder)
+        options->symbols_folder = cli_environment("PS_SYMBOLS");
     const bool is_text = options->style.format == PS_TABLE_TEXT;
     options->has_usual_threshold = options->threshold < 0;
     if (options->has_usual_threshold)

@@ -3,11 +3,12 @@
 
 #include "profstream/symbols/inventory.h"
 
-enum { IMAGE = 1, BASE, NO_DEMANGLE, FORCE };
+enum { IMAGE = 1, BASE, SYMBOLS, NO_DEMANGLE, FORCE };
 
 static const struct cli_option own_options[] = {
     {IMAGE, "image", "FILE", "find the functions in this exe or library", 0},
     {BASE, "base", "ADDRESS", "the list's load address, which is added to offsets", 0},
+    {SYMBOLS, "symbols", "DIR", "look for its PDB or debug file in DIR ($PS_SYMBOLS)", 0},
     {NO_DEMANGLE, "no-demangle", NULL, "leave C++ names as they are", 0},
     {FORCE, "force", NULL, "go on although the list does not fit the image", 0},
     {0},
@@ -32,6 +33,8 @@ static const char *read_options(struct cli *cli, struct ps_sources *sources)
             image_path = cli->value;
         if (option == BASE)
             sources->origin = (struct ps_list_origin){.has_base = true, .base = cli_address(cli)};
+        if (option == SYMBOLS)
+            sources->symbols_folder = cli->value;
         sources->keeps_mangling |= option == NO_DEMANGLE;
         sources->force |= option == FORCE;
     }
@@ -65,7 +68,7 @@ int main(int argc, char **argv)
 {
     struct cli cli = cli_start(&about, argc, argv);
     struct ps_sha256 sha256;
-    struct ps_sources sources = {.sha256 = &sha256};
+    struct ps_sources sources = {.sha256 = &sha256, .symbols_folder = cli_environment("PS_SYMBOLS")};
     const char *image_path = read_options(&cli, &sources);
     const char *list_path = cli.operand_count ? cli.operands[0] : NULL;
     if (!list_path && !image_path)

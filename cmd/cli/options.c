@@ -108,7 +108,8 @@ static void print_help(const struct cli *cli)
     printf("usage: %s [OPTION]... %s\n%s\n%s", about->name, about->operands, about->summary,
            is_roomy ? "\n" : "");
     for (size_t i = 0; i < cli->parser->count; i++) {
-        if (!is_roomy && cli->parser->options[i]->id == ID_HELP)
+        const int id = cli->parser->options[i]->id;
+        if ((id == ID_HELP && !is_roomy) || (id == ID_VERSION && cli->parser->count > MOST_OPTIONS + 1))
             continue;
         char *usage = format_usage(cli->parser->options[i]);
         printf("  %-*s  %s\n", USAGE_WIDTH, usage, cli->parser->options[i]->help);

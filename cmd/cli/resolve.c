@@ -14,6 +14,7 @@ enum { MOST_USUAL_JOBS = 6, MOST_JOBS = 256 };
 enum {
     IMAGE = CLI_SHARED_IDS + 50,
     IMAGES,
+    SYMBOLS,
     CATALOGUE,
     EXPORTS,
     ALSO,
@@ -33,6 +34,7 @@ const struct cli_option cli_resolve_options[] = {
     {FUNCTIONS, "functions", "FILE", "a list of names for the --image before it", 0},
     {EXPORTS, "exports", "DIR", "names from Ghidra's JSON exports ($PS_EXPORTS)", 0},
     {IMAGES, "images", "DIR", "look for images and dumps under DIR ($PS_IMAGES)", 0},
+    {SYMBOLS, "symbols", "DIR", "look for PDBs and debug files in DIR ($PS_SYMBOLS)", 0},
     {CATALOGUE, "catalogue", "DIR", "says which dump to read ($PS_CATALOGUE)", 0},
     {ALSO, "also", "ID", "add each function's address in the build ID", 0},
     {METHOD, "method", "chain|classic", "how callers are found (default: chain)", 0},
@@ -72,6 +74,7 @@ struct ps_resolve_options cli_resolve_defaults(void)
         .image_count = 1,
         .jobs = PS_MIN(count_cores(), MOST_USUAL_JOBS),
         .images_folder = cli_environment("PS_IMAGES"),
+        .symbols_folder = cli_environment("PS_SYMBOLS"),
         .catalogue_folder = cli_environment("PS_CATALOGUE"),
         .exports_folder = cli_environment("PS_EXPORTS"),
     };
@@ -108,6 +111,9 @@ void cli_set_resolve_option(struct cli *cli, int option, struct ps_resolve_optio
         break;
     case IMAGES:
         options->images_folder = cli->value;
+        break;
+    case SYMBOLS:
+        options->symbols_folder = cli->value;
         break;
     case CATALOGUE:
         options->catalogue_folder = cli->value;

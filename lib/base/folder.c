@@ -7,6 +7,7 @@
 
 #include <dirent.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 struct walk {
     struct ps_folder *found;
@@ -79,6 +80,21 @@ bool ps_folder_list(struct ps_folder *folder, const char *path, bool deep, struc
     ps_map_destroy(walk.folders);
     ps_sort(folder->files, folder->count, sizeof *folder->files, compare_paths);
     return ok;
+}
+
+void ps_folder_add_name(struct ps_buffer *path, struct ps_text name)
+{
+    const size_t folder_length = path->length;
+    DIR *folder = opendir(ps_buffer_string(path));
+    ps_buffer_add_byte(path, '/');
+    ps_buffer_add(path, name);
+    if (!folder)
+        return;
+    const bool exists = access(ps_buffer_string(path), F_OK) == 0;
+    for (const struct dirent *entry; !exists && (entry = readdir(folder));)
+        if (ps_text_is_nocase(name, entry->d_name))
+            memcpy(path->bytes + folder_length + 1, entry->d_name, name.length);
+    closedir(folder);
 }
 
 void ps_folder_free(struct ps_folder *folder)

@@ -26,7 +26,8 @@ uint64_t ps_elf_tag(const struct ps_elf *elf, int64_t tag);
 // Returns the address of the image's section of that name, or 0.
 uint64_t ps_elf_address_of(const struct ps_elf *elf, const char *name);
 
-// Needs the sections sealed.
+// These need the sections sealed.
 void ps_elf_read_imports(const struct ps_elf *elf);
+void ps_elf_read_symtab(const struct ps_elf *elf);
 
 #endif

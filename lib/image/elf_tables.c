@@ -169,7 +169,7 @@ static void add_symbols(struct ps_image *image, const struct symbols *symbols, b
     }
 }
 
-static void read_symtab(const struct ps_elf *elf)
+void ps_elf_read_symtab(const struct ps_elf *elf)
 {
     GElf_Shdr header;
     Elf_Scn *table = ps_elf_section(elf, SHT_SYMTAB, &header);
@@ -206,7 +206,7 @@ void ps_elf_read_tables(struct ps_image *image)
     if (ps_elf_open(&elf, image)) {
         const struct symbols symbols = dynamic_symbols(&elf);
         add_symbols(image, &symbols, true);
-        read_symtab(&elf);
+        ps_elf_read_symtab(&elf);
         read_frames(&elf);
         each_relocation(&elf, &symbols, take_pointer);
         read_packed_relocations(&elf);

@@ -7,7 +7,6 @@
 #include "profstream/image/match.h"
 #include "vdso.h"
 
-#include <dirent.h>
 #include <inttypes.h>
 #include <unistd.h>
 
@@ -41,22 +40,6 @@ void ps_finder_destroy(struct ps_finder *finder)
     free(finder);
 }
 
-// Adds `/` and a name to `path`, in the letter case that the name has on the disk.
-static void add_part(struct ps_buffer *path, struct ps_text name)
-{
-    const size_t folder_length = path->length;
-    DIR *folder = opendir(ps_buffer_string(path));
-    ps_buffer_add_byte(path, '/');
-    ps_buffer_add(path, name);
-    if (!folder)
-        return;
-    const bool exists = access(ps_buffer_string(path), F_OK) == 0;
-    for (const struct dirent *entry; !exists && (entry = readdir(folder));)
-        if (ps_text_is_nocase(name, entry->d_name))
-            memcpy(path->bytes + folder_length + 1, entry->d_name, name.length);
-    closedir(folder);
-}
-
 char *ps_finder_unix_path(const char *path)
 {
     struct ps_text rest = ps_text_of(path);
@@ -71,7 +54,7 @@ char *ps_finder_unix_path(const char *path)
     else
         ps_buffer_format(&unix_path, "%s/.wine/dosdevices", home ? home : "");
     for (struct ps_text part; ps_text_split(&rest, '\\', &part);)
-        add_part(&unix_path, part);
+        ps_folder_add_name(&unix_path, part);
     ps_buffer_string(&unix_path);
     return unix_path.bytes;
 }

@@ -33,6 +33,9 @@ struct ps_image_file {
     } pe;
 };
 
+// Returns an image whose file is open, and of which nothing is read yet, or NULL.
+struct ps_image *ps_image_open_file(const char *path, struct ps_error *error);
+
 // Like ps_image_read, at an offset in the file.
 struct ps_cursor ps_image_read_file(const struct ps_image *image, uint64_t offset, size_t size,
                                     struct ps_buffer *scratch);
@@ -64,6 +67,9 @@ struct ps_text ps_image_name_in(struct ps_image *image, struct ps_cursor strings
 void ps_image_add_symbol(struct ps_image *image, uint64_t va, uint64_t size, struct ps_text name,
                          bool is_exported);
 void ps_image_add_pointer(struct ps_image *image, uint64_t target);
+
+// Sorts the symbols by address, with the best name for each first.
+void ps_image_sort_symbols(struct ps_image *image);
 
 // Adds the pointer that is stored at `va`. Returns false if there is no word there, or it is 0.
 bool ps_image_add_pointer_at(struct ps_image *image, uint64_t va);

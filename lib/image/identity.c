@@ -20,6 +20,7 @@ enum {
     LONGEST_BUILD_ID = 64,
     DEBUG_ENTRY_BYTES = 28,
     DEBUG_CODEVIEW = 2,
+    CODEVIEW_HEADER_BYTES = 24,
     CODEVIEW_RSDS = 0x53445352,
 };
 
@@ -58,18 +59,34 @@ static void add_elf_marks(struct ps_buffer *text, const struct ps_byte_source *s
     }
 }
 
-// The GUID and the age are written as a symbol server has them.
-static bool add_codeview(struct ps_buffer *text, struct ps_cursor record)
+void ps_guid_format(struct ps_buffer *text, struct ps_cursor *guid)
 {
-    if (ps_cursor_left(&record) < 24 || ps_cursor_u32(&record) != CODEVIEW_RSDS)
-        return false;
-    ps_buffer_format(text, " codeview=%08" PRIX32, ps_cursor_u32(&record));
+    ps_buffer_format(text, "%08" PRIX32, ps_cursor_u32(guid));
     for (int i = 0; i < 2; i++)
-        ps_buffer_format(text, "%04X", ps_cursor_u16(&record));
+        ps_buffer_format(text, "%04X", ps_cursor_u16(guid));
     for (int i = 0; i < 8; i++)
-        ps_buffer_format(text, "%02X", ps_cursor_u8(&record));
-    ps_buffer_format(text, "%" PRIX32, ps_cursor_u32(&record));
-    return true;
+        ps_buffer_format(text, "%02X", ps_cursor_u8(guid));
+}
+
+struct ps_cursor ps_codeview_read(const struct ps_byte_source *source, const struct ps_headers *headers,
+                                  void *bytes, size_t capacity)
+{
+    uint8_t table[16 * DEBUG_ENTRY_BYTES];
+    const struct ps_pe_directory *directory = &headers->directories[PS_PE_DEBUG];
+    struct ps_cursor entries =
+        ps_byte_source_read(source, headers, directory->rva, table, PS_MIN(directory->size, sizeof table));
+    while (ps_cursor_left(&entries) >= DEBUG_ENTRY_BYTES) {
+        ps_cursor_take(&entries, 12);
+        const uint32_t type = ps_cursor_u32(&entries), size = ps_cursor_u32(&entries);
+        const uint32_t rva = ps_cursor_u32(&entries);
+        ps_cursor_u32(&entries);
+        if (type != DEBUG_CODEVIEW)
+            continue;
+        struct ps_cursor record = ps_byte_source_read(source, headers, rva, bytes, PS_MIN(size, capacity));
+        if (ps_cursor_left(&record) >= CODEVIEW_HEADER_BYTES && ps_cursor_u32(&record) == CODEVIEW_RSDS)
+            return record;
+    }
+    return ps_cursor_of(NULL, 0);
 }
 
 static void add_pe_marks(struct ps_buffer *text, const struct ps_byte_source *source,
@@ -77,19 +94,13 @@ static void add_pe_marks(struct ps_buffer *text, const struct ps_byte_source *so
 {
     ps_buffer_format(text, " timestamp=0x%" PRIx32 " checksum=0x%" PRIx32, headers->timestamp,
                      headers->checksum);
-    uint8_t bytes[16 * DEBUG_ENTRY_BYTES], record[24];
-    const struct ps_pe_directory *directory = &headers->directories[PS_PE_DEBUG];
-    struct ps_cursor entries =
-        ps_byte_source_read(source, headers, directory->rva, bytes, PS_MIN(directory->size, sizeof bytes));
-    while (ps_cursor_left(&entries) >= DEBUG_ENTRY_BYTES) {
-        ps_cursor_take(&entries, 12);
-        const uint32_t type = ps_cursor_u32(&entries), size = ps_cursor_u32(&entries);
-        const uint32_t rva = ps_cursor_u32(&entries);
-        ps_cursor_u32(&entries);
-        if (type == DEBUG_CODEVIEW && add_codeview(text, ps_byte_source_read(source, headers, rva, record,
-                                                                             PS_MIN(size, sizeof record))))
-            return;
-    }
+    uint8_t bytes[CODEVIEW_HEADER_BYTES];
+    struct ps_cursor record = ps_codeview_read(source, headers, bytes, sizeof bytes);
+    if (ps_cursor_left(&record) == 0)
+        return;
+    ps_buffer_add_string(text, " codeview=");
+    ps_guid_format(text, &record);
+    ps_buffer_format(text, "%" PRIX32, ps_cursor_u32(&record));
 }
 
 uint64_t ps_code_hash(uint64_t hash, struct ps_cursor bytes)

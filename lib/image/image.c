@@ -197,13 +197,25 @@ static bool read_format(struct ps_image *image, struct ps_error *error)
     return ps_image_check(image, error) && ok;
 }
 
-struct ps_image *ps_image_open(const char *path, struct ps_error *error)
+struct ps_image *ps_image_open_file(const char *path, struct ps_error *error)
 {
     struct ps_image *image = ps_alloc(1, sizeof *image);
     image->path = ps_text_copy(ps_text_of(path));
     image->file = ps_alloc(1, sizeof *image->file);
     image->file->owner = image;
-    if (!open_file(image, error) || !read_format(image, error)) {
+    if (open_file(image, error))
+        return image;
+    ps_error_place(error, "%s", path);
+    ps_image_destroy(image);
+    return NULL;
+}
+
+struct ps_image *ps_image_open(const char *path, struct ps_error *error)
+{
+    struct ps_image *image = ps_image_open_file(path, error);
+    if (!image)
+        return NULL;
+    if (!read_format(image, error)) {
         ps_error_place(error, "%s", path);
         ps_image_destroy(image);
         return NULL;

@@ -3,11 +3,10 @@
 
 #include "format.h"
 #include "profstream/base/alloc.h"
-#include "profstream/image/identity.h"
 
 #include <stdio.h>
 
-static struct ps_identity identity_of(const struct ps_image *image)
+struct ps_identity ps_image_identity(const struct ps_image *image)
 {
     const struct ps_byte_source source = ps_image_source(image);
     struct ps_headers headers;
@@ -30,7 +29,7 @@ bool ps_image_is_build(const struct ps_image *image, const char *identity, uint6
 {
     if (!identity)
         return true;
-    const struct ps_identity own = identity_of(image);
+    const struct ps_identity own = ps_image_identity(image);
     // Stripping or signing a PE file rewrites its timestamp and checksum, and leaves its code alone.
     const bool is_restamped =
         has_same(own.text, identity, "code_hash") &&

@@ -81,6 +81,11 @@ static int compare_symbols(const void *left, const void *right)
     return order ? order : PS_COMPARE(b->size, a->size);
 }
 
+void ps_image_sort_symbols(struct ps_image *image)
+{
+    ps_sort(image->symbols, image->symbol_count, sizeof *image->symbols, compare_symbols);
+}
+
 // GCC puts the prologue that hooks overwrite before the start of a function's unwind record, as in many of
 // Wine's 32-bit functions. The record is of the function that starts there.
 static void include_hook_prologues(const struct ps_image *image)
@@ -112,7 +117,7 @@ void ps_image_read_tables(const struct ps_image *image)
         return;
     file->has_tables = true;
     (image->format == PS_IMAGE_PE ? ps_pe_read_tables : ps_elf_read_tables)(file->owner);
-    ps_sort(image->symbols, image->symbol_count, sizeof *image->symbols, compare_symbols);
+    ps_image_sort_symbols(file->owner);
     include_hook_prologues(image);
     ps_buffer_free(&file->window);
 }

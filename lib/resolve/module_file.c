@@ -77,6 +77,8 @@ bool ps_module_file_analyse(struct ps_module_file *file, const struct ps_resolve
         .exports_folder = file->sha256.hex[0] ? options->exports_folder : NULL,
         .export_id = export_id,
         .also_id = options->also_id,
+        .images_folder = options->images_folder,
+        .symbols_folder = options->symbols_folder,
         .needs_export = is_exe && !file->is_unasked,
         .discovery = discovery_for(file, options),
         .keeps_mangling = options->keeps_mangling,

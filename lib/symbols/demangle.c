@@ -1,4 +1,4 @@
-// Demangling through llvm-cxxfilt and llvm-undname, which read one name a line.
+// Demangling through llvm-cxxfilt, c++filt and llvm-undname, which read one name a line.
 #include "profstream/symbols/demangle.h"
 
 #include "profstream/base/alloc.h"
@@ -55,6 +55,8 @@ static bool msvc_answer(struct ps_text *output, struct ps_text question, struct 
 
 static const struct scheme schemes[] = {
     {"llvm-cxxfilt", {"--no-strip-underscore"}, itanium_question, itanium_answer},
+    // LLVM's does not know some of GCC's names, such as those of templates with an enable_if.
+    {"c++filt", {"--no-strip-underscore"}, itanium_question, itanium_answer},
     {"llvm-undname",
      {"--no-access-specifier", "--no-calling-convention", "--no-member-type", "--no-return-type"},
      msvc_question,

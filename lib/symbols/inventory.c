@@ -4,6 +4,7 @@
 #include "profstream/analysis/discover.h"
 #include "profstream/base/alloc.h"
 #include "profstream/image/match.h"
+#include "profstream/symbols/debug_file.h"
 #include "profstream/symbols/demangle.h"
 #include "profstream/symbols/ghidra_exports.h"
 
@@ -136,6 +137,8 @@ bool ps_inventory_take(struct ps_inventory *inventory, const struct ps_sources *
     *inventory = (struct ps_inventory){0};
     bool ok = sources->list ? read_list(inventory, sources, error)
                             : !sources->exports_folder || read_exports(inventory, sources, error);
+    if (ok && sources->discovery != PS_DISCOVER_NOTHING)
+        ok = ps_debug_file_add(&inventory->functions, sources->origin.image, sources->symbols_folder, sources->images_folder, error);
     if (ok && sources->discovery == PS_DISCOVER_SYMBOLS)
         ok = ps_discover_symbols(sources->origin.image, &inventory->functions, error);
     if (ok && sources->discovery == PS_DISCOVER_CODE) {

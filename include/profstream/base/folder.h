@@ -2,6 +2,7 @@
 #ifndef PROFSTREAM_BASE_FOLDER_H
 #define PROFSTREAM_BASE_FOLDER_H
 
+#include "profstream/base/buffer.h"
 #include "profstream/base/error.h"
 
 #include <stddef.h>
@@ -20,5 +21,8 @@ struct ps_folder {
 // failure.
 bool ps_folder_list(struct ps_folder *folder, const char *path, bool deep, struct ps_error *error);
 void ps_folder_free(struct ps_folder *folder);
+
+// Adds `/` and a name to the path of a directory, in the letter case that the name has on the disk.
+void ps_folder_add_name(struct ps_buffer *path, struct ps_text name);
 
 #endif

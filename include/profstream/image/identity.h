@@ -2,6 +2,7 @@
 #ifndef PROFSTREAM_IMAGE_IDENTITY_H
 #define PROFSTREAM_IMAGE_IDENTITY_H
 
+#include "profstream/base/buffer.h"
 #include "profstream/image/headers.h"
 
 // An identity is text: the `key=value` words of a `#build` note, as profstream(5) lists them.
@@ -13,6 +14,15 @@ struct ps_identity ps_identity_read(const struct ps_byte_source *source, const s
 
 // Returns the value of a key, or the empty text. `identity` may be NULL.
 struct ps_text ps_identity_value(const char *identity, const char *key);
+
+// Reads a PE file's CodeView record into `bytes`. Returns a cursor at its PDB's GUID, which the age and the path
+// follow, or an empty one.
+struct ps_cursor ps_codeview_read(const struct ps_byte_source *source, const struct ps_headers *headers,
+                                  void *bytes, size_t capacity);
+
+// Takes a GUID, and adds it as a symbol store writes it.
+enum { PS_GUID_BYTES = 16 };
+void ps_guid_format(struct ps_buffer *text, struct ps_cursor *guid);
 
 // A dump that ps-record made ends with this many bytes of text: the mark, then the identity and `sha256` of
 // the file that was loaded, then `unpacked=1` if its code is not that file's, then NULs.

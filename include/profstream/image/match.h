@@ -3,7 +3,11 @@
 #define PROFSTREAM_IMAGE_MATCH_H
 
 #include "profstream/base/digest.h"
+#include "profstream/image/identity.h"
 #include "profstream/image/image.h"
+
+// Returns the image's identity or, for a dump that ps-record made, that of the file that was loaded.
+struct ps_identity ps_image_identity(const struct ps_image *image);
 
 // Fails, and says what differs, if the image is another build than the module of `loaded_size` bytes, or a
 // dump of one.

@@ -19,6 +19,7 @@ struct ps_resolve_options {
     struct ps_image_choice images[PS_MAX_IMAGES];
     size_t image_count; // at least 1
     const char *images_folder, *catalogue_folder, *exports_folder;
+    const char *symbols_folder;
     const char *also_id;
     enum ps_method method;
     uint32_t jobs;          // the most threads that resolve samples; 0 is taken as 1

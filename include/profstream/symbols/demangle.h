@@ -1,4 +1,4 @@
-// Readable names for C++ functions, from LLVM's tools.
+// Readable names for C++ functions, from LLVM's and GNU's tools.
 #ifndef PROFSTREAM_SYMBOLS_DEMANGLE_H
 #define PROFSTREAM_SYMBOLS_DEMANGLE_H
 

@@ -8,7 +8,7 @@
 // What is added to the list or the export.
 enum ps_discovery {
     PS_DISCOVER_NOTHING,
-    PS_DISCOVER_SYMBOLS, // the functions that the image's symbols and unwind tables tell of
+    PS_DISCOVER_SYMBOLS, // the functions that the image's symbols, debug file and unwind tables tell of
     PS_DISCOVER_CODE,    // those, and all that decoding its code finds
 };
 
@@ -20,6 +20,7 @@ struct ps_sources {
     const char *exports_folder;
     const char *export_id; // the catalogue's name for the image
     const char *also_id;
+    const char *symbols_folder, *images_folder; // where else its debug file may be
     bool needs_export; // a directory with none for this image is an error
     enum ps_discovery discovery;
     bool keeps_mangling;

@@ -136,6 +136,7 @@ bool ps_binary_study(struct ps_binary *binary, const struct ps_profile *profile,
         .list = is_first && options->function_list ? &list : NULL,
         .exports_folder = options->exports_folder,
         .export_id = ps_image_of(profile->table, claim)->export_id,
+        .symbols_folder = options->symbols_folder,
         .discovery = PS_DISCOVER_CODE,
     };
     const bool ok = (!sources.list || ps_input_open(&list, options->function_list, error)) &&

@@ -18,6 +18,7 @@ struct ps_annotate_options {
     const char *command; // for the end of the text
     struct ps_strings images;
     const char *exports_folder, *function_list; // these name the targets that were never sampled
+    const char *symbols_folder;
     struct ps_strings functions, excluded;
     double threshold;         // percent of all samples
     bool has_usual_threshold; // then it leaves the samples in the system's code out of "all"
