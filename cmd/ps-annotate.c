@@ -2,12 +2,13 @@
 #include "cli/table.h"
 
 #include "profstream/base/alloc.h"
+#include "profstream/symbols/module_lists.h"
 #include "profstream/views/annotate/annotate.h"
 
 #define USUAL_THRESHOLD 0.5
 
-enum { IMAGE = 1, FUNCTION, EXCLUDE, SEARCH_DIR, BASE_DIR, INCLUDE_FILE, EXCLUDE_FILE, LIST_COUNT };
-enum { EXPORTS = LIST_COUNT, FUNCTIONS, SYMBOLS, THRESHOLD, SYNTAX, NO_FOLD, SOURCE, ASSEMBLY, OUTPUT_DIR };
+enum { IMAGE = 1, FUNCTION, EXCLUDE, SEARCH_DIR, BASE_DIR, INCLUDE_FILE, EXCLUDE_FILE, FUNCTIONS, LIST_COUNT };
+enum { EXPORTS = LIST_COUNT, SYMBOLS, THRESHOLD, SYNTAX, NO_FOLD, SOURCE, ASSEMBLY, OUTPUT_DIR };
 
 static const struct cli_option own_options[] = {
     {IMAGE, "image", "FILE", "the exe or a library, if not where the stream says", 0},
@@ -18,7 +19,7 @@ static const struct cli_option own_options[] = {
     {SYNTAX, "syntax", "intel|att", "the assembly syntax (default: intel)", 0},
     {NO_FOLD, "no-fold", NULL, "show long stretches without samples too", 0},
     {EXPORTS, "exports", "DIR", "name unsampled call targets from these exports", 0},
-    {FUNCTIONS, "functions", "FILE", "name unsampled call targets from this list", 0},
+    {FUNCTIONS, "functions", "FILE", "name unsampled call targets from this list, MODULE=FILE or DIR", 0},
     {SYMBOLS, "symbols", "DIR", "name them from the PDBs and debug files in DIR", 0},
     {SOURCE, "source", NULL, "show source lines, from DWARF or a PDB", 0},
     {ASSEMBLY, "assembly", NULL, "with --source, interleave the two", 0},
@@ -51,21 +52,22 @@ static struct ps_strings *list_of(struct ps_annotate_options *options, int optio
         [BASE_DIR] = &options->base_folders,
         [INCLUDE_FILE] = &options->included_files,
         [EXCLUDE_FILE] = &options->excluded_files,
+        [FUNCTIONS] = &options->module_lists,
     };
     return lists[option];
 }
 
 static void set_option(struct cli *cli, int option, struct ps_annotate_options *options)
 {
-    if (option < LIST_COUNT) {
+    if (option == FUNCTIONS && !ps_is_by_module(cli->value)) {
+        options->function_list = cli->value;
+    } else if (option < LIST_COUNT) {
         struct ps_strings *list = list_of(options, option);
         list->items = ps_grow(list->items, &list->capacity, list->count + 1, sizeof *list->items);
         list->items[list->count++] = cli->value;
     }
     if (option == EXPORTS)
         options->exports_folder = cli->value;
-    if (option == FUNCTIONS)
-        options->function_list = cli->value;
     if (option == SYMBOLS)
         options->symbols_folder = cli->value;
     if (option == THRESHOLD)

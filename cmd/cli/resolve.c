@@ -3,6 +3,7 @@
 #include "resolve.h"
 
 #include "profstream/base/alloc.h"
+#include "profstream/symbols/module_lists.h"
 
 #include <sched.h>
 #include <sys/resource.h>
@@ -31,7 +32,7 @@ enum {
 const struct cli_option cli_resolve_options[] = {
     {ALL_MODULES, "all-modules", NULL, "resolve every DLL and library too", 'a'},
     {IMAGE, "image", "FILE", "the exe, a dump of it, or a DLL; may repeat", 0},
-    {FUNCTIONS, "functions", "FILE", "a list of names for the --image before it", 0},
+    {FUNCTIONS, "functions", "FILE", "names for the --image before it; or MODULE=FILE, or a DIR of lists", 0},
     {EXPORTS, "exports", "DIR", "names from Ghidra's JSON exports ($PS_EXPORTS)", 0},
     {IMAGES, "images", "DIR", "look for images and dumps under DIR ($PS_IMAGES)", 0},
     {SYMBOLS, "symbols", "DIR", "look for PDBs and debug files in DIR ($PS_SYMBOLS)", 0},
@@ -88,6 +89,20 @@ static void add_image(struct cli *cli, struct ps_resolve_options *options)
     options->images[options->image_count - 1].path = cli->value;
 }
 
+static void add_list(struct cli *cli, struct ps_resolve_options *options, struct ps_image_choice *image)
+{
+    if (ps_is_by_module(cli->value)) {
+        if (options->module_list_count == PS_MAX_IMAGES)
+            cli_misuse(cli, "more --functions options than the limit of %d", PS_MAX_IMAGES);
+        options->module_lists[options->module_list_count++] = cli->value;
+        return;
+    }
+    if (image->functions)
+        cli_misuse(cli, "two --functions for one image; each belongs to the --image before it, unless it is "
+                        "written as MODULE=FILE");
+    image->functions = cli->value;
+}
+
 void cli_set_resolve_option(struct cli *cli, int option, struct ps_resolve_options *options)
 {
     struct ps_image_choice *image = &options->images[options->image_count - 1];
@@ -102,9 +117,7 @@ void cli_set_resolve_option(struct cli *cli, int option, struct ps_resolve_optio
         add_image(cli, options);
         break;
     case FUNCTIONS:
-        if (image->functions)
-            cli_misuse(cli, "two --functions for one image; each belongs to the --image before it");
-        image->functions = cli->value;
+        add_list(cli, options, image);
         break;
     case NO_DEMANGLE:
         options->keeps_mangling = true;

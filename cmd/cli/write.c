@@ -16,8 +16,12 @@ static bool is_input(const struct cli *cli, int option, const struct stat *file)
     bool found = cli->operand_count == 0 && is_file("-", file);
     for (size_t i = 0; i < cli->operand_count; i++)
         found |= is_file(cli->operands[i], file);
-    for (size_t i = 0; i < cli->file_count; i++)
-        found |= cli->files[i].option != option && is_file(cli->files[i].path, file);
+    for (size_t i = 0; i < cli->file_count; i++) {
+        // A value may be MODULE=FILE.
+        const char *path = cli->files[i].path, *equals = strchr(path, '=');
+        if (cli->files[i].option != option)
+            found |= is_file(path, file) || (equals && is_file(equals + 1, file));
+    }
     return found;
 }
 

@@ -146,6 +146,11 @@ void ps_recording_begin(struct ps_recording *recording, const struct ps_recorded
         ps_note_add_number(&note, "main", program->main_tid);
     ps_note_add_number(&note, "started_us", ps_clock_unix_us());
     send_note(recording, &note);
+    if (!program->pid)
+        return;
+    note = ps_note_start(PS_NOTE_PROCESS);
+    ps_note_add_number(&note, "pid", program->pid);
+    send_note(recording, &note);
 }
 
 bool ps_recording_module(struct ps_recording *recording, const struct ps_module *module, bool is_new,

@@ -19,6 +19,7 @@ struct ps_recorded_program {
     uint32_t main_tid; // or 0
     bool is_windows;
     intptr_t memory; // the open /proc/PID/mem, or the process's handle
+    uint32_t pid;    // on Linux; otherwise 0
 };
 
 struct ps_code_range {

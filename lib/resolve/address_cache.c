@@ -151,11 +151,25 @@ static bool is_code(const void *space, const struct ps_image *image, uint64_t va
     return ps_address_space_is_code(space, image, va);
 }
 
+static void describe_jit_code(const struct ps_address_space *space, struct ps_address *address, bool is_ip)
+{
+    const uint64_t va = address->candidate.va;
+    struct ps_jit_function *function = ps_perf_map_at(space->jit.map, va);
+    // A word that holds a function's start is a pointer to it.
+    if (!function || (!is_ip && va == function->start))
+        return;
+    address->jit = function;
+    address->candidate = ps_candidate_of_jit(va, space->exe ? space->exe->image->bits : 64);
+    address->is_shown = space->jit.is_named || space->images.options->shows_all_modules;
+}
+
 struct ps_address ps_describe_address(struct ps_address_cache *cache, uint64_t address, bool is_ip)
 {
     const struct ps_location location = locate(cache, address);
     struct ps_module_file *file = location.file;
     struct ps_address described = {{.va = address}, .file = file, .is_shown = is_shown(cache, file)};
+    if (!file && cache->space->jit.map)
+        describe_jit_code(cache->space, &described, is_ip);
     // Most words that are no return address are told without the cost of an analysis.
     if (file && file->image && !file->choice && !is_ip && !ps_may_follow_call(file->image, location.va)) {
         described.candidate.follows_no_call = true;

@@ -12,6 +12,7 @@ struct ps_address {
     struct ps_candidate candidate;   // first, so that a candidate leads back here
     struct ps_module_file *file;     // or NULL
     struct ps_function_label *label; // of its function, or NULL
+    struct ps_jit_function *jit;     // that holds it, or NULL
     bool is_shown;                   // its module's functions appear in stacks
 };
 

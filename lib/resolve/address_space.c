@@ -22,6 +22,7 @@ bool ps_address_space_open(struct ps_address_space *space, const struct ps_resol
 void ps_address_space_close(struct ps_address_space *space)
 {
     free(space->placements);
+    ps_jit_free(&space->jit);
     ps_modules_destroy(space->modules);
     ps_image_set_close(&space->images);
 }
@@ -80,7 +81,11 @@ static bool load(struct ps_address_space *space, struct ps_module_file *file, co
                  const struct ps_dump *dump, struct ps_error *error)
 {
     const bool is_exe = file == space->exe, is_dump = ps_sha256_equal(&file->sha256, &dump->sha256);
-    if (!ps_module_file_analyse(file, space->images.options, is_exe, is_dump ? dump->image_id : NULL, error))
+    free(file->module);
+    file->module =
+        ps_text_copy(module ? ps_text_of(module->name) : ps_text_basename(ps_text_of(file->image->path)));
+    if (!ps_image_set_find_list(&space->images, file, error) ||
+ !ps_module_file_analyse(file, space->images.options, is_exe, is_dump ? dump->image_id : NULL, error))
         return false;
     struct ps_placement placement = {file->choice->has_base ? file->choice->base : file->image->base, file,
                                      true};
@@ -91,9 +96,6 @@ static bool load(struct ps_address_space *space, struct ps_module_file *file, co
     if (file->choice->has_base && file->choice->base != placement.base)
         ps_warn(error, "%s: --base is not used: the stream says that it was loaded at 0x%" PRIx64,
                 file->image->path, placement.base);
-    free(file->module);
-    file->module =
-        ps_text_copy(module ? ps_text_of(module->name) : ps_text_basename(ps_text_of(file->image->path)));
     file->load_count++;
     add_placement(space, placement);
     return ps_send_image_note(&space->next, file, dump, error);
@@ -131,7 +133,7 @@ static bool load_exe(struct ps_address_space *space, struct ps_error *error)
     return !file || load(space, file, space->has_base ? exe.module : module_of(space, file), &dump, error);
 }
 
-static bool is_named_library(const struct ps_address_space *space, const struct ps_module_file *file)
+bool ps_is_named_library(const struct ps_address_space *space, const struct ps_module_file *file)
 {
     return file != space->exe && file->choice->path && file->image && file->image->is_library;
 }
@@ -168,11 +170,17 @@ static bool check_changed_code(struct ps_address_space *space, const struct ps_m
 
 bool ps_address_space_settle(struct ps_address_space *space, struct ps_error *error)
 {
-    if (!open_waiting_files(space, error) || !load_exe(space, error))
+    if (!open_waiting_files(space, error) || !load_exe(space, error) || !ps_jit_start(&space->jit, space->images.lists, error))
         return false;
+    for (size_t i = 0; i < ps_modules_count(space->modules); i++) {
+        const struct ps_module *module = ps_modules_get(space->modules, i);
+        const bool is_exe = space->has_base && module->base == space->base;
+        if (!is_exe && !ps_image_set_choose_listed(&space->images, module, error))
+            return false;
+    }
     for (size_t i = 0; i < space->images.chosen.count; i++) {
         struct ps_module_file *file = space->images.chosen.items[i];
-        if (!is_named_library(space, file))
+        if (!ps_is_named_library(space, file))
             continue;
         // In a whole stream, a library without its note is one that loads later.
         const struct ps_module *module = module_of(space, file);
@@ -212,13 +220,15 @@ static bool follow_new_module(struct ps_address_space *space, const struct ps_mo
                               struct ps_error *error)
 {
     const struct ps_module_file *repeated = make_room(space, module);
+    if (!ps_image_set_choose_listed(&space->images, module, error))
+        return false;
     for (size_t i = 0; i < space->images.chosen.count; i++) {
         struct ps_module_file *file = space->images.chosen.items[i];
         if (file == repeated || !ps_module_file_is_named(file, ps_text_of(module->name)))
             continue;
         if (!file->image && !ps_image_set_open_waiting(&space->images, file, module, error))
             return false;
-        if (is_named_library(space, file) && !load_library(space, file, module, error))
+        if (ps_is_named_library(space, file) && !load_library(space, file, module, error))
             return false;
     }
     return true;
@@ -281,6 +291,7 @@ static void forget_capture(struct ps_address_space *space)
     space->sha256 = (struct ps_sha256){0};
     space->code_count = space->placement_count = 0;
     space->exe = NULL;
+    space->jit.pid = 0;
     ps_modules_clear(space->modules);
 }
 
@@ -292,6 +303,9 @@ bool ps_address_space_note(struct ps_address_space *space, const struct ps_note 
         return true;
     case PS_NOTE_CAPTURE:
         return note_capture(space, note, error);
+    case PS_NOTE_PROCESS:
+        ps_note_number(note, "pid", &space->jit.pid);
+        return true;
     case PS_NOTE_BUILD:
         return ps_modules_add_note(space->modules, note, false, error);
     case PS_NOTE_MODULE:
@@ -303,88 +317,6 @@ bool ps_address_space_note(struct ps_address_space *space, const struct ps_note 
     }
 }
 
-struct ps_location ps_address_space_locate_chosen(const struct ps_address_space *space, uint64_t address)
-{
-    const size_t rank = PS_RANK(space->placements, space->placement_count, base, address);
-    const struct ps_placement *placement = rank ? &space->placements[rank - 1] : NULL;
-    if (!placement || address - placement->base >= placement->file->image->size)
-        return (struct ps_location){NULL, address};
-    return (struct ps_location){placement->file, address - placement->base + placement->file->image->base};
-}
-
-bool ps_address_space_locate(struct ps_address_space *space, uint64_t address, struct ps_location *location,
-                             struct ps_error *error)
-{
-    *location = ps_address_space_locate_chosen(space, address);
-    if (location->file || space->images.options->method == PS_METHOD_CLASSIC)
-        return true;
-    const struct ps_module *module = ps_modules_at(space->modules, address);
-    if (!module)
-        return true;
-    location->file = ps_image_set_find(&space->images, module, error);
-    if (location->file && location->file->image)
-        location->va = address - module->base + location->file->image->base;
-    return location->file != NULL;
-}
-
-bool ps_address_space_is_code(const struct ps_address_space *space, const struct ps_image *image, uint64_t va)
-{
-    for (size_t i = 0; space->code_count > 0 && i < space->placement_count; i++) {
-        if (space->placements[i].file != space->exe || space->exe->image != image)
-            continue;
-        const uint64_t address = va - image->base + space->placements[i].base;
-        for (size_t j = 0; j < space->code_count; j++)
-            if (address >= space->code[j].start && address < space->code[j].end)
-                return true;
-        return false;
-    }
-    for (size_t i = 0; i < image->section_count; i++)
-        if (image->sections[i].is_code && va - image->sections[i].va < image->sections[i].memory_size)
-            return true;
-    return false;
-}
-
-// Returns the chosen file that cannot be where it is taken to be, given where the sample has this module.
-static const struct ps_module_file *contradicted(const struct ps_address_space *space,
-                                                 const struct ps_sample *sample, struct ps_text module)
-{
-    for (size_t i = 0; i < space->placement_count; i++) {
-        const struct ps_placement *placement = &space->placements[i];
-        const struct ps_module_file *file = placement->file;
-        if (!placement->is_base_assumed || sample->ip - sample->module_offset == placement->base)
-            continue;
-        // A dump has another name than its exe, but a process has one exe, and modules do not overlap.
-        if (ps_module_file_is_named(file, module) ||
-            (file == space->exe && ps_text_ends_nocase(module, ".exe")) ||
-            sample->ip - placement->base < file->image->size)
-            return file;
-    }
-    for (size_t i = 0; i < space->images.chosen.count; i++) {
-        const struct ps_module_file *file = space->images.chosen.items[i];
-        if (file->load_count == 0 && !file->is_known_rebuilt && is_named_library(space, file) &&
-            ps_module_file_is_named(file, module))
-            return file;
-    }
-    return NULL;
-}
-
-bool ps_address_space_check(const struct ps_address_space *space, const struct ps_sample *sample,
-                            struct ps_error *error)
-{
-    struct ps_buffer module = {0};
-    ps_percent_decode(&module, sample->module);
-    const struct ps_module_file *file =
-        module.length ? contradicted(space, sample, ps_buffer_text(&module)) : NULL;
-    const uint64_t base = sample->ip - sample->module_offset;
-    if (file)
-        ps_fail(error,
-                "this line shows %s loaded at 0x%" PRIx64 ", so %s is not where it was taken to be. "
-                "Keep the stream's # lines, or give its address after its --image, as in --base 0x%" PRIx64,
-                ps_buffer_string(&module), base, file->image->path, base);
-    ps_buffer_free(&module);
-    return !file;
-}
-
 bool ps_address_space_finish(const struct ps_address_space *space, struct ps_error *error)
 {
     for (size_t i = 0; i < space->images.chosen.count; i++) {
@@ -394,5 +326,7 @@ bool ps_address_space_finish(const struct ps_address_space *space, struct ps_err
         if (file->choice->path && file->load_count == 0 && !file->is_known_rebuilt && space->has_ever_settled)
             ps_warn(error, "%s: was not used: the stream has no #module of that name", file->image->path);
     }
+    if (space->has_ever_settled)
+        ps_module_lists_warn_unused(space->images.lists, error);
     return true;
 }

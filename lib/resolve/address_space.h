@@ -3,6 +3,7 @@
 #define PROFSTREAM_RESOLVE_ADDRESS_SPACE_H
 
 #include "image_set.h"
+#include "jit.h"
 
 // Where a chosen file is loaded. Any other is wherever its `#module` note says.
 struct ps_placement {
@@ -36,6 +37,7 @@ struct ps_address_space {
     size_t placement_count, placement_capacity;
     struct ps_address_range code[PS_MAX_CODE_RANGES];
     size_t code_count;
+    struct ps_jit jit;
 
     // The addresses that may have come to mean something else. Whoever caches addresses empties this.
     struct ps_address_range changed;
@@ -55,6 +57,9 @@ bool ps_address_space_settle(struct ps_address_space *space, struct ps_error *er
 
 // At the end of the input, tells of each image that the user named and no capture loaded.
 bool ps_address_space_finish(const struct ps_address_space *space, struct ps_error *error);
+
+// Says whether a chosen file is a library that the user named.
+bool ps_is_named_library(const struct ps_address_space *space, const struct ps_module_file *file);
 
 struct ps_location {
     struct ps_module_file *file; // or NULL. It may have no image, or no analysis yet

@@ -65,6 +65,8 @@ static void warn_of_problem(const struct ps_module_file *file, const struct ps_e
 
 bool ps_announce(struct ps_announcer *announcer, struct ps_news news, struct ps_error *error)
 {
+    if (news.jit)
+        return ps_jit_announce(news.jit, &announcer->next, error);
     const struct ps_module_file *file = news.file;
     announcer->by_id = ps_extend(announcer->by_id, &announcer->count, &announcer->capacity, file->id + 1U,
                                  sizeof *announcer->by_id);

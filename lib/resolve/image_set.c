@@ -53,6 +53,9 @@ bool ps_image_set_open(struct ps_image_set *set, const struct ps_resolve_options
                                  .found = ps_map_create(sizeof(struct ps_module_file *))};
     if (options->catalogue_folder && !(set->catalogue = ps_catalogue_open(options->catalogue_folder, error)))
         return false;
+    set->lists = ps_module_lists_create(options->module_lists, options->module_list_count, error);
+    if (!set->lists)
+        return false;
     for (size_t i = 0; i < options->image_count; i++)
         if (options->images[i].path && !open_named(set, &options->images[i], error))
             return false;
@@ -69,6 +72,7 @@ void ps_image_set_close(struct ps_image_set *set)
     ps_map_destroy(set->found);
     pthread_mutex_destroy(&set->lock);
     ps_finder_destroy(set->finder);
+    ps_module_lists_destroy(set->lists);
     ps_catalogue_destroy(set->catalogue);
 }
 
@@ -79,6 +83,52 @@ static struct ps_image *open_module(struct ps_image_set *set, const struct ps_mo
                                            .identity = module->identity,
                                            .accepts_other_build = module->identity != NULL};
     return ps_finder_open(set->finder, &wanted, error);
+}
+
+bool ps_image_set_choose_listed(struct ps_image_set *set, const struct ps_module *module,
+                                struct ps_error *error)
+{
+    const struct ps_text name = ps_text_of(module->name);
+    if (set->options->module_list_count == 0)
+        return true;
+    for (size_t i = 0; i < set->chosen.count; i++)
+        if (ps_module_file_is_named(set->chosen.items[i], name))
+            return true;
+    struct ps_module_list list;
+    if (!ps_module_lists_find(set->lists, name, &list, error))
+        return false;
+    if (!list.path)
+        return true;
+    struct ps_error failure = {.warn = error->warn};
+    struct ps_image *image = open_module(set, module, &failure);
+    if (!image)
+        ps_warn(error, "%s: is not used, because the file of %s is not to be had: %s; give --images DIR",
+                list.path, module->name, failure.message);
+    if (!image || !image->is_library) {
+        ps_image_destroy(image);
+        return true;
+    }
+    struct ps_module_file *file = add_file(set, NULL);
+    file->own_choice.path = ps_text_copy(name);
+    file->choice = &file->own_choice;
+    if (!ps_module_file_adopt(file, image, error))
+        return false;
+    append(&set->chosen, file);
+    return true;
+}
+
+bool ps_image_set_find_list(struct ps_image_set *set, struct ps_module_file *file, struct ps_error *error)
+{
+    // A dump has another name than its module, and the user may give either.
+    const struct ps_text names[] = {ps_text_of(file->module), ps_text_basename(ps_text_of(file->image->path))};
+    struct ps_module_list list = {0};
+    for (size_t i = 0; !list.path && i < PS_COUNT(names); i++)
+        if (!ps_module_lists_find(set->lists, names[i], &list, error))
+            return false;
+    const char *own = file->choice->functions;
+    file->list = own ? own : list.path;
+    return !own || !list.is_explicit ||
+           ps_fail_placed(error, "%s and %s are both lists for %s; give one", own, list.path, file->module);
 }
 
 bool ps_image_set_open_waiting(struct ps_image_set *set, struct ps_module_file *file,

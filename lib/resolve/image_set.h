@@ -6,6 +6,7 @@
 #include "profstream/image/catalogue.h"
 #include "profstream/image/finder.h"
 #include "profstream/stream/modules.h"
+#include "profstream/symbols/module_lists.h"
 
 struct ps_file_list {
     struct ps_module_file **items;
@@ -15,6 +16,7 @@ struct ps_file_list {
 struct ps_image_set {
     const struct ps_resolve_options *options;
     struct ps_catalogue *catalogue; // or NULL
+    struct ps_module_lists *lists;
     pthread_mutex_t lock;           // held while a file is sought, which any thread that resolves may do
     struct ps_finder *finder;
     struct ps_file_list all;
@@ -32,6 +34,13 @@ void ps_image_set_close(struct ps_image_set *set);
 // Adds a chosen file that has this image. Returns NULL on failure.
 struct ps_module_file *ps_image_set_choose(struct ps_image_set *set, struct ps_image *image,
                                            const struct ps_image_choice *choice, struct ps_error *error);
+
+// Makes a chosen file of a library that has a list, unless it is one.
+bool ps_image_set_choose_listed(struct ps_image_set *set, const struct ps_module *module,
+                                struct ps_error *error);
+
+// Finds the list of a chosen file, whose `module` is set.
+bool ps_image_set_find_list(struct ps_image_set *set, struct ps_module_file *file, struct ps_error *error);
 
 // Opens the image of a file that waited for this module.
 bool ps_image_set_open_waiting(struct ps_image_set *set, struct ps_module_file *file,

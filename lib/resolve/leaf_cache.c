@@ -101,9 +101,11 @@ static bool agrees_with_notes(const struct ps_address_space *space, const struct
                               struct ps_text module_name)
 {
     const struct ps_module *module = ps_modules_at(space->modules, sample->ip);
-    if (module && module_name.length == 0)
+    if (!module)
+        return space->jit.map && module_name.length == 0;
+    if (module_name.length == 0)
         return space->images.options->shows_all_modules;
-    return module && ps_text_is_nocase(module_name, module->name) &&
+    return ps_text_is_nocase(module_name, module->name) &&
            sample->ip - module->base == sample->module_offset;
 }
 
@@ -123,11 +125,17 @@ static struct ps_leaf describe(struct ps_leaf_cache *cache, const struct ps_samp
         ps_foreign_of(module, node && node->function->symbol ? ps_text_of(node->function->symbol) : name);
     details.as_outside.candidate.foreign = address->candidate.foreign;
 
+    const bool has_function = node || address->jit;
     struct ps_leaf leaf = {address->is_shown ? address->candidate.va : sample->ip,
-                           .is_hidden = node && !address->is_shown};
-    if (!node || !address->is_shown) {
+                           .is_hidden = has_function && !address->is_shown};
+    if (!has_function || !address->is_shown) {
+        struct ps_label outside = {.outside = true, .module = module, .name = name};
+        if (address->jit) {
+            outside.module = ps_text_of(PS_JIT_MODULE);
+            outside.name = ps_text_of(address->jit->name);
+        }
         struct ps_buffer label = {0};
-        ps_label_format(&(struct ps_label){.outside = true, .module = module, .name = name}, &label);
+        ps_label_format(&outside, &label);
         details.outside_label = keep_text(cache, ps_buffer_text(&label));
         ps_buffer_free(&label);
         leaf.flags |= PS_FLAG_OUTSIDE;
@@ -135,7 +143,7 @@ static struct ps_leaf describe(struct ps_leaf_cache *cache, const struct ps_samp
     if (node && ps_is_wait(address->file, name))
         leaf.flags |= PS_FLAG_WAITING;
     const uint64_t parts[] = {ps_candidate_hash(&address->candidate), ps_hash(details.outside_label),
-                              (uintptr_t)address->file};
+                              (uintptr_t)address->file, (uintptr_t)address->jit};
     leaf.hash = ps_hash(PS_KEY(parts));
     leaf.details = keep(cache, 'd', PS_KEY(leaf.hash), PS_KEY(details));
     return leaf;

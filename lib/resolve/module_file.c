@@ -18,6 +18,7 @@ void ps_module_file_destroy(struct ps_module_file *file)
     free(file->real_path);
     free(file->module);
     free(file->export_id);
+    free((char *)file->own_choice.path);
     pthread_mutex_destroy(&file->lock);
     free(file);
 }
@@ -73,7 +74,7 @@ bool ps_module_file_analyse(struct ps_module_file *file, const struct ps_resolve
     const struct ps_sources sources = {
         .origin = {file->image, choice.has_base, choice.base},
         .sha256 = &file->sha256,
-        .list = choice.functions ? &list : NULL,
+        .list = file->list ? &list : NULL,
         .exports_folder = file->sha256.hex[0] ? options->exports_folder : NULL,
         .export_id = export_id,
         .also_id = options->also_id,
@@ -89,10 +90,10 @@ bool ps_module_file_analyse(struct ps_module_file *file, const struct ps_resolve
             error, "%s: the classic method needs its functions; give --exports DIR or --functions FILE",
             file->image->path);
     const bool ok =
-        (!sources.list || ps_input_open(&list, choice.functions, error)) && gather(file, &sources, error);
+        (!sources.list || ps_input_open(&list, file->list, error)) && gather(file, &sources, error);
     if (sources.list)
         ps_input_close(&list);
-    if (ok && options->also_id && file->is_first && !file->export_id && !choice.functions)
+    if (ok && options->also_id && file->is_first && !file->export_id && !file->list)
         ps_warn(error, "--also needs the translations in Ghidra's JSON exports; give --exports DIR");
     return ok;
 }

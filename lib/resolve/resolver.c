@@ -208,6 +208,12 @@ static bool take_sample(void *context, const struct ps_sample *raw, struct ps_er
     const bool is_first = !space->is_settled;
     if (is_first && !settle(resolver, error))
         return false;
+    if (ps_jit_has_grown(&space->jit, error)) {
+        if (!ps_pool_drain(resolver->pool, error))
+            return false;
+        ps_perf_map_read(space->jit.map, error);
+        space->changed = (struct ps_address_range){0, UINT64_MAX};
+    }
     if (space->changed.start != space->changed.end) {
         ps_pool_forget_addresses(resolver->pool, space->changed);
         space->changed = (struct ps_address_range){0};
@@ -219,7 +225,8 @@ static bool take_sample(void *context, const struct ps_sample *raw, struct ps_er
 
 static bool flush(void *context, struct ps_error *error)
 {
-    const struct ps_resolver *resolver = context;
+    struct ps_resolver *resolver = context;
+    ps_jit_expect_more(&resolver->space.jit);
     return ps_pool_drain(resolver->pool, error);
 }
 
@@ -253,7 +260,7 @@ bool ps_resolver_announce(struct ps_resolver *resolver, const char *function, st
         const struct ps_function *found =
             is_shown && file->analysis ? ps_functions_at(&file->analysis->functions, va) : NULL;
         if (found)
-            return ps_announce(resolver->announcer, (struct ps_news){file, found}, error);
+            return ps_announce(resolver->announcer, (struct ps_news){.file = file, .function = found}, error);
     }
     return ps_fail(error, "%s is in no function of the program; give an address as a disassembler shows it",
                    function);

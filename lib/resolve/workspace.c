@@ -114,7 +114,7 @@ static void unwind_by_rule(struct ps_workspace *workspace)
     uint32_t live = 0;
     for (uint32_t i = 1; i < walk->candidate_count; i++) {
         const struct ps_address *frame = ps_address_of(walk->candidates[i]);
-        live += frame->is_shown && frame->file->analysis;
+        live += frame->is_shown && frame->file && frame->file->analysis;
     }
     for (uint32_t i = 0; i < workspace->slots.code_count; i++)
         walk->dropped += ps_address_cache_is_return(workspace->addresses, workspace->slots.code[i].address);
@@ -172,6 +172,8 @@ static const void *identity_of(const struct ps_address *frame)
 {
     if (frame->candidate.function)
         return frame->candidate.function->whole;
+    if (frame->jit)
+        return frame->jit;
     return frame->file;
 }
 
@@ -184,7 +186,8 @@ static uint32_t choose_shown(struct ps_workspace *workspace, const struct ps_add
     uint32_t count = 0;
     for (uint32_t i = 0; i < walk->caller_count; i++) {
         const struct ps_address *frame = ps_address_of(walk->candidates[walk->callers[i]]);
-        if (!frame->is_shown || (!frame->candidate.function && !options->shows_all_modules))
+        const bool has_function = frame->candidate.function || frame->jit;
+        if (!frame->is_shown || (!has_function && !options->shows_all_modules))
             continue;
         if (identity_of(frame) != inner || options->keeps_recursion) {
             workspace->words[count] = frame->candidate.va;
@@ -195,19 +198,23 @@ static uint32_t choose_shown(struct ps_workspace *workspace, const struct ps_add
     return count;
 }
 
-static void add_news(struct ps_workspace *workspace, struct ps_module_file *file,
-                     const struct ps_function *function)
+static void add_news(struct ps_workspace *workspace, struct ps_news news)
 {
     workspace->news = ps_grow(workspace->news, &workspace->news_capacity, workspace->news_count + 1,
                               sizeof *workspace->news);
-    workspace->news[workspace->news_count++] = (struct ps_news){file, function};
+    workspace->news[workspace->news_count++] = news;
 }
 
 static void add_label(struct ps_workspace *workspace, const struct ps_address *frame)
 {
     const struct ps_function_node *node = frame->candidate.function;
+    if (frame->jit) {
+        add_news(workspace, (struct ps_news){.jit = frame->jit});
+        ps_jit_label(frame->jit, &workspace->stack);
+        return;
+    }
     if (!node) {
-        add_news(workspace, frame->file, NULL);
+        add_news(workspace, (struct ps_news){.file = frame->file});
         ps_label_format(&(struct ps_label){.outside = true, .module = ps_text_of(frame->file->module)},
                         &workspace->stack);
         return;
@@ -220,7 +227,7 @@ static void add_label(struct ps_workspace *workspace, const struct ps_address *f
     }
     const uint64_t load = ps_load_number(workspace->space, frame->file);
     if (label->used_in != load)
-        add_news(workspace, frame->file, node->function);
+        add_news(workspace, (struct ps_news){.file = frame->file, .function = node->function});
     label->used_in = load;
     ps_buffer_add(&workspace->stack, label->text);
 }
@@ -243,7 +250,7 @@ static bool label_stack(struct ps_workspace *workspace, const struct ps_leaf_det
     }
     ps_buffer_add(&workspace->stack, leaf->outside_label);
     if (leaf->address.is_shown)
-        add_news(workspace, leaf->address.file, NULL);
+        add_news(workspace, (struct ps_news){.file = leaf->address.file});
     return true;
 }
 

@@ -9,6 +9,7 @@
 struct ps_news {
     struct ps_module_file *file;
     const struct ps_function *function; // NULL if the stack shows only the module
+    struct ps_jit_function *jit;        // in place of both
 };
 
 // Valid until the workspace's next call.

@@ -43,6 +43,18 @@ struct ps_candidate ps_candidate_of_ip(struct ps_module_cache *module, uint64_t 
     return describe_frame(module, va, true);
 }
 
+// The compilers that write a perf map keep a frame pointer for perf's sake, or can be told to. Where one does
+// not, the register leads to no call that fits, and the gap search takes over.
+struct ps_candidate ps_candidate_of_jit(uint64_t address, uint32_t bits)
+{
+    const int32_t word_bytes = (int32_t)bits / 8;
+    return (struct ps_candidate){
+        .va = address,
+        .word_bytes = (uint8_t)word_bytes,
+        .rule = {.kind = PS_RULE_CALLER, .has_fp = true, .above_fp = word_bytes, .callers_fp = PS_FP_ON_STACK, .callers_fp_at = -word_bytes},
+    };
+}
+
 bool ps_may_follow_call(const struct ps_image *image, uint64_t va)
 {
     const struct ps_call_bytes call = ps_call_bytes_before(image, va);

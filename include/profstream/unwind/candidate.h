@@ -46,6 +46,9 @@ struct ps_candidate ps_candidate_of_ip(struct ps_module_cache *module, uint64_t 
 // Describes `va` as a return address.
 struct ps_candidate ps_candidate_of_return(struct ps_module_cache *module, uint64_t va);
 
+// Describes an address in a function that a JIT compiler made, whose code we do not have.
+struct ps_candidate ps_candidate_of_jit(uint64_t address, uint32_t bits);
+
 // Says whether the bytes before `va` look like a call. This needs no analysis of the image.
 bool ps_may_follow_call(const struct ps_image *image, uint64_t va);
 

@@ -4,6 +4,7 @@
 #include "profstream/base/alloc.h"
 #include "profstream/image/finder.h"
 #include "profstream/stream/label.h"
+#include "profstream/symbols/module_lists.h"
 
 void ps_binary_free(struct ps_binary *binary)
 {
@@ -129,19 +130,28 @@ bool ps_binary_study(struct ps_binary *binary, const struct ps_profile *profile,
     }
     ps_functions_sort(&binary->sampled);
 
+    const struct ps_stream_image *image = ps_image_of(profile->table, claim);
+    struct ps_module_lists *lists =
+        ps_module_lists_create(options->module_lists.items, options->module_lists.count, error);
+    struct ps_module_list own = {is_first ? options->function_list : NULL, false};
+    if (!lists || (!own.path && !ps_module_lists_find(lists, ps_text_of(image->module), &own, error))) {
+        ps_module_lists_destroy(lists);
+        return false;
+    }
     struct ps_input list;
     const struct ps_sources sources = {
         .origin = {.image = binary->image},
         .sha256 = &binary->sha256,
-        .list = is_first && options->function_list ? &list : NULL,
+        .list = own.path ? &list : NULL,
         .exports_folder = options->exports_folder,
-        .export_id = ps_image_of(profile->table, claim)->export_id,
+        .export_id = image->export_id,
         .symbols_folder = options->symbols_folder,
         .discovery = PS_DISCOVER_CODE,
     };
-    const bool ok = (!sources.list || ps_input_open(&list, options->function_list, error)) &&
+    const bool ok = (!sources.list || ps_input_open(&list, own.path, error)) &&
                     ps_inventory_take(&binary->inventory, &sources, error);
     if (sources.list)
         ps_input_close(&list);
+    ps_module_lists_destroy(lists);
     return ok;
 }
