@@ -85,7 +85,7 @@ static bool load(struct ps_address_space *space, struct ps_module_file *file, co
     file->module =
         ps_text_copy(module ? ps_text_of(module->name) : ps_text_basename(ps_text_of(file->image->path)));
     if (!ps_image_set_find_list(&space->images, file, error) ||
- !ps_module_file_analyse(file, space->images.options, is_exe, is_dump ? dump->image_id : NULL, error))
+        !ps_module_file_analyse(file, space->images.options, is_exe, is_dump ? dump->image_id : NULL, error))
         return false;
     struct ps_placement placement = {file->choice->has_base ? file->choice->base : file->image->base, file,
                                      true};
@@ -170,7 +170,8 @@ static bool check_changed_code(struct ps_address_space *space, const struct ps_m
 
 bool ps_address_space_settle(struct ps_address_space *space, struct ps_error *error)
 {
-    if (!open_waiting_files(space, error) || !load_exe(space, error) || !ps_jit_start(&space->jit, space->images.lists, error))
+    if (!open_waiting_files(space, error) || !load_exe(space, error) ||
+        !ps_jit_start(&space->jit, space->images.lists, error))
         return false;
     for (size_t i = 0; i < ps_modules_count(space->modules); i++) {
         const struct ps_module *module = ps_modules_get(space->modules, i);

@@ -120,7 +120,8 @@ bool ps_image_set_choose_listed(struct ps_image_set *set, const struct ps_module
 bool ps_image_set_find_list(struct ps_image_set *set, struct ps_module_file *file, struct ps_error *error)
 {
     // A dump has another name than its module, and the user may give either.
-    const struct ps_text names[] = {ps_text_of(file->module), ps_text_basename(ps_text_of(file->image->path))};
+    const struct ps_text names[] = {ps_text_of(file->module),
+                                    ps_text_basename(ps_text_of(file->image->path))};
     struct ps_module_list list = {0};
     for (size_t i = 0; !list.path && i < PS_COUNT(names); i++)
         if (!ps_module_lists_find(set->lists, names[i], &list, error))

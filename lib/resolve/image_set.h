@@ -17,7 +17,7 @@ struct ps_image_set {
     const struct ps_resolve_options *options;
     struct ps_catalogue *catalogue; // or NULL
     struct ps_module_lists *lists;
-    pthread_mutex_t lock;           // held while a file is sought, which any thread that resolves may do
+    pthread_mutex_t lock; // held while a file is sought, which any thread that resolves may do
     struct ps_finder *finder;
     struct ps_file_list all;
     struct ps_file_list chosen; // those that have a choice

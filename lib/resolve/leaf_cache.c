@@ -105,8 +105,7 @@ static bool agrees_with_notes(const struct ps_address_space *space, const struct
         return space->jit.map && module_name.length == 0;
     if (module_name.length == 0)
         return space->images.options->shows_all_modules;
-    return ps_text_is_nocase(module_name, module->name) &&
-           sample->ip - module->base == sample->module_offset;
+    return ps_text_is_nocase(module_name, module->name) && sample->ip - module->base == sample->module_offset;
 }
 
 static struct ps_leaf describe(struct ps_leaf_cache *cache, const struct ps_sample *sample,

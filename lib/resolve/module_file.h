@@ -20,8 +20,8 @@ struct ps_module_file {
     const struct ps_image_choice *choice;
     struct ps_image_choice own_choice; // that of a library which the user named only by giving it a list
     const char *list;                  // the path of its function list, or NULL
-    bool is_unasked; // the user named only libraries, so the exports need not cover it
-    bool is_first;   // its labels carry no module
+    bool is_unasked;                   // the user named only libraries, so the exports need not cover it
+    bool is_first;                     // its labels carry no module
 
     pthread_mutex_t
         lock; // over what threads may fill in or count while they resolve: all below, and `problem`

@@ -165,8 +165,8 @@ static void settle_names(struct ps_functions *table, const struct ps_image *imag
     }
 }
 
-bool ps_debug_file_add(struct ps_functions *table, const struct ps_image *image, const char *symbols_folder, const char *images_folder,
-                       struct ps_error *error)
+bool ps_debug_file_add(struct ps_functions *table, const struct ps_image *image, const char *symbols_folder,
+                       const char *images_folder, struct ps_error *error)
 {
     struct stat status;
     if (symbols_folder && (stat(symbols_folder, &status) != 0 || !S_ISDIR(status.st_mode)))

@@ -138,7 +138,8 @@ bool ps_inventory_take(struct ps_inventory *inventory, const struct ps_sources *
     bool ok = sources->list ? read_list(inventory, sources, error)
                             : !sources->exports_folder || read_exports(inventory, sources, error);
     if (ok && sources->discovery != PS_DISCOVER_NOTHING)
-        ok = ps_debug_file_add(&inventory->functions, sources->origin.image, sources->symbols_folder, sources->images_folder, error);
+        ok = ps_debug_file_add(&inventory->functions, sources->origin.image, sources->symbols_folder,
+                               sources->images_folder, error);
     if (ok && sources->discovery == PS_DISCOVER_SYMBOLS)
         ok = ps_discover_symbols(sources->origin.image, &inventory->functions, error);
     if (ok && sources->discovery == PS_DISCOVER_CODE) {

@@ -114,11 +114,12 @@ void ps_module_lists_destroy(struct ps_module_lists *lists)
     free(lists);
 }
 
-// A name stands for a module if it is the module's own, or that without its suffix: engine for engine.dll, and
-// libz or libz.so.1 for libz.so.1.2.13.
+// A name stands for a module if it is the module's own, or that without its suffix: engine for engine.dll,
+// and libz or libz.so.1 for libz.so.1.2.13.
 static bool stands_for(struct ps_text name, struct ps_text module)
 {
-    if (name.length > module.length || !ps_text_equal_nocase(name, (struct ps_text){module.bytes, name.length}))
+    if (name.length > module.length ||
+        !ps_text_equal_nocase(name, (struct ps_text){module.bytes, name.length}))
         return false;
     if (name.length == module.length)
         return true;
@@ -154,7 +155,8 @@ bool ps_module_lists_find(struct ps_module_lists *lists, struct ps_text module, 
     if (!best)
         return true;
     if (rival)
-        return ps_fail_placed(error, "%s and %s are both lists for %.*s; choose with one --functions %.*s=FILE",
+        return ps_fail_placed(error,
+                              "%s and %s are both lists for %.*s; choose with one --functions %.*s=FILE",
                               best->path, rival->path, PS_QUOTE(module), PS_QUOTE(module));
     lists->is_used[best->value] = true;
     *found = (struct ps_module_list){best->path, best->is_explicit};

@@ -6,7 +6,8 @@
 //
 //     1. the headers, for the GUID, the age and each object file's stream:   object 82 is stream 95
 //     2. the global index, which has every function, private ones too:       time_new is in 82, at 141828
-//     3. the few bytes of each such record that say where its code is:       section 1, offset 40240, size 741
+//     3. the few bytes of each such record that say where its code is:       section 1, offset 40240, size
+//     741
 //
 // The second answer also has the public symbols. They name the functions of objects that were built without
 // debug information, and are all that a stripped PDB has.
@@ -58,12 +59,14 @@ static struct ps_cursor next_range(struct pdb *pdb, struct ps_text *output)
     return ps_cursor_of(pdb->range.bytes, is_whole ? pdb->range.length : 0);
 }
 
-// Installers such as conda shorten a path in place, which leaves NULs before the next object's header. No
-// header starts with two zero words: the second holds a section's number, counted from 1, or 0xffff.
-static void skip_padding(struct ps_cursor *objects)
+// Installers such as conda shorten a path in place, which leaves NULs before the next object's header. A
+// header's first word may be zero too, but then its second is a section's number, and a name follows it.
+static bool is_at_padding(struct ps_cursor ahead)
 {
-    for (struct ps_cursor ahead = *objects; ps_cursor_u64(&ahead) == 0 && !ahead.failed; ahead = *objects)
-        ps_cursor_u32(objects);
+    const uint32_t first = ps_cursor_u32(&ahead), second = ps_cursor_u32(&ahead);
+    ps_cursor_take(&ahead, OBJECT_HEADER_BYTES - 2 * sizeof(uint32_t));
+    const bool has_name = ps_cursor_u8(&ahead) != 0;
+    return !ahead.failed && first == 0 && (second == 0 || !has_name);
 }
 
 static void read_objects(struct pdb *pdb, struct ps_cursor objects)
@@ -75,7 +78,8 @@ static void read_objects(struct pdb *pdb, struct ps_cursor objects)
         ps_cursor_string(&objects, objects.size); // its name
         ps_cursor_string(&objects, objects.size); // its library
         ps_cursor_take(&objects, ps_cursor_left(&objects) % sizeof(uint32_t));
-        skip_padding(&objects);
+        while (is_at_padding(objects))
+            ps_cursor_u32(&objects);
     }
 }
 
@@ -135,8 +139,8 @@ static bool add_function(struct pdb *pdb, struct ps_functions *table, uint64_t s
 }
 
 // Takes the index's next function, and says where its record is.
-static bool next_procedure(const struct pdb *pdb, struct ps_text *index, struct ps_text *name, uint32_t *stream,
-                           uint64_t *offset)
+static bool next_procedure(const struct pdb *pdb, struct ps_text *index, struct ps_text *name,
+                           uint32_t *stream, uint64_t *offset)
 {
     for (struct ps_pdbutil_record record; ps_pdbutil_next_record(index, &record);) {
         uint64_t object = 0;

@@ -51,7 +51,11 @@ struct ps_candidate ps_candidate_of_jit(uint64_t address, uint32_t bits)
     return (struct ps_candidate){
         .va = address,
         .word_bytes = (uint8_t)word_bytes,
-        .rule = {.kind = PS_RULE_CALLER, .has_fp = true, .above_fp = word_bytes, .callers_fp = PS_FP_ON_STACK, .callers_fp_at = -word_bytes},
+        .rule = {.kind = PS_RULE_CALLER,
+                 .has_fp = true,
+                 .above_fp = word_bytes,
+                 .callers_fp = PS_FP_ON_STACK,
+                 .callers_fp_at = -word_bytes},
     };
 }
 

@@ -15,8 +15,8 @@ struct ps_identity ps_identity_read(const struct ps_byte_source *source, const s
 // Returns the value of a key, or the empty text. `identity` may be NULL.
 struct ps_text ps_identity_value(const char *identity, const char *key);
 
-// Reads a PE file's CodeView record into `bytes`. Returns a cursor at its PDB's GUID, which the age and the path
-// follow, or an empty one.
+// Reads a PE file's CodeView record into `bytes`. Returns a cursor at its PDB's GUID, which the age and the
+// path follow, or an empty one.
 struct ps_cursor ps_codeview_read(const struct ps_byte_source *source, const struct ps_headers *headers,
                                   void *bytes, size_t capacity);
 

@@ -17,7 +17,7 @@ struct ps_image_choice {
 // The strings are borrowed, and NULL when not given.
 struct ps_resolve_options {
     struct ps_image_choice images[PS_MAX_IMAGES];
-    size_t image_count; // at least 1
+    size_t image_count;                      // at least 1
     const char *module_lists[PS_MAX_IMAGES]; // each is MODULE=FILE, or a directory of lists
     size_t module_list_count;
     const char *images_folder, *catalogue_folder, *exports_folder;

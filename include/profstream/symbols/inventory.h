@@ -21,7 +21,7 @@ struct ps_sources {
     const char *export_id; // the catalogue's name for the image
     const char *also_id;
     const char *symbols_folder, *images_folder; // where else its debug file may be
-    bool needs_export; // a directory with none for this image is an error
+    bool needs_export;                          // a directory with none for this image is an error
     enum ps_discovery discovery;
     bool keeps_mangling;
     bool force;

@@ -263,9 +263,9 @@ enum ps_target_state ps_live_program_begin(struct ps_live_program *program, stru
     program->has_begun = true;
     const uint32_t main_tid =
         program->threads.wine.bits ? ps_threads_main_tid(&program->threads) : (uint32_t)program->pid;
-    ps_recording_begin(recording,
-                       &(struct ps_recorded_program){hash.hex, exe->base, exe->preferred_base, exe->bits,
-                                                     main_tid, exe->is_pe, program->space.memory, (uint32_t)program->pid});
+    ps_recording_begin(recording, &(struct ps_recorded_program){
+                                      hash.hex, exe->base, exe->preferred_base, exe->bits, main_tid,
+                                      exe->is_pe, program->space.memory, (uint32_t)program->pid});
     ps_frame_calls_begin(program->frame_calls, &program->threads, recording);
     return ps_space_tell(&program->space, recording, error) ? PS_TARGET_READY : PS_TARGET_FAILED;
 }

@@ -18,7 +18,7 @@ struct ps_annotate_options {
     const char *command; // for the end of the text
     struct ps_strings images;
     const char *exports_folder, *function_list; // these name the targets that were never sampled
-    struct ps_strings module_lists; // the same: each is MODULE=FILE, or a directory of lists
+    struct ps_strings module_lists;             // the same: each is MODULE=FILE, or a directory of lists
     const char *symbols_folder;
     struct ps_strings functions, excluded;
     double threshold;         // percent of all samples
