@@ -17,6 +17,8 @@ _profstream() {
             kind=${BASH_REMATCH[5]:-FILE}
         fi
     done < <("${tool/#\~\//$HOME/}" --help 2>/dev/null)
+    # A crowded --help has no room for it.
+    [[ " ${options[*]} " == *' --version '* ]] || options+=(--version)
 
     mapfile -t COMPREPLY < <(
         case $kind:$word in

@@ -123,17 +123,20 @@ static void drop_replaced(struct ps_perf_map *map)
 {
     ps_sort(map->slots, map->count, sizeof *map->slots, compare_slots);
     size_t kept = 0;
+    struct ps_jit_function *last = NULL;
     for (size_t i = 0; i < map->count; i++) {
         const struct slot next = map->slots[i];
-        struct ps_jit_function *last = kept > 0 ? map->slots[kept - 1].function : NULL;
-        if (!last || last->end <= next.start) {
-            map->slots[kept++] = next;
-        } else if (last->line > next.function->line) {
+        const bool overlaps = last && last->end > next.start;
+        if (overlaps && last->line > next.function->line) {
             free(next.function);
-        } else {
-            free(last);
-            map->slots[kept - 1] = next;
+            continue;
         }
+        if (overlaps) {
+            free(last);
+            kept--;
+        }
+        map->slots[kept++] = next;
+        last = next.function;
     }
     map->count = kept;
 }
