@@ -21,7 +21,9 @@ static struct replay start_replay(struct ps_frame_log *log)
 {
     ps_spool_rewind(&log->store->records);
     ps_spool_rewind(&log->timing.frames);
-    return (struct replay){.log = log};
+    struct replay replay = {.log = log};
+    replay.stacks = ps_grow(NULL, &replay.stack_capacity, 1, sizeof *replay.stacks);
+    return replay;
 }
 
 static bool end_replay(struct replay *replay, struct ps_error *error)

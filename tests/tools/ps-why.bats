@@ -83,6 +83,7 @@ END
     play 'if (f % 50 == 9) { owner = 2; doing[2] = "- Loader;Inflate"; spend(70, "wo", lock); rest() }'
     [ "$(causes)" = 'wait 6 360.00 owner 2 Get Inflate' ]
     ps-why stream | grep -F 'thread 2 (Loader), the recorded lock owner'
+    sed '2a #thread tid=2 name=assets' stream | ps-why | grep -F 'thread 2 (assets), the'
 }
 
 @test "a chain of lock owners is followed to its end" {
@@ -121,6 +122,8 @@ END
     play 'if (f % 50 == 9) { spend(30, "", "Collect"); spend(30, "q", "Collect") }'
     [ "$(causes)" = 'work 6 300.00 - - Collect -' ]
     ps-why stream | grep -F 'For 50% of that time it was queued'
+    play 'if (f % 50 == 9) { spend(f == 59 ? 4 : 50, "", "Physics;burn"); spend(f == 59 ? 56 : 10, "q", "Physics;burn") }'
+    [ "$(causes)" = 'work 6 300.00 - - Physics -' ]
     play 'if (f % 50 == 9) { spend(6, "", "Collect"); spend(54, "q", "Collect") }'
     [ "$(causes)" = 'work 6 300.00 - - Collect -' ]
 }

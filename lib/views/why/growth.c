@@ -247,6 +247,10 @@ double ps_growth_extra(const struct ps_growth *growth, const struct ps_cause_key
     // Work that is real takes longer on a busy machine, and the time in the queue is then part of its cost.
     bool is_real = extra_running >= fmax(PS_LEAST_EXTRA_SAMPLES, 2 * extra / 3) ||
                    extra_running >= fmax(2 * PS_LEAST_EXTRA_SAMPLES + usual_running, extra / 3);
+    // What one frame leaves in doubt, the others that the function grew in can settle.
+    is_real |= extra_running > 0 && suspect->grown_frames >= RECURRING_FRAMES &&
+               suspect->extra_running >=
+                   fmax(PS_LEAST_EXTRA_SAMPLES * (double)suspect->grown_frames, suspect->extra / 3);
     if (suspect->is_rare)
         is_real = suspect->extra_running >=
                   fmax(PS_LEAST_EXTRA_SAMPLES + (double)suspect->grown_frames, suspect->extra / 5);

@@ -131,6 +131,10 @@ void ps_why_add_name(const struct ps_why *why, uint32_t label, size_t columns, s
 void ps_why_add_path(const struct ps_why *why, const struct ps_path *path, size_t columns,
                      struct ps_buffer *out);
 
+// Adds ` (NAME)`, likewise, if the thread has a name of its own or a telling first function.
+void ps_why_add_thread_name(const struct ps_why *why, const struct ps_partner *partner, size_t columns,
+                            struct ps_buffer *out);
+
 // Writes the commands that dig further, on at most three lines.
 void ps_why_write_commands(const struct ps_why *why, uint32_t function, struct ps_table *table);
 

@@ -91,6 +91,20 @@ static size_t telling_place(const struct ps_why *why, const struct ps_cause *cau
     return best;
 }
 
+// Ends the path at the first helper: a function that ordinary frames use more than the one at `telling`. What
+// a helper calls tells nothing.
+static void cut_helpers(const struct ps_why *why, struct ps_cause *cause, size_t telling)
+{
+    struct ps_path *path = &cause->path;
+    const uint64_t least = usual_samples(why, path->labels[telling]);
+    for (size_t i = telling + 1; i + 1 < path->depth; i++)
+        if (!ps_why_is_rare(why, path->labels[i]) && usual_samples(why, path->labels[i]) > 2 * least &&
+            !ps_why_is_rare(why, path->labels[path->depth - 1]))
+            path->depth = i + 1;
+    path->percent = ps_percent(ps_all_samples(ps_why_subject(&cause->counts, path->labels[path->depth - 1])),
+                               ps_all_samples(ps_why_subject(&cause->counts, PS_NO_ID)));
+}
+
 void ps_why_find_path(const struct ps_why *why, struct ps_cause *cause)
 {
     struct ps_path *path = &cause->path;
@@ -121,7 +135,9 @@ void ps_why_find_path(const struct ps_why *why, struct ps_cause *cause)
         if (ps_why_is_rare(why, path->labels[last]))
             cause->function = path->labels[last];
     }
-    const size_t own_after = first + 1 < path->depth && ps_why_is_own(why, path->labels[first + 1]);
+    if (cause->key.kind == PS_CAUSE_WORK)
+        cut_helpers(why, cause, first);
+    const bool own_after = first + 1 < path->depth && ps_why_is_own(why, path->labels[first + 1]);
     if (first > 0 && !own_after)
         first--;
     ps_path_cut(path, first);

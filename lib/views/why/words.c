@@ -67,6 +67,23 @@ void ps_why_add_path(const struct ps_why *why, const struct ps_path *path, size_
     }
 }
 
+void ps_why_add_thread_name(const struct ps_why *why, const struct ps_partner *partner, size_t columns,
+                            struct ps_buffer *out)
+{
+    // A thread that was never named has its program's name. All of std::thread's start in the same template.
+    const struct ps_text name = ps_text_of(ps_frame_log_thread(why->log, partner->thread)->name);
+    const bool has_name = name.length > 0 && !ps_text_equal(name, ps_text_of(why->log->subject->name));
+    if (!has_name &&
+        (partner->entry == PS_NO_ID || ps_text_starts(label_of(why, partner->entry).name, "std::")))
+        return;
+    ps_buffer_add_string(out, " (");
+    if (has_name)
+        ps_shorten(out, name, columns);
+    else
+        ps_why_add_name(why, partner->entry, columns, out);
+    ps_buffer_add_byte(out, ')');
+}
+
 // Commands
 
 static void add_word(struct ps_buffer *out, struct ps_text word)

@@ -148,12 +148,8 @@ static void write_partner(struct screen *screen, const struct ps_partner *partne
     const char *evidence = is_owner ? "the recorded lock owner" : "inferred from timing";
     ps_buffer_format(&screen->line, "   It waits for %s %" PRIu32,
                      partner->has_others ? "threads like" : "thread", thread->tid);
-    if (partner->entry != PS_NO_ID) {
-        ps_buffer_add_string(&screen->line, " (");
-        ps_why_add_name(screen->why, partner->entry, room(screen, strlen(evidence) + strlen("), , in")),
-                        &screen->line);
-        ps_buffer_add_byte(&screen->line, ')');
-    }
+    ps_why_add_thread_name(screen->why, partner, room(screen, strlen(evidence) + strlen(" (), , in")),
+                           &screen->line);
     ps_buffer_format(&screen->line, ", %s%s", evidence, partner->path.depth ? ", in" : ".");
     end_sentence(screen);
     write_path(screen, &partner->path);
