@@ -87,9 +87,8 @@ static bool run_tally(struct run *run)
 {
     struct ps_tally_options options = {run->style, .merge_threads = flip(run)};
     options.by_address = flip(run);
-    options.running = flip(run);
     options.cutoffs = flip(run);
-    if (run->style.format == PS_TABLE_TSV && !run->style.has_top && !options.running)
+    if (run->style.format == PS_TABLE_TSV && !run->style.has_top)
         run->check = check_self_times;
     struct ps_tally *tally = ps_tally_create(&options);
     const bool ok = feed(run, ps_tally_sink(tally)) && ps_tally_write(tally, &run->output, &run->error);

@@ -119,6 +119,8 @@ END
 @test "a thread without a CPU is not blamed on the function that it was in, but real work on a busy machine is" {
     play 'if (f % 50 == 9) { spend(2, "", "Physics;burn"); spend(60, "q", "Physics;burn") }'
     [ "$(causes)" = 'no-cpu 6 312.00 - - - -' ]
+    play 'if (f % 50 == 9) { spend(14, "", "Physics;burn"); spend(40, "q", "Draw;burn") }'
+    [ "$(causes)" = 'no-cpu 6 264.00 - - - -' ]
     play 'if (f % 50 == 9) { spend(30, "", "Collect"); spend(30, "q", "Collect") }'
     [ "$(causes)" = 'work 6 300.00 - - Collect -' ]
     ps-why stream | grep -F 'For 50% of that time it was queued'
@@ -146,6 +148,10 @@ END
 @test "causes that share a helper are told apart, and one with many callers is not" {
     play 'if (f % 50 == 9) spend(60, "", "Physics;burn"); if (f % 50 == 30) spend(40, "", "Collect;burn")'
     [ "$(causes)" = $'work 6 300.00 - - Physics -\nwork 6 180.00 - - Collect -' ]
+    # Frames that lack a CPU in the same helper are neither.
+    play 'if (f % 50 == 9) spend(60, "", "Physics;burn")
+          if (f % 100 == 30) { spend(4, "", "Draw;burn"); for (i = 0; i < 8; i++) spend(6, "q", "Job" i ";burn") }'
+    [ "$(causes | cut -d ' ' -f 1,2,6)" = $'work 6 Physics\nno-cpu 3 -' ]
     play 'if (f % 50 == 9) spend(60, "", "Script" f ";Alloc;Collect")'
     [ "$(causes)" = 'work 6 300.00 - - Alloc -' ]
 }

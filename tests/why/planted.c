@@ -12,7 +12,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define NAMED __attribute__((noipa))
+#define NAMED __attribute__((noinline))
 
 #ifdef _WIN32
 #include <windows.h>

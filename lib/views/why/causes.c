@@ -137,6 +137,14 @@ static void find_parts(struct inquiry *inquiry, double lost_samples)
             put_in_part(inquiry, tick, &no_cpu);
     }
     weigh_part(inquiry, queue, lost_samples);
+    // A machine that keeps a thread queued also runs it more slowly, so its usual work seems to grow a
+    // little.
+    for (uint32_t id = 0; id < queue; id++) {
+        const struct ps_cause_key *key = ps_map_key_struct(inquiry->parts, id);
+        if (key->kind == PS_CAUSE_WORK && part_at(inquiry, id)->extra < part_at(inquiry, queue)->extra &&
+            !ps_growth_is_rare(inquiry->growth, key))
+            part_at(inquiry, id)->extra = 0;
+    }
 }
 
 // Causes

@@ -228,35 +228,70 @@ bool ps_growth_key(const struct ps_growth *growth, const struct ps_short_stack *
     return !suspect->has_heir || suspect->is_rare;
 }
 
+// Says whether a function has always grown under the same callers, and they have grown in the present frame.
+static bool has_same_callers(const struct ps_growth *growth, const struct suspect *suspect)
+{
+    for (int step = 0; step < PS_PATH_ROOM && suspect->caller_count > 0; step++) {
+        if (suspect->caller_count > 1 || !growth->suspects[suspect->callers[0]].has_grown)
+            return false;
+        suspect = &growth->suspects[suspect->callers[0]];
+    }
+    return true;
+}
+
+// Returns the function whose usual time a key is held against. A helper's usual time is mostly that of its
+// other callers, so the one that needs least counts.
+static const struct suspect *baseline_of(const struct ps_growth *growth, const struct ps_cause_key *key)
+{
+    const struct suspect *suspect = &growth->suspects[key->labels[0]];
+    uint32_t caller = key->labels[1];
+    for (int step = 0; step < PS_PATH_ROOM; step++, caller = PS_NO_ID) {
+        if (caller == PS_NO_ID && suspect->caller_count == 1)
+            caller = suspect->callers[0];
+        if (caller == PS_NO_ID || !growth->suspects[caller].has_grown ||
+            growth->suspects[caller].usual_us > suspect->usual_us)
+            break;
+        suspect = &growth->suspects[caller];
+    }
+    return suspect;
+}
+
+// Says whether a function really did more work, and did not merely lose its processor. Real work takes longer
+// on a busy machine too, and the time in the queue is then part of its cost.
+static bool has_worked(const struct ps_growth *growth, const struct suspect *suspect, double extra,
+                       uint32_t running)
+{
+    const double frames = (double)suspect->grown_frames;
+    const bool recurs = suspect->grown_frames >= RECURRING_FRAMES;
+    if (suspect->is_rare) {
+        // A thread loses its processor where it usually works, so a function that keeps coming up is no
+        // chance.
+        if (recurs && suspect->usual_us <= growth->thread->usual_us / 10)
+            return true;
+        return suspect->extra_running >= fmax(PS_LEAST_EXTRA_SAMPLES + frames, suspect->extra / 5);
+    }
+    const double usual_running = suspect->usual_running_us / growth->sample_us;
+    const double extra_running = running - usual_running;
+    if (extra_running >= fmax(PS_LEAST_EXTRA_SAMPLES, 2 * extra / 3) ||
+        extra_running >= fmax(2 * PS_LEAST_EXTRA_SAMPLES + usual_running, extra / 3))
+        return true;
+    // What one frame leaves in doubt, the others that the function grew in can settle. But the main loop
+    // grows in all of them, and a helper may have grown for another caller.
+    const bool is_main_loop = suspect->usual_us > MOST_SHARE * growth->thread->usual_us;
+    if (!recurs || is_main_loop || !has_same_callers(growth, suspect) || extra_running < extra / 8)
+        return false;
+    return suspect->extra_running >= fmax(PS_LEAST_EXTRA_SAMPLES * frames, suspect->extra / 3);
+}
+
 double ps_growth_extra(const struct ps_growth *growth, const struct ps_cause_key *key, uint32_t running,
                        uint32_t queued)
 {
-    const struct suspect *suspect = &growth->suspects[key->labels[0]];
-    // A helper's usual time is mostly that of its other callers, so the one that needs least counts.
-    for (uint32_t caller = key->labels[1], steps = 0; steps < PS_PATH_ROOM; steps++) {
-        if (caller == PS_NO_ID && suspect->caller_count == 1)
-            caller = suspect->callers[0];
-        if (caller == PS_NO_ID || growth->suspects[caller].usual_us > suspect->usual_us)
-            break;
-        suspect = &growth->suspects[caller];
-        caller = PS_NO_ID;
-    }
+    const struct suspect *suspect = baseline_of(growth, key);
     const double extra = running + queued - suspect->usual_us / growth->sample_us;
-    const double usual_running = suspect->usual_running_us / growth->sample_us;
-    const double extra_running = running - usual_running;
-    // Work that is real takes longer on a busy machine, and the time in the queue is then part of its cost.
-    bool is_real = extra_running >= fmax(PS_LEAST_EXTRA_SAMPLES, 2 * extra / 3) ||
-                   extra_running >= fmax(2 * PS_LEAST_EXTRA_SAMPLES + usual_running, extra / 3);
-    // What one frame leaves in doubt, the others that the function grew in can settle.
-    is_real |= extra_running > 0 && suspect->grown_frames >= RECURRING_FRAMES &&
-               suspect->extra_running >=
-                   fmax(PS_LEAST_EXTRA_SAMPLES * (double)suspect->grown_frames, suspect->extra / 3);
-    if (suspect->is_rare)
-        is_real = suspect->extra_running >=
-                  fmax(PS_LEAST_EXTRA_SAMPLES + (double)suspect->grown_frames, suspect->extra / 5);
-    // A thread loses its processor where it usually works, so a rare function that keeps coming up is no
-    // chance.
-    is_real |= suspect->is_rare && suspect->grown_frames >= RECURRING_FRAMES &&
-               suspect->usual_us <= growth->thread->usual_us / 10;
-    return is_real ? extra : 0;
+    return has_worked(growth, suspect, extra, running) ? extra : 0;
+}
+
+bool ps_growth_is_rare(const struct ps_growth *growth, const struct ps_cause_key *key)
+{
+    return baseline_of(growth, key)->is_rare;
 }

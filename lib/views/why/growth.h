@@ -29,4 +29,7 @@ bool ps_growth_key(const struct ps_growth *growth, const struct ps_short_stack *
 double ps_growth_extra(const struct ps_growth *growth, const struct ps_cause_key *key, uint32_t running,
                        uint32_t queued);
 
+// Says whether ordinary frames hardly ever run the code that a key stands for.
+bool ps_growth_is_rare(const struct ps_growth *growth, const struct ps_cause_key *key);
+
 #endif
