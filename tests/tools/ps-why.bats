@@ -124,7 +124,7 @@ END
     play 'if (f % 50 == 9) { spend(30, "", "Collect"); spend(30, "q", "Collect") }'
     [ "$(causes)" = 'work 6 300.00 - - Collect -' ]
     ps-why stream | grep -F 'For 50% of that time it was queued'
-    play 'if (f % 50 == 9) { spend(f == 59 ? 4 : 50, "", "Physics;burn"); spend(f == 59 ? 56 : 10, "q", "Physics;burn") }'
+    play 'if (f % 50 == 9) { spend(f == 59 ? 10 : 50, "", "Physics;burn"); spend(f == 59 ? 50 : 10, "q", "Physics;burn") }'
     [ "$(causes)" = 'work 6 300.00 - - Physics -' ]
     play 'if (f % 50 == 9) { spend(6, "", "Collect"); spend(54, "q", "Collect") }'
     [ "$(causes)" = 'work 6 300.00 - - Collect -' ]
