@@ -56,6 +56,7 @@ static bool is_list_suffix(struct ps_text suffix)
 static bool add_folder(struct ps_module_lists *lists, size_t value, struct ps_error *error)
 {
     struct ps_folder folder;
+    const size_t count_before = lists->count;
     const bool ok = ps_folder_list(&folder, lists->values[value], false, error);
     for (size_t i = 0; ok && i < folder.count; i++) {
         char *path = folder.files[i].path;
@@ -69,6 +70,10 @@ static bool add_folder(struct ps_module_lists *lists, size_t value, struct ps_er
         folder.files[i].path = NULL;
     }
     ps_folder_free(&folder);
+    if (ok && lists->count == count_before)
+        return ps_fail_placed(error,
+                              "%s: is a directory that holds no list with a name such as engine.dll.csv",
+                              lists->values[value]);
     return ok;
 }
 

@@ -64,6 +64,8 @@ last() {
     make_program
     fails_with 'absent: No such file' ps-resolve --functions other.dll=absent raw
     fails_with 'both lists for game' ps-resolve --functions exe --functions game=engine raw
+    fails_with 'holds no list' ps-resolve --functions lists raw
+    cp engine lists/other.csv
     run -0 --separate-stderr ps-resolve --functions libeng=engine --functions lists raw
     [[ $stderr == *'libeng=engine: was not used'*'lists: was not used'* ]]
     rm bin/libengine.so.1
