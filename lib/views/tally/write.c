@@ -149,8 +149,8 @@ static void write_summary_text(const struct section *section, const struct summa
     if (samples == 0)
         return;
     ps_table_paragraph(section->table,
-                       "%" PRIu64 " sample%s: %.1f%% outside the program, %.1f%% with a caller", samples,
-                       ps_plural(samples), ps_percent(totals[OUTSIDE].samples, samples),
+                       "%" PRIu64 " sample%s: %.1f%% in system or outside code, %.1f%% with a caller",
+                       samples, ps_plural(samples), ps_percent(totals[OUTSIDE].samples, samples),
                        ps_percent(totals[WITH_CALLER].samples, samples));
     const struct line widest = line_of_cost(section, NULL, (struct ps_text){0}, &totals[SAMPLES]);
     ps_table_fit(section->table, widest.cells);
