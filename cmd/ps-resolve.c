@@ -1,13 +1,28 @@
-// ps-resolve: give each raw sample its call stack.
+// ps-resolve: give each raw sample its call stack, or a resolved stream new names.
 #include "cli/resolve.h"
+
+#include "profstream/resolve/renamer.h"
 
 static const struct cli_about about = {
     .name = "ps-resolve",
     .operands = "[FILE]...",
-    .summary = "Find each raw sample's true callers among its stack words, and name them.",
+    .summary = "Find and name each raw sample's true callers, or rename those of a resolved one.",
     .example = "ps-record -- wine game.exe | ps-resolve -a | ps-tally",
     .options = {cli_resolve_options},
 };
+
+static bool read_input(struct cli *cli, const struct ps_resolve_options *options,
+                       struct ps_resolver *resolver)
+{
+    if (!ps_has_lists(options))
+        return cli_read_raw(cli, ps_resolver_sink(resolver)) && ps_resolver_finish(resolver, &cli->error);
+    struct ps_renamer *renamer =
+        ps_renamer_create(options, resolver, ps_stream_writer(cli->out), &cli->error);
+    const bool ok =
+        renamer && cli_read_either(cli, ps_renamer_sink(renamer)) && ps_renamer_finish(renamer, &cli->error);
+    ps_renamer_destroy(renamer);
+    return ok;
+}
 
 int main(int argc, char **argv)
 {
@@ -17,8 +32,7 @@ int main(int argc, char **argv)
         cli_set_resolve_option(&cli, option, &options);
 
     struct ps_resolver *resolver = ps_resolver_create(&options, ps_stream_writer(cli.out), &cli.error);
-    const bool ok = resolver && cli_read_raw(&cli, ps_resolver_sink(resolver)) &&
-                    ps_resolver_finish(resolver, &cli.error);
+    const bool ok = resolver && read_input(&cli, &options, resolver);
     ps_resolver_destroy(resolver);
     return cli_finish(&cli, ok);
 }

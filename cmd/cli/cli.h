@@ -102,6 +102,7 @@ void cli_close_input(struct ps_input *input);
 bool cli_read_captures(struct cli *cli, struct ps_sink sink);
 bool cli_read_raw(struct cli *cli, struct ps_sink sink);
 bool cli_read_resolved(struct cli *cli, struct ps_sink sink);
+bool cli_read_either(struct cli *cli, struct ps_sink sink); // raw or resolved
 
 // The same for one resolved stream.
 bool cli_read_resolved_file(struct cli *cli, const char *path, struct ps_sink sink);

@@ -11,7 +11,7 @@
 
 enum { PROGRESS_DELAY_MS = 1000, PROGRESS_PERIOD_MS = 200 };
 
-enum content { CAPTURE, RAW_STREAM, RESOLVED_STREAM };
+enum content { CAPTURE, RAW_STREAM, RESOLVED_STREAM, ANY_STREAM };
 
 struct progress {
     struct cli *cli;
@@ -94,8 +94,10 @@ static bool read_stream(struct cli *cli, struct ps_input *input, enum content co
     const struct ps_sink sinks[] = {{.note = look_for_recorder, .ignores_words = true}, *sink};
     struct ps_tee tee = {sinks, PS_COUNT(sinks)};
     const struct ps_sink both = ps_tee_sink(&tee);
-    return ps_stream_read(input, content == RAW_STREAM ? PS_STAGE_RAW : PS_STAGE_RESOLVED,
-                          input->size ? sink : &both, &cli->sample_count, &cli->error);
+    static const enum ps_stage stages[] = {
+        [RAW_STREAM] = PS_STAGE_RAW, [RESOLVED_STREAM] = PS_STAGE_RESOLVED, [ANY_STREAM] = PS_STAGE_ANY};
+    return ps_stream_read(input, stages[content], input->size ? sink : &both, &cli->sample_count,
+                          &cli->error);
 }
 
 static bool read_file(struct cli *cli, const char *path, enum content content, const struct ps_sink *sink)
@@ -135,6 +137,11 @@ bool cli_read_captures(struct cli *cli, struct ps_sink sink)
 bool cli_read_raw(struct cli *cli, struct ps_sink sink)
 {
     return read_operands(cli, RAW_STREAM, &sink);
+}
+
+bool cli_read_either(struct cli *cli, struct ps_sink sink)
+{
+    return read_operands(cli, ANY_STREAM, &sink);
 }
 
 bool cli_read_resolved(struct cli *cli, struct ps_sink sink)

@@ -58,7 +58,8 @@ static bool check_stage(const struct reader *reader, const struct ps_sample *sam
         return ps_fail(error, "this line is raw, with no stack yet; pipe it through ps-resolve first");
     if (reader->stage == PS_STAGE_RAW && sample->stack.length > 0)
         return ps_fail(error, "this line is resolved already, and its stale words are gone; "
-                              "resolve the raw lines of ps-decode or ps-record instead");
+                              "resolve the raw lines of ps-decode or ps-record instead, or give it new names "
+                              "with `ps-resolve --functions FILE`");
     return true;
 }
 
