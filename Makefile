@@ -5,6 +5,7 @@ PREFIX ?= /usr/local
 BINDIR ?= $(PREFIX)/bin
 MANDIR ?= $(PREFIX)/share/man
 COMPLETIONDIR ?= $(PREFIX)/share/bash-completion/completions
+SCRIPTDIR ?= $(PREFIX)/share/profstream
 TARBALL ?= profstream-$(VERSION).tar.gz
 
 CFLAGS ?= -O2 -g
@@ -27,6 +28,8 @@ LIB_OBJECTS := $(patsubst %.c,$(BUILD)/obj/%.o,$(sort $(filter-out $(LEFT_OUT),$
 CLI_OBJECTS := $(patsubst %.c,$(BUILD)/obj/%.o,$(sort $(wildcard cmd/cli/*.c)))
 # Each page as it lies under MANDIR, such as man1/ps-decode.1.
 PAGES := $(foreach page,$(notdir $(wildcard man/*.[1-9])),man$(subst .,,$(suffix $(page)))/$(page))
+# The scripts for disassemblers, as they lie under cmd/ and SCRIPTDIR.
+SCRIPTS := $(patsubst cmd/%,%,$(wildcard cmd/ghidra/*.java cmd/ida/*.py))
 
 # Named beside other goals, deps comes first, even with -j.
 AFTER_DEPS := $(filter deps,$(MAKECMDGOALS))
@@ -102,8 +105,10 @@ install: all
 	install -m 644 $(BUILD)/completion.bash '$(DESTDIR)$(COMPLETIONDIR)/profstream'
 	for tool in $(TOOLS); do ln -sf profstream '$(DESTDIR)$(COMPLETIONDIR)'/$$tool || exit; done
 	for page in $(PAGES); do install -D -m 644 man/$${page#*/} '$(DESTDIR)$(MANDIR)'/$$page || exit; done
+	for script in $(SCRIPTS); do install -D -m 644 cmd/$$script '$(DESTDIR)$(SCRIPTDIR)'/$$script || exit; done
 
 uninstall:
+	rm -f $(foreach script,$(SCRIPTS),'$(DESTDIR)$(SCRIPTDIR)/$(script)')
 	rm -f $(foreach tool,$(TOOLS),'$(DESTDIR)$(BINDIR)/$(tool)')
 	rm -f $(foreach name,profstream $(TOOLS),'$(DESTDIR)$(COMPLETIONDIR)/$(name)')
 	rm -f $(foreach page,$(PAGES),'$(DESTDIR)$(MANDIR)/$(page)')

@@ -1,4 +1,4 @@
-// ps-export: write a profile for pprof, the Firefox Profiler or speedscope.
+// ps-export: write a profile for pprof, the Firefox Profiler, speedscope or x64dbg.
 #include "cli/table.h"
 
 #include "profstream/views/export/export.h"
@@ -8,7 +8,7 @@
 enum { FORMAT = 1, OUTPUT };
 
 static const struct cli_option own_options[] = {
-    {FORMAT, "format", "pprof|firefox|speedscope", "by default, from FILE's extension", 0},
+    {FORMAT, "format", "pprof|firefox|speedscope|x64dbg", "by default, from FILE's extension", 0},
     {OUTPUT, "output", "FILE", "write this file, not standard output", 'o'},
     {0},
 };
@@ -16,8 +16,8 @@ static const struct cli_option own_options[] = {
 static const struct cli_about about = {
     .name = "ps-export",
     .operands = "[STREAM]...",
-    .summary = "Write a profile for pprof (.pb.gz), the Firefox Profiler (.json, .json.gz)\n"
-               "or speedscope (.speedscope.json).",
+    .summary = "Write a profile for pprof (.pb.gz), the Firefox Profiler (.json, .json.gz),\n"
+               "speedscope (.speedscope.json) or x64dbg (.dd32, .dd64).",
     .example = "ps-export game.resolved -o game.json.gz",
     .options = {own_options, cli_activity_options},
 };
@@ -39,8 +39,8 @@ static struct options read_options(struct cli *cli)
         has_format |= option == FORMAT;
     }
     if (!has_format && !ps_export_format_of(options.path, &options.format))
-        cli_misuse(cli, "give --format pprof, firefox or speedscope, or -o with a name that ends in "
-                        ".pb.gz, .json or .speedscope.json");
+        cli_misuse(cli, "give --format pprof, firefox, speedscope or x64dbg, or -o with a name that ends in "
+                        ".pb.gz, .json, .speedscope.json, .dd32 or .dd64");
     return options;
 }
 

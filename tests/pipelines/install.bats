@@ -44,6 +44,8 @@ in_source() {
         grep "^complete .* $tool" "$prefix/share/bash-completion/completions/$tool"
     done
     [ -f "$prefix/share/man/man5/profstream.5" ]
+    diff -r "$ROOT/cmd/ghidra" "$prefix/share/profstream/ghidra"
+    cmp "$ROOT/cmd/ida/profstream.py" "$prefix/share/profstream/ida/profstream.py"
     in_source uninstall DESTDIR="$PWD/my stage" PREFIX=/opt/ps
     [ -z "$(find 'my stage' ! -type d)" ]
 }

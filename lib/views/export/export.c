@@ -25,6 +25,8 @@ bool ps_export_format_of(const char *path, enum ps_export_format *format)
         {".pb", PS_EXPORT_PPROF},
         {".pprof", PS_EXPORT_PPROF},
         {".prof", PS_EXPORT_PPROF},
+        {".dd32", PS_EXPORT_X64DBG},
+        {".dd64", PS_EXPORT_X64DBG},
     };
     struct ps_text name = ps_text_of(path);
     cut_ending(&name, ".gz");
@@ -59,7 +61,7 @@ static void add_sample(struct ps_exporter *export, const struct ps_sample *sampl
     ps_mappings_sample(export->mappings, export->stacks, sample);
     if (export->format == PS_EXPORT_PPROF)
         add_cost(export, stack);
-    else
+    else if (export->format != PS_EXPORT_X64DBG)
         ps_timeline_add(&export->timeline, thread->index, sample->time_us, stack);
 }
 
@@ -191,6 +193,7 @@ bool ps_export_write(struct ps_exporter *export, bool gzipped, struct ps_output 
         [PS_EXPORT_PPROF] = ps_pprof_write,
         [PS_EXPORT_FIREFOX] = ps_firefox_write,
         [PS_EXPORT_SPEEDSCOPE] = ps_speedscope_write,
+        [PS_EXPORT_X64DBG] = ps_x64dbg_write,
     };
     end_capture(export);
     ps_overview_finish(export->overview);

@@ -25,7 +25,7 @@ struct ps_exporter {
 
     struct ps_cost *costs; // of each stack, for pprof
     size_t cost_count, cost_capacity;
-    struct ps_timeline timeline; // for the others
+    struct ps_timeline timeline; // for Firefox and speedscope
 
     struct ps_frame_times timing; // for Firefox
     struct ps_frame_tick tick;
@@ -41,5 +41,6 @@ struct ps_text ps_export_title(const struct ps_exporter *export);
 void ps_pprof_write(struct ps_exporter *export, struct ps_document *document);
 void ps_firefox_write(struct ps_exporter *export, struct ps_document *document);
 void ps_speedscope_write(struct ps_exporter *export, struct ps_document *document);
+void ps_x64dbg_write(struct ps_exporter *export, struct ps_document *document);
 
 #endif

@@ -5,7 +5,7 @@
 #include "profstream/base/output.h"
 #include "profstream/stream/sink.h"
 
-enum ps_export_format { PS_EXPORT_PPROF, PS_EXPORT_FIREFOX, PS_EXPORT_SPEEDSCOPE };
+enum ps_export_format { PS_EXPORT_PPROF, PS_EXPORT_FIREFOX, PS_EXPORT_SPEEDSCOPE, PS_EXPORT_X64DBG };
 
 // Finds the format that a file's ending stands for, or returns false.
 bool ps_export_format_of(const char *path, enum ps_export_format *format);
