@@ -34,13 +34,18 @@ Elf_Scn *ps_elf_section(const struct ps_elf *elf, uint32_t type, GElf_Shdr *sect
     return NULL;
 }
 
+static bool find_tag(const struct ps_elf *elf, int64_t tag, GElf_Dyn *entry)
+{
+    for (int i = 0; gelf_getdyn(elf->dynamic, i, entry) && entry->d_tag != DT_NULL; i++)
+        if (entry->d_tag == tag)
+            return true;
+    return false;
+}
+
 static uint64_t stored_tag(const struct ps_elf *elf, int64_t tag)
 {
     GElf_Dyn entry;
-    for (int i = 0; gelf_getdyn(elf->dynamic, i, &entry) && entry.d_tag != DT_NULL; i++)
-        if (entry.d_tag == tag)
-            return entry.d_un.d_val;
-    return 0;
+    return find_tag(elf, tag, &entry) ? entry.d_un.d_val : 0;
 }
 
 // In memory, the loader has added the load address to some of the tags. The first of the tables that they
@@ -230,8 +235,8 @@ bool ps_elf_read(struct ps_image *image, struct ps_error *error)
                     ps_image_seal_sections(image, error);
     if (ok) {
         image->got = image->bits == 32 ? find_got(&elf) : 0;
-        // Code that the loader patches holds absolute addresses.
-        if (ps_elf_tag(&elf, DT_FLAGS) & DF_TEXTREL)
+        // Code that the loader patches holds absolute addresses. Older linkers say so with a tag.
+        if (ps_elf_tag(&elf, DT_FLAGS) & DF_TEXTREL || find_tag(&elf, DT_TEXTREL, &(GElf_Dyn){0}))
             image->is_position_independent = false;
         ps_elf_read_imports(&elf);
     }

@@ -12,6 +12,7 @@ enum {
     PE_MAGIC_64 = 0x20b,
     PE_IS_DLL = 0x2000,
     PE_CODE_FLAGS = 0x20000020, // holds code, or may be executed
+    PE_DIRECTORY_BYTES = 8,
     PE_SECTION_BYTES = 40,
 
     ELF_CLASS_64 = 2,
@@ -65,7 +66,9 @@ static bool parse_pe(struct ps_headers *headers, struct ps_cursor *cursor)
     headers->size = word_at(cursor, optional + 56, 32);
     headers->checksum = (uint32_t)word_at(cursor, optional + 64, 32);
     const uint64_t directory_count = word_at(cursor, optional + (is_wide ? 108 : 92), 32);
-    headers->directory_count = (uint32_t)PS_MIN(directory_count, PS_PE_DIRECTORY_COUNT);
+    // The optional header may end before its count does, and the section table then lies there.
+    const uint64_t room = table > cursor->at ? (table - cursor->at) / PE_DIRECTORY_BYTES : 0;
+    headers->directory_count = (uint32_t)PS_MIN(PS_MIN(directory_count, room), PS_PE_DIRECTORY_COUNT);
     headers->directories_offset = (uint32_t)cursor->at;
     for (uint32_t i = 0; i < headers->directory_count; i++) {
         headers->directories[i].rva = ps_cursor_u32(cursor);

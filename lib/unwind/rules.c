@@ -62,7 +62,10 @@ static bool ends_epilogue(const struct ps_rule_query *query, const struct ps_ins
         return instruction->operation == PS_OP_RETURN;
     if (target->kind == PS_OPERAND_IMMEDIATE) {
         const struct ps_frame_rule there = ps_unwind_tables_rule(query->module->tables, target->value);
-        return there.kind == PS_RULE_NONE || (there.has_height && there.likely == 0);
+        // With no table at either end, nothing says that the jump leaves the function.
+        if (there.kind == PS_RULE_NONE)
+            return ps_unwind_tables_rule(query->module->tables, query->va).kind != PS_RULE_NONE;
+        return there.has_height && there.likely == 0;
     }
     const bool is_slot = target->kind == PS_OPERAND_MEMORY && target->base == PS_X86_NO_REGISTER &&
                          target->index == PS_X86_NO_REGISTER;

@@ -10,14 +10,14 @@ enum { PAGE_BYTES = 4096, SEGMENT_EXECUTES = 1, SECTION_IS_LOADED = 2, SECTION_E
 // The offsets of the fields that are changed here.
 struct fields {
     uint32_t section_table, section_entry_size, section_count, section_names; // in the file's header
-    uint32_t segment_flags, segment_offset, segment_file_size;
+    uint32_t segment_flags, segment_offset, segment_file_size, segment_alignment;
     uint32_t section_flags, section_address, section_size;
 };
 
 static const struct fields *fields_of(const struct ps_snapshot *snapshot)
 {
-    static const struct fields narrow = {32, 46, 48, 50, 24, 4, 16, 8, 12, 20};
-    static const struct fields wide = {40, 58, 60, 62, 4, 8, 32, 8, 16, 32};
+    static const struct fields narrow = {32, 46, 48, 50, 24, 4, 16, 28, 8, 12, 20};
+    static const struct fields wide = {40, 58, 60, 62, 4, 8, 32, 48, 8, 16, 32};
     return snapshot->module->headers.bits == 64 ? &wide : &narrow;
 }
 
@@ -76,6 +76,8 @@ static void append_segment(struct ps_snapshot *snapshot, const struct ps_segment
     ps_bytes_set(&snapshot->bytes, segment->header_offset + fields->segment_offset, bits, offset);
     ps_bytes_set(&snapshot->bytes, segment->header_offset + fields->segment_file_size, bits,
                  segment->memory_size);
+    // Its offset and its address must agree modulo its alignment, which may have been several pages.
+    ps_bytes_set(&snapshot->bytes, segment->header_offset + fields->segment_alignment, bits, PAGE_BYTES);
     drop_sections(snapshot);
 }
 
