@@ -34,6 +34,8 @@ bool ps_hold_resets_timeout(uint64_t call, uint32_t bits)
         {220, 117}, {220, 420},             // semtimedop, through ipc or with 64-bit times
         {208, 247},                         // io_getevents
         {45, 371},  {47, 372},  {299, 337}, // recvfrom, recvmsg, recvmmsg
+        {44, 369},  {46, 370},  {42, 362},  // sendto, sendmsg, connect
+        {299, 417},                         // recvmmsg with 64-bit times
         {43, 102},  {288, 364},             // accept or socketcall, accept4
     };
     for (size_t i = 0; i < PS_COUNT(calls); i++)
