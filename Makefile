@@ -84,7 +84,7 @@ $(BUILD)/bin/ps-record64.exe: WINDOWS_CC := x86_64-w64-mingw32-gcc
 $(BUILD)/bin/ps-record.exe $(BUILD)/bin/ps-record64.exe: $(WINDOWS_SOURCES) $(WINDOWS_HEADERS) Makefile
 	@mkdir -p $(@D)
 	$(WINDOWS_CC) $(PS_CPPFLAGS) $(PS_CFLAGS) $(WINDOWS_CFLAGS) -municode -static -s -o $@ \
-		$(WINDOWS_SOURCES) -lbcrypt -lntdll
+		$(WINDOWS_SOURCES) -ladvapi32 -lbcrypt -lntdll
 
 # The example's capture has no paths for Wine's libraries, so -a would only say that it cannot find them.
 DEMO := ps-decode lantern.samples | ps-resolve --image lantern.exe --exports exports | ps-why

@@ -59,11 +59,12 @@ static bool follow(struct ps_command *command)
 bool ps_command_create(struct ps_command *command, const char *const *arguments, bool follow_descendants,
                        struct ps_error *error)
 {
-    HANDLE messages = GetStdHandle(STD_ERROR_HANDLE);
+    HANDLE input = GetStdHandle(STD_INPUT_HANDLE), messages = GetStdHandle(STD_ERROR_HANDLE);
+    SetHandleInformation(input, HANDLE_FLAG_INHERIT, HANDLE_FLAG_INHERIT);
     SetHandleInformation(messages, HANDLE_FLAG_INHERIT, HANDLE_FLAG_INHERIT);
     STARTUPINFOW startup = {.cb = sizeof startup,
                             .dwFlags = STARTF_USESTDHANDLES,
-                            .hStdInput = GetStdHandle(STD_INPUT_HANDLE),
+                            .hStdInput = input,
                             .hStdOutput = messages,
                             .hStdError = messages};
     PROCESS_INFORMATION child = {0};
@@ -159,13 +160,35 @@ static void explain_refusal(uint32_t pid, struct ps_error *error)
         ps_win32_fail(error, "cannot attach to process %" PRIu32, pid);
 }
 
+// An administrator holds the privilege that opens other users' processes, but it starts out turned off.
+static void enable_debug_privilege(void)
+{
+    HANDLE token;
+    if (!OpenProcessToken(GetCurrentProcess(), TOKEN_ADJUST_PRIVILEGES, &token))
+        return;
+    TOKEN_PRIVILEGES wanted = {1, {{.Attributes = SE_PRIVILEGE_ENABLED}}};
+    if (LookupPrivilegeValueW(NULL, L"SeDebugPrivilege", &wanted.Privileges[0].Luid))
+        AdjustTokenPrivileges(token, FALSE, &wanted, 0, NULL, NULL);
+    CloseHandle(token);
+}
+
+static HANDLE open_process(uint32_t pid)
+{
+    const DWORD rights = PROCESS_QUERY_INFORMATION | PROCESS_VM_READ | SYNCHRONIZE;
+    HANDLE process = OpenProcess(rights, FALSE, pid);
+    if (process || GetLastError() != ERROR_ACCESS_DENIED)
+        return process;
+    enable_debug_privilege();
+    return OpenProcess(rights, FALSE, pid);
+}
+
 HANDLE ps_process_open(uint32_t pid, struct ps_error *error)
 {
     if (pid == GetCurrentProcessId()) {
         ps_fail_placed(error, "process %" PRIu32 " is the recorder itself", pid);
         return NULL;
     }
-    HANDLE process = OpenProcess(PROCESS_QUERY_INFORMATION | PROCESS_VM_READ | SYNCHRONIZE, FALSE, pid);
+    HANDLE process = open_process(pid);
     if (!process) {
         explain_refusal(pid, error);
         return NULL;
