@@ -95,10 +95,13 @@ static bool can_be_module(struct ps_text text)
 
 static void parse_module(struct ps_label *label)
 {
-    const char *end = label->name.bytes + label->name.length, *mark = ps_text_find(label->name, "!");
+    const char *mark = ps_text_find(label->name, "!");
+    if (!mark)
+        return;
+    const char *end = label->name.bytes + label->name.length;
     // A program's own name may end in one, as `go!.exe` does.
-    if (mark && (ps_text_starts(ps_text_between(mark, end), "!.exe") ||
-                 ps_text_starts(ps_text_between(mark, end), "!.dll")))
+    if (ps_text_starts(ps_text_between(mark, end), "!.exe") ||
+        ps_text_starts(ps_text_between(mark, end), "!.dll"))
         mark = ps_text_find(ps_text_between(mark + 1, end), "!");
     if (!mark || !can_be_module(ps_text_between(label->name.bytes, mark)))
         return;

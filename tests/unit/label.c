@@ -64,6 +64,7 @@ TEST(only_the_mark_after_a_module_ends_one)
     check_module("[engine (2).dll!operator!]", "engine (2).dll");
     check_module("go!.dll!main (0x401000)", "go!.dll");
     check_module("[go!.exe]", "go!.exe");
+    check_module(NULL, ""); // as from a #function note with no label
 }
 
 int main(void)
