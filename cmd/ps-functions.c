@@ -3,12 +3,13 @@
 
 #include "profstream/symbols/inventory.h"
 
-enum { IMAGE = 1, BASE, SYMBOLS, NO_DEMANGLE, FORCE };
+enum { IMAGE = 1, BASE, SYMBOLS, SIZES, NO_DEMANGLE, FORCE };
 
 static const struct cli_option own_options[] = {
     {IMAGE, "image", "FILE", "find the functions in this exe or library", 0},
     {BASE, "base", "ADDRESS", "the list's load address, which is added to offsets", 0},
     {SYMBOLS, "symbols", "DIR", "look for its PDB or debug file in DIR ($PS_SYMBOLS)", 0},
+    {SIZES, "sizes", "hex|decimal|end", "what a list's sizes are, if that is ambiguous", 0},
     {NO_DEMANGLE, "no-demangle", NULL, "leave C++ names as they are", 0},
     {FORCE, "force", NULL, "go on although the list does not fit the image", 0},
     {0},
@@ -31,10 +32,14 @@ static const char *read_options(struct cli *cli, struct ps_sources *sources)
             cli_misuse(cli, "give one --image");
         if (option == IMAGE)
             image_path = cli->value;
-        if (option == BASE)
-            sources->origin = (struct ps_list_origin){.has_base = true, .base = cli_address(cli)};
         if (option == SYMBOLS)
             sources->symbols_folder = cli->value;
+        if (option == BASE) {
+            sources->origin.has_base = true;
+            sources->origin.base = cli_address(cli);
+        }
+        if (option == SIZES)
+            sources->origin.sizes = (enum ps_sizes)(PS_SIZES_HEX + cli_choice(cli));
         sources->keeps_mangling |= option == NO_DEMANGLE;
         sources->force |= option == FORCE;
     }

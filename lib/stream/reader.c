@@ -73,6 +73,9 @@ static bool read_other(const struct reader *reader, struct ps_text line, struct 
 
 static bool read_sample(struct reader *reader, struct ps_text line, struct ps_error *error)
 {
+    // Blanks that an editor left would otherwise become part of the last function's name.
+    while (line.length > 0 && line.bytes[line.length - 1] == ' ')
+        line.length--;
     struct ps_sample sample;
     if (!ps_fields_parse(line, reader->store, &sample, error))
         return read_other(reader, line, error);

@@ -1,5 +1,5 @@
 // Judging whether a list is of an image, and at which base it has it.
-#include "profstream/symbols/list.h"
+#include "profstream/symbols/formats/reader.h"
 
 #include "profstream/analysis/discover.h"
 #include "profstream/base/alloc.h"
@@ -44,8 +44,8 @@ static struct fit measure(const struct ps_list *list, const struct ps_code *code
     for (size_t i = 0; i < table->count; i++) {
         const uint64_t rva = table->items[i].start - base;
         const bool is_code = ps_image_is_code(code->image, code->image->base + rva);
-        // Ghidra makes up thunks outside the image for an ELF file's imports.
-        fit.total += is_code || !table->items[i].is_thunk;
+        // Ghidra makes up thunks outside the image for an ELF file's imports, and labels may be mostly data.
+        fit.total += is_code || !(table->items[i].is_thunk || (fit.is_mixed && rva < code->image->size));
         fit.in_code += is_code;
         const struct ps_code_section *section = is_code ? ps_code_section_at(code, rva) : NULL;
         const uint8_t traits = ps_code_traits(code, rva);
@@ -122,7 +122,9 @@ static void describe_misfit(struct ps_buffer *text, const struct ps_list *list, 
                             const struct fit *fit)
 {
     ps_buffer_format(text, "%s: does not fit %s: ", list->name, code->image->path);
-    if (is_in_code(fit))
+    if (fit->total == 0)
+        ps_buffer_add_string(text, "none of its names is in the code");
+    else if (is_in_code(fit))
         ps_buffer_format(
             text, "hardly any call lands on a listed function: %zu of its %zu are called or pointed to",
             fit->entered, fit->seen);
@@ -192,6 +194,14 @@ static bool may_be_function(const struct ps_function *label, const void *map)
     return !traits || (!(traits & (PS_TRAIT_BRANCHED | PS_TRAIT_DATA)) && follows_stop(code, rva));
 }
 
+// Delphi keeps constants between its routines, which mislead the scan, but its maps name none of them. They
+// do name the data of a type, as in `System..TObject`.
+static bool may_be_routine(const struct ps_function *label, const void *map)
+{
+    const bool is_type = !label->name || label->name[0] == '.' || strstr(label->name, "..");
+    return is_type ? may_be_function(label, map) : starts_in_code(label, map);
+}
+
 static bool is_apart(const struct ps_function *label, const void *functions)
 {
     const struct ps_function *holder = ps_functions_at(functions, label->start);
@@ -208,7 +218,7 @@ bool ps_list_fit(struct ps_list *list, const struct ps_list_origin *origin, bool
     if (!code)
         return false;
     const struct fit fit = best_usual_fit(list, origin, code);
-    const bool ok = judge(list, code, &fit, force, error);
+    bool ok = judge(list, code, &fit, force, error);
     if (ok && fit.base != origin->image->base && !(origin->has_base && origin->base == fit.base))
         ps_warn(error,
                 "%s: has %s at 0x%" PRIx64 "; addresses are shown as in the file, which is that much lower",
@@ -216,7 +226,8 @@ bool ps_list_fit(struct ps_list *list, const struct ps_list_origin *origin, bool
     move(&list->functions, origin->image->base - fit.base);
     move(&list->labels, origin->image->base - fit.base);
     ps_functions_keep(&list->functions, starts_in_code, code);
-    ps_functions_keep(&list->labels, may_be_function, code);
+    ok = ok && ps_sizes_settle(list, code, error);
+    ps_functions_keep(&list->labels, list->has_only_routines ? may_be_routine : may_be_function, code);
     ps_functions_keep(&list->labels, is_apart, &list->functions);
     ps_code_destroy(code);
     return ok;

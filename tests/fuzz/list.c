@@ -6,29 +6,18 @@
 
 #include <inttypes.h>
 
-static const struct ps_list_format *chosen_format(void)
-{
-    static const struct {
-        const char *variant;
-        const struct ps_list_format *format;
-    } formats[] = {{"ghidra", &ps_ghidra_table}, {"ida", &ps_ida_table}, {"ida-map", &ps_ida_map},
-                   {"msvc", &ps_msvc_map},       {"nm", &ps_nm_list},    {"breakpad", &ps_breakpad_list},
-                   {"plain", &ps_plain_list}};
-    for (size_t i = 0; i < PS_COUNT(formats); i++)
-        if (ps_text_is(ps_text_of(getenv("FUZZ_VARIANT")), formats[i].variant))
-            return formats[i].format;
-    fuzz_fail(__FILE__, __LINE__, "FUZZ_VARIANT names a format");
-}
-
 // Keeps the fuzzer from straying into the other formats.
-static bool resembles(struct ps_text bytes, const struct ps_list_format *format)
+static bool is_chosen_format(struct ps_text bytes)
 {
-    struct ps_row row = {0};
-    bool found = false;
-    for (struct ps_text line; !found && ps_text_split(&bytes, '\n', &line);)
-        found = ps_text_trim(line).length > 0 && format->vote(&row, ps_text_trim(line)) != PS_VOTE_NONE;
-    ps_row_free(&row);
-    return found;
+    const struct ps_list_format *const *chosen = ps_list_formats;
+    while (*chosen && !ps_text_is(ps_text_of(getenv("FUZZ_VARIANT")), (*chosen)->id))
+        chosen++;
+    REQUIRE(*chosen);
+    struct ps_input input;
+    ps_input_open_memory(&input, "list", bytes);
+    const bool is_chosen = ps_format_recognise(&input, &(struct ps_error){0}) == *chosen;
+    ps_input_close(&input);
+    return is_chosen;
 }
 
 static struct ps_functions read_list(struct ps_text bytes, const struct ps_list_origin *origin, bool force)
@@ -56,7 +45,8 @@ static void check_written(const struct ps_functions *table)
     for (size_t i = 0; i < 2 * table->count; i++)
         ps_buffer_format(&output.buffer, "%" PRIx64 " 0\n", table->items[0].start);
     struct ps_buffer text = fuzz_output_close(&output);
-    struct ps_functions again = read_list(ps_buffer_text(&text), &(struct ps_list_origin){0}, false);
+    struct ps_functions again =
+        read_list(ps_buffer_text(&text), &(struct ps_list_origin){.sizes = PS_SIZES_HEX}, false);
     REQUIRE(again.count == table->count);
     for (size_t i = 0; i < table->count; i++)
         REQUIRE(again.items[i].start == table->items[i].start && again.items[i].size == table->items[i].size);
@@ -71,12 +61,14 @@ void fuzz(struct ps_text bytes, unsigned knobs)
     if (!image)
         image = ps_image_open("32/game.exe", &(struct ps_error){0});
     REQUIRE(image);
-    if (!resembles(bytes, chosen_format()))
+    if (!is_chosen_format(bytes))
         return;
     struct ps_list_origin origin = {.image = fuzz_choose(&knobs, 2) ? NULL : image};
     origin.base = bases[fuzz_choose(&knobs, PS_COUNT(bases))];
     origin.has_base = origin.base != 0;
-    struct ps_functions table = read_list(bytes, &origin, fuzz_choose(&knobs, 2));
+    const bool force = fuzz_choose(&knobs, 2);
+    origin.sizes = (enum ps_sizes)fuzz_choose(&knobs, PS_SIZES_END + 1);
+    struct ps_functions table = read_list(bytes, &origin, force);
     check_written(&table);
     ps_functions_free(&table);
 }

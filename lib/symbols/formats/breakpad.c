@@ -12,7 +12,6 @@ static enum ps_vote vote(struct ps_row *row, struct ps_text line)
 
 static bool read_line(struct ps_reader *reader, struct ps_text line)
 {
-    const struct ps_list_origin *origin = reader->origin;
     const struct ps_text kind = ps_text_word(&line);
     const bool is_public = ps_text_is_nocase(kind, "PUBLIC");
     if (!is_public && !ps_text_is_nocase(kind, "FUNC"))
@@ -21,16 +20,15 @@ static bool read_line(struct ps_reader *reader, struct ps_text line)
     if (ps_text_is_nocase(address, "m"))
         address = ps_text_word(&line);
     uint64_t rva = 0, size = 0, parameter_size = 0;
-    if (!ps_reader_need_origin(reader, "RVAs", "its base address, such as 0x400000 or 0,") ||
-        !ps_reader_hex(reader, address, "address", &rva) ||
+    if (!ps_reader_need_base(reader) || !ps_reader_hex(reader, address, "address", &rva) ||
         (!is_public && !ps_reader_hex(reader, ps_text_word(&line), "size", &size)) ||
         !ps_reader_hex(reader, ps_text_word(&line), "parameter size", &parameter_size))
         return false;
     struct ps_text name = ps_text_trim(line);
     if (ps_text_starts(name, "<unknown") || ps_text_is(name, "<name omitted>"))
         name.length = 0;
-    return ps_reader_add(reader, is_public, (origin->image ? origin->image->base : origin->base) + rva, size,
-                         name);
+    return ps_reader_add(reader, is_public, ps_reader_base(reader) + rva, size, name);
 }
 
-const struct ps_list_format ps_breakpad_list = {.name = "Breakpad file", .vote = vote, .read = read_line};
+const struct ps_list_format ps_breakpad_list = {
+    .name = "Breakpad file", .id = "breakpad", .vote = vote, .read = read_line};

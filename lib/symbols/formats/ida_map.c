@@ -49,6 +49,10 @@ static bool read_line(struct ps_reader *reader, struct ps_text line)
 {
     struct ps_text rest = line;
     const struct ps_text first = ps_text_word(&rest);
+    // IDA writes neither of these headings.
+    if (ps_text_starts(line, "Detailed map of segments") ||
+        (ps_segment_heading(line).bytes && ps_text_ends(line, "Name")))
+        reader->list->has_only_routines = true;
     if (ps_segment_heading(line).bytes)
         reader->is_in_symbols = true;
     else if (ps_text_is(first, "Line")) // Delphi's line numbers follow
@@ -119,5 +123,9 @@ static bool finish(struct ps_reader *reader)
     return ok;
 }
 
-const struct ps_list_format ps_ida_map = {
-    .name = "IDA map", .vote = vote, .read = read_line, .finish = finish, .has_prologue = true};
+const struct ps_list_format ps_ida_map = {.name = "IDA or Delphi map",
+                                          .id = "ida-map",
+                                          .vote = vote,
+                                          .read = read_line,
+                                          .finish = finish,
+                                          .has_prologue = true};

@@ -61,5 +61,9 @@ static bool finish(struct ps_reader *reader)
     return true;
 }
 
-const struct ps_list_format ps_msvc_map = {
-    .name = "MSVC map", .vote = vote, .read = read_line, .finish = finish, .has_prologue = true};
+const struct ps_list_format ps_msvc_map = {.name = "MSVC map",
+                                           .id = "msvc",
+                                           .vote = vote,
+                                           .read = read_line,
+                                           .finish = finish,
+                                           .has_prologue = true};

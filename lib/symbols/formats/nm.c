@@ -34,8 +34,7 @@ static bool parse(struct ps_text line, struct symbol *symbol)
     return true;
 }
 
-// A type from a to f could as well be the size in a plain list. A row with a size is also a plain row, whose
-// name starts with a word of one letter, so it wins by only a little.
+// A type from a to f could as well be the size in a plain list.
 static enum ps_vote vote(struct ps_row *row, struct ps_text line)
 {
     (void)row;
@@ -45,7 +44,7 @@ static enum ps_vote vote(struct ps_row *row, struct ps_text line)
         (symbol.size.length > 0 && !ps_text_hex(symbol.size, &value)))
         return PS_VOTE_NONE;
     const bool is_sure = symbol.size.length > 0 || !ps_text_hex((struct ps_text){&symbol.type, 1}, &value);
-    return is_sure ? PS_VOTE_ROW + PS_VOTE_MAYBE : PS_VOTE_MAYBE;
+    return is_sure ? PS_VOTE_CLOSER_ROW : PS_VOTE_MAYBE;
 }
 
 static bool read_line(struct ps_reader *reader, struct ps_text line)
@@ -66,4 +65,4 @@ static bool read_line(struct ps_reader *reader, struct ps_text line)
            ps_reader_add(reader, !is_text, start, size, symbol.name);
 }
 
-const struct ps_list_format ps_nm_list = {.name = "nm listing", .vote = vote, .read = read_line};
+const struct ps_list_format ps_nm_list = {.name = "nm listing", .id = "nm", .vote = vote, .read = read_line};

@@ -17,13 +17,28 @@ static enum ps_vote vote(struct ps_row *row, struct ps_text line)
     return size.length == 1 && value > 9 ? 2 * PS_VOTE_MAYBE : PS_VOTE_ROW;
 }
 
+struct state {
+    size_t rows, numbered_rows; // the second have a number where the name should start
+};
+
+static bool starts_with_number(struct ps_text name)
+{
+    uint64_t value = 0;
+    const struct ps_text word = ps_text_word(&name);
+    return name.length > 0 && (ps_text_decimal(word, &value) || ps_is_address(word) ||
+                               (word.bytes[0] <= '9' && ps_text_hex(word, &value)));
+}
+
 static bool read_line(struct ps_reader *reader, struct ps_text line)
 {
     uint64_t start = 0, size = 0, owner = 0;
     if (!ps_reader_hex(reader, ps_text_word(&line), "start", &start) ||
-        !ps_reader_hex(reader, ps_text_word(&line), "size", &size))
+        !ps_reader_size(reader, ps_text_word(&line), &size))
         return false;
     struct ps_text name = ps_text_trim(line), digits = name;
+    struct state *state = reader->state;
+    state->rows++;
+    state->numbered_rows += starts_with_number(name);
     if (ps_text_skip(&digits, PIECE_PREFIX) && ps_text_ends(digits, "]") &&
         ps_text_hex((struct ps_text){digits.bytes, digits.length - 1}, &owner))
         name.length = 0;
@@ -33,7 +48,22 @@ static bool read_line(struct ps_reader *reader, struct ps_text line)
     return function != NULL;
 }
 
-const struct ps_list_format ps_plain_list = {.name = "list", .vote = vote, .read = read_line};
+static bool finish(struct ps_reader *reader)
+{
+    const struct state *state = reader->state;
+    if (state->numbered_rows * 2 > state->rows)
+        return ps_fail(reader->error,
+                       "the rows have three or more numbers, so it is ambiguous which is the size; "
+                       "keep only `START SIZE name`, or save them as CSV with a header");
+    return ps_reader_end_sizes(reader, PS_DOUBT_USUALLY_HEX);
+}
+
+const struct ps_list_format ps_plain_list = {.name = "`START SIZE name` list",
+                                             .id = "plain",
+                                             .state_size = sizeof(struct state),
+                                             .vote = vote,
+                                             .read = read_line,
+                                             .finish = finish};
 
 bool ps_list_write(const struct ps_functions *table, struct ps_output *output, struct ps_error *error)
 {

@@ -1,7 +1,23 @@
-// What IDA's maps and the MSVC linker's have in common.
+// Segments and sections, as map files name them.
 #include "profstream/symbols/formats/reader.h"
 
 #include "profstream/base/alloc.h"
+
+enum ps_kind ps_kind_of_section(struct ps_text name)
+{
+    static const char *const code[] = {".text", ".plt", ".iplt", ".itext", ".gnu.linkonce.t."};
+    static const char *const data[] = {".data", ".rodata", ".rdata", ".bss", ".idata", ".tdata",
+                                       ".tbss", ".ctors",  ".dtors", ".got", "COMMON"};
+    if (ps_text_is(name, ".init") || ps_text_is(name, ".fini"))
+        return PS_KIND_CODE;
+    for (size_t i = 0; i < PS_COUNT(code); i++)
+        if (ps_text_starts(name, code[i]))
+            return PS_KIND_CODE;
+    for (size_t i = 0; i < PS_COUNT(data); i++)
+        if (ps_text_starts(name, data[i]))
+            return PS_KIND_DATA;
+    return PS_KIND_UNKNOWN;
+}
 
 bool ps_segment_place(struct ps_text word, uint64_t *segment, uint64_t *offset)
 {

@@ -1,0 +1,213 @@
+// A table with no header, whose columns are told by what its first rows hold.
+//
+// The start is the column of addresses, the type is the one of words such as `function`, and the name is the
+// first other text that varies. A number that keeps its distance from the start, or that counts the rows,
+// says nothing new. If one number is left, it is the size or the end. So this row is name, start, RVA and
+// size:
+//
+//     load_level,0x401140,0x1140,0x101
+#include "profstream/symbols/formats/reader.h"
+
+#include "profstream/base/alloc.h"
+
+#define ADD_HEADER "add a header that names the columns, such as `address,name,size`"
+
+enum { SURVEYED_ROWS = 200, SURVEYED_COLUMNS = 16, LEAST_BASE = 0x10000 };
+
+// How many of the surveyed cells of one column are of each sort.
+struct column {
+    size_t filled, numbers, addresses, types, sections;
+    size_t repeats, steps; // the same as the cell above, or one more
+    size_t shifted, ends;  // as far from the row's first address as in the row above, or a little after it
+    uint64_t value, greatest, distance;
+    struct ps_buffer text;
+};
+
+// A spreadsheet's 4.01E+03 counts, or a first row that has one would pass for a title.
+static bool is_like_address(struct ps_text cell)
+{
+    return ps_is_address(cell) || (cell.length > 0 && cell.bytes[0] <= '9' && ps_text_find(cell, "E+"));
+}
+
+static bool split(struct ps_row *row, struct ps_text line)
+{
+    for (const char *separator = "\t,;|"; *separator; separator++) {
+        row->separator = *separator;
+        if (!ps_row_split(row, line))
+            continue;
+        size_t addresses = 0, filled = 0;
+        for (size_t i = 0; i < row->count; i++) {
+            addresses += is_like_address(row->cells[i]);
+            filled += row->cells[i].length > 0;
+        }
+        if (addresses > 0 && filled > 1)
+            return true;
+    }
+    return false;
+}
+
+static enum ps_vote vote(struct ps_row *row, struct ps_text line)
+{
+    return split(row, line) ? PS_VOTE_ROW : PS_VOTE_NONE;
+}
+
+static void survey_row(const struct ps_row *row, struct column *columns)
+{
+    uint64_t start = 0;
+    for (size_t i = 0; i < row->count && !start; i++)
+        if (ps_is_address(row->cells[i]))
+            ps_text_hex(row->cells[i], &start);
+    for (size_t i = 0; i < PS_MIN(row->count, SURVEYED_COLUMNS); i++) {
+        const struct ps_text cell = row->cells[i];
+        struct column *column = &columns[i];
+        uint64_t value = 0;
+        column->filled += cell.length > 0;
+        column->addresses += is_like_address(cell);
+        column->types += ps_kind_of_type(cell) != PS_KIND_UNKNOWN;
+        column->sections += ps_text_starts(cell, ".");
+        column->repeats += cell.length > 0 && ps_text_equal(cell, ps_buffer_text(&column->text));
+        column->text.length = 0;
+        ps_buffer_add(&column->text, cell);
+        if (!ps_has_digit(cell) || !ps_text_hex(cell, &value)) {
+            column->numbers += cell.length > 0 && cell.bytes[0] >= '0' && cell.bytes[0] <= '9';
+            continue;
+        }
+        const uint64_t distance = value > start ? value - start : start - value;
+        column->shifted += distance >= LEAST_BASE &&
+                           (column->numbers ? distance == column->distance : distance % LEAST_BASE == 0);
+        column->ends += value > start && distance < start;
+        column->steps += column->numbers > 0 && value == column->value + 1;
+        column->numbers++;
+        column->value = value;
+        column->distance = distance;
+        column->greatest = PS_MAX(column->greatest, value);
+    }
+}
+
+// Returns the number of rows, which are `first` and those after it that the input has buffered.
+static size_t survey(struct ps_reader *reader, struct ps_text first, struct column *columns)
+{
+    struct ps_text rest = ps_input_bytes(reader->input), line = first;
+    size_t rows = 0;
+    do {
+        if (ps_text_ends(line, "\r"))
+            line.length--;
+        if (ps_text_starts(line, "#") || ps_text_starts(line, "//") || !ps_row_split(&reader->row, line))
+            continue;
+        bool has_address = false;
+        for (size_t i = 0; i < reader->row.count; i++)
+            has_address |= is_like_address(reader->row.cells[i]);
+        if (has_address) {
+            survey_row(&reader->row, columns);
+            rows++;
+        }
+    } while (rows < SURVEYED_ROWS && ps_text_split(&rest, '\n', &line));
+    return rows;
+}
+
+static bool is_most(size_t part, size_t whole)
+{
+    return part * 2 > whole;
+}
+
+static void choose_texts(size_t *chosen, const struct column *columns, size_t rows)
+{
+    for (size_t i = 0; i < SURVEYED_COLUMNS; i++) {
+        const struct column *column = &columns[i];
+        const bool is_constant = rows > 1 && column->repeats + 1 == rows;
+        if (column->filled == 0 || is_most(column->numbers, column->filled) ||
+            column->sections == column->filled)
+            continue;
+        // A later column of types may be of parameters, such as `float`.
+        if (is_most(column->types, rows) && chosen[PS_FIELD_TYPE] == PS_NO_COLUMN && i <= 4)
+            chosen[PS_FIELD_TYPE] = i;
+        else if (!is_constant && chosen[PS_FIELD_NAME] == PS_NO_COLUMN)
+            chosen[PS_FIELD_NAME] = i;
+    }
+}
+
+static bool choose_numbers(struct ps_reader *reader, const struct column *columns, size_t rows)
+{
+    size_t *chosen = reader->columns, first = 0, candidates = 0;
+    while (first < SURVEYED_COLUMNS && !is_most(columns[first].addresses, rows))
+        first++;
+    if (first == SURVEYED_COLUMNS)
+        return ps_fail(reader->error, "no column holds an address in most rows; " ADD_HEADER);
+    chosen[PS_FIELD_START] = first;
+    for (size_t i = 0; i < SURVEYED_COLUMNS; i++) {
+        const struct column *column = &columns[i];
+        const bool counts_rows = rows > 2 && is_most(column->steps, rows);
+        if (i == first || !is_most(column->numbers, column->filled) || counts_rows || column->greatest <= 1)
+            continue;
+        if (column->shifted + (rows > 1) >= rows) {
+            if (column->greatest > columns[chosen[PS_FIELD_START]].greatest)
+                chosen[PS_FIELD_START] = i;
+        } else if (column->ends == column->numbers && is_most(column->addresses, rows)) {
+            chosen[PS_FIELD_END] = i;
+        } else {
+            chosen[PS_FIELD_SIZE] = i;
+            candidates++;
+        }
+    }
+    if (chosen[PS_FIELD_END] != PS_NO_COLUMN)
+        chosen[PS_FIELD_SIZE] = PS_NO_COLUMN;
+    else if (candidates > 1)
+        return ps_fail(reader->error,
+                       "it is ambiguous which of %zu columns of numbers is the size; " ADD_HEADER,
+                       candidates);
+    return true;
+}
+
+static bool choose_columns(struct ps_reader *reader, struct ps_text line)
+{
+    struct column columns[SURVEYED_COLUMNS] = {0};
+    split(&reader->row, line);
+    const size_t rows = survey(reader, line, columns);
+    for (size_t i = 0; i < PS_FIELDS; i++)
+        reader->columns[i] = PS_NO_COLUMN;
+    choose_texts(reader->columns, columns, rows);
+    const bool ok = choose_numbers(reader, columns, rows);
+    for (size_t i = 0; i < SURVEYED_COLUMNS; i++)
+        ps_buffer_free(&columns[i].text);
+    return ok && (reader->columns[PS_FIELD_NAME] != PS_NO_COLUMN ||
+                  ps_fail(reader->error, "no column holds names; " ADD_HEADER));
+}
+
+// With no header to count cells against, only its brackets show that a name such as f(int,int) was cut in
+// two.
+static bool is_cut(struct ps_text name)
+{
+    size_t opened = 0, closed = 0;
+    for (size_t i = 0; i < name.length; i++) {
+        opened += name.bytes[i] == '(' || name.bytes[i] == '<';
+        closed += name.bytes[i] == ')' || name.bytes[i] == '>';
+    }
+    return opened > closed && !ps_text_find(name, "operator");
+}
+
+static bool read_line(struct ps_reader *reader, struct ps_text line)
+{
+    struct ps_row *row = &reader->row;
+    const size_t *columns = reader->columns;
+    row->has_escapes = true;
+    if (columns[PS_FIELD_NAME] == columns[PS_FIELD_START] && !choose_columns(reader, line))
+        return false;
+    if (!ps_reader_split(reader, line))
+        return false;
+    const struct ps_text name = ps_row_cell(row, columns[PS_FIELD_NAME]);
+    if (row->separator == ',' && row->count > columns[PS_FIELD_NAME] + 1 && is_cut(name))
+        return ps_fail(reader->error, "the name `%.*s` is cut at a comma; quote it", PS_QUOTE(name));
+    return row->count == 0 || ps_record_add_row(reader);
+}
+
+static bool finish(struct ps_reader *reader)
+{
+    return ps_records_finish(reader, PS_DOUBT_HEX_OR_DECIMAL);
+}
+
+const struct ps_list_format ps_bare_table = {.name = "CSV without a header",
+                                             .id = "bare-csv",
+                                             .is_table = true,
+                                             .vote = vote,
+                                             .read = read_line,
+                                             .finish = finish};

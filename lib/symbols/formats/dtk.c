@@ -1,0 +1,61 @@
+// decomp-toolkit's symbols.txt, and the like lines of splat and of linker scripts, which have no section:
+//
+//     load_level = .text:0x00401140; // type:function size:0x101 scope:global
+#include "profstream/symbols/formats/reader.h"
+
+struct symbol {
+    struct ps_text name, section, address, attributes;
+};
+
+static bool parse(struct ps_text line, struct symbol *symbol)
+{
+    *symbol = (struct symbol){0};
+    const char *comment = ps_text_find(line, "//");
+    if (comment) {
+        symbol->attributes = ps_text_between(comment + 2, line.bytes + line.length);
+        line = ps_text_trim(ps_text_between(line.bytes, comment));
+    }
+    if (ps_text_ends(line, ";"))
+        line.length--;
+    // A name such as operator= may have the sign too.
+    const char *sign = ps_text_last_byte(line, '=');
+    if (!sign)
+        return false;
+    symbol->name = ps_text_trim(ps_text_between(line.bytes, sign));
+    symbol->address = ps_text_trim(ps_text_between(sign + 1, line.bytes + line.length));
+    if (ps_text_last_byte(symbol->address, ':'))
+        ps_text_split(&symbol->address, ':', &symbol->section);
+    return symbol->name.length > 0 && ps_text_starts(symbol->address, "0x");
+}
+
+static enum ps_vote vote(struct ps_row *row, struct ps_text line)
+{
+    (void)row;
+    struct symbol symbol;
+    return parse(line, &symbol) && ps_is_address(symbol.address) ? PS_VOTE_ROW : PS_VOTE_NONE;
+}
+
+static bool read_line(struct ps_reader *reader, struct ps_text line)
+{
+    struct symbol symbol;
+    uint64_t start = 0, size = 0;
+    if (!parse(line, &symbol))
+        return ps_fail(reader->error, "expected `name = SECTION:0xADDRESS;`; is the row cut short?");
+    if (!ps_reader_hex(reader, symbol.address, "address", &start))
+        return false;
+    struct ps_text type = {0};
+    for (struct ps_text word; (word = ps_text_word(&symbol.attributes)).length > 0;) {
+        if (ps_text_skip(&word, "type:"))
+            type = word;
+        else if (ps_text_skip(&word, "size:") && !ps_reader_decimal_size(reader, word, &size))
+            return false;
+    }
+    if (type.length > 0)
+        return ps_kind_of_type(type) != PS_KIND_CODE ||
+               ps_reader_add(reader, false, start, size, symbol.name);
+    return ps_kind_of_section(symbol.section) == PS_KIND_DATA ||
+           ps_reader_add(reader, true, start, size, symbol.name);
+}
+
+const struct ps_list_format ps_dtk_list = {
+    .name = "dtk symbols.txt", .id = "dtk", .vote = vote, .read = read_line};

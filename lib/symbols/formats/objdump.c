@@ -1,0 +1,136 @@
+// The symbol tables that objdump -t and -T print, for ELF and for PE:
+//
+//     0000000000401106 g     F .text  000000000000000f              add_points
+//     [ 69](sec  1)(fl 0x00)(ty   20)(scl   2) (nx 1) 0x000005b0 _add_points
+#include "profstream/symbols/formats/reader.h"
+
+enum { COFF_FUNCTION = 0x20, COFF_EXTERNAL = 2 };
+
+struct symbol {
+    uint64_t start, size;
+    struct ps_text section, name;
+    bool is_function, is_typed, is_dynamic;
+};
+
+static bool take_flags(struct ps_text word, struct symbol *symbol)
+{
+    for (size_t i = 0; i < word.length; i++)
+        if (!strchr("lgu!wCWIidDFfO", word.bytes[i]))
+            return false;
+    for (size_t i = 0; i < word.length; i++) {
+        const char flag = word.bytes[i];
+        symbol->is_function |= flag == 'F' || flag == 'i';
+        symbol->is_typed |= flag == 'O' || flag == 'f' || flag == 'd';
+        symbol->is_dynamic |= flag == 'D';
+    }
+    return word.length > 0;
+}
+
+// Such as Base, GLIBC_2.2.5 or (GLIBC_2.2.5), and not the first word of a demangled name.
+static bool is_version(struct ps_text word)
+{
+    if (ps_text_starts(word, "(") && ps_text_ends(word, ")"))
+        return true;
+    if (ps_text_find(word, ":") || ps_text_find(word, "<") || ps_text_find(word, "("))
+        return false;
+    return (word.bytes[0] >= 'A' && word.bytes[0] <= 'Z') || ps_text_find(word, ".") ||
+           ps_text_find(word, "_");
+}
+
+static bool parse_elf(struct ps_text line, struct symbol *symbol)
+{
+    *symbol = (struct symbol){0};
+    const struct ps_text address = ps_text_word(&line);
+    if ((address.length != 8 && address.length != 16) || !ps_text_hex(address, &symbol->start))
+        return false;
+    do
+        symbol->section = ps_text_word(&line);
+    while (take_flags(symbol->section, symbol));
+    const struct ps_text size = ps_text_word(&line);
+    if (size.length != address.length || !ps_text_hex(size, &symbol->size) ||
+        ps_text_hex(symbol->section, &(uint64_t){0}))
+        return false;
+    for (bool may_be_version = symbol->is_dynamic;; may_be_version = false) {
+        symbol->name = ps_text_trim(line);
+        const struct ps_text word = ps_text_word(&line);
+        const bool is_visibility =
+            ps_text_is(word, ".hidden") || ps_text_is(word, ".protected") || ps_text_is(word, ".internal");
+        if (line.length == 0 || !(is_visibility || (may_be_version && is_version(word))))
+            return true;
+    }
+}
+
+static bool is_coff(struct ps_text line)
+{
+    return ps_text_starts(line, "[") && ps_text_find(line, "](sec ");
+}
+
+static enum ps_vote vote(struct ps_row *row, struct ps_text line)
+{
+    (void)row;
+    struct symbol symbol;
+    if (ps_text_is(line, "SYMBOL TABLE:") || ps_text_is(line, "DYNAMIC SYMBOL TABLE:"))
+        return PS_VOTE_HEADER;
+    // `00401000 f name 00000010` would be an odd plain row, but a section most often starts with . or *.
+    const bool is_elf = parse_elf(line, &symbol) && strchr(".*", symbol.section.bytes[0]);
+    return is_elf || is_coff(line) ? PS_VOTE_CLOSER_ROW : PS_VOTE_NONE;
+}
+
+// Takes the text from `opening` to the next closing bracket.
+static struct ps_text take_field(struct ps_text *rest, const char *opening)
+{
+    struct ps_text field = {0};
+    const char *at = ps_text_find(*rest, opening);
+    if (at) {
+        *rest = ps_text_between(at + strlen(opening), rest->bytes + rest->length);
+        ps_text_split(rest, ')', &field);
+    }
+    return ps_text_trim(field);
+}
+
+// The value is an offset in a section, and the sections are counted from 1.
+static bool read_coff(struct ps_reader *reader, struct ps_text line)
+{
+    const struct ps_image *image = reader->origin->image;
+    uint64_t number = 0, type = 0, class = 0, offset = 0;
+    if (!ps_text_decimal(take_field(&line, "(sec"), &number) || number == 0)
+        return true;
+    if (!ps_reader_need_origin(reader, "offsets in sections",
+                               "the address of its first section, such as 0x401000,") ||
+        !ps_reader_hex(reader, take_field(&line, "(ty"), "type", &type) ||
+        !ps_reader_hex(reader, take_field(&line, "(scl"), "class", &class))
+        return false;
+    take_field(&line, "(nx");
+    if (!ps_reader_hex(reader, ps_text_word(&line), "offset", &offset))
+        return false;
+    const struct ps_text name = ps_text_trim(line);
+    const bool is_label = type != COFF_FUNCTION;
+    if (number > (image ? image->section_count : 1) || ps_text_starts(name, ".") ||
+        (is_label && (!image || class != COFF_EXTERNAL)))
+        return true;
+    const uint64_t section = image ? image->sections[number - 1].va : reader->origin->base;
+    return ps_reader_add(reader, is_label, section + offset, 0, name);
+}
+
+static bool read_line(struct ps_reader *reader, struct ps_text line)
+{
+    struct symbol symbol;
+    if (is_coff(line))
+        return read_coff(reader, line);
+    if (!parse_elf(line, &symbol)) {
+        // Other lines are headings, or a PE symbol's auxiliary records.
+        return !ps_is_address(ps_text_word(&line)) ||
+               ps_fail(
+                   reader->error,
+                   "expected `ADDRESS FLAGS SECTION SIZE name`, as objdump -t prints; is the row cut short?");
+    }
+    // Code written in assembly often has no type.
+    const bool may_be_code = !symbol.is_typed && ps_kind_of_section(symbol.section) == PS_KIND_CODE;
+    if (symbol.section.bytes[0] == '*' || ps_text_starts(symbol.name, ".") ||
+        !(symbol.is_function || may_be_code))
+        return true;
+    return ps_reader_add(reader, !symbol.is_function, symbol.start, symbol.size, symbol.name);
+}
+
+const struct ps_list_format ps_objdump_list = {
+    .name = "objdump symbol table", .id = "objdump", .vote = vote, .read = read_line};
