@@ -69,8 +69,18 @@ static void merge(struct ps_function *kept, struct ps_function *other)
     }
 }
 
+static bool is_sorted(const struct ps_functions *table)
+{
+    for (size_t i = 1; i < table->count; i++)
+        if (table->items[i - 1].start >= table->items[i].start)
+            return false;
+    return true;
+}
+
 void ps_functions_sort(struct ps_functions *table)
 {
+    if (table->items && is_sorted(table))
+        return;
     struct ps_function **order = ps_alloc(table->count, sizeof(struct ps_function *));
     for (size_t i = 0; i < table->count; i++)
         order[i] = &table->items[i];

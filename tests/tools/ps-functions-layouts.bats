@@ -20,6 +20,7 @@ lines() {
     grep 'decimal' message
     gives '401000 32 f|401020 16 g' --sizes hex <list
     lines '401000 32 f' '401040 16 g' | gives '401000 32 f|401040 16 g'
+    lines $'Start\tSize\tName' $'401000\t32\tf' | gives '401000 32 f'
     echo '401000 32 f' | gives '401000 20 f' --sizes decimal
 }
 
@@ -54,6 +55,7 @@ lines() {
     lines 'f,0x1000,0x401000,0x20,__cdecl' 'add,0x1020,0x401020,0x1a,__stdcall' 'h,0x1040,0x401040,0x8,' |
         gives '401000 20 f|401020 1a add|401040 8 h'
     lines 'function;f;00401000' 'global;g;00470000' | gives '401000 0 f'
+    lines .text,0x401000,f .data,0x470000,g | gives '401000 0 f'
     lines 0x401000,3,32,f 0x402000,9,80,g >list
     fails_with 'ambiguous which of 2 columns' ps-functions list
     lines 0x401000,32,f 0x402000,80,g >list

@@ -112,18 +112,24 @@ static bool is_most(size_t part, size_t whole)
 
 static void choose_texts(size_t *chosen, const struct column *columns, size_t rows)
 {
+    size_t sections = PS_NO_COLUMN;
     for (size_t i = 0; i < SURVEYED_COLUMNS; i++) {
         const struct column *column = &columns[i];
         const bool is_constant = rows > 1 && column->repeats + 1 == rows;
-        if (column->filled == 0 || is_most(column->numbers, column->filled) ||
-            column->sections == column->filled)
+        if (column->filled == 0 || is_most(column->numbers, column->filled))
             continue;
+        if (column->sections == column->filled) {
+            sections = i;
+            continue;
+        }
         // A later column of types may be of parameters, such as `float`.
         if (is_most(column->types, rows) && chosen[PS_FIELD_TYPE] == PS_NO_COLUMN && i <= 4)
             chosen[PS_FIELD_TYPE] = i;
         else if (!is_constant && chosen[PS_FIELD_NAME] == PS_NO_COLUMN)
             chosen[PS_FIELD_NAME] = i;
     }
+    if (chosen[PS_FIELD_TYPE] == PS_NO_COLUMN)
+        chosen[PS_FIELD_TYPE] = sections;
 }
 
 static bool choose_numbers(struct ps_reader *reader, const struct column *columns, size_t rows)

@@ -93,6 +93,9 @@ enum ps_kind ps_kind_of_type(struct ps_text type)
         "datalabel", "instructionlabel", "label",        "object",  "obj",    "variable", "var",
         "tls",       "externalfunction", "externaldata", "section", "file"};
     char folded[LONGEST_HEADING];
+    // A section's name may stand for a type, but code sections hold more than functions.
+    if (ps_text_starts(type, "."))
+        return ps_kind_of_section(type) == PS_KIND_DATA ? PS_KIND_DATA : PS_KIND_UNKNOWN;
     if (type.length == 0 || type.bytes[0] == '_' || !fold(type, folded))
         return PS_KIND_UNKNOWN;
     for (size_t i = 0; i < PS_COUNT(code); i++)

@@ -79,7 +79,11 @@ static bool read_line(struct ps_reader *reader, struct ps_text line)
 
 static bool finish(struct ps_reader *reader)
 {
-    return ps_records_finish(reader, PS_DOUBT_USUALLY_DECIMAL);
+    // With tabs, and the start and the size first, this is a plain list under a title.
+    const size_t *columns = reader->columns;
+    const bool is_plain =
+        reader->row.separator == '\t' && columns[PS_FIELD_START] == 0 && columns[PS_FIELD_SIZE] == 1;
+    return ps_records_finish(reader, is_plain ? PS_DOUBT_USUALLY_HEX : PS_DOUBT_USUALLY_DECIMAL);
 }
 
 const struct ps_list_format ps_headed_table = {.name = "CSV with a header",

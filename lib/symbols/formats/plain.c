@@ -1,6 +1,8 @@
 // `START SIZE name` lines: perf's map files, and what ps-functions writes.
 #include "profstream/symbols/formats/reader.h"
 
+#include "profstream/base/digits.h"
+
 #include <inttypes.h>
 
 // In place of a name, for code that lies apart from the function it belongs to.
@@ -65,11 +67,18 @@ const struct ps_list_format ps_plain_list = {.name = "`START SIZE name` list",
                                              .read = read_line,
                                              .finish = finish};
 
+static void add_number(struct ps_buffer *buffer, uint64_t value)
+{
+    ps_buffer_commit(buffer, ps_put_hex(ps_buffer_reserve(buffer, PS_DIGITS_ROOM), value));
+    ps_buffer_add_byte(buffer, ' ');
+}
+
 bool ps_list_write(const struct ps_functions *table, struct ps_output *output, struct ps_error *error)
 {
     for (size_t i = 0; i < table->count; i++) {
         const struct ps_function *function = &table->items[i];
-        ps_buffer_format(&output->buffer, "%" PRIx64 " %" PRIx64 " ", function->start, function->size);
+        add_number(&output->buffer, function->start);
+        add_number(&output->buffer, function->size);
         if (function->owner)
             ps_buffer_format(&output->buffer, PIECE_PREFIX "%" PRIx64 "]", function->owner);
         else if (function->name)
