@@ -48,7 +48,8 @@ static struct ps_resolve_options choose_options(unsigned knobs)
 {
     static const struct ps_image_choice images[] = {{"32/game.exe", .functions = "32/list"},
                                                     {"64/game.exe", .functions = "64/list"},
-                                                    {"evidence/game.exe", .functions = "evidence/list"}};
+                                                    {"evidence/game.exe", .functions = "evidence/list"},
+                                                    {"tables/game.exe", .functions = "tables/list"}};
     struct ps_resolve_options options = {.image_count = 1, .keeps_mangling = true, .force = true};
     options.images[0] = images[fuzz_choose(&knobs, PS_COUNT(images))];
     options.keeps_recursion = fuzz_choose(&knobs, 2);

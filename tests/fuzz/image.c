@@ -1,10 +1,13 @@
 // Fuzzes the PE reader or the ELF reader, as FUZZ_VARIANT says. At times it goes on to discovery on what they
-// read, or takes the same bytes for a loaded module and dumps it.
+// read, takes the same bytes for a loaded module and dumps it, reads them as a raw dump, or follows their
+// identity.
 #include "fuzz.h"
 
 #include "../../lib/record/dump/snapshot.h"
+#include "profstream/image/debug_link.h"
+#include "profstream/image/match.h"
 
-enum { MOST_DUMP_BYTES = 1 << 20 };
+enum { MOST_DUMP_BYTES = 1 << 20, PAGE_BYTES = 4096 };
 
 static size_t read_text(intptr_t handle, uint64_t place, void *bytes, size_t size)
 {
@@ -14,6 +17,22 @@ static size_t read_text(intptr_t handle, uint64_t place, void *bytes, size_t siz
     size = PS_MIN(size, text->length - (size_t)place);
     memcpy(bytes, text->bytes + place, size);
     return size;
+}
+
+// Lays the file out as the loader would.
+static struct ps_buffer load(const struct ps_byte_source *file, const struct ps_headers *headers)
+{
+    const size_t size = (size_t)(headers->size + PAGE_BYTES - 1) / PAGE_BYTES * PAGE_BYTES;
+    struct ps_buffer memory = {0};
+    memset(ps_buffer_reserve(&memory, size), 0, size);
+    memory.length = size;
+    const struct ps_segment *last = &headers->segments[headers->segment_count - 1];
+    read_text(file->handle, 0, memory.bytes, (size_t)PS_MIN(last->header_offset + 64, size));
+    for (const struct ps_segment *segment = headers->segments; segment <= last; segment++)
+        if (segment->rva < size)
+            read_text(file->handle, segment->file_offset, memory.bytes + segment->rva,
+                      (size_t)PS_MIN(segment->file_size, size - segment->rva));
+    return memory;
 }
 
 static void dump(struct ps_text bytes, unsigned knobs)
@@ -31,22 +50,59 @@ static void dump(struct ps_text bytes, unsigned knobs)
         return;
     const struct ps_seen_module other = module, *neighbour = &other;
     const uint32_t run_rvas[PS_MAX_SEGMENTS] = {fuzz_choose(&knobs, 2) * (uint32_t)(headers->size - 1)};
+    struct ps_buffer memory = load(&file, headers);
+    const struct ps_text loaded = ps_buffer_text(&memory);
     struct ps_snapshot snapshot = {&module,
                                    &neighbour,
                                    1,
-                                   .memory = {read_text, file.handle, .is_loaded = true},
+                                   .memory = {read_text, (intptr_t)&loaded, .is_loaded = true},
                                    .run_rvas = run_rvas,
                                    .is_from_memory = true};
     if (fuzz_choose(&knobs, 2) == 0) {
         snapshot.file = &file;
         snapshot.file_size = bytes.length;
     }
+    snapshot.is_unpacked = fuzz_choose(&knobs, 2);
     if (headers->is_pe)
         ps_snapshot_pe(&snapshot);
     else
         ps_snapshot_elf(&snapshot);
     ps_image_destroy(fuzz_open_image(ps_buffer_text(&snapshot.bytes)));
     ps_buffer_free(&snapshot.bytes);
+    ps_buffer_free(&memory);
+}
+
+static void read_as_raw_dump(struct ps_text bytes)
+{
+    const struct ps_byte_source file = {read_text, (intptr_t)&bytes, .is_loaded = false};
+    struct ps_headers headers;
+    if (!ps_headers_read(&headers, &file) || headers.size > MOST_DUMP_BYTES)
+        return;
+    struct ps_buffer memory = load(&file, &headers);
+    struct ps_image *image = fuzz_open_image(ps_buffer_text(&memory));
+    if (image)
+        ps_image_identity(image);
+    ps_image_destroy(image);
+    ps_buffer_free(&memory);
+}
+
+// An image is its own build, and may be its own debug file.
+static void follow_identity(const struct ps_image *image)
+{
+    struct ps_error error = {0};
+    const struct ps_identity identity = ps_image_identity(image);
+    REQUIRE(ps_image_is_build(image, identity.text, image->size, &error));
+    ps_image_is_dump_of(image, &(struct ps_sha256){"0"}, identity.text, image->size);
+    struct ps_debug_link link = ps_debug_link_read(image);
+    REQUIRE(!link.name || !strchr(link.name, '/'));
+    if (image->format == PS_IMAGE_ELF)
+        ps_image_destroy(ps_debug_link_open_elf(image, &link, image->path, &error));
+    free(link.id);
+    free(link.name);
+    struct ps_image *again = ps_image_open(image->path, &error);
+    REQUIRE(again);
+    ps_image_read_exports(again);
+    ps_image_destroy(again);
 }
 
 void fuzz(struct ps_text bytes, unsigned knobs)
@@ -60,5 +116,9 @@ void fuzz(struct ps_text bytes, unsigned knobs)
         fuzz_discover(image, &(struct ps_functions){0});
     if (choice == 1)
         dump(bytes, knobs);
+    if (image && choice == 2)
+        follow_identity(image);
+    if (choice == 3)
+        read_as_raw_dump(bytes);
     ps_image_destroy(image);
 }
