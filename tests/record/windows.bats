@@ -61,7 +61,7 @@ guest_runs_on() {
 @test "the recorders need only the system's libraries" {
 	run -0 x86_64-w64-mingw32-objdump -p "$BUILD"/bin/ps-record{,64}.exe
 	[ "$(awk '/DLL Name/ { print tolower($3) }' <<<"$output" | sort -u | xargs)" = \
-		'bcrypt.dll kernel32.dll msvcrt.dll ntdll.dll' ]
+		'advapi32.dll bcrypt.dll kernel32.dll msvcrt.dll ntdll.dll' ]
 }
 
 @test "a command gets its arguments unchanged, and its output stays out of the stream" {
