@@ -85,7 +85,12 @@ static bool take_value(struct walk *walk, struct ps_text *value, uint64_t *lines
         if (!reach(walk, length))
             return !walk->has_failed &&
                    ps_fail(walk->error, "the JSON is cut short, or a quote or a bracket is left open");
-        const char byte = walk->text.bytes[walk->at + length];
+        // Most bytes are within a string, and need no other look. The last that was read is always looked at.
+        const char *bytes = walk->text.bytes + walk->at;
+        const size_t last = walk->text.length - walk->at - 1;
+        while (is_in_string && length < last && bytes[length] != '"' && bytes[length] != '\\')
+            length++;
+        const char byte = bytes[length];
         if (is_in_string) {
             length += byte == '\\';
             is_in_string = byte != '"';

@@ -56,6 +56,7 @@ lines() {
         gives '401000 20 f|401020 1a add|401040 8 h'
     lines 'function;f;00401000' 'global;g;00470000' | gives '401000 0 f'
     lines .text,0x401000,f .data,0x470000,g | gives '401000 0 f'
+    lines void,__cdecl,0x20,0x401000,one void,__stdcall,0x8,0x401020,two | gives '401000 20 one|401020 8 two'
     lines 0x401000,3,32,f 0x402000,9,80,g >list
     fails_with 'ambiguous which of 2 columns' ps-functions list
     lines 0x401000,32,f 0x402000,80,g >list
@@ -78,6 +79,8 @@ lines() {
     lines 'DYNAMIC SYMBOL TABLE:' $'00000000      DF *UND*\t00000000 (GLIBC_2.0) puts' \
         $'00001000 g    DF .text\t00000010  Base        f' $'00001010 l     F .text\t0000001a .hidden g(int, int)' \
         $'00004000 g     O .data\t00000004 d' | gives '1000 10 f|1010 1a g(int, int)'
+    lines 'SYMBOL TABLE:' 'F .text 00000010 f' >list
+    fails_with 'list:2: expected' ps-functions list
     lines '[  2](sec  1)(fl 0x00)(ty   20)(scl   3) (nx 1) 0x00000010 _f' 'AUX tagndx 0' \
         '[  4](sec  2)(fl 0x00)(ty    0)(scl   2) (nx 0) 0x00000000 _d' | gives '401010 0 _f' --base 0x401000
 }

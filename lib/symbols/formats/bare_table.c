@@ -1,7 +1,7 @@
 // A table with no header, whose columns are told by what its first rows hold.
 //
 // The start is the column of addresses, the type is the one of words such as `function`, and the name is the
-// first other text that varies. A number that keeps its distance from the start, or that counts the rows,
+// other text that varies most. A number that keeps its distance from the start, or that counts the rows,
 // says nothing new. If one number is left, it is the size or the end. So this row is name, start, RVA and
 // size:
 //
@@ -12,11 +12,11 @@
 
 #define ADD_HEADER "add a header that names the columns, such as `address,name,size`"
 
-enum { SURVEYED_ROWS = 200, SURVEYED_COLUMNS = 16, LEAST_BASE = 0x10000 };
+enum { SURVEYED_ROWS = 200, SURVEYED_COLUMNS = 16, LEAST_ADDRESS = 0x1000, LEAST_BASE = 0x10000 };
 
 // How many of the surveyed cells of one column are of each sort.
 struct column {
-    size_t filled, numbers, addresses, types, sections;
+    size_t filled, numbers, addresses, types, sections, conventions;
     size_t repeats, steps; // the same as the cell above, or one more
     size_t shifted, ends;  // as far from the row's first address as in the row above, or a little after it
     uint64_t value, greatest, distance;
@@ -26,6 +26,9 @@ struct column {
 // A spreadsheet's 4.01E+03 counts, or a first row that has one would pass for a title.
 static bool is_like_address(struct ps_text cell)
 {
+    uint64_t value = 0;
+    if (ps_text_address(cell, &value))
+        return value >= LEAST_ADDRESS;
     return ps_is_address(cell) || (cell.length > 0 && cell.bytes[0] <= '9' && ps_text_find(cell, "E+"));
 }
 
@@ -55,7 +58,7 @@ static void survey_row(const struct ps_row *row, struct column *columns)
 {
     uint64_t start = 0;
     for (size_t i = 0; i < row->count && !start; i++)
-        if (ps_is_address(row->cells[i]))
+        if (is_like_address(row->cells[i]))
             ps_text_hex(row->cells[i], &start);
     for (size_t i = 0; i < PS_MIN(row->count, SURVEYED_COLUMNS); i++) {
         const struct ps_text cell = row->cells[i];
@@ -65,6 +68,8 @@ static void survey_row(const struct ps_row *row, struct column *columns)
         column->addresses += is_like_address(cell);
         column->types += ps_kind_of_type(cell) != PS_KIND_UNKNOWN;
         column->sections += ps_text_starts(cell, ".");
+        column->conventions +=
+            ps_text_starts(cell, "__") && (ps_text_ends(cell, "call") || ps_text_is(cell, "__cdecl"));
         column->repeats += cell.length > 0 && ps_text_equal(cell, ps_buffer_text(&column->text));
         column->text.length = 0;
         ps_buffer_add(&column->text, cell);
@@ -112,21 +117,26 @@ static bool is_most(size_t part, size_t whole)
 
 static void choose_texts(size_t *chosen, const struct column *columns, size_t rows)
 {
-    size_t sections = PS_NO_COLUMN;
+    size_t sections = PS_NO_COLUMN, needed = 0;
     for (size_t i = 0; i < SURVEYED_COLUMNS; i++) {
         const struct column *column = &columns[i];
         const bool is_constant = rows > 1 && column->repeats + 1 == rows;
-        if (column->filled == 0 || is_most(column->numbers, column->filled))
+        if (column->filled == 0 || is_most(column->conventions, column->filled) ||
+            is_most(column->numbers, column->filled))
             continue;
         if (column->sections == column->filled) {
             sections = i;
             continue;
         }
         // A later column of types may be of parameters, such as `float`.
-        if (is_most(column->types, rows) && chosen[PS_FIELD_TYPE] == PS_NO_COLUMN && i <= 4)
+        const size_t changes = column->filled - column->repeats;
+        if (is_most(column->types, rows) && chosen[PS_FIELD_TYPE] == PS_NO_COLUMN && i <= 4) {
             chosen[PS_FIELD_TYPE] = i;
-        else if (!is_constant && chosen[PS_FIELD_NAME] == PS_NO_COLUMN)
+        } else if (!is_constant && changes > needed) {
             chosen[PS_FIELD_NAME] = i;
+            needed =
+                changes + rows / 8; // a few blank or repeated names do not hand the role to a later column
+        }
     }
     if (chosen[PS_FIELD_TYPE] == PS_NO_COLUMN)
         chosen[PS_FIELD_TYPE] = sections;

@@ -25,7 +25,8 @@ static bool parse(struct ps_text line, struct symbol *symbol)
     symbol->address = ps_text_trim(ps_text_between(sign + 1, line.bytes + line.length));
     if (ps_text_last_byte(symbol->address, ':'))
         ps_text_split(&symbol->address, ':', &symbol->section);
-    return symbol->name.length > 0 && ps_text_starts(symbol->address, "0x");
+    return symbol->name.length > 0 &&
+           (ps_text_starts(symbol->address, "0x") || ps_text_starts(symbol->address, "0X"));
 }
 
 static enum ps_vote vote(struct ps_row *row, struct ps_text line)

@@ -20,6 +20,7 @@ struct module {
 struct state {
     struct module *modules; // of an x64dbg database
     size_t module_count, module_capacity;
+    bool has_more_than_starts;
 };
 
 static bool claims(struct ps_text head)
@@ -55,9 +56,9 @@ static bool read_record(struct ps_reader *reader, const struct ps_json *object)
     if (!best[PS_FIELD_START])
         return ps_fail(reader->error,
                        "the object has no `address`, `addr` or `start` that is a string or a whole number");
-    if (!best[PS_FIELD_NAME] && !best[PS_FIELD_SYMBOL] && !best[PS_FIELD_SIZE] && !best[PS_FIELD_END] &&
-        reader->list->functions.count + reader->list->labels.count == 0)
-        return ps_fail(reader->error, "the object has no `name`");
+    struct state *state = reader->state;
+    state->has_more_than_starts |=
+        best[PS_FIELD_NAME] || best[PS_FIELD_SYMBOL] || best[PS_FIELD_SIZE] || best[PS_FIELD_END];
     reader->start_trait = best[PS_FIELD_START]->trait;
     return ps_record_add(reader, fields);
 }
@@ -152,6 +153,8 @@ static struct module *choose_module(const struct ps_reader *reader)
 static bool finish(struct ps_reader *reader)
 {
     struct state *state = reader->state;
+    if (state->module_count == 0 && !state->has_more_than_starts && reader->list->labels.count > 0)
+        return ps_fail(reader->error, "no object has a `name`");
     if (state->module_count == 0)
         return ps_records_finish(reader, PS_DOUBT_USUALLY_DECIMAL);
     struct module *chosen = choose_module(reader);

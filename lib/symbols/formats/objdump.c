@@ -115,11 +115,15 @@ static bool read_coff(struct ps_reader *reader, struct ps_text line)
 static bool read_line(struct ps_reader *reader, struct ps_text line)
 {
     struct symbol symbol;
-    if (is_coff(line))
+    bool *has_coff = reader->state;
+    if (is_coff(line)) {
+        *has_coff = true;
         return read_coff(reader, line);
+    }
     if (!parse_elf(line, &symbol)) {
         // Other lines are headings, or a PE symbol's auxiliary records.
-        return !ps_is_address(ps_text_word(&line)) ||
+        return *has_coff || ps_text_ends(line, ":") || ps_text_find(line, "file format") ||
+               ps_text_is(line, "no symbols") ||
                ps_fail(
                    reader->error,
                    "expected `ADDRESS FLAGS SECTION SIZE name`, as objdump -t prints; is the row cut short?");
@@ -132,5 +136,8 @@ static bool read_line(struct ps_reader *reader, struct ps_text line)
     return ps_reader_add(reader, !symbol.is_function, symbol.start, symbol.size, symbol.name);
 }
 
-const struct ps_list_format ps_objdump_list = {
-    .name = "objdump symbol table", .id = "objdump", .vote = vote, .read = read_line};
+const struct ps_list_format ps_objdump_list = {.name = "objdump symbol table",
+                                               .id = "objdump",
+                                               .state_size = sizeof(bool),
+                                               .vote = vote,
+                                               .read = read_line};
