@@ -70,7 +70,7 @@ static enum ps_name_match likeness_of_name(const struct ps_query *query, struct 
     // A label may be given without its translation, but never without its module.
     if (query->is_label)
         return exactly_if(
-            parts.also_id.length > 0 &&
+            label.bytes && parts.also_id.length > 0 &&
             ps_text_equal(ps_text_between(label.bytes, parts.also_id.bytes - strlen(" [")), typed));
     if (parts.name.length == 0)
         return exactly_if(ps_text_equal(parts.module, typed));

@@ -26,6 +26,7 @@ teardown() {
     record_teardown
 }
 
+# shellcheck disable=SC2154 # record.bash sets it
 is_stopped() {
     [ -d "/proc/$target" ] && ! grep -h '^State:' /proc/"$target"/task/*/status | grep -vi 'stop'
 }

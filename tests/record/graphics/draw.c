@@ -47,7 +47,7 @@ static int draw_ddraw(HWND window, int count)
 
 static int draw_opengl(HWND window, int count)
 {
-    const HDC device = GetDC(window);
+    HDC device = GetDC(window);
     const PIXELFORMATDESCRIPTOR format = {.nSize = sizeof format,
                                           .nVersion = 1,
                                           .dwFlags =
@@ -66,11 +66,11 @@ int main(int argc, char **argv)
 {
     if (argc != 3)
         return 2;
-    const HWND window =
-        CreateWindowA("static", "draw", WS_VISIBLE, 0, 0, WIDTH, HEIGHT, NULL, NULL, NULL, NULL);
+    HWND window = CreateWindowA("static", "draw", WS_VISIBLE, 0, 0, WIDTH, HEIGHT, NULL, NULL, NULL, NULL);
+    const int count = (int)strtol(argv[2], NULL, 10);
     if (strcmp(argv[1], "d3d9") == 0)
-        return draw_d3d9(window, atoi(argv[2]));
+        return draw_d3d9(window, count);
     if (strcmp(argv[1], "ddraw") == 0)
-        return draw_ddraw(window, atoi(argv[2]));
-    return draw_opengl(window, atoi(argv[2]));
+        return draw_ddraw(window, count);
+    return draw_opengl(window, count);
 }
