@@ -9,7 +9,7 @@ static const struct cli_option own_options[] = {
     {IMAGE, "image", "FILE", "find the functions in this exe or library", 0},
     {BASE, "base", "ADDRESS", "the list's load address, which is added to offsets", 0},
     {SYMBOLS, "symbols", "DIR", "look for its PDB or debug file in DIR ($PS_SYMBOLS)", 0},
-    {SIZES, "sizes", "hex|decimal|end", "what a list's sizes are, if that is ambiguous", 0},
+    {SIZES, "sizes", "hex|decimal|end", "what a list's sizes are, if that is unclear", 0},
     {NO_DEMANGLE, "no-demangle", NULL, "leave C++ names as they are", 0},
     {FORCE, "force", NULL, "go on although the list does not fit the image", 0},
     {0},

@@ -99,6 +99,7 @@ fuzz: all $(SUPPORT)
 fuzzers: $(FUZZERS)
 
 $(FUZZERS): PS_LDLIBS += -fsanitize=fuzzer -Wl,--wrap=calloc,--wrap=realloc,--wrap=free
+$(BUILD)/targets/pdb: PS_LDLIBS += -Wl,--wrap=ps_process_run
 $(FUZZERS): $(BUILD)/targets/%: $(BUILD)/obj/tests/fuzz/%.o $(FUZZ_COMMON:%.c=$(BUILD)/obj/%.o) \
 		$(BUILD)/libprofstream.a
 	@mkdir -p $(@D)

@@ -110,6 +110,17 @@ static uint8_t *make_writable_code(uint8_t *patched)
 #endif
 }
 
+// The recorder notices at once code that is no longer writable, and other code only after a while.
+static void seal(uint8_t *code)
+{
+#ifdef _WIN32
+    DWORD before = 0;
+    VirtualProtect(code, 4096, PAGE_EXECUTE_READ, &before);
+#else
+    mprotect(code, 4096, PROT_READ | PROT_EXEC);
+#endif
+}
+
 FUNCTION void install_hook(void)
 {
     // sub esp, N; mov eax, target; call eax; add esp, N; ret
@@ -118,6 +129,7 @@ FUNCTION void install_hook(void)
     uint8_t *start = (uint8_t *)hooked, *rest = start + 5, *trampoline = make_writable_code(start);
     memcpy(trampoline, code, 13 + sizeof rest);
     memcpy(trampoline + 6, &rest, sizeof rest);
+    seal(trampoline);
     original = (job *)trampoline;
     const int32_t distance = (int32_t)((uint8_t *)hook - rest);
     start[0] = 0xe9;
