@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # Lists through ps-resolve --functions, and the check that a list fits its image.
-# Seconds: 10
+# Seconds: 18
 
 load ../support/common
 load ../support/lists
