@@ -271,6 +271,7 @@ static void add_sample(struct ps_recording *recording, struct ps_open_tick *tick
 static void count_thread(struct ps_record_summary *summary, struct thread *thread,
                          const struct ps_thread_state *state)
 {
+    summary->refused += state->is_refused;
     summary->held_us += state->held_us;
     summary->longest_hold_us = PS_MAX(summary->longest_hold_us, state->held_us);
     summary->threads_seen += state->is_sampled && !thread->was_sampled;
@@ -406,6 +407,8 @@ void ps_recording_finish(struct ps_recording *recording, bool has_ended)
     ps_note_add_number(&note, "threads_present", summary->threads_present);
     ps_note_add_number(&note, "held_us", summary->held_us);
     ps_note_add_number(&note, "longest_hold_us", summary->longest_hold_us);
+    if (summary->refused)
+        ps_note_add_number(&note, "refused", summary->refused);
     if (recording->history)
         ps_note_add_number(&note, "last_us", recording->options->last_us);
     ps_note_add_text(&note, "clamped", ps_text_of(recording->options->clamped));

@@ -55,6 +55,7 @@ struct ps_thread_state {
     uint64_t held_us; // for how long it was stopped
 
     bool is_late;    // its sample for this tick will come through ps_recording_late_thread
+    bool is_refused; // it has no sample, because the system would not let us stop it
     bool is_sampled; // if not, it is only known to be present, and the rest is ignored
     bool is_waiting;
     bool is_cut;                 // the stack goes on past PS_MAX_STACK_BYTES

@@ -26,6 +26,11 @@ void ps_record_tell_figures(const struct ps_record_summary *summary, uint32_t hz
     ps_warn(error, "fidelity %.1f%%: %" PRIu64 " samples kept, %" PRIu64 " dropped%s",
             ps_percent(summary->kept, summary->kept + summary->dropped), summary->kept, summary->dropped,
             summary->dropped ? "; the reader fell behind, so raise --buffer or use -o FILE" : "");
+    if (summary->refused)
+        ps_warn(error,
+                "%" PRIu64 " samples of running threads were not taken, so shares lean toward waiting; a "
+                           "debugger or another recorder had the thread, or ptrace was forbidden",
+                summary->refused);
     if (summary->cut_to_us)
         ps_warn(error, "the buffer held only %.2f s of what --last asked for; raise --buffer, or lower --hz",
                 (double)summary->cut_to_us / 1e6);

@@ -26,7 +26,8 @@ static const struct {
     [PS_NOTE_SPAN] = {"#span", "ticks us frames"},
     [PS_NOTE_WAIT] = {"#wait", "tick tid owner lock"},
     [PS_NOTE_RECORDED] =
-        {"#recorded", "ticks us kept dropped threads_seen threads_present held_us longest_hold_us last_us"},
+        {"#recorded",
+         "ticks us kept dropped threads_seen threads_present held_us longest_hold_us refused last_us"},
 };
 
 static bool read_number(struct ps_text text, uint64_t *value)

@@ -38,6 +38,7 @@ struct ps_record_summary {
     uint64_t last_tick_us;  // from the first
     uint64_t kept, dropped; // samples
     uint64_t running;       // of those samples
+    uint64_t refused;       // samples that were not taken, because the thread could not be stopped
     uint64_t threads_seen, threads_present;
     uint64_t held_us, longest_hold_us;
     uint64_t cut_to_us; // if the buffer was too small for `last_us`, the time that it held

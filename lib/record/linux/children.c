@@ -110,6 +110,17 @@ static bool poll_event(struct ps_children *children, struct ps_event *event)
     return true;
 }
 
+void ps_children_unblock_exec(struct ps_children *children)
+{
+    while (children->is_attaching) {
+        siginfo_t info = {0};
+        waitid(P_ALL, 0, &info, WEXITED | WNOHANG | WNOWAIT | __WALL);
+        if (info.si_pid == 0 || info.si_pid == children->command || info.si_code == CLD_TRAPPED)
+            return;
+        waitid(P_PID, (id_t)info.si_pid, &info, WEXITED | WNOHANG | __WALL);
+    }
+}
+
 // Returns the time that we have spent ready to run with no processor, or 0 if the kernel does not count it.
 static uint64_t own_delay_us(struct ps_children *children)
 {

@@ -5,6 +5,7 @@
 #include "profstream/record/record.h"
 
 #include <signal.h>
+#include <stdatomic.h>
 #include <sys/types.h>
 
 struct ps_children {
@@ -12,9 +13,10 @@ struct ps_children {
     enum ps_command_fate fate;
     uint32_t status;
     bool are_all_gone;
-    bool is_interrupted; // the user wants the recording to end
-    bool wants_pause;    // the user typed Ctrl-Z
-    bool wants_save;     // the user sent SIGUSR1
+    bool is_interrupted;      // the user wants the recording to end
+    bool wants_pause;         // the user typed Ctrl-Z
+    bool wants_save;          // the user sent SIGUSR1
+    atomic_bool is_attaching; // the sampler is in a call of ptrace that may wait for an exec
 
     sigset_t caught, mask_before;
     int own_schedule;  // our /proc/PID/schedstat
@@ -37,5 +39,10 @@ void ps_children_close(struct ps_children *children);
 // Waits for an event, and returns false at `until_us` without one; if `is_idle`, also when the user
 // interrupts. The caller must release a thread that has stopped before it calls again.
 bool ps_children_next(struct ps_children *children, uint64_t until_us, bool is_idle, struct ps_event *event);
+
+// An exec waits until the process's other threads are gone, and one that we trace goes only when we reap it.
+// But attaching to a thread waits for the exec. So another thread must call this whenever the sampler is
+// late. While that `is_attaching`, it reaps the traced threads that have ended, and they give no event.
+void ps_children_unblock_exec(struct ps_children *children);
 
 #endif

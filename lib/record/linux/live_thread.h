@@ -32,7 +32,7 @@ struct ps_live_thread {
     bool is_timed, was_stopped, lacks_timer;
 
     // Of the present tick.
-    bool is_listed, needs_stop;
+    bool is_listed, needs_stop, is_refused;
     bool is_answered; // `now` also stands for the earlier ticks of a request
     struct ps_thread_copy now;
 };

@@ -2,6 +2,7 @@
 #include "proc.h"
 
 #include <fcntl.h>
+#include <inttypes.h>
 #include <limits.h>
 #include <stdio.h>
 #include <time.h>
@@ -46,12 +47,24 @@ struct ps_text ps_proc_reread(int fd, struct ps_buffer *scratch)
     return finish(scratch, pread(fd, ps_buffer_reserve(scratch, LINE_BYTES), LINE_BYTES, 0));
 }
 
+static struct ps_text read_link(const char *path, struct ps_buffer *scratch)
+{
+    scratch->length = 0;
+    return finish(scratch, readlink(path, ps_buffer_reserve(scratch, PATH_MAX), PATH_MAX));
+}
+
 struct ps_text ps_proc_exe(pid_t pid, struct ps_buffer *scratch)
 {
     char path[PATH_BYTES];
     snprintf(path, sizeof path, "/proc/%d/exe", pid);
-    scratch->length = 0;
-    return finish(scratch, readlink(path, ps_buffer_reserve(scratch, PATH_MAX), PATH_MAX));
+    return read_link(path, scratch);
+}
+
+struct ps_text ps_proc_mapped_file(pid_t pid, uint64_t start, uint64_t end, struct ps_buffer *scratch)
+{
+    char path[PATH_BYTES];
+    snprintf(path, sizeof path, "/proc/%d/map_files/%" PRIx64 "-%" PRIx64, pid, start, end);
+    return read_link(path, scratch);
 }
 
 pid_t ps_proc_next_id(DIR *folder)
@@ -108,6 +121,12 @@ struct ps_proc_stat ps_proc_stat(pid_t pid, struct ps_buffer *scratch)
 bool ps_proc_is_dumping_core(pid_t pid, struct ps_buffer *scratch)
 {
     return ps_proc_number(ps_proc_read(pid, "status", scratch), "CoreDumping:") != 0;
+}
+
+bool ps_proc_is_brief_tracer(pid_t tracer, struct ps_buffer *scratch)
+{
+    const struct ps_text name = ps_proc_read(tracer, "comm", scratch);
+    return tracer == getpid() || ps_text_starts(name, "wineserver") || ps_text_is(name, "ps-record\n");
 }
 
 uint64_t ps_proc_uptime_us(void)

@@ -18,6 +18,9 @@ struct ps_text ps_proc_reread(int fd, struct ps_buffer *scratch); // for one-lin
 // Returns the path of the process's executable, in `scratch`, or the empty text.
 struct ps_text ps_proc_exe(pid_t pid, struct ps_buffer *scratch);
 
+// Returns the path of the file that is mapped at exactly this range, or sets errno and returns nothing.
+struct ps_text ps_proc_mapped_file(pid_t pid, uint64_t start, uint64_t end, struct ps_buffer *scratch);
+
 // Returns the next entry of `folder` that is a number, or 0.
 pid_t ps_proc_next_id(DIR *folder);
 
@@ -35,6 +38,9 @@ struct ps_proc_stat {
 struct ps_proc_stat ps_proc_stat(pid_t pid, struct ps_buffer *scratch);
 
 bool ps_proc_is_dumping_core(pid_t pid, struct ps_buffer *scratch);
+
+// Says whether a process is one that traces a thread only for moments, unlike a debugger.
+bool ps_proc_is_brief_tracer(pid_t tracer, struct ps_buffer *scratch);
 
 // The time since the system started, which is the clock of `born_us`.
 uint64_t ps_proc_uptime_us(void);

@@ -122,8 +122,10 @@ static bool is_space_stale(struct ps_live_program *program)
 {
     const uint64_t now_us = ps_clock_us(), age_us = now_us - program->read_us,
                    cost_us = program->space.cost_us;
-    return program->threads.saw_unknown_address || age_us >= PS_MAX(ROUTINE_US, ROUTINE_SHARE * cost_us) ||
-           (now_us >= program->next_read_us && count_fixed_pages(program) != program->fixed_pages);
+    if (program->threads.saw_unknown_address || age_us >= PS_MAX(ROUTINE_US, ROUTINE_SHARE * cost_us))
+        return true;
+    return now_us >= program->next_read_us && (count_fixed_pages(program) != program->fixed_pages ||
+                                               ps_space_has_swapped(&program->space, &program->scratch));
 }
 
 static const struct ps_loaded *find_native_exe(struct ps_live_program *program, pid_t tid)
@@ -155,8 +157,7 @@ static bool is_traced_by_debugger(struct ps_live_program *program)
 {
     const pid_t tracer =
         (pid_t)ps_proc_number(ps_proc_read(program->pid, "status", &program->scratch), "TracerPid:");
-    return tracer && tracer != getpid() &&
-           !ps_text_starts(ps_proc_read(tracer, "comm", &program->scratch), "wineserver");
+    return tracer && !ps_proc_is_brief_tracer(tracer, &program->scratch);
 }
 
 // The preloader unmaps its own header, so only the file says what it is. Returns 0 for a native process.

@@ -22,6 +22,7 @@
 enum { SLICE_NS = 100000, NUDGE_US = 400, SECOND_US = 1000000 };
 
 struct ps_punctual {
+    struct ps_children *children;
     int timer;
     struct ps_worker *nudger;
     atomic_int nudger_tid; // or 0
@@ -54,23 +55,7 @@ static void nudge(void *context)
     uint64_t expiries;
     while (!punctual->is_stopping &&
            (read(punctual->timer, &expiries, sizeof expiries) > 0 || errno == EINTR))
-        continue;
-}
-
-struct ps_punctual *ps_punctual_start(void)
-{
-    shorten_slice();
-    const int timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC);
-    if (timer < 0)
-        return NULL;
-    struct ps_punctual *punctual = ps_alloc(1, sizeof *punctual);
-    punctual->timer = timer;
-    punctual->cpu = -1;
-    if (ps_worker_start(&punctual->nudger, nudge, punctual, &(struct ps_error){0}))
-        return punctual;
-    close(timer);
-    free(punctual);
-    return NULL;
+        ps_children_unblock_exec(punctual->children);
 }
 
 static void nudge_from(const struct ps_punctual *punctual, uint64_t start_us)
@@ -80,6 +65,24 @@ static void nudge_from(const struct ps_punctual *punctual, uint64_t start_us)
         .it_interval = {0, NUDGE_US * 1000L},
     };
     timerfd_settime(punctual->timer, TFD_TIMER_ABSTIME, &times, NULL);
+}
+
+struct ps_punctual *ps_punctual_start(struct ps_children *children)
+{
+    shorten_slice();
+    const int timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC);
+    if (timer < 0)
+        return NULL;
+    struct ps_punctual *punctual = ps_alloc(1, sizeof *punctual);
+    punctual->timer = timer;
+    punctual->cpu = -1;
+    punctual->children = children;
+    nudge_from(punctual, ps_clock_us() + NUDGE_US);
+    if (ps_worker_start(&punctual->nudger, nudge, punctual, &(struct ps_error){0}))
+        return punctual;
+    close(timer);
+    free(punctual);
+    return NULL;
 }
 
 void ps_punctual_stop(struct ps_punctual *punctual)

@@ -10,6 +10,7 @@
 #include "profstream/base/rank.h"
 
 #include <elf.h>
+#include <errno.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -69,6 +70,23 @@ static bool parse_mapping(struct ps_text line, struct ps_mapping *mapping)
            ps_text_decimal(inode, &mapping->inode);
 }
 
+// The kernel writes a newline in a path as \012, and leaves a backslash as it is. So a name that really has
+// those four characters is misread, but it is the rarer.
+static void restore_newlines(char *path, size_t *length)
+{
+    static const char escape[] = "\\012";
+    size_t kept = 0;
+    for (size_t at = 0; at < *length; at++) {
+        path[kept] = path[at];
+        if (path[at] == escape[0] && ps_text_starts((struct ps_text){path + at, *length - at}, escape)) {
+            path[kept] = '\n';
+            at += strlen(escape) - 1;
+        }
+        kept++;
+    }
+    *length = kept;
+}
+
 static void read_mappings(struct ps_space *space, pid_t tid)
 {
     struct ps_text text = ps_proc_read(tid, "maps", &space->text);
@@ -80,6 +98,9 @@ static void read_mappings(struct ps_space *space, pid_t tid)
         if (!parse_mapping(line, &mapping) || mapping.end <= end)
             continue;
         end = mapping.end;
+        if (mapping.path.length > 0)
+            restore_newlines(space->text.bytes + (mapping.path.bytes - space->text.bytes),
+                             &mapping.path.length);
         space->mappings =
             ps_grow(space->mappings, &space->mapping_capacity, space->mapping_count + 1, sizeof mapping);
         space->mappings[space->mapping_count++] = mapping;
@@ -229,6 +250,31 @@ static struct ps_loaded recall(struct ps_space *space, pid_t tid, const struct p
     return file;
 }
 
+// Call it once `recall` has taken the modules that are still there out of the old list.
+static void note_vacated(struct ps_space *space)
+{
+    for (size_t i = 0; i < space->file_count; i++) {
+        bool is_news = space->files[i].is_module;
+        for (size_t slot = 0; is_news && slot < PS_VACATED_BASES; slot++)
+            is_news = space->vacated[slot] != space->files[i].base;
+        if (is_news)
+            space->vacated[space->vacated_count++ % PS_VACATED_BASES] = space->files[i].base;
+    }
+}
+
+bool ps_space_has_swapped(const struct ps_space *space, struct ps_buffer *scratch)
+{
+    for (size_t slot = 0; slot < PS_MIN(space->vacated_count, PS_VACATED_BASES); slot++) {
+        const struct ps_mapping *mapping = ps_space_at(space, space->vacated[slot]);
+        if (!mapping || mapping->start != space->vacated[slot] || mapping->inode == 0)
+            continue;
+        const struct ps_text path = ps_proc_mapped_file(space->tid, mapping->start, mapping->end, scratch);
+        if (path.length > 0 ? !ps_text_equal(path, mapping->path) : errno == ENOENT)
+            return true;
+    }
+    return false;
+}
+
 bool ps_space_read(struct ps_space *space, pid_t tid)
 {
     const uint64_t start_us = ps_clock_us();
@@ -251,7 +297,9 @@ bool ps_space_read(struct ps_space *space, pid_t tid)
         file->is_module = file->size > 0 && has_code(space, file);
         taken = file->is_module ? file->base + file->size : taken;
     }
+    note_vacated(space);
     free_files(space);
+    space->tid = tid;
     space->files = files;
     space->file_count = count;
     return space->mapping_count > 0;

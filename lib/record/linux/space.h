@@ -25,9 +25,14 @@ struct ps_loaded {
     size_t section_count;
 };
 
+enum { PS_VACATED_BASES = 4 };
+
 struct ps_space {
-    int memory;        // the open /proc/PID/mem; borrowed
-    uint64_t exe_base; // where the kernel loaded the exe, or 0
+    int memory;                         // the open /proc/PID/mem; borrowed
+    uint64_t exe_base;                  // where the kernel loaded the exe, or 0
+    pid_t tid;                          // through which it was last read
+    uint64_t vacated[PS_VACATED_BASES]; // the latest bases from which a module was unloaded
+    size_t vacated_count;               // so far
     struct ps_buffer text;
     struct ps_mapping *mappings; // by address
     size_t mapping_count, mapping_capacity;
@@ -40,6 +45,10 @@ void ps_space_free(struct ps_space *space);
 
 // Reads the mappings anew through a live thread. Returns false, with none, if it has gone.
 bool ps_space_read(struct ps_space *space, pid_t tid);
+
+// Says whether a module has given way to another since the last reading. That need not change the size of the
+// space. Only the bases at which it has been seen before are looked at, for one system call each.
+bool ps_space_has_swapped(const struct ps_space *space, struct ps_buffer *scratch);
 
 // Tells `recording` of the modules and their code.
 bool ps_space_tell(const struct ps_space *space, struct ps_recording *recording, struct ps_error *error);

@@ -192,6 +192,17 @@ static bool take_timed(struct ps_threads *threads, struct ps_live_thread *thread
 
 // Stops
 
+// The kernel gives one error for a thread that is exiting, one that has a tracer, and one that we may not
+// trace.
+static void take_refusal(struct ps_threads *threads, struct ps_live_thread *thread)
+{
+    const struct ps_text status = ps_proc_read((pid_t)thread->tid, "status", &threads->scratch);
+    thread->is_refused = ps_proc_number(status, "VmSize:") > 0;
+    threads->refusals +=
+        thread->is_refused &&
+        !ps_proc_is_brief_tracer((pid_t)ps_proc_number(status, "TracerPid:"), &threads->scratch);
+}
+
 static void request_stop(struct ps_threads *threads, struct ps_live_thread *thread)
 {
     thread->asked_schedule = ps_schedule_read(thread->schedstat, &threads->line);
@@ -199,13 +210,16 @@ static void request_stop(struct ps_threads *threads, struct ps_live_thread *thre
     if (take_blocked(threads, thread))
         return;
     thread->asked_us = ps_clock_us();
-    if (ps_hold_request((pid_t)thread->tid)) {
+    threads->children->is_attaching = true;
+    const bool is_asked = ps_hold_request((pid_t)thread->tid);
+    threads->children->is_attaching = false;
+    if (is_asked) {
         set_asked(threads, thread, true);
         threads->has_held = true;
     } else if (errno == ESRCH) {
         thread->is_listed = false;
     } else {
-        threads->refusals++;
+        take_refusal(threads, thread);
     }
 }
 
@@ -295,7 +309,7 @@ void ps_threads_take(struct ps_threads *threads)
     for (size_t i = 0; i < threads->count; i++) {
         struct ps_live_thread *thread = &threads->items[i];
         thread->now.state.is_sampled = false;
-        thread->is_answered = false;
+        thread->is_answered = thread->is_refused = false;
         thread->needs_stop = thread->is_listed && has_run(threads, thread) && !take_timed(threads, thread) &&
                              !take_blocked(threads, thread);
     }

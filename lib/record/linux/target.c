@@ -68,7 +68,7 @@ struct ps_target *ps_target_open(const struct ps_record_options *options, struct
         ps_target_close(target, &(struct ps_record_summary){0});
         return NULL;
     }
-    target->punctual = ps_punctual_start();
+    target->punctual = ps_punctual_start(&target->children);
     if (options->command && !options->exe)
         target->follower = ps_follower_create(&target->children, ps_command_windows_exe(options->command));
     if (options->exe && !options->command && !ps_find_process(options->exe, false, &target->scratch))

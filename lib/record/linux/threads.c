@@ -162,6 +162,7 @@ void ps_threads_tell(struct ps_threads *threads, struct ps_recording *recording)
         state->name = is_inherited || !thread->name[0] ? NULL : thread->name;
         state->start = thread == main_thread ? threads->entry : 0;
         state->is_late = thread->is_asked && !state->is_sampled;
+        state->is_refused = thread->is_refused;
         state->held_us = thread->held_us;
         thread->held_us = 0;
         ps_recording_thread(recording, state);

@@ -19,7 +19,7 @@ struct ps_threads {
     // What the taking has found.
     bool saw_unknown_address; // the space must be read again before the threads are told of
     bool has_held;
-    uint32_t refusals;  // of ptrace, so far
+    uint32_t refusals;  // of ptrace so far, that waiting would not cure
     size_t asked_count; // threads that have yet to stop, which they will do whether we listen or not
 
     struct ps_live_thread *items; // by Unix id
