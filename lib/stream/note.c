@@ -160,12 +160,15 @@ void ps_percent_encode(struct ps_buffer *buffer, struct ps_text plain)
 {
     for (size_t i = 0; i < plain.length; i++) {
         const uint8_t byte = (uint8_t)plain.bytes[i];
-        if (ps_text_is_c1_at(plain, i))
-            ps_buffer_format(buffer, "%%%02x%%%02x", byte, (uint8_t)plain.bytes[++i]);
-        else if (byte <= ' ' || byte == '%' || byte == 0x7f)
+        const size_t length =
+            byte < 0x80 ? 1 : ps_text_utf8_length((struct ps_text){plain.bytes + i, plain.length - i});
+        // Once the first byte of a C1 control is escaped, the second is no longer valid.
+        if (length == 0 || byte <= ' ' || byte == '%' || byte == 0x7f || ps_text_is_c1_at(plain, i)) {
             ps_buffer_format(buffer, "%%%02x", byte);
-        else
-            ps_buffer_add_byte(buffer, plain.bytes[i]);
+        } else {
+            ps_buffer_add(buffer, (struct ps_text){plain.bytes + i, length});
+            i += length - 1;
+        }
     }
 }
 
