@@ -68,6 +68,7 @@ static void catch_signals(struct ps_children *children)
 bool ps_children_open(struct ps_children *children, const char *const *command, struct ps_error *error)
 {
     *children = (struct ps_children){.own_schedule = ps_proc_open(getpid(), "schedstat")};
+    children->counts_turns = ps_schedule_read(children->own_schedule, &children->scratch).turns > 0;
     catch_signals(children);
     if (command && !launch(children, command, error))
         return false;

@@ -20,6 +20,7 @@ struct ps_children {
 
     sigset_t caught, mask_before;
     int own_schedule;  // our /proc/PID/schedstat
+    bool counts_turns; // the kernel keeps the accounts in that file
     uint64_t quiet_us; // no thread that is yet to be reported stopped before this
     struct ps_buffer scratch;
 };

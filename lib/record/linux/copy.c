@@ -57,9 +57,15 @@ static uint64_t locate(struct ps_thread_copy *copy, struct ps_threads *threads,
                   .keeps_anonymous_code = mapping && !mapping->is_executable},
     };
     copy->stack.length = 0;
-    copy->is_end_guessed = !mapping;
+    // The C library keeps a thread's own data just above its stack, which saves reading the mappings again
+    // for each new thread.
+    const bool is_below_own_data =
+        !mapping && !threads->wine.bits && position.thread_pointer - position.sp <= NEW_STACK_BYTES;
+    copy->is_end_guessed = !mapping && !is_below_own_data;
     copy->is_simple = mapping && position.sp == live_sp;
-    threads->saw_unknown_address |= !mapping || !code || !code->is_executable;
+    threads->saw_unknown_address |= copy->is_end_guessed || !code || !code->is_executable;
+    if (is_below_own_data)
+        return position.thread_pointer;
     return copy->is_windows ? position.stack_end : native_stack_end(threads, position.sp);
 }
 

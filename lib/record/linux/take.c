@@ -124,7 +124,8 @@ static bool take_blocked(struct ps_threads *threads, struct ps_live_thread *thre
 {
     struct ps_thread_position position = {0};
     const struct ps_text line = ps_proc_reread(thread->syscall, &threads->line);
-    if (!parse_blocked(line, &position))
+    const bool is_gone = line.length == 0 && errno == ESRCH;
+    if (!is_gone && !parse_blocked(line, &position))
         return line.length > 0 && take_unmoved(threads, thread, line, false);
     // A main thread that has exited stays listed, with no stack, as do the kernel's workers.
     if (position.sp == 0 || position.ip == 0) {
@@ -231,9 +232,12 @@ static void take_stopped(struct ps_threads *threads, struct ps_live_thread *thre
         return;
     if (threads->wine.bits && !thread->windows.teb)
         probe(threads, thread, &registers);
-    ps_thread_copy_read(
-        copy, threads, &thread->windows,
-        (struct ps_thread_position){.ip = registers.ip, .sp = registers.sp, .fp = registers.fp});
+    ps_thread_copy_read(copy, threads, &thread->windows,
+                        (struct ps_thread_position){
+                            .ip = registers.ip,
+                            .sp = registers.sp,
+                            .fp = registers.fp,
+                            .thread_pointer = registers.bits == 64 ? registers.fs_base : registers.gs_base});
     copy->state.is_waiting = registers.is_waiting;
     // One that we took out of a blocking call was queued only because we woke it.
     if (!registers.is_waiting)
@@ -279,11 +283,11 @@ static bool has_run(struct ps_threads *threads, struct ps_live_thread *thread)
 {
     if (thread->has_run)
         return true;
-    thread->has_run = ps_schedule_read(thread->schedstat, &threads->line).turns > 0 ||
-                      thread->schedstat < 0 ||
-                      ps_schedule_read(threads->children->own_schedule, &threads->line).turns == 0;
-    if (thread->has_run)
-        thread->syscall = ps_live_thread_open(threads, thread, "syscall");
+    if (threads->children->counts_turns && thread->schedstat >= 0 &&
+        ps_schedule_read(thread->schedstat, &threads->line).turns == 0)
+        return false;
+    thread->syscall = ps_live_thread_open(threads, thread, "syscall");
+    thread->has_run = thread->syscall >= 0 || (errno != ENOENT && errno != ESRCH);
     return thread->has_run;
 }
 

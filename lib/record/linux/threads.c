@@ -75,7 +75,8 @@ void ps_threads_list(struct ps_threads *threads)
         // The listing can skip a thread while another exits.
         struct ps_live_thread *thread = &threads->items[i];
         const int file = thread->has_run ? thread->syscall : thread->schedstat;
-        thread->is_listed = thread->is_listed || ps_proc_reread(file, &threads->line).length > 0;
+        thread->is_listed =
+            thread->is_listed || (file >= 0 && ps_proc_reread(file, &threads->line).length > 0);
         if (thread->is_listed || thread->late.state.is_sampled)
             threads->items[kept++] = *thread;
         else

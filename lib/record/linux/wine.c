@@ -194,8 +194,8 @@ static bool take_signal_context(const struct ps_wine *wine, const struct ps_spac
                                     : ps_saved_context_at(bytes, offset, teb->bits, &context);
         if (!is_context || !is_on_stack(teb, context.sp))
             continue;
-        *position =
-            (struct ps_thread_position){ps_stack_word(bytes, offset, teb->bits), context.sp, context.fp, 0};
+        *position = (struct ps_thread_position){
+            .ip = ps_stack_word(bytes, offset, teb->bits), .sp = context.sp, .fp = context.fp};
         return true;
     }
     return false;

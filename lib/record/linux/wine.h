@@ -10,9 +10,9 @@ struct ps_wine {
     uint32_t program_bits; // fewer under the new WoW64
 };
 
-// Where a thread is. The frame pointer and the end of its stack are 0 if they are not known.
+// Where a thread is. All but the first two are 0 if they are not known.
 struct ps_thread_position {
-    uint64_t ip, sp, fp, stack_end;
+    uint64_t ip, sp, fp, stack_end, thread_pointer;
 };
 
 struct ps_wine_thread {

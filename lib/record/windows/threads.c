@@ -166,7 +166,8 @@ size_t ps_threads_sample(struct ps_threads *threads, const struct ps_waits *wait
     for (size_t i = 0; i < threads->count; i++) {
         struct ps_followed *thread = &threads->threads[i];
         const bool is_started = has_started(thread);
-        struct ps_thread_state state = {.tid = thread->tid, .start = thread->start};
+        struct ps_thread_state state = {
+            .tid = thread->tid, .start = thread->start, .is_refused = !thread->may_sample};
         if (is_started && thread->may_sample)
             hold(threads, thread, &state);
         if (!state.is_sampled && ps_process_has_ended(thread->handle)) {
