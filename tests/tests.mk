@@ -2,9 +2,9 @@
 SUPPORT := $(patsubst tests/%.c,$(BUILD)/%,$(wildcard tests/support/*.c))
 UNITS := $(patsubst tests/%.c,$(BUILD)/%,$(filter-out $(if $(LEFT_OUT),%/history.c),$(wildcard tests/unit/*.c)))
 # `make check TESTS=tests/pipelines/cli.bats` runs only those named, and WITHOUT=... leaves some out.
-TESTS = $(sort $(filter-out tests/wine/%,$(wildcard tests/*/*.bats))) $(UNITS)
+TESTS = $(sort $(filter-out tests/wine/% tests/stress/yama.bats,$(wildcard tests/*/*.bats))) $(UNITS)
 
-.PHONY: test-programs check check-tests check-graphics check-wine accuracy accuracy-real accuracy-why bench lint format
+.PHONY: test-programs check check-tests check-graphics check-wine stress accuracy accuracy-real accuracy-why bench lint format
 
 test-programs: all $(SUPPORT) $(UNITS)
 
@@ -30,6 +30,12 @@ check-tests: test-programs
 # Real present calls, on a virtual screen. The test's first lines name the packages that it needs.
 check-graphics: all
 	@$(WITH_TOOLS) NO_SKIP=1 tests/run tests/record/graphics/present.bats
+
+# Every hostile program in every mode. `make stress MODES='dump last' STRESS_SECONDS=5` chooses; `make check` has
+# the short form.
+stress: test-programs
+	@$(WITH_TOOLS) STRESS=full bats tests/stress/native.bats tests/stress/yama.bats
+	@set -e; for bits in 32 64; do $(WITH_TOOLS) STRESS=full BITS=$$bits bats tests/stress/wine.bats; done
 
 accuracy: all
 	@$(WITH_TOOLS) tests/stacks/accuracy/run
@@ -61,7 +67,7 @@ SANITIZE_CFLAGS := -O1 -gline-tables-only -fno-omit-frame-pointer \
 MAKE_SANITIZED = $(MAKE) --no-print-directory BUILD='$(SANITIZED)' CC=clang CFLAGS='$(SANITIZE_CFLAGS)'
 # These spend their time in programs that have no sanitizer: the viewers, a fresh build, Wine and scripts.
 UNSANITIZED_TESTS := $(patsubst %,tests/%.bats,tools/ps-export-viewers pipelines/install pipelines/harness \
-	record/windows record/splits record/dump stacks/score)
+	record/windows record/splits record/dump stacks/score stress/wine)
 
 .PHONY: sanitized-programs check-sanitized
 
