@@ -7,14 +7,14 @@
 #include <sys/ptrace.h>
 #include <sys/user.h>
 
+bool ps_hold_attach(pid_t tid)
+{
+    return ptrace(PTRACE_SEIZE, tid, 0L, 0L) == 0 || errno != ESRCH;
+}
+
 bool ps_hold_request(pid_t tid)
 {
-    // A thread that never got to stop for an earlier request is still ours, and cannot be seized again.
-    const int cause = ptrace(PTRACE_SEIZE, tid, 0L, 0L) == 0 ? ESRCH : errno;
-    if (ptrace(PTRACE_INTERRUPT, tid, 0L, 0L) == 0)
-        return true;
-    errno = cause;
-    return false;
+    return ptrace(PTRACE_INTERRUPT, tid, 0L, 0L) == 0;
 }
 
 bool ps_hold_has_stopped(pid_t tid)

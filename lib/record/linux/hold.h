@@ -12,7 +12,11 @@ struct ps_registers {
     bool is_waiting; // it was taken out of a blocking call, which it will go back to
 };
 
-// Attaches to a thread and asks it to stop, which ps_children_next will report. Sets errno if it cannot.
+// Attaches to a thread, which runs on. Returns false only if it has gone: a refusal looks the same as a
+// thread that is still ours from an earlier request, and shows in the next call.
+bool ps_hold_attach(pid_t tid);
+
+// Asks an attached thread to stop, which ps_children_next will report. Returns false if it is not ours.
 bool ps_hold_request(pid_t tid);
 
 // Says whether a thread that was asked to stop has done so.

@@ -20,6 +20,7 @@
 enum {
     STOP_PATIENCE_US = 200, // enough for a thread that has a processor
     MOST_PROBES = 4,        // stops of a blocked thread in search of its TEB
+    CORE_CHECK_US = 200,
     STEADY_TICKS = 32,
     MOST_TIMERS = 16,              // each locks memory, of which a user may have a few megabytes
     LONGEST_TIMER_PERIOD_US = 4000 // at lower rates stops cost little, and a period-old sample says less
@@ -193,7 +194,7 @@ static bool take_timed(struct ps_threads *threads, struct ps_live_thread *thread
 
 // Stops
 
-// The kernel gives one error for a thread that is exiting, one that has a tracer, and one that we may not
+// Attaching fails alike for a thread that is exiting, one that has a tracer, and one that we may not
 // trace.
 static void take_refusal(struct ps_threads *threads, struct ps_live_thread *thread)
 {
@@ -204,24 +205,37 @@ static void take_refusal(struct ps_threads *threads, struct ps_live_thread *thre
         !ps_proc_is_brief_tracer((pid_t)ps_proc_number(status, "TracerPid:"), &threads->scratch);
 }
 
+// A request would cut a core dump short. Ask this once the thread is traced, since it cannot then begin a
+// dump unseen. One answer serves the threads that follow at once.
+static bool is_dumping_core(struct ps_threads *threads, const struct ps_live_thread *thread)
+{
+    const uint64_t now_us = ps_clock_us();
+    if (now_us - threads->no_core_us < CORE_CHECK_US)
+        return false;
+    if (ps_proc_is_dumping_core((pid_t)thread->tid, &threads->scratch))
+        return true;
+    threads->no_core_us = now_us;
+    return false;
+}
+
 static void request_stop(struct ps_threads *threads, struct ps_live_thread *thread)
 {
     thread->asked_schedule = ps_schedule_read(thread->schedstat, &threads->line);
     // It may have blocked since we looked, and is better left alone then.
     if (take_blocked(threads, thread))
         return;
-    thread->asked_us = ps_clock_us();
     threads->children->is_attaching = true;
-    const bool is_asked = ps_hold_request((pid_t)thread->tid);
+    thread->is_listed = ps_hold_attach((pid_t)thread->tid);
     threads->children->is_attaching = false;
-    if (is_asked) {
-        set_asked(threads, thread, true);
-        threads->has_held = true;
-    } else if (errno == ESRCH) {
-        thread->is_listed = false;
-    } else {
+    if (!thread->is_listed || is_dumping_core(threads, thread))
+        return;
+    thread->asked_us = ps_clock_us();
+    if (!ps_hold_request((pid_t)thread->tid)) {
         take_refusal(threads, thread);
+        return;
     }
+    set_asked(threads, thread, true);
+    threads->has_held = true;
 }
 
 static void take_stopped(struct ps_threads *threads, struct ps_live_thread *thread,
@@ -291,24 +305,10 @@ static bool has_run(struct ps_threads *threads, struct ps_live_thread *thread)
     return thread->has_run;
 }
 
-static void request_stops(struct ps_threads *threads)
-{
-    bool is_first = true;
-    for (size_t i = 0; i < threads->count; i++) {
-        struct ps_live_thread *thread = &threads->items[i];
-        if (!thread->needs_stop || thread->is_asked)
-            continue;
-        // A request would cut a core dump short.
-        if (is_first && ps_proc_is_dumping_core((pid_t)thread->tid, &threads->scratch))
-            return;
-        is_first = false;
-        request_stop(threads, thread);
-    }
-}
-
 void ps_threads_take(struct ps_threads *threads)
 {
     ps_threads_list(threads);
+    threads->no_core_us = 0;
     // Stops come last, so that no thread is held while the others are read.
     for (size_t i = 0; i < threads->count; i++) {
         struct ps_live_thread *thread = &threads->items[i];
@@ -317,7 +317,9 @@ void ps_threads_take(struct ps_threads *threads)
         thread->needs_stop = thread->is_listed && has_run(threads, thread) && !take_timed(threads, thread) &&
                              !take_blocked(threads, thread);
     }
-    request_stops(threads);
+    for (size_t i = 0; i < threads->count; i++)
+        if (threads->items[i].needs_stop && !threads->items[i].is_asked)
+            request_stop(threads, &threads->items[i]);
     // Each is dealt with as it stops, so that none waits on another.
     const uint64_t until_us = ps_clock_us() + STOP_PATIENCE_US;
     struct ps_event event;

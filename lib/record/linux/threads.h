@@ -24,7 +24,8 @@ struct ps_threads {
 
     struct ps_live_thread *items; // by Unix id
     size_t count, capacity, timer_count;
-    uint64_t copies; // made so far
+    uint64_t copies;     // made so far
+    uint64_t no_core_us; // when, in this tick, the process was last seen not to be dumping core
     bool has_told;
     struct ps_buffer line, line_after, scratch;
 };
