@@ -67,7 +67,7 @@ SANITIZE_CFLAGS := -O1 -gline-tables-only -fno-omit-frame-pointer \
 MAKE_SANITIZED = $(MAKE) --no-print-directory BUILD='$(SANITIZED)' CC=clang CFLAGS='$(SANITIZE_CFLAGS)'
 # These spend their time in programs that have no sanitizer: the viewers, a fresh build, Wine and scripts.
 UNSANITIZED_TESTS := $(patsubst %,tests/%.bats,tools/ps-export-viewers pipelines/install pipelines/harness \
-	record/windows record/splits record/dump stacks/score stress/wine)
+	record/windows record/splits record/dump stacks/score stress/native stress/wine)
 
 .PHONY: sanitized-programs check-sanitized
 
