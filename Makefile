@@ -86,8 +86,7 @@ $(BUILD)/bin/ps-record.exe $(BUILD)/bin/ps-record64.exe: $(WINDOWS_SOURCES) $(WI
 	$(WINDOWS_CC) $(PS_CPPFLAGS) $(PS_CFLAGS) $(WINDOWS_CFLAGS) -municode -static -s -o $@ \
 		$(WINDOWS_SOURCES) -ladvapi32 -lbcrypt -lntdll
 
-# The example's capture has no paths for Wine's libraries, so -a would only say that it cannot find them.
-DEMO := ps-decode lantern.samples | ps-resolve --image lantern.exe --exports exports | ps-why
+DEMO := ps-decode lantern.samples | ps-resolve -a --image lantern.exe --exports exports | ps-why
 
 # For the demo, the build does not show its commands.
 ifneq ($(filter demo,$(MAKECMDGOALS)),)
@@ -95,9 +94,10 @@ ifneq ($(filter demo,$(MAKECMDGOALS)),)
 $(info Building the tools, if need be...)
 endif
 
+# The example comes without Wine's libraries, and those of your own prefix would change the screen.
 demo: all
 	@printf '\n$$ cd examples/lantern\n$$ %s\n' '$(DEMO)'
-	@cd examples/lantern && export $(WITH_TOOLS) && $(DEMO)
+	@cd examples/lantern && export $(WITH_TOOLS) WINEPREFIX=/dev/null && $(DEMO)
 
 install: all
 	install -d '$(DESTDIR)$(BINDIR)' '$(DESTDIR)$(COMPLETIONDIR)'

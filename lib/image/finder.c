@@ -170,6 +170,20 @@ static struct ps_image *try_own_vdso(struct ps_finder *finder, const struct ps_w
     return image;
 }
 
+static struct ps_image *search_prefix(const struct ps_wanted_image *wanted)
+{
+    static const char *const directories[] = {"syswow64", "system32"};
+    struct ps_image *image = NULL;
+    for (size_t i = 0; !image && i < PS_COUNT(directories) && !strpbrk(wanted->name, "/\\"); i++) {
+        char *windows_path = ps_format("c:\\windows\\%s\\%s", directories[i], wanted->name);
+        char *path = ps_finder_unix_path(windows_path);
+        image = try_file(path, wanted, &(struct ps_error){0});
+        free(path);
+        free(windows_path);
+    }
+    return image;
+}
+
 struct ps_image *ps_finder_open(struct ps_finder *finder, const struct ps_wanted_image *wanted,
                                 struct ps_error *error)
 {
@@ -189,6 +203,8 @@ struct ps_image *ps_finder_open(struct ps_finder *finder, const struct ps_wanted
         else
             image = search_by_name(finder, wanted, error);
     }
+    if (!image && !path && wanted->may_be_in_prefix)
+        image = search_prefix(wanted);
     if (!image && wanted->accepts_other_build) {
         image = path ? ps_image_open(path, error) : NULL;
         if (!image && finder->folder)

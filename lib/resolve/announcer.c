@@ -59,8 +59,7 @@ static void warn_of_problem(const struct ps_module_file *file, const struct ps_e
 {
     // The kernel's own code, the vdso, has no file to miss.
     if (strcmp(file->module, "vdso") != 0)
-        ps_warn(error, "%s: its functions are not shown: %s; --images DIR looks for it there", file->module,
-                file->problem);
+        ps_warn(error, "%s: its functions are not shown: %s; see --images", file->module, file->problem);
 }
 
 bool ps_announce(struct ps_announcer *announcer, struct ps_news news, struct ps_error *error)

@@ -79,8 +79,11 @@ void ps_image_set_close(struct ps_image_set *set)
 static struct ps_image *open_module(struct ps_image_set *set, const struct ps_module *module,
                                     struct ps_error *error)
 {
-    const struct ps_wanted_image wanted = {module->name, module->path, .loaded_size = module->size,
+    const struct ps_wanted_image wanted = {module->name,
+                                           module->path,
+                                           .loaded_size = module->size,
                                            .identity = module->identity,
+                                           .may_be_in_prefix = set->options->shows_all_modules,
                                            .accepts_other_build = module->identity != NULL};
     return ps_finder_open(set->finder, &wanted, error);
 }

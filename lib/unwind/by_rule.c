@@ -45,7 +45,8 @@ static bool cross_gap(struct ps_walk *walk, struct ps_stack_slots *stack, struct
     }
     walk->is_by_rule = false;
     walk->is_broken |= crossing.fit == PS_FIT_IMPOSSIBLE;
-    walk->is_close_guess |= is_start && crossing.fit != PS_FIT_PROVED;
+    // The rule says that something else called this frame, such as code that the recorder had not yet seen.
+    walk->is_close_guess |= is_start;
     *state = ps_state_of_caller(stack, state, crossing.slot);
     state->is_fp_guessed = true;
     return true;

@@ -45,7 +45,8 @@ struct chain {
 struct ps_gap_search {
     const struct ps_walk *walk;
     struct ps_stack_slots *stack;
-    uint32_t end; // of the slots that are scored
+    const struct ps_candidate *hooked; // the frame that a trampoline led to, if the gap is one
+    uint32_t end;                      // of the slots that are scored
     struct chain chains[PS_MAX_WORDS];
     uint32_t best_from[PS_MAX_WORDS]; // for each slot, the best chain's slot at or above it, or PS_NOWHERE
 };
@@ -72,6 +73,7 @@ void ps_gap_search_start(struct ps_gap_search *search, const struct ps_walk *wal
     search->walk = walk;
     search->stack = stack;
     search->end = 0;
+    search->hooked = NULL;
 }
 
 bool ps_is_root(const struct ps_walk *walk, const struct ps_candidate *frame)
@@ -87,6 +89,15 @@ bool ps_step_is_start(const struct ps_walk *walk, const struct ps_stack_slots *s
         return false;
     return step.kind == PS_STEP_PLANTED ||
            (step.kind == PS_STEP_EMPTY && stack->has_all_code && !walk->is_cut_short);
+}
+
+// A hook is entered by a call that names the function which it hooks, and later calls that function itself.
+static int32_t score_step(const struct ps_gap_search *search, const struct ps_frame_state *state,
+                          struct ps_step step)
+{
+    const bool is_hook = step.fit == PS_FIT_IMPOSSIBLE && search->hooked && state->frame->is_taken &&
+                         ps_fit_of(search->stack->code[step.slot].candidate, search->hooked) == PS_FIT_PROVED;
+    return score_in_place[is_hook ? PS_FIT_PROVED : step.fit];
 }
 
 // A chain that runs on past the window is taken to be rooted.
@@ -161,7 +172,7 @@ static struct choice choose(const struct ps_gap_search *search, const struct ps_
         .runner_up = INT32_MIN / 2,
     };
     if (step.kind == PS_STEP_CALLER)
-        consider(search, &best, step.slot, step.fit, score_in_place[step.fit]);
+        consider(search, &best, step.slot, step.fit, score_step(search, state, step));
 
     // Above a fiber's stack may lie another fiber's, which is just as good a chain.
     const bool is_trusted = step.kind == PS_STEP_PLANTED || step.is_from_table;
@@ -190,7 +201,7 @@ static struct chain score_slot(const struct ps_gap_search *search, uint32_t slot
     if (!ps_step_is_certain(step))
         return choose(search, &state, step).chain;
     struct chain chain = chain_at(search, step.slot);
-    chain.score += score_in_place[step.fit];
+    chain.score += score_step(search, &state, step);
     return chain;
 }
 
@@ -211,6 +222,14 @@ struct ps_crossing ps_gap_cross(struct ps_gap_search *search, const struct ps_fr
                                 struct ps_step step)
 {
     const uint32_t first = state->first_slot, count = search->stack->code_count;
+    const struct ps_walk *walk = search->walk;
+    const bool is_trampoline =
+        !state->frame->function && !state->frame->foreign.module && walk->candidate_count > 1;
+    if (is_trampoline && walk->candidates[walk->candidate_count - 2]->function) {
+        // Only the first such gap scores the slots anew, which keeps the search linear.
+        search->end = search->hooked ? search->end : 0;
+        search->hooked = walk->candidates[walk->candidate_count - 2];
+    }
     if (search->end < PS_MIN(first + WINDOW_SLOTS / 2, count))
         score_slots(search, first, PS_MIN(first + WINDOW_SLOTS, count));
     struct choice best = choose(search, state, step);

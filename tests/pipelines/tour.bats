@@ -6,7 +6,7 @@ load ../support/common
     cp -r "$EXAMPLE"/{lantern.exe,lantern.samples,exports} .
     sed -n '/^\.Ss Hunting/,/^\.Sh /p' "$ROOT/man/profstream.7" | sed -n '/^\.Bd/,/^\.Ed/{/^\./!p}' |
         awk '/^\$ / || continued { continued = /\|$/; sub(/^\$ /, ""); print >"commands"; next } { print >"shown" }'
-    bash -e -o pipefail commands >printed
+    WINEPREFIX=/dev/null bash -e -o pipefail commands >printed
     [ "$(wc -l <shown)" -ge 5 ]
     run -1 grep -vxFf printed shown
 }

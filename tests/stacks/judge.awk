@@ -32,7 +32,8 @@ FILENAME == ARGV[2] {
 has_library && split($0, fields, "\t") >= 10 {
     depth = split(fields[10], labels, ";")
     leaf = function_at(labels[depth])
-    if (!(leaf in wanted))
+    # A leaf that waits, as for a page of memory, is read without its frame pointer.
+    if (!(leaf in wanted) || fields[5] ~ /w/)
         next
     # The frames of libraries, and those of the C runtime outside main, differ between systems.
     stack = ""

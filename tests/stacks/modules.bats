@@ -155,6 +155,9 @@ in_engine() {
     cp engine.dll prefix/drive_c/Games/Engine.dll
     in_engine 0x10000000 engine.dll 'C:\games\ENGINE.DLL' run >raw
     [[ $(WINEPREFIX=prefix stack --image game.exe -a <raw) == 'engine.dll!run '* ]]
+    mkdir -p prefix/drive_c/windows/system32
+    mv prefix/drive_c/Games/Engine.dll prefix/drive_c/windows/system32
+    [[ $(sed 's/ path=.*//' raw | WINEPREFIX=prefix stack --image game.exe -a) == 'engine.dll!run '* ]]
 }
 
 @test "300 modules are resolved, and a module that takes another's place changes what its addresses mean" {

@@ -85,3 +85,12 @@ waits_in() {
     [ "$(flags_in after_stale)" = u ]
     [ "$(flags_in after_hook | wc -c)" -eq 1 ]
 }
+
+@test "a stack is flagged if the trampoline that it runs through was not recorded" {
+    true_stacks gcc frames.c
+    local ip
+    ip=$(awk -F '\t' -v leaf="FUN_$(awk '$3 == "after_hook" { print substr($1, 9) }' symbols)" '$10 ~ leaf "$" { print $7; exit }' stream)
+    # The trampoline returns to the 16th byte of its page.
+    awk -F '\t' -v OFS='\t' -v ip="$ip" '/^#/ || ($7 == ip && sub(/,7f[0-9a-f]*010@[0-9a-f]*[08],/, ",", $8))' raw >unseen
+    [ "$(ps-resolve -a unseen | cut -sf 5 | tr -d mq | sort -u)" = bg ]
+}

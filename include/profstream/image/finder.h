@@ -12,6 +12,7 @@ struct ps_wanted_image {
     uint64_t loaded_size, file_size;
     struct ps_sha256 sha256; // its own, or that of the file that it is a dump of
     const char *identity;
+    bool may_be_in_prefix;    // with no path, the system directories of the Wine prefix are tried last
     bool accepts_other_build; // at the path or of the name, if nothing better is found
 };
 

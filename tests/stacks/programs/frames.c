@@ -9,6 +9,7 @@
 #include <windows.h>
 #else
 #include <sys/mman.h>
+#include <unistd.h>
 #endif
 
 typedef void job(void);
@@ -96,29 +97,22 @@ FUNCTION void loads(void)
     sink++;
 }
 
+// The recorder reads the mappings anew when the protection of code changes, so that comes last.
 static uint8_t *make_writable_code(uint8_t *patched)
 {
 #ifdef _WIN32
     DWORD before = 0;
+    uint8_t *code = VirtualAlloc(NULL, 4096, MEM_COMMIT, PAGE_EXECUTE_READWRITE);
     VirtualProtect(patched, 5, PAGE_EXECUTE_READWRITE, &before);
-    return VirtualAlloc(NULL, 4096, MEM_COMMIT, PAGE_EXECUTE_READWRITE);
+    Sleep(300);
 #else
     const int all = PROT_READ | PROT_WRITE | PROT_EXEC;
     const size_t into_page = (uintptr_t)patched % 4096;
+    uint8_t *code = mmap(NULL, 4096, all, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     mprotect(patched - into_page, into_page + 5, all);
-    return mmap(NULL, 4096, all, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    usleep(300000);
 #endif
-}
-
-// The recorder notices at once code that is no longer writable, and other code only after a while.
-static void seal(uint8_t *code)
-{
-#ifdef _WIN32
-    DWORD before = 0;
-    VirtualProtect(code, 4096, PAGE_EXECUTE_READ, &before);
-#else
-    mprotect(code, 4096, PROT_READ | PROT_EXEC);
-#endif
+    return code;
 }
 
 FUNCTION void install_hook(void)
@@ -129,7 +123,6 @@ FUNCTION void install_hook(void)
     uint8_t *start = (uint8_t *)hooked, *rest = start + 5, *trampoline = make_writable_code(start);
     memcpy(trampoline, code, 13 + sizeof rest);
     memcpy(trampoline + 6, &rest, sizeof rest);
-    seal(trampoline);
     original = (job *)trampoline;
     const int32_t distance = (int32_t)((uint8_t *)hook - rest);
     start[0] = 0xe9;
