@@ -211,6 +211,8 @@ static void take_likely(struct solver *solver, struct ps_height *heights, bool a
 struct ps_height *ps_heights_solve(uint32_t count, const struct ps_constraint *constraints,
                                    size_t constraint_count)
 {
+    if (constraint_count == 0)
+        return ps_alloc(count, sizeof(struct ps_height));
     struct solver solver = {ps_alloc(count, sizeof(struct unknown)), count, constraints,
                             constraints + constraint_count};
     for (uint32_t i = 0; i < count; i++)

@@ -105,6 +105,7 @@ build_for_wine() {
         BEGIN { frame = "-" }
         /^#frame / { split($0, part, /[ =]/); wrong += part[3] != frame + 1 || part[5] < us; frame = part[3]; us = part[5] + 0 }
         !/^#/ { wrong += $3 != frame || $2 < us; samples++ }
+        wrong && !said++ { print "after frame " frame " at " us ": " $0 }
         END { exit wrong || !samples }' raw
     ps-resolve raw | ps-frames --format json |
         jq -e --argjson notes "$(grep -c '^#frame ' raw)" '.overview | .exact_frames == $notes - 1 and .max_ms >= 1000'

@@ -91,6 +91,6 @@ keeps_only() {
 @test "a program that crashes still dumps its whole core" {
     need_command perl
     [[ $(</proc/sys/kernel/core_pattern) == core ]] && ulimit -c unlimited || skip 'cores are not dumped here'
-    ps-record --last 1 --hz 1000 -o raw -- perl -e '$big = "x"; $big x= 64 << 20; kill "SEGV", $$'
+    ASAN_OPTIONS=${ASAN_OPTIONS-}:disable_coredump=0 ps-record --last 1 --hz 1000 -o raw -- perl -e '$big = "x"; $big x= 64 << 20; kill "SEGV", $$'
     (($(stat -c %s core*) > 64 << 20))
 }
