@@ -7,6 +7,7 @@
 
 #include <sched.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 // One thread reads and writes for all, so more than the usual would only take memory.
@@ -68,12 +69,28 @@ static uint32_t count_cores(void)
     return online > 0 ? (uint32_t)online : 1;
 }
 
+static bool is_pipe(int descriptor)
+{
+    struct stat status;
+    return fstat(descriptor, &status) == 0 && S_ISFIFO(status.st_mode);
+}
+
+// In the middle of a pipeline the stages on either side need a core between them, and each job costs some
+// work.
+static uint32_t usual_jobs(void)
+{
+    uint32_t cores = count_cores();
+    if (cores > 1 && is_pipe(STDIN_FILENO) && is_pipe(STDOUT_FILENO))
+        cores--;
+    return PS_MIN(cores, MOST_USUAL_JOBS);
+}
+
 struct ps_resolve_options cli_resolve_defaults(void)
 {
     allow_many_files();
     return (struct ps_resolve_options){
         .image_count = 1,
-        .jobs = PS_MIN(count_cores(), MOST_USUAL_JOBS),
+        .jobs = usual_jobs(),
         .images_folder = cli_environment("PS_IMAGES"),
         .symbols_folder = cli_environment("PS_SYMBOLS"),
         .catalogue_folder = cli_environment("PS_CATALOGUE"),

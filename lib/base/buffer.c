@@ -74,26 +74,18 @@ static bool is_plain_ascii(struct ps_text text)
     return !strays;
 }
 
-static const char replacement[] = "\xef\xbf\xbd"; // U+FFFD
-
 void ps_buffer_add_printable(struct ps_buffer *buffer, struct ps_text text)
 {
     if (is_plain_ascii(text)) {
         ps_buffer_add(buffer, text);
         return;
     }
-    char *out = ps_buffer_reserve(buffer, text.length * strlen(replacement));
-    for (size_t at = 0, length; at < text.length; at += PS_MAX(length, 1)) {
-        const uint8_t byte = (uint8_t)text.bytes[at];
-        length = byte < 0x80 ? 1 : ps_text_utf8_length((struct ps_text){text.bytes + at, text.length - at});
-        if (byte < 0x20 || byte == 0x7f || ps_text_is_c1_at(text, at)) {
-            *out++ = '?';
-            continue;
-        }
-        const struct ps_text shown =
-            length ? (struct ps_text){text.bytes + at, length} : ps_text_of(replacement);
-        for (size_t i = 0; i < shown.length; i++)
-            *out++ = shown.bytes[i];
+    char *out = ps_buffer_reserve(buffer, text.length);
+    for (size_t i = 0; i < text.length; i++) {
+        const uint8_t byte = (uint8_t)text.bytes[i];
+        const bool c1 = ps_text_is_c1_at(text, i);
+        *out++ = (char)(byte < 0x20 || byte == 0x7f || c1 ? '?' : byte);
+        i += c1;
     }
     ps_buffer_commit(buffer, out);
 }
@@ -102,7 +94,8 @@ void ps_buffer_add_utf8(struct ps_buffer *buffer, struct ps_text text)
 {
     for (size_t at = 0; at < text.length;) {
         const size_t length = ps_text_utf8_length((struct ps_text){text.bytes + at, text.length - at});
-        ps_buffer_add(buffer, length ? (struct ps_text){text.bytes + at, length} : ps_text_of(replacement));
+        ps_buffer_add(buffer,
+                      length ? (struct ps_text){text.bytes + at, length} : ps_text_of("\xef\xbf\xbd"));
         at += length ? length : 1;
     }
 }

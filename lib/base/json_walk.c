@@ -115,7 +115,7 @@ static bool walk_array(struct walk *walk)
     if (take(walk, ']'))
         return true;
     do {
-        struct ps_text element;
+        struct ps_text element = {0};
         uint64_t lines = 0;
         if (!take_value(walk, &element, &lines) ||
             !walk->visit(walk->context, ps_buffer_text(&walk->key), element))

@@ -29,7 +29,7 @@ void ps_record_tell_figures(const struct ps_record_summary *summary, uint32_t hz
     if (summary->refused)
         ps_warn(error,
                 "%" PRIu64 " samples of running threads were not taken, so shares lean toward waiting; a "
-                           "debugger or another recorder had the thread, or ptrace was forbidden",
+                "debugger or another recorder had the thread, or ptrace was forbidden",
                 summary->refused);
     if (summary->cut_to_us)
         ps_warn(error, "the buffer held only %.2f s of what --last asked for; raise --buffer, or lower --hz",

@@ -72,7 +72,7 @@ bool ps_module_file_analyse(struct ps_module_file *file, const struct ps_resolve
     const struct ps_image_choice choice = file->choice ? *file->choice : (struct ps_image_choice){0};
     struct ps_input list;
     const struct ps_sources sources = {
-        .origin = {file->image, choice.has_base, choice.base},
+        .origin = {file->image, choice.has_base, .base = choice.base},
         .sha256 = &file->sha256,
         .list = file->list ? &list : NULL,
         .exports_folder = file->sha256.hex[0] ? options->exports_folder : NULL,

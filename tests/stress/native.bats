@@ -191,12 +191,14 @@ teardown() {
         end
         grep -a '^#module.* name=a%09%0a' raw
         grep -a '^#function module=a%09%0a' resolved
-        grep -a '^#function .*label=a??:[^!]*$' resolved
+        LC_ALL=C grep -a '^#function .*label=a??:[^!]*$' resolved
         grep -a '^#thread .*name=t%09%0a' raw
     done
-    # Text is valid UTF-8, and has no control character but tabs and line ends.
-    is_clean() { iconv -f UTF-8 -t UTF-8 "$1" >/dev/null && ! grep -aP '[\x00-\x08\x0b-\x1f\x7f]' "$1"; }
-    is_clean raw
+    # Text has no control character but tabs and line ends. A label keeps its other bytes, which may be in an old
+    # code page, but a raw stream and JSON must be valid UTF-8.
+    is_clean() { [ -e "$1" ] && ! LC_ALL=C grep -aP '[\x00-\x08\x0b-\x1f\x7f]' "$1"; }
+    is_utf8() { is_clean "$1" && iconv -f UTF-8 -t UTF-8 "$1" >/dev/null; }
+    is_utf8 raw
     is_clean resolved
     for view in ps-tally 'ps-tally --by address' ps-calls 'ps-calls --traces' ps-tick 'ps-tick --slow' ps-frames \
         ps-why ps-annotate 'ps-diff resolved'; do
@@ -205,7 +207,7 @@ teardown() {
         is_clean text
         is_clean messages
         $view --format json resolved >json
-        is_clean json
+        is_utf8 json
         jq -e . json >/dev/null
         $view --format tsv resolved >table
         is_clean table
@@ -218,7 +220,7 @@ teardown() {
     python3 -c 'import sys, xml.dom.minidom as dom; dom.parse(sys.argv[1])' frames.svg
     for format in firefox speedscope; do
         ps-export --format "$format" resolved | gzip -dcf >json
-        is_clean json
+        is_utf8 json
         jq -e . json >/dev/null
     done
     ps-export --format pprof resolved | gzip -dc >pprof

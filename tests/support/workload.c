@@ -21,12 +21,13 @@ static volatile uint64_t result;
 // For ps-record --frame-call.
 void present(uint64_t state);
 
-__attribute__((noinline)) void present(uint64_t state)
+__attribute__((noinline, aligned(64))) void present(uint64_t state)
 {
     result = state;
 }
 
-static void *compute(void *rounds)
+// A breakpoint slows all the code in its line of the cache, so the loop starts a line of its own.
+__attribute__((aligned(64))) static void *compute(void *rounds)
 {
     uint64_t state = 1;
     for (long long left = *(const long long *)rounds; left > 0; left -= FRAME_ROUNDS) {

@@ -63,8 +63,7 @@ void ps_buffer_vformat(struct ps_buffer *buffer, const char *format, va_list arg
 // Adds `text` with its ASCII letters in lower case.
 void ps_buffer_add_lower(struct ps_buffer *buffer, struct ps_text text);
 
-// Adds `text` with `?` for each control character, so that it can neither break a line nor drive a terminal,
-// and U+FFFD for each byte that is not valid UTF-8, so that grep does not take the result for binary.
+// Adds `text` with `?` for each control character, so that it can neither break a line nor drive a terminal.
 void ps_buffer_add_printable(struct ps_buffer *buffer, struct ps_text text);
 
 // Adds `text` with U+FFFD for each byte that is not valid UTF-8, as JSON, XML and protobuf demand.

@@ -163,7 +163,7 @@ bool ps_new_names_read(struct ps_new_names *names, const struct ps_resolve_optio
     }
     struct ps_input input;
     const struct ps_sources sources = {
-        .origin = {image, choice.has_base, choice.base},
+        .origin = {image, choice.has_base, .base = choice.base},
         .sha256 = &names->sha256,
         .list = &input,
         .keeps_mangling = options->keeps_mangling,

@@ -75,8 +75,8 @@ int main(int argc, char **argv)
 {
     for (char line[128], order[16]; argc == 2 && fgets(line, sizeof line, stdin);) {
         name[0] = '\0';
-        sscanf(line, "%15s %63s %u %u", order, name, &count,
-               &us); // NOLINT(cert-err34-c): the test writes them
+        // NOLINTNEXTLINE(cert-err34-c): the test writes the numbers
+        sscanf(line, "%15s %63s %u %u", order, name, &count, &us);
         if (strcmp(order, "load") == 0)
             library = load(name[0] ? name : argv[1]);
         else if (strcmp(order, "unload") == 0)
