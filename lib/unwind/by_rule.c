@@ -45,8 +45,9 @@ static bool cross_gap(struct ps_walk *walk, struct ps_stack_slots *stack, struct
     }
     walk->is_by_rule = false;
     walk->is_broken |= crossing.fit == PS_FIT_IMPOSSIBLE;
-    // The rule says that something else called this frame, such as code that the recorder had not yet seen.
-    walk->is_close_guess |= is_start;
+    // A table that is overruled means that something unknown made the call, such as code that the recorder
+    // had not yet seen. Heights are simply wrong for hand-written code that moves its stack.
+    walk->is_close_guess |= is_start && (step.is_from_table || crossing.fit != PS_FIT_PROVED);
     *state = ps_state_of_caller(stack, state, crossing.slot);
     state->is_fp_guessed = true;
     return true;
