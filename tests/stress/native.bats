@@ -166,7 +166,7 @@ teardown() {
         fails_with 'No space left on device' timeout 60 "${command[@]}" -p "$target" --duration 0.1 -o /dev/full
         [[ $stderr != *'fidelity 100'* ]]
     done
-    fails_with 'File too large' timeout 60 prlimit --fsize=20000 ps-record -p "$target" --hz 1000 -o raw
+    fails_with 'File too large' timeout 60 prlimit --fsize=200000 ps-record -p "$target" --hz 1000 -o raw
     resolves_as_far_as_it_goes raw
     if is_full; then
         mkdir small

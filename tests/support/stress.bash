@@ -163,5 +163,6 @@ resolves_as_far_as_it_goes() {
     fi
     timeout 120 ps-resolve -a "$1" >resolved 2>complaint || [ $? -eq 1 ]
     grep -a "$1" complaint
-    [ "$(grep -avc '^#' resolved)" -ge "$(sed '$d' "$1" | grep -avc '^#')" ]
+    # The very first sample may be the line that was cut.
+    [ "$(grep -avc '^#' resolved || true)" -ge "$(sed '$d' "$1" | grep -avc '^#' || true)" ]
 }
