@@ -63,7 +63,7 @@ format:
 # One build with clang serves both the tests under ASan and UBSan and the fuzzers.
 SANITIZED := $(BUILD)/sanitized
 SANITIZE_CFLAGS := -O1 -gline-tables-only -fno-omit-frame-pointer \
-	-fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all
+	-fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all $(SANITIZE_EXTRA)
 MAKE_SANITIZED = $(MAKE) --no-print-directory BUILD='$(SANITIZED)' CC=clang CFLAGS='$(SANITIZE_CFLAGS)'
 # These spend their time in programs that have no sanitizer: the viewers, a fresh build, Wine and scripts.
 UNSANITIZED_TESTS := $(patsubst %,tests/%.bats,tools/ps-export-viewers pipelines/install pipelines/harness \
@@ -77,7 +77,8 @@ sanitized-programs:
 # Reports go to files, where no test can mistake one for a failure that it expected.
 check-sanitized:
 	@+reports=$$(mktemp -d); trap 'rm -rf "$$reports"' EXIT; \
-		export ASAN_OPTIONS=log_path=$$reports/report:exitcode=99 TEST_WINEPREFIX='$(abspath $(BUILD))/wine'; \
+		export ASAN_OPTIONS=log_path=$$reports/report:exitcode=99:quarantine_size_mb=16:malloc_context_size=8 \
+			TEST_WINEPREFIX='$(abspath $(BUILD))/wine'; \
 		export UBSAN_OPTIONS=$$ASAN_OPTIONS:print_stacktrace=1; \
 		$(MAKE_SANITIZED) WITHOUT='$(WITHOUT) $(UNSANITIZED_TESTS)' check; status=$$?; \
 		for report in "$$reports"/*; do [ ! -e "$$report" ] || { head -n 40 "$$report"; status=1; }; done; \

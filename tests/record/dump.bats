@@ -159,7 +159,7 @@ reads_raw_dump() {
     local base size
     "${@:2}" "game/$1" 60 >said 2>&1 3>&- &
     target=$!
-    timeout 60 bash -c 'until grep -q playing said; do sleep 0.05; done'
+    timeout 60 bash -o pipefail -c 'until grep -q playing said; do sleep 0.05; done'
     record -p "$target" --duration 0.5
     read -r base size < <(sed -n "s/^#module base=\([^ ]*\) size=\([^ ]*\) name=$1 .*/\1 \2/p" raw)
     mkdir dump
