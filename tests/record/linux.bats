@@ -206,6 +206,8 @@ check_caller() {
     local resolve=$!
     ps-record -p "$target" >to-resolve 2>report &
     recorder=$!
+    # Until it becomes ps-tally, the process is a shell, which catches the signal too.
+    eventually grep -qx ps-tally "/proc/$tally/comm"
     eventually grep -q '^SigCgt:.*[2367abef]$' "/proc/$tally/status"
     kill -INT "$tally" "$resolve" "$recorder"
     wait "$tally"

@@ -164,3 +164,8 @@ dumpsyms 0x0 47 1000 13 pre_c_init
 EOF
     fails_with 'iconv -f UTF-16' ps-functions "$SHARED/lists/xeneva-nm-utf16.txt"
 }
+
+@test "a name that holds another layout's mark does not make a list that layout" {
+    printf '401000 10 a#include <idc.idc>\n401010 10 b\n' >list
+    ps-functions list | diff list -
+}

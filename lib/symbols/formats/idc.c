@@ -75,7 +75,10 @@ static enum call call_of(struct ps_text word)
 // IDA's dump of a database can have more types before its first name than fit in a file's head.
 static bool claims(struct ps_text head)
 {
-    return ps_text_find(head, "#include <idc.idc>") != NULL;
+    for (struct ps_text line; ps_text_split(&head, '\n', &line);)
+        if (ps_text_starts(ps_text_trim(line), "#include <idc.idc>"))
+            return true;
+    return false;
 }
 
 static enum ps_vote vote(struct ps_row *row, struct ps_text line)
