@@ -1,5 +1,6 @@
 # Judges resolved samples against the stacks that a program of tests/stacks/programs printed.
 # The files are `nm -C` of the program before it was stripped, what it printed, and the stream.
+# The status is 1 for a wrong stack, and 2 if all are right but some leaf has no sample.
 
 function function_at(label,    start) {
     start = label
@@ -50,9 +51,12 @@ has_library && split($0, fields, "\t") >= 10 {
 }
 
 END {
-    for (leaf in wanted)
-        if (!seen[leaf])
-            wrong["no sample in " leaf]++
+    for (leaf in wanted) {
+        if (!seen[leaf]) {
+            print "no sample in " leaf
+            status = 2
+        }
+    }
     if (!leaves)
         wrong["the program printed no stack"]++
     for (mistake in wrong) {

@@ -26,10 +26,18 @@ true_stacks() {
         "$ROOT/tests/stacks/programs/$2"
     "${binutils}nm" -C "$program" >symbols
     "${binutils}strip" "$program"
-    timeout 60 ps-record --hz 1000 -o raw -- "${runner[@]}" "$program" 2>said
-    grep -v '^ps-record:' said >printed
-    ps-resolve -a --recursion raw >stream
-    awk -f "$ROOT/tests/stacks/judge.awk" symbols printed stream
+    # A busy machine can keep the recorder from a whole leaf. Only then is the program recorded again.
+    local verdict tries
+    for tries in 1 2 3 4; do
+        timeout 60 ps-record --hz 1000 -o raw -- "${runner[@]}" "$program" 2>said
+        grep -v '^ps-record:' said >printed
+        ps-resolve -a --recursion raw >stream
+        verdict=0
+        awk -f "$ROOT/tests/stacks/judge.awk" symbols printed stream || verdict=$?
+        ((verdict == 2)) || break
+    done
+    echo "recorded $tries times"
+    ((verdict == 0))
 }
 
 # waits_in PATTERN: a waiting thread's stack matches, and is not flagged as broken.
