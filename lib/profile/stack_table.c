@@ -4,7 +4,9 @@
 #include "profstream/base/alloc.h"
 #include "profstream/profile/site.h"
 
-enum { RECENT_BYTES = 8 << 20 };
+// The cache grows with the labels, as the rows of a view do. One of a fixed size would be emptied over and
+// over by a program with very many functions, before any stack came a second time.
+enum { RECENT_BYTES = 8 << 20, RECENT_BYTES_PER_LABEL = 256, MOST_RECENT_BYTES = 64 << 20 };
 
 // A stack's key is an array of uint32_t: its thread, its flags, and then the ids of its stack frames.
 enum { KEY_THREAD, KEY_FLAGS, KEY_FRAMES };
@@ -89,6 +91,13 @@ static uint32_t intern(struct ps_stack_table *table, const struct text_head *hea
     return ps_map_add(table->stacks, ps_buffer_text(&table->key), NULL);
 }
 
+static bool is_full(const struct ps_stack_table *table)
+{
+    const size_t labels = ps_label_table_count(table->options.labels);
+    const size_t room = PS_MAX(RECENT_BYTES, labels * RECENT_BYTES_PER_LABEL);
+    return ps_map_bytes(table->recent) > PS_MIN(room, MOST_RECENT_BYTES);
+}
+
 uint32_t ps_stack_table_add(struct ps_stack_table *table, uint32_t thread, const struct ps_sample *sample,
                             bool *is_new)
 {
@@ -106,7 +115,7 @@ uint32_t ps_stack_table_add(struct ps_stack_table *table, uint32_t thread, const
 
     uint32_t *known = ps_map_at(table->recent, ps_buffer_text(&table->text));
     if (!*known) {
-        if (ps_map_bytes(table->recent) > RECENT_BYTES) {
+        if (is_full(table)) {
             if (table->options.is_bounded)
                 ps_stack_table_flush(table);
             else
