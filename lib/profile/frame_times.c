@@ -2,6 +2,7 @@
 #include "profstream/profile/frame_times.h"
 
 #include "profstream/base/alloc.h"
+#include "profstream/base/radix.h"
 #include "profstream/stream/sample.h"
 #include "profstream/table/table.h"
 
@@ -239,9 +240,11 @@ struct bin {
     uint64_t us, count;
 };
 
-static int compare_bins(const void *left, const void *right)
+static bool read_key(const void *item, size_t index, uint64_t *part)
 {
-    return PS_COMPARE(((const struct bin *)left)->us, ((const struct bin *)right)->us);
+    (void)index;
+    *part = ((const struct bin *)item)->us;
+    return false;
 }
 
 void ps_frame_times_percentiles(const struct ps_frame_times *timing, const double *percents, uint64_t *us,
@@ -253,7 +256,7 @@ void ps_frame_times_percentiles(const struct ps_frame_times *timing, const doubl
         memcpy(&bins[i].us, ps_map_key(timing->histogram, i).bytes, sizeof bins[i].us);
         bins[i].count = *(const uint64_t *)ps_map_value(timing->histogram, i);
     }
-    ps_sort(bins, bin_count, sizeof *bins, compare_bins);
+    ps_radix_sort(bins, bin_count, sizeof *bins, read_key);
     uint64_t reached = bins[0].count;
     for (size_t i = 0, bin = 0; i < count; i++) {
         while (bin + 1 < bin_count && 100 * (double)reached < percents[i] * (double)timing->whole)

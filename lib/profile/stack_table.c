@@ -195,60 +195,6 @@ uint32_t ps_stack_table_site_label(struct ps_stack_table *table, const struct ps
     return *known - 1;
 }
 
-// Folded output
-
-struct line {
-    const struct ps_label_table *labels;
-    const uint32_t *frames;
-    size_t depth;
-    uint32_t thread_rank, id;
-};
-
-// Returns the byte of a stack's text at offset `at` from the start of `label`, or -1 at the end of the text.
-static int byte_at(struct ps_text label, size_t at, bool has_more)
-{
-    if (at < label.length)
-        return (uint8_t)label.bytes[at];
-    return has_more ? ';' : -1;
-}
-
-// Gives the byte order of the stacks' text, without formatting them.
-static int compare_lines(const void *left, const void *right)
-{
-    const struct line *a = left, *b = right;
-    if (a->thread_rank != b->thread_rank)
-        return PS_COMPARE(a->thread_rank, b->thread_rank);
-    for (size_t i = 0; i < a->depth && i < b->depth; i++) {
-        if (a->frames[i] == b->frames[i])
-            continue;
-        const struct ps_text x = ps_label_table_text(a->labels, a->frames[i]);
-        const struct ps_text y = ps_label_table_text(b->labels, b->frames[i]);
-        const size_t shared = PS_MIN(x.length, y.length);
-        const int order = memcmp(x.bytes, y.bytes, shared);
-        if (order)
-            return order;
-        return byte_at(x, shared, i + 1 < a->depth) - byte_at(y, shared, i + 1 < b->depth);
-    }
-    return PS_COMPARE(a->depth, b->depth);
-}
-
-uint32_t *ps_stack_table_order(const struct ps_stack_table *table, const struct ps_overview *overview)
-{
-    const uint32_t count = ps_stack_table_count(table);
-    struct line *lines = ps_alloc(count, sizeof *lines);
-    for (uint32_t id = 0; id < count; id++) {
-        const struct ps_stack stack = ps_stack_table_stack(table, id);
-        const uint32_t rank = overview ? ps_overview_rank(overview, stack.thread) : stack.thread;
-        lines[id] = (struct line){table->options.labels, stack.frames, stack.depth, rank, id};
-    }
-    ps_sort(lines, count, sizeof *lines, compare_lines);
-    uint32_t *ids = ps_alloc(count, sizeof *ids);
-    for (uint32_t i = 0; i < count; i++)
-        ids[i] = lines[i].id;
-    free(lines);
-    return ids;
-}
-
 void ps_stack_table_format(const struct ps_stack_table *table, const struct ps_stack *stack,
                            struct ps_buffer *out)
 {

@@ -2,6 +2,7 @@
 #include "profstream/table/ranking.h"
 
 #include "profstream/base/alloc.h"
+#include "profstream/base/radix.h"
 
 void ps_ranking_add(struct ps_ranking *ranking, struct ps_ranked row)
 {
@@ -9,17 +10,18 @@ void ps_ranking_add(struct ps_ranking *ranking, struct ps_ranked row)
     ranking->rows[ranking->count++] = row;
 }
 
-static int compare_rows(const void *left, const void *right)
+static bool read_key(const void *item, size_t index, uint64_t *part)
 {
-    const struct ps_ranked *a = left, *b = right;
-    if (a->group != b->group)
-        return PS_COMPARE(a->group, b->group);
-    return a->count != b->count ? PS_COMPARE(b->count, a->count) : ps_text_compare(a->name, b->name);
+    const struct ps_ranked *row = item;
+    if (index >= 2)
+        return ps_text_key(row->name, index - 2, part);
+    *part = index == 0 ? row->group : ~row->count;
+    return true;
 }
 
 void ps_ranking_sort(struct ps_ranking *ranking)
 {
-    ps_sort(ranking->rows, ranking->count, sizeof *ranking->rows, compare_rows);
+    ps_radix_sort(ranking->rows, ranking->count, sizeof *ranking->rows, read_key);
 }
 
 struct ps_ranking ps_ranking_group(const struct ps_ranking *ranking, uint64_t group)

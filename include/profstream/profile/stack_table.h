@@ -84,8 +84,9 @@ uint32_t ps_stack_table_site_label(struct ps_stack_table *table, const struct ps
 
 // Returns all ids in the order of folded output, for the caller to free: by thread, then in the byte order of
 // the stacks' text. Threads go by their rank in `overview`, or by number if it is NULL. It needs
-// PS_STACK_LABELS.
-uint32_t *ps_stack_table_order(const struct ps_stack_table *table, const struct ps_overview *overview);
+// PS_STACK_LABELS, and the table's own `labels`.
+uint32_t *ps_stack_table_order(const struct ps_stack_table *table, const struct ps_label_table *labels,
+                               const struct ps_overview *overview);
 
 // Adds the stack's labels, joined by `;`.
 void ps_stack_table_format(const struct ps_stack_table *table, const struct ps_stack *stack,

@@ -50,7 +50,7 @@ bool ps_diff_write_folded(const struct ps_diff *diff, struct ps_output *output, 
     double *before = ps_alloc(most, sizeof *before), *after = ps_alloc(most, sizeof *after);
     join_side(diff, PS_DIFF_BEFORE, joined, before);
     join_side(diff, PS_DIFF_AFTER, joined, after);
-    uint32_t *ids = ps_stack_table_order(joined, NULL);
+    uint32_t *ids = ps_stack_table_order(joined, diff->match.names, NULL);
     bool ok = true;
     for (uint32_t i = 0; ok && i < ps_stack_table_count(joined); i++) {
         const struct ps_stack stack = ps_stack_table_stack(joined, ids[i]);

@@ -2,6 +2,7 @@
 #include "profstream/views/fold/fold.h"
 
 #include "profstream/base/alloc.h"
+#include "profstream/base/radix.h"
 #include "profstream/profile/overview.h"
 #include "profstream/profile/stack_table.h"
 
@@ -71,14 +72,14 @@ static void add_line(const struct ps_fold *fold, struct ps_buffer *out, uint32_t
 
 struct line {
     uint64_t samples;
-    uint32_t position, id;
+    uint32_t id;
 };
 
-static int compare_lines(const void *left, const void *right)
+static bool read_key(const void *item, size_t index, uint64_t *part)
 {
-    const struct line *a = left, *b = right;
-    return a->samples != b->samples ? PS_COMPARE(b->samples, a->samples)
-                                    : PS_COMPARE(a->position, b->position);
+    (void)index;
+    *part = ~((const struct line *)item)->samples;
+    return false;
 }
 
 // Stacks with equal counts keep their order.
@@ -86,8 +87,8 @@ static void sort_by_count(const struct ps_fold *fold, uint32_t *ids, uint32_t co
 {
     struct line *lines = ps_alloc(count, sizeof *lines);
     for (uint32_t i = 0; i < count; i++)
-        lines[i] = (struct line){ps_stack_table_stack(fold->stacks, ids[i]).samples, i, ids[i]};
-    ps_sort(lines, count, sizeof *lines, compare_lines);
+        lines[i] = (struct line){ps_stack_table_stack(fold->stacks, ids[i]).samples, ids[i]};
+    ps_radix_sort(lines, count, sizeof *lines, read_key);
     for (uint32_t i = 0; i < count; i++)
         ids[i] = lines[i].id;
     free(lines);
@@ -97,7 +98,7 @@ bool ps_fold_write(struct ps_fold *fold, struct ps_output *output, struct ps_err
 {
     ps_overview_finish(fold->overview);
     const uint32_t count = ps_stack_table_count(fold->stacks);
-    uint32_t *ids = ps_stack_table_order(fold->stacks, fold->overview);
+    uint32_t *ids = ps_stack_table_order(fold->stacks, fold->labels, fold->overview);
     if (fold->options.order == PS_FOLD_BY_COUNT)
         sort_by_count(fold, ids, count);
     bool ok = true;

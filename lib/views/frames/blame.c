@@ -10,6 +10,8 @@
 
 #include <math.h>
 
+enum { SORTED_AT_ONCE = 1 << 17 }; // slow frames, which take 16 MB to sort
+
 // A function in the present slow frame.
 struct suspect {
     uint64_t samples, depths;
@@ -161,12 +163,12 @@ static void end_frame(void *context, const struct ps_video_frame *frame)
     group->us += frame->us;
 }
 
-static int compare_slow(const void *left, const void *right)
+static bool read_key(const void *item, size_t index, uint64_t *part)
 {
-    const struct ps_slow_frame *a = left, *b = right;
-    if (a->us != b->us)
-        return PS_COMPARE(b->us, a->us);
-    return a->axis_us != b->axis_us ? PS_COMPARE(a->axis_us, b->axis_us) : PS_COMPARE(a->number, b->number);
+    const struct ps_slow_frame *frame = item;
+    const uint64_t key[] = {~frame->us, frame->axis_us, frame->number};
+    *part = key[index];
+    return index + 1 < PS_COUNT(key);
 }
 
 bool ps_frames_blame(struct ps_frames *frames, struct ps_error *error)
@@ -180,8 +182,9 @@ bool ps_frames_blame(struct ps_frames *frames, struct ps_error *error)
                               .last_stack = ps_alloc(labels, sizeof(uint64_t)),
                               .suspects = ps_alloc(labels, sizeof(struct suspect)),
                               .seen = ps_alloc(labels, sizeof(uint32_t))};
-    inquiry.slow_frames = ps_sorter_create(sizeof(struct ps_slow_frame), compare_slow,
-                                           frames->options.draws ? UINT64_MAX : ps_frames_top(frames));
+    inquiry.slow_frames = ps_sorter_create((struct ps_sorter_options){
+        sizeof(struct ps_slow_frame), read_key, frames->options.draws ? UINT64_MAX : ps_frames_top(frames),
+        SORTED_AT_ONCE});
     const struct ps_frames_visitor visitor = {&inquiry, visit_record, end_frame};
     bool ok = ps_frames_replay(frames, visitor, error);
     inquiry.judges_slow = true;
