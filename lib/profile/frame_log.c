@@ -49,33 +49,19 @@ static enum ending ending_of(const struct ps_frame_log *log, const struct ps_sta
     return ending;
 }
 
-// Spools a new stack, trimmed, with each function at its innermost place.
+// Spools a new stack, trimmed.
 static void store_stack(struct ps_frame_log *log, uint32_t id)
 {
     struct ps_frame_log_store *store = log->store;
     const struct ps_stack stack = ps_stack_table_stack(store->stacks, id);
-    if (id == 0) {
-        ps_spool_add(&store->records, PS_STORED_FORGET, (struct ps_text){0});
-        store->endings.length = 0;
-    }
+    store->endings.length = id;
     ps_buffer_add_byte(&store->endings, (char)ending_of(log, &stack));
     uint32_t *kept = (void *)ps_buffer_reserve(&store->kept, stack.depth * sizeof *kept);
     const size_t depth =
         ps_stack_trim(ps_overview_system(log->overview), log->labels, stack.frames, stack.depth, kept);
-    store->last_stack = ps_extend(store->last_stack, &store->label_count, &store->label_capacity,
-                                  ps_label_table_count(log->labels), sizeof *store->last_stack);
-    store->stacks_seen++;
-    uint32_t *end =
-        (uint32_t *)(void *)ps_buffer_reserve(&store->record, (depth + 1) * sizeof *end) + depth + 1;
-    uint32_t *first = end;
-    for (size_t i = depth; i-- > 0;) {
-        const uint32_t label = stack.frames[kept[i]];
-        if (store->last_stack[label] != store->stacks_seen || first == end)
-            *--first = label;
-        store->last_stack[label] = store->stacks_seen;
-    }
-    *--first = stack.thread;
-    ps_spool_add(&store->records, PS_STORED_STACK, ps_text_between((char *)first, (char *)end));
+    for (size_t i = 0; i < depth; i++)
+        kept[i] = stack.frames[kept[i]];
+    ps_stack_writer_add(&store->stack_writer, &store->records, id, stack.thread, kept, depth);
 }
 
 // An M2SAMPLE capture flags no waits. But a thread that waits is seen at the same address tick after tick,
@@ -134,15 +120,9 @@ static void visit_sample(void *context, const struct ps_sample *sample, const st
     struct ps_frame_log_store *store = log->store;
     if (!log->options.subject.is_chosen && log->timing.call_tid)
         is_subject = sample->tid == log->timing.call_tid;
-    if (!store->is_in_tick)
-        store->tick = (struct ps_frame_tick){sample->tick, sample->time_us, sample->frame,
-                                             .first_record = store->records.count};
-    store->is_in_tick = true;
-    if (is_subject) {
-        store->tick.has_subject = true;
-        store->tick.time_us = sample->time_us;
+    ps_frame_times_sample(&log->timing, sample, is_subject, store->records.count);
+    if (is_subject)
         log->subject = thread;
-    }
     const size_t needed = (size_t)thread->index + 1;
     store->threads = ps_extend(store->threads, &store->thread_count, &store->thread_capacity, needed,
                                sizeof(const struct ps_thread_info *));
@@ -156,9 +136,8 @@ static void visit_sample(void *context, const struct ps_sample *sample, const st
 static void end_tick(void *context)
 {
     struct ps_frame_log *log = context;
-    log->store->is_in_tick = false;
     ps_spool_add(&log->store->records, PS_STORED_TICK, (struct ps_text){0});
-    ps_frame_times_tick(&log->timing, &log->store->tick);
+    ps_frame_times_end_tick(&log->timing);
 }
 
 static void end_capture(struct ps_frame_log *log)
@@ -238,9 +217,8 @@ void ps_frame_log_destroy(struct ps_frame_log *log)
     ps_stack_table_destroy(store->stacks);
     ps_buffer_free(&store->endings);
     ps_buffer_free(&store->kept);
-    ps_buffer_free(&store->record);
+    ps_stack_writer_free(&store->stack_writer);
     free(store->threads);
-    free(store->last_stack);
     free(store->last_ip);
     free(store);
     ps_stack_counts_free(&log->ordinary);

@@ -5,31 +5,21 @@
 
 enum { MOST_TICKS = 512, MOST_LABELS = 1 << 21 }; // that one slow frame keeps
 
-// The stacks that the records have defined so far.
 struct replay {
     struct ps_frame_log *log;
-    struct ps_buffer words; // of each stack: its thread, and then its labels
-    struct known_stack {
-        size_t start; // in `words`, in bytes
-        uint32_t depth;
-        uint64_t samples[2][PS_ACTIVITIES]; // in ordinary frames and in slow ones, not yet in their counts
-    } * stacks;
-    size_t stack_count, stack_capacity;
+    struct ps_stack_reader stacks;
 };
 
 static struct replay start_replay(struct ps_frame_log *log)
 {
     ps_spool_rewind(&log->store->records);
     ps_spool_rewind(&log->timing.frames);
-    struct replay replay = {.log = log};
-    replay.stacks = ps_grow(NULL, &replay.stack_capacity, 1, sizeof *replay.stacks);
-    return replay;
+    return (struct replay){.log = log};
 }
 
 static bool end_replay(struct replay *replay, struct ps_error *error)
 {
-    ps_buffer_free(&replay->words);
-    free(replay->stacks);
+    ps_stack_reader_free(&replay->stacks);
     return ps_spool_check(&replay->log->store->records, error) &&
            ps_spool_check(&replay->log->timing.frames, error);
 }
@@ -41,24 +31,10 @@ static bool next_record(const struct replay *replay, const struct ps_video_frame
     return records->count < frame->end && ps_spool_next(records, record);
 }
 
-// Takes a record that defines or forgets stacks.
-static void learn(struct replay *replay, const struct ps_spooled *record)
-{
-    if (record->kind == PS_STORED_FORGET)
-        replay->stack_count = replay->words.length = 0;
-    if (record->kind != PS_STORED_STACK)
-        return;
-    replay->stacks =
-        ps_grow(replay->stacks, &replay->stack_capacity, replay->stack_count + 1, sizeof *replay->stacks);
-    replay->stacks[replay->stack_count++] = (struct known_stack){
-        .start = replay->words.length, .depth = (uint32_t)(record->bytes.length / sizeof(uint32_t) - 1)};
-    ps_buffer_add(&replay->words, record->bytes);
-}
-
 static struct ps_short_stack stack_of(const struct replay *replay, size_t id)
 {
-    const uint32_t *words = (const void *)(replay->words.bytes + replay->stacks[id].start);
-    return (struct ps_short_stack){words[0], replay->stacks[id].depth, words + 1};
+    const struct ps_spooled_stack stack = ps_stack_reader_stack(&replay->stacks, id);
+    return (struct ps_short_stack){stack.thread, stack.count, stack.labels};
 }
 
 // Returns false if the record is no sample.
@@ -78,25 +54,34 @@ static bool read_sample(const struct replay *replay, const struct ps_spooled *re
     } else {
         *activity = (enum ps_activity)record->kind;
     }
-    return sample->stack < replay->stack_count;
+    return sample->stack < replay->stacks.count;
 }
 
 // Counting
 
-static bool flush_counts(const struct replay *replay, struct ps_error *error)
+// The samples of each stack that are not yet in the log's counts.
+struct tally {
+    struct stack_samples {
+        uint64_t in[2][PS_ACTIVITIES]; // ordinary frames and slow ones
+    } * stacks;
+    size_t count, capacity;
+};
+
+static bool flush_counts(const struct replay *replay, struct tally *tally, struct ps_error *error)
 {
     struct ps_frame_log *log = replay->log;
-    for (size_t id = 0; id < replay->stack_count; id++) {
+    for (size_t id = 0; id < tally->count; id++) {
         const struct ps_short_stack stack = stack_of(replay, id);
         for (enum ps_activity activity = 0; activity < PS_ACTIVITIES; activity++) {
-            const uint64_t ordinary = replay->stacks[id].samples[0][activity];
-            const uint64_t slow = replay->stacks[id].samples[1][activity];
+            const uint64_t ordinary = tally->stacks[id].in[0][activity];
+            const uint64_t slow = tally->stacks[id].in[1][activity];
             if (ordinary)
                 ps_stack_counts_add(&log->ordinary, &stack, activity, ordinary);
             if (slow)
                 ps_stack_counts_add(&log->slow, &stack, activity, slow);
         }
     }
+    tally->count = 0;
     return ps_label_table_check(
         log->labels, ps_stack_counts_bytes(&log->ordinary) + ps_stack_counts_bytes(&log->slow), error);
 }
@@ -104,6 +89,7 @@ static bool flush_counts(const struct replay *replay, struct ps_error *error)
 bool ps_frame_log_count(struct ps_frame_log *log, struct ps_error *error)
 {
     struct replay replay = start_replay(log);
+    struct tally tally = {0};
     bool ok = true;
     for (struct ps_video_frame frame; ok && ps_frame_times_next(&log->timing, &frame);) {
         const bool is_slow = ps_frame_is_slow(&log->timing, &frame);
@@ -112,15 +98,18 @@ bool ps_frame_log_count(struct ps_frame_log *log, struct ps_error *error)
             struct ps_stored_sample sample;
             enum ps_activity activity;
             if (read_sample(&replay, &record, &sample, &activity)) {
-                replay.stacks[sample.stack].samples[is_slow][activity] += is_counted;
+                tally.stacks = ps_extend(tally.stacks, &tally.count, &tally.capacity, replay.stacks.count,
+                                         sizeof *tally.stacks);
+                tally.stacks[sample.stack].in[is_slow][activity] += is_counted;
                 continue;
             }
-            if (record.kind == PS_STORED_FORGET)
-                ok = flush_counts(&replay, error);
-            learn(&replay, &record);
+            if (ps_stack_reader_restarts_at(&record))
+                ok = flush_counts(&replay, &tally, error);
+            ps_stack_reader_take(&replay.stacks, &record);
         }
     }
-    ok = ok && flush_counts(&replay, error);
+    ok = ok && flush_counts(&replay, &tally, error);
+    free(tally.stacks);
     return end_replay(&replay, error) && ok;
 }
 
@@ -171,7 +160,7 @@ static void read_frame(struct replay *replay, struct gathering *gathering, const
                        bool is_slow)
 {
     for (struct ps_spooled record; next_record(replay, frame, &record);) {
-        learn(replay, &record);
+        ps_stack_reader_take(&replay->stacks, &record);
         if (!gathering->is_pending)
             continue;
         const uint64_t stride = gathering->frame.stride;

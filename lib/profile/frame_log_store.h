@@ -3,13 +3,13 @@
 #define PROFSTREAM_PROFILE_FRAME_LOG_STORE_H
 
 #include "profstream/profile/frame_log.h"
+#include "profstream/profile/stack_spool.h"
 #include "profstream/profile/stack_table.h"
 
-// The kinds of record. Those below PS_ACTIVITIES are a struct ps_stored_sample with that activity.
+// The kinds of record, besides PS_SPOOLED_STACK. Those below PS_ACTIVITIES are a struct ps_stored_sample with
+// that activity.
 enum {
     PS_STORED_IN_SYSTEM = PS_ACTIVITIES, // a sample in the system's code, in a stream that flags no waits
-    PS_STORED_STACK,                     // the next stack id: its thread, and then its labels
-    PS_STORED_FORGET,                    // stack ids start again from 0
     PS_STORED_TICK,                      // a tick has ended
 };
 
@@ -33,15 +33,13 @@ struct ps_frame_log_store {
     struct ps_tick_tracker *ticks;
     struct ps_stack_table *stacks;
     struct ps_buffer endings; // by stack id: how the stack ends, in one byte
-    struct ps_buffer kept, record;
-    uint32_t *last_stack, stacks_seen; // by label, to keep each function once
-    size_t label_count, label_capacity;
+    struct ps_buffer kept;
+    struct ps_stack_writer stack_writer;
     uint64_t *last_ip; // by thread
     size_t ip_count, ip_capacity;
     struct ps_map *owners; // from a waiting thread's id, at `owners_tick`
     uint64_t owners_tick;
-    bool is_in_tick, has_wait_flags;
-    struct ps_frame_tick tick;
+    bool has_wait_flags;
 };
 
 // Fills `ordinary` and `slow`.

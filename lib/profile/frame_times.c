@@ -3,7 +3,6 @@
 
 #include "profstream/base/alloc.h"
 #include "profstream/base/radix.h"
-#include "profstream/stream/sample.h"
 #include "profstream/table/table.h"
 
 void ps_frame_times_free(struct ps_frame_times *timing)
@@ -195,8 +194,13 @@ static void follow(struct ps_frame_times *timing, const struct ps_frame_tick *ti
     }
 }
 
-void ps_frame_times_tick(struct ps_frame_times *timing, const struct ps_frame_tick *tick)
+void ps_frame_times_end_tick(struct ps_frame_times *timing)
 {
+    const struct ps_frame_tick *tick = &timing->tick;
+    timing->is_in_tick = false;
+    // Only the subject thread can show a boundary, so a tick without it belongs to no frame.
+    if (timing->counts_boundaries && !tick->has_subject)
+        timing->tick.frame = PS_NO_FRAME;
     if (timing->is_open)
         follow(timing, tick);
     else

@@ -12,6 +12,7 @@
 #include "profstream/base/map.h"
 #include "profstream/base/spool.h"
 #include "profstream/stream/note.h"
+#include "profstream/stream/sample.h"
 
 struct ps_video_frame {
     uint64_t number;
@@ -67,8 +68,9 @@ struct ps_frame_times {
     bool is_open, has_advanced, has_exited;
     uint64_t main_tid;
     struct ps_video_frame frame;
-    struct ps_frame_tick last;
-    uint64_t steps, steps_us; // between neighbouring ticks
+    bool is_in_tick;
+    struct ps_frame_tick tick, last; // the one being read, and the one before
+    uint64_t steps, steps_us;        // between neighbouring ticks
     struct ps_frame_start {
         uint64_t number, us;
     } * starts; // from the notes; those from `next_start` on wait for a tick to reach them
@@ -81,7 +83,22 @@ void ps_frame_times_free(struct ps_frame_times *timing);
 // notes of the next.
 void ps_frame_times_note(struct ps_frame_times *timing, const struct ps_note *note);
 
-void ps_frame_times_tick(struct ps_frame_times *timing, const struct ps_frame_tick *tick);
+// Takes a sample of the present tick, whose time is the subject's if it has one. `record_count` says how many
+// records the caller has spooled before this sample's.
+static inline void ps_frame_times_sample(struct ps_frame_times *timing, const struct ps_sample *sample,
+                                         bool is_subject, uint64_t record_count)
+{
+    if (!timing->is_in_tick)
+        timing->tick = (struct ps_frame_tick){sample->tick, sample->time_us, sample->frame,
+                                              .first_record = record_count};
+    timing->is_in_tick = true;
+    if (is_subject) {
+        timing->tick.has_subject = true;
+        timing->tick.time_us = sample->time_us;
+    }
+}
+
+void ps_frame_times_end_tick(struct ps_frame_times *timing);
 void ps_frame_times_end_capture(struct ps_frame_times *timing, uint64_t record_count);
 
 static inline bool ps_frame_times_are_exact(const struct ps_frame_times *timing)

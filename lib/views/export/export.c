@@ -73,19 +73,14 @@ static void visit_sample(void *context, const struct ps_sample *sample, const st
         ps_timeline_pass(&export->timeline, sample->time_us);
     else
         add_sample(export, sample, thread);
-    if (!export->is_in_tick)
-        export->tick = (struct ps_frame_tick){.tick = sample->tick, .frame = sample->frame};
-    if (!export->is_in_tick || is_main)
-        export->tick.time_us = sample->time_us;
-    export->is_in_tick = true;
+    ps_frame_times_sample(&export->timing, sample, is_main, 0);
 }
 
 static void end_tick(void *context)
 {
     struct ps_exporter *export = context;
-    export->is_in_tick = false;
     if (export->format == PS_EXPORT_FIREFOX)
-        ps_frame_times_tick(&export->timing, &export->tick);
+        ps_frame_times_end_tick(&export->timing);
 }
 
 static void end_capture(struct ps_exporter *export)

@@ -28,8 +28,6 @@ struct ps_exporter {
     struct ps_timeline timeline; // for Firefox and speedscope
 
     struct ps_frame_times timing; // for Firefox
-    struct ps_frame_tick tick;
-    bool is_in_tick;
 };
 
 // The time that a sample stands for, over all captures. Where they cannot tell, it is the period asked.

@@ -3,6 +3,9 @@
 // One pass measures the ordinary frames, and a second finds each function's excess over that in each slow
 // frame. Suppose main and Update both took 40 ms more than usual, LoadTexture 35 ms more and Inflate 15 ms
 // more. The culprit is LoadTexture: the deepest function that still has over half of the largest excess.
+//
+// This is not ps-why's search for causes, which judges all slow frames together, samples the longest of them,
+// and may name none. Here every frame gets a function, from all of its own samples and from nothing else.
 #include "model.h"
 
 #include "profstream/base/alloc.h"
@@ -20,39 +23,13 @@ struct suspect {
 struct inquiry {
     struct ps_frames *frames;
     bool judges_slow; // the first pass learns what is ordinary
-
-    // Each stack has a function once, at its innermost occurrence. Stack `id` runs from starts[id] to the
-    // next.
-    struct entry {
-        uint32_t label, depth;
-    } * entries;
-    size_t *starts;
-    size_t entry_capacity, stack_count, start_capacity;
-    uint64_t *last_stack, stacks_read; // by label
+    struct ps_stack_reader stacks;
 
     struct suspect *suspects; // by label
     uint32_t *seen;
     size_t seen_count;
     struct ps_sorter *slow_frames;
 };
-
-static void learn_stack(struct inquiry *inquiry, struct ps_text labels)
-{
-    const size_t depth = labels.length / sizeof(uint32_t);
-    size_t end = inquiry->starts[inquiry->stack_count++];
-    inquiry->entries = ps_grow(inquiry->entries, &inquiry->entry_capacity, end + depth, sizeof(struct entry));
-    inquiry->starts =
-        ps_grow(inquiry->starts, &inquiry->start_capacity, inquiry->stack_count + 1, sizeof end);
-    inquiry->stacks_read++;
-    for (size_t i = depth; i-- > 0;) {
-        uint32_t label;
-        memcpy(&label, labels.bytes + i * sizeof label, sizeof label);
-        if (inquiry->last_stack[label] != inquiry->stacks_read)
-            inquiry->entries[end++] = (struct entry){label, (uint32_t)i + 1};
-        inquiry->last_stack[label] = inquiry->stacks_read;
-    }
-    inquiry->starts[inquiry->stack_count] = end;
-}
 
 // Returns the group of a frame that this pass counts, or NULL.
 static struct ps_frame_group *group_of(const struct inquiry *inquiry, const struct ps_video_frame *frame)
@@ -70,22 +47,21 @@ static double sample_us(const struct ps_video_frame *frame)
     return (double)frame->us / (double)frame->ticks;
 }
 
-static void count_sample(struct inquiry *inquiry, const struct ps_video_frame *frame, uint32_t stack)
+static void count_sample(struct inquiry *inquiry, const struct ps_video_frame *frame, uint32_t id)
 {
     const struct ps_frame_group *group = group_of(inquiry, frame);
-    if (!group || stack >= inquiry->stack_count)
+    if (!group || id >= inquiry->stacks.count)
         return;
-    const struct entry *first = inquiry->entries + inquiry->starts[stack];
-    const struct entry *end = inquiry->entries + inquiry->starts[stack + 1];
+    const struct ps_spooled_stack stack = ps_stack_reader_stack(&inquiry->stacks, id);
     const double us = sample_us(frame);
-    group->costs[first->label].self += us;
-    for (const struct entry *entry = first; entry < end; entry++)
-        group->costs[entry->label].inclusive += us;
-    for (const struct entry *entry = first; inquiry->judges_slow && entry < end; entry++) {
-        struct suspect *suspect = &inquiry->suspects[entry->label];
+    group->costs[stack.labels[stack.count - 1]].self += us;
+    for (size_t i = 0; i < stack.count; i++)
+        group->costs[stack.labels[i]].inclusive += us;
+    for (size_t i = stack.count; inquiry->judges_slow && i-- > 0;) {
+        struct suspect *suspect = &inquiry->suspects[stack.labels[i]];
         if (suspect->samples++ == 0)
-            inquiry->seen[inquiry->seen_count++] = entry->label;
-        suspect->depths += entry->depth;
+            inquiry->seen[inquiry->seen_count++] = stack.labels[i];
+        suspect->depths += stack.depths[i];
     }
 }
 
@@ -93,13 +69,11 @@ static void visit_record(void *context, const struct ps_video_frame *frame, cons
 {
     struct inquiry *inquiry = context;
     if (record->kind == PS_KEPT_SUBJECT) {
-        uint32_t stack;
-        memcpy(&stack, record->bytes.bytes, sizeof stack);
-        count_sample(inquiry, frame, stack);
-    } else if (record->kind == PS_KEPT_STACK) {
-        learn_stack(inquiry, record->bytes);
-    } else if (record->kind == PS_KEPT_FORGET) {
-        inquiry->stack_count = 0;
+        uint32_t id;
+        memcpy(&id, record->bytes.bytes, sizeof id);
+        count_sample(inquiry, frame, id);
+    } else {
+        ps_stack_reader_take(&inquiry->stacks, record);
     }
 }
 
@@ -177,9 +151,6 @@ bool ps_frames_blame(struct ps_frames *frames, struct ps_error *error)
     frames->ordinary.costs = ps_alloc(labels, sizeof(struct ps_frame_cost));
     frames->slow.costs = ps_alloc(labels, sizeof(struct ps_frame_cost));
     struct inquiry inquiry = {.frames = frames,
-                              .starts = ps_alloc(1, sizeof(size_t)),
-                              .start_capacity = 1,
-                              .last_stack = ps_alloc(labels, sizeof(uint64_t)),
                               .suspects = ps_alloc(labels, sizeof(struct suspect)),
                               .seen = ps_alloc(labels, sizeof(uint32_t))};
     inquiry.slow_frames = ps_sorter_create((struct ps_sorter_options){
@@ -188,13 +159,10 @@ bool ps_frames_blame(struct ps_frames *frames, struct ps_error *error)
     const struct ps_frames_visitor visitor = {&inquiry, visit_record, end_frame};
     bool ok = ps_frames_replay(frames, visitor, error);
     inquiry.judges_slow = true;
-    inquiry.stack_count = 0;
     ok = ok && ps_frames_replay(frames, visitor, error);
     ps_sorter_finish(inquiry.slow_frames, &frames->slowest);
     ps_spool_next_into(&frames->slowest, &frames->worst, sizeof frames->worst);
-    free(inquiry.entries);
-    free(inquiry.starts);
-    free(inquiry.last_stack);
+    ps_stack_reader_free(&inquiry.stacks);
     free(inquiry.suspects);
     free(inquiry.seen);
     return ok && ps_spool_check(&frames->slowest, error);

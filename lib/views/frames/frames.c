@@ -26,10 +26,7 @@ static void keep_subject(struct ps_frames *frames, const struct ps_sample *sampl
     const uint32_t id = ps_stack_table_add(frames->stacks, 0, &inside, &is_new);
     if (is_new) {
         const struct ps_stack stack = ps_stack_table_stack(frames->stacks, id);
-        if (id == 0)
-            ps_spool_add(&frames->kept, PS_KEPT_FORGET, (struct ps_text){0});
-        ps_spool_add(&frames->kept, PS_KEPT_STACK,
-                     (struct ps_text){(const char *)stack.frames, stack.depth * sizeof *stack.frames});
+        ps_stack_writer_add(&frames->stack_writer, &frames->kept, id, 0, stack.frames, stack.depth);
     }
     ps_spool_add(&frames->kept, PS_KEPT_SUBJECT, PS_KEY(id));
 }
@@ -54,16 +51,9 @@ static void visit_sample(void *context, const struct ps_sample *sample, const st
                          bool is_subject)
 {
     struct ps_frames *frames = context;
-    if (!frames->is_in_tick)
-        frames->tick = (struct ps_frame_tick){sample->tick,       sample->time_us, sample->frame,
-                                              frames->kept.count, false,           false};
-    frames->is_in_tick = true;
-    if (is_subject) {
-        frames->tick.has_subject = true;
-        frames->tick.time_us = sample->time_us;
-    }
+    ps_frame_times_sample(&frames->timing, sample, is_subject, frames->kept.count);
     if (frames->boundary.query && is_subject)
-        ps_boundary_update(&frames->boundary, sample->stack, &frames->tick);
+        ps_boundary_update(&frames->boundary, sample->stack, &frames->timing.tick);
     else if (frames->boundary.query)
         ps_query_glance(frames->boundary.query, sample->stack);
     if (ps_is_left_out(sample))
@@ -79,11 +69,7 @@ static void visit_sample(void *context, const struct ps_sample *sample, const st
 static void end_tick(void *context)
 {
     struct ps_frames *frames = context;
-    frames->is_in_tick = false;
-    // Only the subject thread can show a boundary, so a tick without it belongs to no frame.
-    if (frames->boundary.query && !frames->tick.has_subject)
-        frames->tick.frame = PS_NO_FRAME;
-    ps_frame_times_tick(&frames->timing, &frames->tick);
+    ps_frame_times_end_tick(&frames->timing);
 }
 
 static void end_capture(struct ps_frames *frames)
@@ -164,6 +150,7 @@ void ps_frames_destroy(struct ps_frames *frames)
     ps_frame_times_free(&frames->timing);
     ps_spool_free(&frames->kept);
     ps_stack_table_destroy(frames->stacks);
+    ps_stack_writer_free(&frames->stack_writer);
     ps_trimmer_destroy(frames->trimmer);
     ps_query_destroy(frames->boundary.query);
     free(frames->ordinary.costs);

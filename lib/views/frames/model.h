@@ -5,14 +5,13 @@
 #include "profstream/profile/frame_times.h"
 
 #include "profstream/profile/query.h"
+#include "profstream/profile/stack_spool.h"
 #include "profstream/profile/stack_table.h"
 #include "profstream/profile/trimmer.h"
 #include "profstream/views/frames/frames.h"
 
-// The kinds of spooled record.
+// The kinds of spooled record, besides PS_SPOOLED_STACK.
 enum {
-    PS_KEPT_STACK,       // the next stack id: the labels of its functions, outermost first
-    PS_KEPT_FORGET,      // stack ids start again from 0
     PS_KEPT_SUBJECT,     // a sample of the subject thread, as a stack id
     PS_KEPT_SIGHT,       // for drawing: a struct ps_sight
     PS_KEPT_LINE,        // for selecting: a sample's line
@@ -72,8 +71,8 @@ struct ps_frames {
     // While reading.
     struct ps_stack_table *stacks;
     struct ps_trimmer *trimmer;
-    bool is_in_tick, has_dropped;
-    struct ps_frame_tick tick;
+    struct ps_stack_writer stack_writer;
+    bool has_dropped;
     struct ps_boundary {
         struct ps_query *query; // NULL when the frame field is used
         uint64_t frame, ticks;
