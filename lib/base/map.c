@@ -1,4 +1,4 @@
-// The one hash table: open addressing with linear probing, over XXH3.
+// The hash table: open addressing with linear probing, over XXH3.
 #include "profstream/base/map.h"
 
 #include "profstream/base/alloc.h"

@@ -60,9 +60,14 @@ uint32_t ps_label_table_count(const struct ps_label_table *labels)
     return ps_map_count(labels->map);
 }
 
+size_t ps_label_table_bytes(const struct ps_label_table *labels)
+{
+    return ps_map_bytes(labels->map);
+}
+
 bool ps_label_table_check(const struct ps_label_table *labels, size_t row_bytes, struct ps_error *error)
 {
-    if (row_bytes + ps_map_bytes(labels->map) <= PS_MAX_TABLE_BYTES)
+    if (row_bytes + ps_label_table_bytes(labels) <= PS_MAX_TABLE_BYTES)
         return true;
     return ps_fail(error, "more distinct functions than fit the limit of %d MiB; narrow the stream with grep",
                    PS_MAX_TABLE_BYTES >> 20);

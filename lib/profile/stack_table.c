@@ -2,6 +2,7 @@
 #include "profstream/profile/stack_table.h"
 
 #include "profstream/base/alloc.h"
+#include "profstream/base/memo.h"
 #include "profstream/profile/site.h"
 
 // The cache grows with the labels, as the rows of a view do. One of a fixed size would be emptied over and
@@ -12,19 +13,15 @@ enum { RECENT_BYTES = 8 << 20, RECENT_BYTES_PER_LABEL = 256, MOST_RECENT_BYTES =
 enum { KEY_THREAD, KEY_FLAGS, KEY_FRAMES };
 #define HAS_ADDRESSES (UINT32_C(1) << 31) // in KEY_FLAGS
 
-// A key of `recent` is this, then the addresses, innermost first, and then the stack's text.
-struct text_head {
-    uint32_t thread, flags, address_count;
-};
-
 struct ps_stack_table {
     struct ps_stack_options options;
     struct ps_map *stacks;   // from a key to its samples
-    struct ps_map *recent;   // from a sample's text to its stack's id plus one
+    struct ps_memo recent;   // from what a sample shows to its stack's id
     struct ps_map *site_ids; // from a site to the id of its label plus one, once that was asked for
     struct ps_stack_site *sites;
     size_t site_capacity;
-    struct ps_buffer text, key;
+    struct ps_buffer addresses; // of the present sample, innermost first
+    struct ps_buffer key;
 };
 
 struct ps_stack_table *ps_stack_table_create(struct ps_stack_options options)
@@ -32,7 +29,6 @@ struct ps_stack_table *ps_stack_table_create(struct ps_stack_options options)
     struct ps_stack_table *table = ps_alloc(1, sizeof *table);
     table->options = options;
     table->stacks = ps_map_create(sizeof(uint64_t));
-    table->recent = ps_map_create(sizeof(uint32_t));
     table->site_ids = ps_map_create(sizeof(uint32_t));
     return table;
 }
@@ -42,26 +38,27 @@ void ps_stack_table_destroy(struct ps_stack_table *table)
     if (!table)
         return;
     ps_map_destroy(table->stacks);
-    ps_map_destroy(table->recent);
+    ps_memo_free(&table->recent);
     ps_map_destroy(table->site_ids);
     free(table->sites);
-    ps_buffer_free(&table->text);
+    ps_buffer_free(&table->addresses);
     ps_buffer_free(&table->key);
     free(table);
 }
 
 // Replaces each label in the key with the id of its site.
-static void intern_sites(struct ps_stack_table *table, const struct text_head *head)
+static void intern_sites(struct ps_stack_table *table, uint32_t flags)
 {
-    const char *addresses = table->text.bytes + sizeof *head;
+    const char *addresses = table->addresses.bytes;
     uint32_t *key = (void *)table->key.bytes;
     const size_t depth = table->key.length / sizeof *key - KEY_FRAMES;
-    if (head->address_count == depth)
+    const bool has_addresses = table->addresses.length == depth * sizeof(uint64_t);
+    if (has_addresses)
         key[KEY_FLAGS] |= HAS_ADDRESSES;
     for (size_t from_leaf = 0; from_leaf < depth; from_leaf++) {
         uint32_t *frame = &key[KEY_FRAMES + depth - 1 - from_leaf];
-        struct ps_stack_site site = {.label = *frame, .flags = from_leaf == 0 ? head->flags : 0};
-        if (from_leaf == 0 || head->address_count == depth)
+        struct ps_stack_site site = {.label = *frame, .flags = from_leaf == 0 ? flags : 0};
+        if (from_leaf == 0 || has_addresses)
             memcpy(&site.address, addresses + from_leaf * sizeof site.address, sizeof site.address);
         bool is_new;
         *frame = ps_map_add(table->site_ids, PS_KEY(site), &is_new);
@@ -79,56 +76,56 @@ static void start_key(struct ps_stack_table *table, uint32_t thread, uint32_t fl
     ps_buffer_add(&table->key, PS_KEY(start));
 }
 
-static uint32_t intern(struct ps_stack_table *table, const struct text_head *head, struct ps_text stack)
+static uint32_t intern(struct ps_stack_table *table, uint32_t thread, uint32_t flags, struct ps_text stack)
 {
-    start_key(table, head->thread, head->flags);
+    start_key(table, thread, flags);
     for (struct ps_text label; ps_text_split(&stack, ';', &label);) {
         const uint32_t id = ps_label_table_add(table->options.labels, label);
         ps_buffer_add(&table->key, PS_KEY(id));
     }
     if (table->options.detail != PS_STACK_LABELS)
-        intern_sites(table, head);
+        intern_sites(table, flags);
     return ps_map_add(table->stacks, ps_buffer_text(&table->key), NULL);
 }
 
-static bool is_full(const struct ps_stack_table *table)
+static uint64_t hash_addresses(struct ps_stack_table *table, const struct ps_sample *sample)
 {
-    const size_t labels = ps_label_table_count(table->options.labels);
-    const size_t room = PS_MAX(RECENT_BYTES, labels * RECENT_BYTES_PER_LABEL);
-    return ps_map_bytes(table->recent) > PS_MIN(room, MOST_RECENT_BYTES);
+    table->addresses.length = 0;
+    ps_sites_pack(sample, &table->addresses);
+    if (table->options.detail == PS_STACK_CALL_SITES)
+        memset(table->addresses.bytes, 0, sizeof sample->ip);
+    return ps_hash(ps_buffer_text(&table->addresses));
+}
+
+static void make_room(struct ps_stack_table *table)
+{
+    const size_t recent_bytes = ps_memo_bytes(&table->recent);
+    const size_t for_labels = (size_t)ps_label_table_count(table->options.labels) * RECENT_BYTES_PER_LABEL;
+    const size_t limit = PS_MIN(PS_MAX(RECENT_BYTES, for_labels), MOST_RECENT_BYTES);
+    if (table->options.is_bounded && recent_bytes + ps_map_bytes(table->stacks) > limit)
+        ps_stack_table_flush(table);
+    else if (recent_bytes > limit)
+        ps_memo_clear(&table->recent);
 }
 
 uint32_t ps_stack_table_add(struct ps_stack_table *table, uint32_t thread, const struct ps_sample *sample,
                             bool *is_new)
 {
-    const enum ps_stack_detail detail = table->options.detail;
-    const struct text_head head = {thread, (uint32_t)sample->flags & table->options.flags,
-                                   detail == PS_STACK_LABELS ? 0 : (uint32_t)sample->word_count + 1};
-    table->text.length = 0;
-    ps_buffer_add(&table->text, PS_KEY(head));
-    if (detail != PS_STACK_LABELS) {
-        ps_sites_pack(sample, &table->text);
-        if (detail == PS_STACK_CALL_SITES)
-            memset(table->text.bytes + sizeof head, 0, sizeof sample->ip);
+    const uint32_t flags = (uint32_t)sample->flags & table->options.flags;
+    uint64_t hash = ps_hash_with(ps_sample_stack_hash(sample), (uint64_t)thread << 32 | flags);
+    if (table->options.detail != PS_STACK_LABELS)
+        hash += hash_addresses(table, sample);
+    uint32_t id = ps_memo_find(&table->recent, hash);
+    if (id == PS_NO_ID) {
+        make_room(table);
+        id = intern(table, thread, flags, sample->stack);
+        ps_memo_add(&table->recent, hash, id);
     }
-    ps_buffer_add(&table->text, sample->stack);
-
-    uint32_t *known = ps_map_at(table->recent, ps_buffer_text(&table->text));
-    if (!*known) {
-        if (is_full(table)) {
-            if (table->options.is_bounded)
-                ps_stack_table_flush(table);
-            else
-                ps_map_clear(table->recent);
-            known = ps_map_at(table->recent, ps_buffer_text(&table->text));
-        }
-        *known = intern(table, &head, sample->stack) + 1;
-    }
-    uint64_t *samples = ps_map_value(table->stacks, *known - 1);
+    uint64_t *samples = ps_map_value(table->stacks, id);
     if (is_new)
         *is_new = *samples == 0;
     ++*samples;
-    return *known - 1;
+    return id;
 }
 
 uint32_t ps_stack_table_add_labels(struct ps_stack_table *table, uint32_t thread, const uint32_t *labels,
@@ -146,7 +143,7 @@ void ps_stack_table_flush(struct ps_stack_table *table)
         table->options.visit(table->options.context, &stack);
     }
     ps_map_clear(table->stacks);
-    ps_map_clear(table->recent);
+    ps_memo_clear(&table->recent);
 }
 
 uint32_t ps_stack_table_count(const struct ps_stack_table *table)

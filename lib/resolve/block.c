@@ -85,47 +85,25 @@ bool ps_block_add_note(struct ps_block *block, const struct ps_note *note)
     return true;
 }
 
-// What a result points to lasts only until the next sample is resolved.
-static void keep_result(struct ps_block *block, struct ps_block_item *item, const struct ps_sink *sink)
+// Formatting is work that the threads can share.
+static void format_lines(struct ps_block *block)
 {
-    struct ps_buffer *output = &block->output;
-    const struct ps_sample *sample = &item->sample;
-    if (sink->writes_lines) {
-        ps_sample_format(sample, output);
-    } else {
-        if (!sink->ignores_words)
-            ps_buffer_add(
-                output, (struct ps_text){(const char *)sample->words, sample->word_count * sizeof(uint64_t)});
-        ps_buffer_add(output, sample->stack);
-        ps_buffer_reserve(output, sizeof(uint64_t));
-        output->length += -output->length % sizeof(uint64_t);
+    struct ps_block_item *const first = block->items, *const last = first + block->resolved_count;
+    for (struct ps_block_item *item = first; item < last; item++) {
+        if (!item->is_note)
+            ps_sample_format(&item->sample, &block->output);
+        item->output_end = block->output.length;
     }
-    item->output_end = output->length;
-}
-
-// `output` has stopped moving, so the samples can now point into it.
-static void point_to_results(struct ps_block *block, const struct ps_sink *sink)
-{
-    const char *at = block->output.bytes;
-    for (struct ps_block_item *item = block->items; item < block->items + block->resolved_count; item++) {
-        struct ps_sample *sample = &item->sample;
-        if (item->is_note)
-            continue;
-        const char *end = block->output.bytes + item->output_end;
-        if (sink->writes_lines) {
-            sample->line = ps_text_between(at, end - 1);
-        } else {
-            sample->word_count = sink->ignores_words ? 0 : sample->word_count;
-            sample->words = (const void *)at;
-            sample->words_text = (struct ps_text){0};
-            sample->stack.bytes = at + sample->word_count * sizeof(uint64_t);
-        }
-        at = end;
+    // `output` has stopped moving, so the samples can now point into it.
+    size_t start = 0;
+    for (struct ps_block_item *item = first; item < last; item++) {
+        if (!item->is_note)
+            item->sample.line = (struct ps_text){block->output.bytes + start, item->output_end - start - 1};
+        start = item->output_end;
     }
 }
 
-static bool resolve_item(struct ps_block *block, struct ps_block_item *item, struct ps_workspace *workspace,
-                         const struct ps_sink *sink)
+static bool resolve_item(struct ps_block *block, struct ps_block_item *item, struct ps_workspace *workspace)
 {
     struct ps_resolved resolved;
     if (!ps_workspace_resolve(workspace, &item->sample, item->key, &resolved, &block->failure))
@@ -136,20 +114,21 @@ static bool resolve_item(struct ps_block *block, struct ps_block_item *item, str
         block->news = ps_grow(block->news, &block->news_capacity, block->news_count + 1, sizeof *block->news);
         block->news[block->news_count++] = resolved.news[i];
     }
-    keep_result(block, item, sink);
     return true;
 }
 
-void ps_block_resolve(struct ps_block *block, struct ps_workspace *workspace, const struct ps_sink *sink)
+void ps_block_resolve(struct ps_block *block, struct ps_workspace *workspace, bool formats_lines)
 {
     uint32_t expected = 0, done = 0;
     for (; done < block->count; done++) {
         for (; expected < PS_MIN(done + LOOKAHEAD, block->count); expected++)
             if (!block->items[expected].is_note)
                 block->items[expected].key = ps_workspace_expect(workspace, &block->items[expected].sample);
-        if (!block->items[done].is_note && !resolve_item(block, &block->items[done], workspace, sink))
+        if (!block->items[done].is_note && !resolve_item(block, &block->items[done], workspace))
             break;
     }
     block->resolved_count = done;
-    point_to_results(block, sink);
+    block->has_filled_workspace = ps_workspace_is_full(workspace);
+    if (formats_lines)
+        format_lines(block);
 }

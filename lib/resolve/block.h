@@ -19,12 +19,13 @@ struct ps_block_item {
 struct ps_block {
     struct ps_block_item items[PS_BLOCK_ITEMS];
     uint32_t count;
-    struct ps_buffer input, output; // what the samples point to, before and after
+    struct ps_buffer input, output; // what the raw samples point to, and the resolved lines
     struct ps_news *news;           // of all the items, in order
     size_t news_count, news_capacity;
 
     uint32_t resolved_count; // less than `count` if that item failed
     struct ps_error failure;
+    bool has_filled_workspace;
 };
 
 void ps_block_free(struct ps_block *block);
@@ -34,7 +35,7 @@ void ps_block_clear(struct ps_block *block);
 bool ps_block_add_sample(struct ps_block *block, const struct ps_sample *sample);
 bool ps_block_add_note(struct ps_block *block, const struct ps_note *note);
 
-// Resolves the samples, up to the first that fails. Of each result it keeps what `sink` will read.
-void ps_block_resolve(struct ps_block *block, struct ps_workspace *workspace, const struct ps_sink *sink);
+// Resolves the samples, up to the first that fails. They then point into the workspace.
+void ps_block_resolve(struct ps_block *block, struct ps_workspace *workspace, bool formats_lines);
 
 #endif

@@ -141,9 +141,10 @@ static struct ps_leaf describe(struct ps_leaf_cache *cache, const struct ps_samp
     }
     if (node && ps_is_wait(address->file, name))
         leaf.flags |= PS_FLAG_WAITING;
-    const uint64_t parts[] = {ps_candidate_hash(&address->candidate), ps_hash(details.outside_label),
-                              (uintptr_t)address->file, (uintptr_t)address->jit};
-    leaf.hash = ps_hash(PS_KEY(parts));
+    const uint64_t parts[] = {ps_hash(details.outside_label), (uintptr_t)node, (uintptr_t)address->file,
+                              (uintptr_t)address->jit, address->is_shown};
+    details.label_hash = ps_hash(PS_KEY(parts));
+    leaf.hash = details.label_hash + ps_candidate_hash(&address->candidate);
     leaf.details = keep(cache, 'd', PS_KEY(leaf.hash), PS_KEY(details));
     return leaf;
 }

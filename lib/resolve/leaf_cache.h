@@ -9,6 +9,7 @@ struct ps_leaf_details {
     struct ps_address address;
     struct ps_address as_outside; // the same, for a search that does not see into its module
     struct ps_text outside_label; // empty if a function's label stands for it
+    uint64_t label_hash;          // of all that its label, and the notes before it, depend on
 };
 
 // What every sample needs to know of its IP.

@@ -34,6 +34,7 @@ struct ps_pool {
     struct ps_block *filling;
     uint32_t item_limit; // of that block
     uint64_t delivered;
+    bool has_full_workspace;
 
     pthread_mutex_t lock; // over the rest
     pthread_cond_t was_submitted, was_resolved;
@@ -55,7 +56,7 @@ static void resolve_next(struct job *job)
     struct ps_pool *pool = job->pool;
     struct place *place = place_of(pool, pool->taken++);
     pthread_mutex_unlock(&pool->lock);
-    ps_block_resolve(place->block, job->workspace, pool->options.sink);
+    ps_block_resolve(place->block, job->workspace, pool->options.formats_lines);
     pthread_mutex_lock(&pool->lock);
     place->is_resolved = true;
     pthread_cond_signal(&pool->was_resolved);
@@ -159,6 +160,7 @@ static bool deliver(struct ps_pool *pool, uint64_t most_left, struct ps_error *e
             pthread_mutex_unlock(&pool->lock);
             ok = ok && pool->options.deliver(pool->options.context, oldest->block, error);
             pthread_mutex_lock(&pool->lock);
+            pool->has_full_workspace |= oldest->block->has_filled_workspace;
             oldest->is_resolved = false;
             pool->delivered++;
         } else if (ok && pool->submitted - pool->delivered <= most_left) {
@@ -172,6 +174,17 @@ static bool deliver(struct ps_pool *pool, uint64_t most_left, struct ps_error *e
     return ok;
 }
 
+// Call this with the lock held.
+static bool empty_full_workspaces(struct ps_pool *pool, struct ps_error *error)
+{
+    const bool ok = deliver(pool, 0, error);
+    for (uint32_t i = 0; i < pool->job_count; i++)
+        if (ps_workspace_is_full(pool->jobs[i].workspace))
+            ps_workspace_free_stacks(pool->jobs[i].workspace);
+    pool->has_full_workspace = false;
+    return ok;
+}
+
 static bool submit(struct ps_pool *pool, bool drains, struct ps_error *error)
 {
     pthread_mutex_lock(&pool->lock);
@@ -180,7 +193,9 @@ static bool submit(struct ps_pool *pool, bool drains, struct ps_error *error)
         pthread_cond_signal(&pool->was_submitted);
     else if (!drains && pool->submitted - pool->taken > 1 && pool->job_count < pool->options.jobs)
         add_job(pool);
-    const bool ok = deliver(pool, drains ? 0 : pool->ring_size - 1, error);
+    bool ok = deliver(pool, drains ? 0 : pool->ring_size - 1, error);
+    if (pool->has_full_workspace)
+        ok = empty_full_workspaces(pool, error) && ok;
     start_filling(pool);
     pthread_mutex_unlock(&pool->lock);
     return ok;

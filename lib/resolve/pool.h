@@ -8,7 +8,7 @@ struct ps_pool_options {
     uint32_t jobs; // threads that resolve, the caller's among them
     struct ps_address_space *space;
     const struct ps_map *roots; // as for a workspace
-    const struct ps_sink *sink; // as for ps_block_resolve
+    bool formats_lines;         // each sample is delivered with its line
     bool (*deliver)(void *context, const struct ps_block *block, struct ps_error *error);
     void *context;
 };

@@ -78,10 +78,10 @@ struct ps_resolver *ps_resolver_create(const struct ps_resolve_options *options,
         ps_resolver_destroy(resolver);
         return NULL;
     }
-    resolver->pool =
-        ps_pool_create((struct ps_pool_options){PS_MAX(options->jobs, 1), &resolver->space, resolver->roots,
-                                                &resolver->next, deliver_block, resolver},
-                       error);
+    resolver->pool = ps_pool_create(
+        (struct ps_pool_options){PS_MAX(options->jobs, 1), &resolver->space, resolver->roots,
+                                 next.writes_lines && options->jobs > 1, deliver_block, resolver},
+        error);
     resolver->announcer = ps_announcer_create(&resolver->space, next);
     return resolver;
 }

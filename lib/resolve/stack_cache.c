@@ -1,34 +1,36 @@
-// The stack cache. It is kept small, since its speed is that of the processor's cache: a sample is known
-// by its hash alone, samples share their answers, and one is kept only when it comes a second time. One
-// look-up in 2^48 takes another sample's answer by chance.
+// The stack cache has two levels. A sample whose raw words came before finds its answer at once. One with new
+// words must be unwound, but most then turn out to have a known chain, which need not be labelled again.
+//
+// The first level is kept small, since its speed is that of the processor's cache: a sample is known by its
+// hash alone. One look-up in 2^46 takes another sample's answer by chance.
 #include "stack_cache.h"
 
 #include "profstream/base/alloc.h"
-#include "profstream/base/map.h"
+#include "profstream/base/limits.h"
+#include "profstream/base/memo.h"
 
-enum { FULL_BYTES = 8 << 20, BUCKET_COUNT = 1 << 14, WAYS = 4 };
+enum { FULL_BYTES = 6 << 20, BUCKET_COUNT = 1 << 14, WAYS = 4 };
 
 struct entry {
     uint64_t key;
-    uint32_t chain; // one more than its id in `chains`; 0 for a sample that came only once
-    uint32_t dropped;
+    uint32_t chain; // one more than its id; 0 marks a free entry
+    uint16_t dropped;
+    bool has_recurred;
 };
-
-// A chain's key is its words, then their text, then its stack, then its flags.
-struct chain {
-    uint32_t word_count, text_length;
-    uint64_t flags;
-};
+_Static_assert(PS_MAX_WORDS <= UINT16_MAX, "an entry must hold the number of dropped words");
 
 struct ps_stack_cache {
     struct entry *entries; // in buckets of one cache line each, within `room`
-    struct ps_map *chains;
     uint64_t salt;
-    struct ps_buffer scratch;
+
+    struct ps_chain **chains; // by id. Each one's words and texts follow it in memory
+    size_t chain_count, chain_capacity, chain_bytes;
+    struct ps_memo chain_ids;
+    struct ps_buffer words_text;
 
     // Of the last look-up.
     uint64_t key;
-    struct entry *bucket, *found;
+    struct entry *bucket;
 
     char room[(BUCKET_COUNT + 1) * PS_CACHE_LINE_BYTES];
 };
@@ -37,7 +39,6 @@ struct ps_stack_cache *ps_stack_cache_create(void)
 {
     struct ps_stack_cache *cache = ps_alloc(1, sizeof *cache);
     cache->entries = ps_first_cache_line(cache->room);
-    cache->chains = ps_map_create(sizeof(struct chain));
     return cache;
 }
 
@@ -45,16 +46,31 @@ void ps_stack_cache_destroy(struct ps_stack_cache *cache)
 {
     if (!cache)
         return;
-    ps_map_destroy(cache->chains);
-    ps_buffer_free(&cache->scratch);
+    ps_stack_cache_empty(cache);
+    free(cache->chains);
+    ps_memo_free(&cache->chain_ids);
+    ps_buffer_free(&cache->words_text);
     free(cache);
 }
 
 // Entries of an earlier age no longer match, which spares wiping them.
-void ps_stack_cache_clear(struct ps_stack_cache *cache)
+void ps_stack_cache_forget(struct ps_stack_cache *cache)
 {
     cache->salt = ps_hash(PS_KEY(cache->salt));
-    ps_map_clear(cache->chains);
+    ps_memo_clear(&cache->chain_ids);
+}
+
+bool ps_stack_cache_is_full(const struct ps_stack_cache *cache)
+{
+    return cache->chain_bytes + ps_memo_bytes(&cache->chain_ids) > FULL_BYTES;
+}
+
+void ps_stack_cache_empty(struct ps_stack_cache *cache)
+{
+    ps_stack_cache_forget(cache);
+    while (cache->chain_count > 0)
+        free(cache->chains[--cache->chain_count]);
+    cache->chain_bytes = 0;
 }
 
 static struct ps_text bytes_of(const void *items, size_t count, size_t item_size)
@@ -72,20 +88,6 @@ static uint64_t hash_words(const struct ps_sample *sample)
                : hash;
 }
 
-static struct ps_stack_answer answer_of(const struct ps_stack_cache *cache, const struct entry *entry)
-{
-    const struct chain *chain = ps_map_value(cache->chains, entry->chain - 1);
-    const struct ps_text key = ps_map_key(cache->chains, entry->chain - 1);
-    const char *text = key.bytes + chain->word_count * sizeof(uint64_t),
-               *last = key.bytes + key.length - sizeof chain->flags;
-    return (struct ps_stack_answer){ps_text_between(text + chain->text_length, last),
-                                    (const void *)key.bytes,
-                                    {text, chain->text_length},
-                                    chain->word_count,
-                                    entry->dropped,
-                                    chain->flags};
-}
-
 static struct entry *bucket_of(const struct ps_stack_cache *cache, uint64_t key)
 {
     return cache->entries + key % BUCKET_COUNT * WAYS;
@@ -99,51 +101,72 @@ uint64_t ps_stack_cache_expect(const struct ps_stack_cache *cache, const struct 
     return key;
 }
 
-bool ps_stack_cache_find(struct ps_stack_cache *cache, uint64_t key, uint64_t context,
-                         struct ps_stack_answer *answer)
+struct ps_stack_answer ps_stack_cache_find(struct ps_stack_cache *cache, uint64_t key, uint64_t context)
 {
     cache->bucket = bucket_of(cache, key);
     cache->key = key ^ (context + cache->salt);
-    cache->found = NULL;
-    for (struct entry *entry = cache->bucket; entry < cache->bucket + WAYS; entry++)
-        cache->found = entry->key == cache->key ? entry : cache->found;
-    if (!cache->found || !cache->found->chain)
-        return false;
-    *answer = answer_of(cache, cache->found);
-    return true;
+    struct entry *found = NULL;
+#pragma GCC unroll 4
+    for (size_t i = 0; i < WAYS; i++)
+        found = cache->bucket[i].key == cache->key ? &cache->bucket[i] : found;
+    if (!found || found->chain - 1 >= cache->chain_count)
+        return (struct ps_stack_answer){0};
+    found->has_recurred = true;
+    return (struct ps_stack_answer){cache->chains[found->chain - 1], found->dropped};
 }
 
-static uint32_t add_chain(struct ps_stack_cache *cache, const struct ps_stack_answer *answer)
+uint32_t ps_stack_cache_find_chain(const struct ps_stack_cache *cache, uint64_t hash)
 {
-    struct ps_buffer *key = &cache->scratch;
-    key->length = 0;
-    ps_buffer_add(key, bytes_of(answer->words, answer->word_count, sizeof *answer->words));
-    const size_t text_at = key->length;
-    ps_words_format(&(struct ps_sample){.word_count = answer->word_count, .words = answer->words}, key);
-    const struct chain chain = {answer->word_count, (uint32_t)(key->length - text_at), answer->flags};
-    ps_buffer_add(key, answer->stack);
-    ps_buffer_add(key, PS_KEY(answer->flags));
-    const uint32_t id = ps_map_add(cache->chains, ps_buffer_text(key), NULL);
-    *(struct chain *)ps_map_value(cache->chains, id) = chain;
+    return ps_memo_find(&cache->chain_ids, hash);
+}
+
+static struct ps_text copy_to(char **end, struct ps_text text)
+{
+    const struct ps_text copy = {memcpy(*end, text.bytes, text.length), text.length};
+    *end += text.length;
+    return copy;
+}
+
+uint32_t ps_stack_cache_add_chain(struct ps_stack_cache *cache, uint64_t hash, const struct ps_chain *chain)
+{
+    const struct ps_text words = bytes_of(chain->words, chain->word_count, sizeof *chain->words);
+    cache->words_text.length = 0;
+    ps_words_format(&(struct ps_sample){.word_count = chain->word_count, .words = chain->words},
+                    &cache->words_text);
+    const size_t size = sizeof *chain + cache->words_text.length + chain->stack.length + words.length;
+    struct ps_chain *copy = ps_resize(NULL, size, 1);
+    char *end = (char *)(copy + 1);
+    *copy = *chain;
+    copy->words = (const void *)copy_to(&end, words).bytes;
+    copy->words_text = copy_to(&end, ps_buffer_text(&cache->words_text));
+    copy->stack = copy_to(&end, chain->stack);
+    copy->stack_hash = ps_hash(chain->stack);
+
+    const uint32_t id = (uint32_t)cache->chain_count++;
+    cache->chains =
+        ps_grow(cache->chains, &cache->chain_capacity, cache->chain_count, sizeof(struct ps_chain *));
+    cache->chains[id] = copy;
+    cache->chain_bytes += size;
+    ps_memo_add(&cache->chain_ids, hash, id);
     return id;
 }
 
-// A sample that came once gives way first. Otherwise chance decides.
+// A free entry is taken first, and then one whose sample came only once. Otherwise chance decides.
 static struct entry *make_way(const struct ps_stack_cache *cache)
 {
     const size_t first = (cache->key >> 32) % WAYS;
-    for (size_t i = 0; i < WAYS; i++)
-        if (!cache->bucket[(first + i) % WAYS].chain)
-            return &cache->bucket[(first + i) % WAYS];
-    return &cache->bucket[first];
+    struct entry *chosen = &cache->bucket[first];
+    for (size_t i = 1; i < WAYS && chosen->chain; i++) {
+        struct entry *entry = &cache->bucket[(first + i) % WAYS];
+        if (!entry->chain || (chosen->has_recurred && !entry->has_recurred))
+            chosen = entry;
+    }
+    return chosen;
 }
 
-void ps_stack_cache_offer(struct ps_stack_cache *cache, const struct ps_stack_answer *answer)
+struct ps_stack_answer ps_stack_cache_answer(struct ps_stack_cache *cache, uint32_t chain_id,
+                                             uint32_t dropped)
 {
-    if (!cache->found)
-        *make_way(cache) = (struct entry){.key = cache->key};
-    else if (ps_map_bytes(cache->chains) > FULL_BYTES)
-        ps_stack_cache_clear(cache);
-    else
-        *cache->found = (struct entry){cache->key, add_chain(cache, answer) + 1, answer->dropped};
+    *make_way(cache) = (struct entry){cache->key, chain_id + 1, .dropped = (uint16_t)dropped};
+    return (struct ps_stack_answer){cache->chains[chain_id], dropped};
 }

@@ -4,30 +4,50 @@
 
 #include "profstream/stream/sample.h"
 
+// A chain of calls, as resolved samples show it. All the samples that have it share one.
+struct ps_chain {
+    struct ps_text stack, words_text;
+    uint64_t stack_hash;
+    uint64_t flags; // of those that say how the stack was found
+    size_t word_count;
+    const uint64_t *words;
+};
+
 // All that resolving adds to a sample.
 struct ps_stack_answer {
-    struct ps_text stack;
-    const uint64_t *words;
-    struct ps_text words_text; // or empty
-    uint32_t word_count, dropped;
-    uint64_t flags; // of those that say how the stack was found
+    const struct ps_chain *chain;
+    uint32_t dropped;
 };
 
 struct ps_stack_cache;
 
 struct ps_stack_cache *ps_stack_cache_create(void);
 void ps_stack_cache_destroy(struct ps_stack_cache *cache);
-void ps_stack_cache_clear(struct ps_stack_cache *cache);
+
+// Makes every look-up fail that would have found an earlier answer. The chains stay in memory.
+void ps_stack_cache_forget(struct ps_stack_cache *cache);
+
+// Says whether the chains take so much memory that it is time for ps_stack_cache_empty.
+bool ps_stack_cache_is_full(const struct ps_stack_cache *cache);
+
+// Forgets, and frees the chains. Until then, each that was handed out stays valid.
+void ps_stack_cache_empty(struct ps_stack_cache *cache);
 
 // Returns the key for the sample's thread, scan limit and words, which need not have been parsed. The memory
 // that a look-up will need is fetched while the caller does something else.
 uint64_t ps_stack_cache_expect(const struct ps_stack_cache *cache, const struct ps_sample *sample);
 
-// `context` is a hash of all else that the answer depends on. The answer is valid until the next call.
-bool ps_stack_cache_find(struct ps_stack_cache *cache, uint64_t key, uint64_t context,
-                         struct ps_stack_answer *answer);
+// `context` is a hash of all else that the answer depends on. The answer has no chain if none is known.
+struct ps_stack_answer ps_stack_cache_find(struct ps_stack_cache *cache, uint64_t key, uint64_t context);
 
-// Offers the answer to the last look-up, which found none.
-void ps_stack_cache_offer(struct ps_stack_cache *cache, const struct ps_stack_answer *answer);
+// Returns the id of the chain that was added under `hash`, or PS_NO_ID.
+uint32_t ps_stack_cache_find_chain(const struct ps_stack_cache *cache, uint64_t hash);
+
+// Copies in a chain's stack, words and flags, and returns its id.
+uint32_t ps_stack_cache_add_chain(struct ps_stack_cache *cache, uint64_t hash, const struct ps_chain *chain);
+
+// Keeps the answer to the last ps_stack_cache_find, which had none, and returns it.
+struct ps_stack_answer ps_stack_cache_answer(struct ps_stack_cache *cache, uint32_t chain_id,
+                                             uint32_t dropped);
 
 #endif

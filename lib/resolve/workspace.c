@@ -3,6 +3,7 @@
 
 #include "leaf_cache.h"
 #include "profstream/base/alloc.h"
+#include "profstream/base/memo.h"
 #include "profstream/stream/fields.h"
 #include "profstream/stream/label.h"
 #include "profstream/unwind/chain.h"
@@ -83,8 +84,18 @@ void ps_workspace_forget_addresses(struct ps_workspace *workspace, struct ps_add
 
 void ps_workspace_forget_stacks(struct ps_workspace *workspace)
 {
-    ps_stack_cache_clear(workspace->stacks);
+    ps_stack_cache_forget(workspace->stacks);
     memset(workspace->recent_roots, 0, sizeof workspace->recent_roots);
+}
+
+bool ps_workspace_is_full(const struct ps_workspace *workspace)
+{
+    return ps_stack_cache_is_full(workspace->stacks);
+}
+
+void ps_workspace_free_stacks(struct ps_workspace *workspace)
+{
+    ps_stack_cache_empty(workspace->stacks);
 }
 
 // Without offsets, a capture may hold no word of the module that a thread started in.
@@ -254,27 +265,46 @@ static bool label_stack(struct ps_workspace *workspace, const struct ps_leaf_det
     return true;
 }
 
+static uint64_t flags_of(const struct ps_walk *walk)
+{
+    return (walk->is_broken ? PS_FLAG_BROKEN : 0) | (walk->is_close_guess ? PS_FLAG_CLOSE_GUESS : 0) |
+           (walk->is_by_rule ? PS_FLAG_BY_RULE : 0);
+}
+
+// Returns the id of the chain that the walk found, or PS_NO_ID on failure.
+static uint32_t chain_of_walk(struct ps_workspace *workspace, const struct ps_leaf_details *leaf,
+                              struct ps_error *error)
+{
+    const uint32_t count = choose_shown(workspace, &leaf->address);
+    const uint64_t flags = flags_of(&workspace->walk);
+    // The address cache's entries stay where they are until the stacks are forgotten.
+    const struct ps_text callers = {(const char *)workspace->shown,
+                                    count * sizeof(const struct ps_address *)};
+    const uint64_t hash = ps_hash_with(ps_hash(callers) + leaf->label_hash, flags);
+    const uint32_t known = ps_stack_cache_find_chain(workspace->stacks, hash);
+    if (known != PS_NO_ID || !label_stack(workspace, leaf, count, error))
+        return known;
+    const struct ps_chain chain = {ps_buffer_text(&workspace->stack), .flags = flags, .word_count = count,
+                                   .words = workspace->words};
+    return ps_stack_cache_add_chain(workspace->stacks, hash, &chain);
+}
+
 static bool work_out(struct ps_workspace *workspace, struct ps_sample *sample,
                      const struct ps_leaf_details *leaf, struct ps_stack_answer *answer,
                      struct ps_error *error)
 {
-    const struct ps_walk *walk = &workspace->walk;
     if (ps_address_cache_make_room(workspace->addresses))
         ps_workspace_forget_stacks(workspace);
     if (sample->words_text.length && !sample->words &&
         !ps_fields_parse_words(&workspace->store, sample, error))
         return false;
     unwind(workspace, sample, leaf);
-    const uint32_t caller_count = choose_shown(workspace, &leaf->address);
-    if (!ps_address_cache_check(workspace->addresses, error) ||
-        !label_stack(workspace, leaf, caller_count, error))
+    if (!ps_address_cache_check(workspace->addresses, error))
         return false;
-    *answer = (struct ps_stack_answer){ps_buffer_text(&workspace->stack), workspace->words,
-                                       .word_count = caller_count, .dropped = walk->dropped};
-    answer->flags |= walk->is_broken ? PS_FLAG_BROKEN : 0;
-    answer->flags |= walk->is_close_guess ? PS_FLAG_CLOSE_GUESS : 0;
-    answer->flags |= walk->is_by_rule ? PS_FLAG_BY_RULE : 0;
-    ps_stack_cache_offer(workspace->stacks, answer);
+    const uint32_t chain = chain_of_walk(workspace, leaf, error);
+    if (chain == PS_NO_ID)
+        return false;
+    *answer = ps_stack_cache_answer(workspace->stacks, chain, workspace->walk.dropped);
     return true;
 }
 
@@ -291,23 +321,24 @@ bool ps_workspace_resolve(struct ps_workspace *workspace, struct ps_sample *samp
     const struct ps_leaf *leaf = ps_leaf_cache_find(workspace->leaves, sample, error);
     if (!leaf)
         return false;
-    struct ps_stack_answer answer;
     workspace->news_count = 0;
-    if (!ps_stack_cache_find(workspace->stacks, key, leaf->hash, &answer) &&
-        !work_out(workspace, sample, leaf->details, &answer, error))
+    struct ps_stack_answer answer = ps_stack_cache_find(workspace->stacks, key, leaf->hash);
+    if (!answer.chain && !work_out(workspace, sample, leaf->details, &answer, error))
         return false;
 
-    sample->flags = (sample->flags & ~own_flags) | leaf->flags | answer.flags;
+    const struct ps_chain *chain = answer.chain;
+    sample->flags = (sample->flags & ~own_flags) | leaf->flags | chain->flags;
     // A thread that has been woken is still in its blocking call until it gets a processor.
     if (sample->flags & PS_FLAG_QUEUED)
         sample->flags &= ~PS_FLAG_WAITING;
     sample->ip = leaf->va;
-    sample->word_count = answer.word_count;
-    sample->words = answer.words;
-    sample->words_text = answer.words_text;
+    sample->word_count = chain->word_count;
+    sample->words = chain->words;
+    sample->words_text = chain->words_text;
     sample->offsets = NULL;
     sample->dropped = answer.dropped;
-    sample->stack = answer.stack;
+    sample->stack = chain->stack;
+    sample->stack_hash = chain->stack_hash;
     sample->line = (struct ps_text){0};
     resolved->news = workspace->news;
     resolved->news_count = workspace->news_count;

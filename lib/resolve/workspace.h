@@ -36,10 +36,15 @@ void ps_workspace_destroy(struct ps_workspace *workspace);
 void ps_workspace_forget_addresses(struct ps_workspace *workspace, struct ps_address_range range);
 void ps_workspace_forget_stacks(struct ps_workspace *workspace);
 
+// The stacks and words of resolved samples belong to the workspace. Once it is full, free them as soon as no
+// sample is in use.
+bool ps_workspace_is_full(const struct ps_workspace *workspace);
+void ps_workspace_free_stacks(struct ps_workspace *workspace);
+
 // Starts to fetch from memory what resolving the sample will need, and returns its key in the stack cache.
 uint64_t ps_workspace_expect(const struct ps_workspace *workspace, const struct ps_sample *sample);
 
-// Turns a raw sample into a resolved one, whose stack and words are valid until the next call.
+// Turns a raw sample into a resolved one.
 bool ps_workspace_resolve(struct ps_workspace *workspace, struct ps_sample *sample, uint64_t key,
                           struct ps_resolved *resolved, struct ps_error *error);
 

@@ -111,6 +111,7 @@ static bool read_stack(const char *at, const char *end, bool raw, struct ps_samp
     const struct ps_text stack = ps_text_between(at, tab ? tab : end);
     sample->extra = ps_text_between(tab ? tab : end, end);
     sample->stack = raw ? (struct ps_text){0} : stack;
+    sample->stack_hash = raw ? 0 : ps_hash(stack);
     return stack.length > 0 && raw == (stack.length == 1 && *at == '-');
 }
 

@@ -59,3 +59,14 @@ for i in range(3000): zlib.compress(json.dumps(list(range(200))).encode())'
     exec 5>&-
     wait $!
 }
+
+@test "stacks too many for the cache come out whole, on any number of jobs" {
+    # Each module's name is a new leaf, and so a new stack: about 20 MB of them, each of which comes twice.
+    awk 'BEGIN { pad = sprintf("%01000d", 0)
+        for (i = 0; i < 40000; i++)
+            printf "%d\t%d\t-\t1\tm\t0x%08x\tm%d_%s+0x0\t-\t-\t-\n", i, i, 1879048192 + int(i / 2), i / 2, pad }' >many
+    for jobs in 1 3; do
+        ps-resolve --jobs "$jobs" --image "$EXAMPLE/lantern.exe" --base 0x400000 many >resolved
+        [ "$(awk -F '\t' '$10 == "[" substr($7, 1, length($7) - 4) "]"' resolved | wc -l)" -eq 40000 ]
+    done
+}

@@ -1,4 +1,4 @@
-// The one hash table. It gives each distinct key a dense id, from 0 in order of arrival, and a value beside
+// The hash table. It gives each distinct key a dense id, from 0 in order of arrival, and a value beside
 // it.
 #ifndef PROFSTREAM_BASE_MAP_H
 #define PROFSTREAM_BASE_MAP_H

@@ -19,6 +19,7 @@ uint32_t ps_label_table_add_module(struct ps_label_table *labels, uint32_t leaf)
 // NUL-terminated, and valid until the next label is added.
 struct ps_text ps_label_table_text(const struct ps_label_table *labels, uint32_t id);
 uint32_t ps_label_table_count(const struct ps_label_table *labels);
+size_t ps_label_table_bytes(const struct ps_label_table *labels);
 
 // Fails once the labels and the `row_bytes` that the caller keeps for them pass the limit on memory.
 bool ps_label_table_check(const struct ps_label_table *labels, size_t row_bytes, struct ps_error *error);

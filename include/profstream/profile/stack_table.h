@@ -1,7 +1,7 @@
 // The stack table, through which the views count samples. It keeps each distinct stack once, under an id.
 //
 // Taking a stack's text apart costs a lookup for every stack frame, but the same stacks come again and again.
-// So the table remembers the text that it has seen lately, and most samples cost one lookup. A view that
+// So the table remembers the hashes that it has seen lately, and most samples cost one lookup. A view that
 // prints whole stacks reads them by id at the end. A view that only sums them into rows asks for a bounded
 // table, which hands its stacks to a visitor and starts again whenever it is full.
 #ifndef PROFSTREAM_PROFILE_STACK_TABLE_H

@@ -4,6 +4,7 @@
 
 #include "profstream/base/buffer.h"
 #include "profstream/base/error.h"
+#include "profstream/base/map.h"
 
 #define PS_NO_FRAME UINT64_MAX
 #define PS_NO_OFFSET UINT32_MAX
@@ -47,6 +48,7 @@ struct ps_sample {
 
     uint32_t dropped;
     struct ps_text stack; // labels joined by `;`, leaf last; empty while the sample is raw
+    uint64_t stack_hash;  // or 0 if nobody has worked it out yet
     struct ps_text extra; // the fields after the tenth, with their leading tab
 
     // The text that the fields were read from, kept so that it need not be formatted again. Each may be
@@ -59,6 +61,20 @@ struct ps_sample {
     const char *source_name;
     uint64_t source_position; // its line's number; or if it has no `head_text`, its byte offset
 };
+
+// Returns the hash by which views know a stack that they have seen before.
+static inline uint64_t ps_sample_stack_hash(const struct ps_sample *sample)
+{
+    return sample->stack_hash ? sample->stack_hash : ps_hash(sample->stack);
+}
+
+// Gives a sample another stack, and drops what was cached of the old one.
+static inline void ps_sample_set_stack(struct ps_sample *sample, struct ps_text stack)
+{
+    sample->stack = stack;
+    sample->stack_hash = 0;
+    sample->line = (struct ps_text){0};
+}
 
 // Adds the sample's line, with its line feed.
 void ps_sample_format(const struct ps_sample *sample, struct ps_buffer *buffer);

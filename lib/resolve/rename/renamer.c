@@ -295,8 +295,7 @@ static bool rewrite_sample(struct ps_renamer *renamer, const struct ps_sample *s
                            PS_MAX_LINE_BYTES >> 20);
     }
     struct ps_sample renamed = *sample;
-    renamed.stack = (struct ps_text){stack->bytes, stack->length - 1};
-    renamed.line = (struct ps_text){0};
+    ps_sample_set_stack(&renamed, (struct ps_text){stack->bytes, stack->length - 1});
     return ps_sink_sample(&renamer->next, &renamed, error);
 }
 

@@ -21,7 +21,7 @@ static struct ps_text functions_of(const struct ps_sample *sample)
 static void keep_subject(struct ps_frames *frames, const struct ps_sample *sample)
 {
     struct ps_sample inside = *sample;
-    inside.stack = functions_of(sample);
+    ps_sample_set_stack(&inside, functions_of(sample));
     bool is_new;
     const uint32_t id = ps_stack_table_add(frames->stacks, 0, &inside, &is_new);
     if (is_new) {

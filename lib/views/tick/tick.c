@@ -3,12 +3,13 @@
 #include "subject_thread.h"
 
 #include "profstream/base/alloc.h"
+#include "profstream/base/memo.h"
 #include "profstream/profile/stack_table.h"
 #include "profstream/profile/trimmer.h"
 
 #include <inttypes.h>
 
-enum { USUAL_TOP = 6, TICKS_COLUMN = 4 };
+enum { USUAL_TOP = 6, TICKS_COLUMN = 4, MEMO_BYTES = 8 << 20 };
 
 static const struct ps_column columns[] = {
     {"view", NULL},     {"subject_ticks", NULL}, {"tid", NULL},     {"seen", NULL},
@@ -27,8 +28,10 @@ struct ps_tick {
     struct ps_subject_thread subject_thread;
     struct ps_trimmer *trimmer;
     struct ps_label_table *labels; // of subjects and states
-    struct ps_map *outside_states; // the last two labels of a stack, to their state
+    struct ps_memo known_labels;   // by stack
+    struct ps_buffer text;
     struct ps_map *subject_ticks, *meeting_ticks;
+    bool has_grown;      // since the tables' size was last checked
     uint32_t *revisions; // of each pair's query
 
     // The present tick.
@@ -41,33 +44,52 @@ struct ps_tick {
 
 // Counting
 
-static uint32_t outside_state(struct ps_tick *tick, struct ps_text caller, struct ps_text leaf)
+// Returns the label of what another thread is doing: its leaf, and if that is outside, who called it.
+static uint32_t state_of(struct ps_tick *tick, const struct ps_sample *sample)
 {
-    const struct ps_text key = caller.bytes ? ps_text_between(caller.bytes, leaf.bytes + leaf.length) : leaf;
-    bool added = false;
-    uint32_t *state = ps_map_value(tick->outside_states, ps_map_add(tick->outside_states, key, &added));
-    if (added) {
-        struct ps_buffer text = {0};
-        ps_buffer_add(&text, leaf);
-        ps_buffer_add_string(&text, " from ");
-        ps_buffer_add(&text, caller.bytes ? caller : ps_text_of("no game caller"));
-        *state = ps_label_table_add(tick->labels, ps_buffer_text(&text));
-        ps_buffer_free(&text);
-    }
-    return *state;
+    struct ps_text stack = sample->stack;
+    const struct ps_text leaf = ps_stack_pop(&stack);
+    if (!(sample->flags & PS_FLAG_OUTSIDE))
+        return ps_label_table_add(tick->labels, leaf);
+    tick->text.length = 0;
+    ps_buffer_add(&tick->text, leaf);
+    ps_buffer_add_string(&tick->text, " from ");
+    ps_buffer_add(&tick->text, stack.bytes ? ps_stack_pop(&stack) : ps_text_of("no game caller"));
+    return ps_label_table_add(tick->labels, ps_buffer_text(&tick->text));
+}
+
+// Returns the label of the function from which the subject thread called out.
+static uint32_t caller_of(struct ps_tick *tick, const struct ps_sample *sample)
+{
+    struct ps_text stack = sample->stack;
+    ps_stack_pop(&stack);
+    return ps_label_table_add(tick->labels,
+                              stack.bytes ? ps_stack_pop(&stack) : ps_text_of(PS_LABEL_NO_CALLER));
+}
+
+static uint32_t label_of(struct ps_tick *tick, const struct ps_sample *sample, bool is_subject)
+{
+    const uint64_t hash =
+        ps_hash_with(ps_sample_stack_hash(sample), (sample->flags & PS_FLAG_OUTSIDE) | is_subject);
+    uint32_t label = ps_memo_find(&tick->known_labels, hash);
+    if (label != PS_NO_ID)
+        return label;
+    if (ps_memo_bytes(&tick->known_labels) > MEMO_BYTES)
+        ps_memo_clear(&tick->known_labels);
+    label = is_subject ? caller_of(tick, sample) : state_of(tick, sample);
+    ps_memo_add(&tick->known_labels, hash, label);
+    tick->has_grown = true;
+    return label;
 }
 
 static void see_other(struct ps_tick *tick, const struct ps_sample *sample,
                       const struct ps_thread_info *thread)
 {
-    ps_subject_thread_glance(&tick->subject_thread, sample->stack);
+    if (tick->subject_thread.pairs.count > 0)
+        ps_subject_thread_glance(&tick->subject_thread, sample->stack);
     if (ps_is_left_out(sample) || (tick->has_subject_thread && tick->subject_count == 0))
         return;
-    sample = ps_trimmer_sample(tick->trimmer, sample);
-    struct ps_text stack = sample->stack;
-    const struct ps_text leaf = ps_stack_pop(&stack);
-    const uint32_t state = sample->flags & PS_FLAG_OUTSIDE ? outside_state(tick, ps_stack_pop(&stack), leaf)
-                                                           : ps_label_table_add(tick->labels, leaf);
+    const uint32_t state = label_of(tick, ps_trimmer_sample(tick->trimmer, sample), false);
     if (tick->other_count == tick->other_capacity)
         tick->others =
             ps_grow(tick->others, &tick->other_capacity, tick->other_count + 1, sizeof *tick->others);
@@ -115,12 +137,8 @@ static void see_subject(struct ps_tick *tick, const struct ps_sample *sample)
         tick->subjects[tick->subject_count++] = i;
     }
     sample = ps_trimmer_sample(tick->trimmer, sample);
-    if (!(sample->flags & PS_FLAG_OUTSIDE))
-        return;
-    struct ps_text stack = sample->stack;
-    ps_stack_pop(&stack);
-    const struct ps_text caller = stack.bytes ? ps_stack_pop(&stack) : ps_text_of(PS_LABEL_NO_CALLER);
-    tick->subjects[tick->subject_count++] = pair_count + ps_label_table_add(tick->labels, caller);
+    if (sample->flags & PS_FLAG_OUTSIDE)
+        tick->subjects[tick->subject_count++] = pair_count + label_of(tick, sample, true);
 }
 
 static void visit_sample(void *context, const struct ps_sample *sample, const struct ps_thread_info *thread,
@@ -140,7 +158,9 @@ static void end_tick(void *context)
         ++*(uint64_t *)ps_map_at(tick->subject_ticks, PS_KEY(tick->subjects[i]));
         for (size_t k = 0; k < tick->other_count; k++) {
             tick->others[k].subject = tick->subjects[i];
-            ++*(uint64_t *)ps_map_at(tick->meeting_ticks, PS_KEY(tick->others[k]));
+            uint64_t *ticks = ps_map_at(tick->meeting_ticks, PS_KEY(tick->others[k]));
+            tick->has_grown |= *ticks == 0;
+            ++*ticks;
         }
     }
     tick->has_subject_thread = false;
@@ -156,10 +176,11 @@ static bool take_note(void *context, const struct ps_note *note, struct ps_error
 
 static bool take_sample(void *context, const struct ps_sample *sample, struct ps_error *error)
 {
-    const struct ps_tick *tick = context;
-    return ps_label_table_check(
-               tick->labels, ps_map_bytes(tick->outside_states) + ps_map_bytes(tick->meeting_ticks), error) &&
-           ps_tick_tracker_sample(tick->subject_thread.ticks, sample, error);
+    struct ps_tick *tick = context;
+    if (tick->has_grown && !ps_label_table_check(tick->labels, ps_map_bytes(tick->meeting_ticks), error))
+        return false;
+    tick->has_grown = false;
+    return ps_tick_tracker_sample(tick->subject_thread.ticks, sample, error);
 }
 
 struct ps_sink ps_tick_sink(struct ps_tick *tick)
@@ -176,7 +197,6 @@ struct ps_tick *ps_tick_create(const struct ps_tick_options *options)
         ps_subject_thread_start(options, (struct ps_tick_visitor){tick, visit_sample, end_tick});
     tick->trimmer = ps_trimmer_create(&options->style);
     tick->labels = ps_label_table_create();
-    tick->outside_states = ps_map_create(sizeof(uint32_t));
     tick->subject_ticks = ps_map_create(sizeof(uint64_t));
     tick->meeting_ticks = ps_map_create(sizeof(uint64_t));
     tick->subjects = ps_alloc(options->pair_count + 1, sizeof *tick->subjects);
@@ -190,7 +210,8 @@ void ps_tick_destroy(struct ps_tick *tick)
         return;
     ps_subject_thread_free(&tick->subject_thread);
     ps_label_table_destroy(tick->labels);
-    ps_map_destroy(tick->outside_states);
+    ps_memo_free(&tick->known_labels);
+    ps_buffer_free(&tick->text);
     ps_map_destroy(tick->subject_ticks);
     ps_map_destroy(tick->meeting_ticks);
     ps_trimmer_destroy(tick->trimmer);
