@@ -6,10 +6,11 @@
 // Fewer samples than this are too few for the test.
 enum { FEWEST_TESTED = 10 };
 
-static void join_side(const struct report *report, size_t side)
+static void join_side(struct report *report, size_t side)
 {
     const struct ps_diff *diff = report->diff;
     const struct ps_map *rows = diff->sides[side]->rows;
+    report->earlier_row[side] = ps_alloc(ps_map_count(rows), sizeof(uint32_t));
     for (uint32_t id = 0; id < ps_map_count(rows); id++) {
         const struct ps_side_key own = key_of(rows, id);
         const struct ps_side_key key = {diff->match.role_of[side][own.thread], own.table,
@@ -19,16 +20,20 @@ static void join_side(const struct report *report, size_t side)
         change->is_plain |= row->is_plain || own.table == PS_SIDE_SELF;
         change->samples[side] += row->cost.samples;
         change->cost[side] += ps_side_value(diff->sides[side], &row->cost, diff->per_frame);
-        for (size_t i = 0; i < PS_BATCHES; i++)
-            change->series[side].in[i] += row->samples.in[i];
+        report->earlier_row[side][id] = change->last_row[side];
+        change->last_row[side] = id + 1;
     }
 }
 
-static struct ps_variance variance_of(const struct ps_diff *diff, const struct change *change, size_t side)
+static struct ps_variance variance_of(const struct report *report, const struct change *change, size_t side)
 {
+    const struct ps_diff *diff = report->diff;
     const struct ps_side *own = diff->sides[side];
+    struct ps_series series = {0};
+    for (uint32_t row = change->last_row[side]; row; row = report->earlier_row[side][row - 1])
+        ps_side_add_series(own, row - 1, &series);
     const double unit = ps_side_unit(own, diff->per_frame);
-    struct ps_variance variance = ps_batches_variance(&own->batches, &change->series[side], diff->per_frame,
+    struct ps_variance variance = ps_batches_variance(&own->batches, &series, diff->per_frame,
                                                       ps_overview_span(own->overview).is_selected);
     // With few samples, a side cannot measure the spread. So assume that nothing changed, and take at least
     // half the variance of independent samples at the other side's rate.
@@ -57,8 +62,8 @@ static void judge_changes(struct report *report)
         struct change *change = ps_map_value(report->changes, id);
         const struct ps_side_key key = key_of(report->changes, id);
         const double weight = ps_ratio((double)weight_of(change), weights[key.table] * PS_SIDE_TABLES);
-        change->margin = weight > 0 ? ps_noise_margin(variance_of(report->diff, change, BEFORE),
-                                                      variance_of(report->diff, change, AFTER), weight)
+        change->margin = weight > 0 ? ps_noise_margin(variance_of(report, change, BEFORE),
+                                                      variance_of(report, change, AFTER), weight)
                                     : INFINITY;
         report->real_count += is_real(change);
         // In millionths, so that rounding errors do not order equal changes.
@@ -104,6 +109,8 @@ struct report ps_diff_compare(const struct ps_diff *diff)
     join_side(&report, BEFORE);
     join_side(&report, AFTER);
     judge_changes(&report);
+    free(report.earlier_row[BEFORE]);
+    free(report.earlier_row[AFTER]);
     if (diff->options.style.format == PS_TABLE_TEXT)
         report.lead = find_lead(&report);
     return report;

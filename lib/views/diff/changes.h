@@ -12,14 +12,15 @@ enum { BEFORE = PS_DIFF_BEFORE, AFTER = PS_DIFF_AFTER, SIDES = PS_DIFF_SIDES };
 struct change {
     uint64_t samples[SIDES];
     double cost[SIDES];
-    struct ps_series series[SIDES];
+    uint32_t last_row[SIDES]; // of the side's rows that make it up: its id plus one, or 0
     double margin;
     bool is_plain;
 };
 
 struct report {
     const struct ps_diff *diff;
-    struct ps_map *changes; // by a struct ps_side_key that holds a role and a shared name
+    struct ps_map *changes;       // by a struct ps_side_key that holds a role and a shared name
+    uint32_t *earlier_row[SIDES]; // while judging, by row: the one before it in its change, as `last_row`
     struct ps_ranking ranking;
     struct ps_table *table;
     uint64_t real_count;

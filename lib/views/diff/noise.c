@@ -20,7 +20,8 @@
 
 enum { FEWEST_BATCHES = 4, BISECTIONS = 50 };
 
-void ps_series_halve(struct ps_series *series)
+// Joins neighbours in pairs, which empties the second half.
+static void halve(struct ps_series *series)
 {
     for (size_t i = 0; i < PS_BATCHES; i++)
         series->in[i] = i < PS_BATCHES / 2 ? series->in[2 * i] + series->in[2 * i + 1] : 0;
@@ -37,9 +38,9 @@ bool ps_batches_is_cut(const struct ps_batches *batches, const struct ps_sample 
 
 static void halve_lengths(struct ps_lengths *lengths)
 {
-    ps_series_halve(&lengths->ticks);
-    ps_series_halve(&lengths->us);
-    ps_series_halve(&lengths->frames);
+    halve(&lengths->ticks);
+    halve(&lengths->us);
+    halve(&lengths->frames);
 }
 
 bool ps_batches_advance(struct ps_batches *batches)

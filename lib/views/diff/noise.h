@@ -11,9 +11,6 @@ struct ps_series {
     uint64_t in[PS_BATCHES];
 };
 
-// Joins neighbours in pairs, which empties the second half.
-void ps_series_halve(struct ps_series *series);
-
 // Where a stream is cut into batches. A zeroed structure is ready for the first sample.
 struct ps_batches {
     struct ps_lengths {

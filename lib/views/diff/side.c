@@ -31,44 +31,107 @@ static void vote_for_root(struct ps_side *side, const struct ps_stack *stack)
         *root = (struct root){label, stack->samples - root->lead};
 }
 
-static void count_row(struct ps_side *side, const struct ps_stack *stack, enum ps_side_table table,
-                      uint32_t label)
+static void append(struct ps_id_list *list, uint32_t id)
 {
-    const struct ps_side_key key = {stack->thread, table, label};
-    struct ps_side_row *row = ps_map_at(side->rows, PS_KEY(key));
-    if (row->last_stack == side->stack_count)
-        return;
-    row->last_stack = side->stack_count;
-    row->samples.in[side->batches.current] += stack->samples;
-    ps_cost_add(&row->cost, side->overview, stack->samples);
+    list->ids = ps_grow(list->ids, &list->capacity, list->count + 1, sizeof id);
+    list->ids[list->count++] = id;
 }
 
-static void count_stack(void *context, const struct ps_stack *stack)
+static void find_row(struct ps_side *side, struct ps_side_key key)
 {
-    struct ps_side *side = context;
-    const size_t function_count = stack->depth - stack->outside;
-    const size_t kept_count = trim(side, stack);
-    if (kept_count > 0)
-        vote_for_root(side, stack);
-    side->stack_count++;
-    count_row(side, stack, PS_SIDE_SELF,
-              stack->outside ? ps_label_table_add(side->labels, ps_text_of(PS_LABEL_OUTSIDE))
-                             : stack->frames[function_count - 1]);
-    for (size_t i = 0; i < function_count; i++)
-        count_row(side, stack, PS_SIDE_INCLUSIVE, stack->frames[i]);
-    for (size_t i = 0; i < kept_count; i++) {
-        const struct ps_side_key key = {stack->thread, PS_SIDE_INCLUSIVE, stack->frames[side->kept[i]]};
-        ((struct ps_side_row *)ps_map_get(side->rows, PS_KEY(key)))->is_plain = true;
+    append(&side->row_ids, ps_map_add(side->rows, PS_KEY(key), NULL));
+}
+
+// Returns the ids of the stack's rows.
+static const uint32_t *rows_of(struct ps_side *side, struct ps_side_stack *known,
+                               const struct ps_stack *stack)
+{
+    if (!known->has_rows) {
+        known->has_rows = true;
+        known->first_row = side->row_ids.count;
+        const uint32_t self = stack->outside ? ps_label_table_add(side->labels, ps_text_of(PS_LABEL_OUTSIDE))
+                                             : stack->frames[stack->depth - 1];
+        find_row(side, (struct ps_side_key){stack->thread, PS_SIDE_SELF, self});
+        for (size_t i = 0; i < stack->depth - stack->outside; i++)
+            find_row(side, (struct ps_side_key){stack->thread, PS_SIDE_INCLUSIVE, stack->frames[i]});
     }
+    return side->row_ids.ids + known->first_row;
+}
+
+static void extend_batch(struct ps_side_batch *batch, size_t count)
+{
+    batch->samples =
+        ps_extend(batch->samples, &batch->count, &batch->capacity, count, sizeof *batch->samples);
+}
+
+static void count_stack(struct ps_side *side, uint32_t id)
+{
+    struct ps_stack stack = ps_stack_table_stack(side->stacks, id);
+    stack.samples = side->known[id].samples;
+    side->known[id].samples = 0;
+    const size_t kept_count = trim(side, &stack);
+    if (kept_count > 0)
+        vote_for_root(side, &stack);
+    const uint32_t *rows = rows_of(side, &side->known[id], &stack);
+    struct ps_side_batch *batch = &side->by_batch[side->batches.current];
+    extend_batch(batch, ps_map_count(side->rows));
+    side->stack_count++;
+    for (size_t i = 0; i <= stack.depth - stack.outside; i++) {
+        struct ps_side_row *row = ps_map_value(side->rows, rows[i]);
+        if (row->last_stack == side->stack_count)
+            continue;
+        row->last_stack = side->stack_count;
+        batch->samples[rows[i]] += stack.samples;
+        ps_cost_add(&row->cost, side->overview, stack.samples);
+    }
+    for (size_t i = 0; i < kept_count; i++)
+        ((struct ps_side_row *)ps_map_value(side->rows, rows[1 + side->kept[i]]))->is_plain = true;
+}
+
+static void count_stacks(struct ps_side *side)
+{
+    for (size_t i = 0; i < side->uncounted.count; i++)
+        count_stack(side, side->uncounted.ids[i]);
+    side->uncounted.count = 0;
+}
+
+// The table is full, and calls this for each stack before it forgets them. The first call does all the work.
+static void forget_stacks(void *context, const struct ps_stack *stack)
+{
+    (void)stack;
+    struct ps_side *side = context;
+    count_stacks(side);
+    side->known_count = side->row_ids.count = 0;
 }
 
 static void end_batch(struct ps_side *side)
 {
-    ps_stack_table_flush(side->stacks);
+    count_stacks(side);
     if (!ps_batches_advance(&side->batches))
         return;
-    for (uint32_t id = 0; id < ps_map_count(side->rows); id++)
-        ps_series_halve(&((struct ps_side_row *)ps_map_value(side->rows, id))->samples);
+    for (size_t i = 0; i < PS_BATCHES; i += 2) {
+        struct ps_side_batch first = side->by_batch[i], second = side->by_batch[i + 1];
+        extend_batch(&first, second.count);
+        for (size_t row = 0; row < second.count; row++)
+            first.samples[row] += second.samples[row];
+        free(second.samples);
+        side->by_batch[i] = side->by_batch[i + 1] = (struct ps_side_batch){0};
+        side->by_batch[i / 2] = first;
+    }
+}
+
+static void add_sample(struct ps_side *side, uint32_t stack)
+{
+    if (side->keeps_stacks) {
+        side->costs = ps_extend(side->costs, &side->cost_count, &side->cost_capacity, (size_t)stack + 1,
+                                sizeof *side->costs);
+        ps_cost_add(&side->costs[stack], side->overview, 1);
+        return;
+    }
+    side->known = ps_extend(side->known, &side->known_count, &side->known_capacity, (size_t)stack + 1,
+                            sizeof *side->known);
+    if (side->known[stack].samples++ == 0)
+        append(&side->uncounted, stack);
 }
 
 static bool take_sample(void *context, const struct ps_sample *sample, struct ps_error *error)
@@ -82,21 +145,17 @@ static bool take_sample(void *context, const struct ps_sample *sample, struct ps
     ps_batches_take(&side->batches, sample);
     if (ps_is_left_out(sample))
         return true;
-    const uint32_t id = ps_stack_table_add(side->stacks, thread->index, sample, NULL);
-    if (side->keeps_stacks) {
-        side->costs = ps_extend(side->costs, &side->cost_count, &side->cost_capacity, (size_t)id + 1,
-                                sizeof *side->costs);
-        ps_cost_add(&side->costs[id], side->overview, 1);
-    }
-    // The comparison will hold each row twice more.
-    return ps_label_table_check(side->labels, 3 * ps_map_bytes(side->rows), error);
+    add_sample(side, ps_stack_table_add(side->stacks, thread->index, sample, NULL));
+    // The comparison will hold each row twice more, but not its batches.
+    const size_t batch_bytes = ps_map_count(side->rows) * sizeof(struct ps_series);
+    return ps_label_table_check(side->labels, 3 * ps_map_bytes(side->rows) + batch_bytes, error);
 }
 
 static bool take_note(void *context, const struct ps_note *note, struct ps_error *error)
 {
     struct ps_side *side = context;
     if (note->kind == PS_NOTE_START && !side->keeps_stacks) {
-        ps_stack_table_flush(side->stacks);
+        count_stacks(side);
         side->batches.has_last = false;
     }
     return ps_overview_note(side->overview, note, error);
@@ -116,7 +175,7 @@ struct ps_side *ps_side_create(bool keeps_stacks)
     side->keeps_stacks = keeps_stacks;
     side->roots = ps_map_create(sizeof(struct root));
     side->stacks = ps_stack_table_create((struct ps_stack_options){
-        side->labels, PS_STACK_LABELS, PS_FLAG_OUTSIDE, .is_bounded = !keeps_stacks, count_stack, side});
+        side->labels, PS_STACK_LABELS, PS_FLAG_OUTSIDE, .is_bounded = !keeps_stacks, forget_stacks, side});
     return side;
 }
 
@@ -124,6 +183,11 @@ void ps_side_destroy(struct ps_side *side)
 {
     if (!side)
         return;
+    for (size_t i = 0; i < PS_BATCHES; i++)
+        free(side->by_batch[i].samples);
+    free(side->known);
+    free(side->row_ids.ids);
+    free(side->uncounted.ids);
     free(side->costs);
     free(side->kept);
     ps_map_destroy(side->roots);
@@ -149,6 +213,13 @@ uint32_t ps_side_root(const struct ps_side *side, uint32_t thread)
 {
     const struct root *root = ps_map_get(side->roots, PS_KEY(thread));
     return root ? root->label : PS_NO_ID;
+}
+
+void ps_side_add_series(const struct ps_side *side, uint32_t row, struct ps_series *series)
+{
+    for (size_t i = 0; i < PS_BATCHES; i++)
+        if (row < side->by_batch[i].count)
+            series->in[i] += side->by_batch[i].samples[row];
 }
 
 double ps_side_value(const struct ps_side *side, const struct ps_cost *cost, bool per_frame)
