@@ -65,6 +65,13 @@ size_t ps_label_table_bytes(const struct ps_label_table *labels)
     return ps_map_bytes(labels->map);
 }
 
+size_t ps_label_table_cache_bytes(const struct ps_label_table *labels)
+{
+    enum { LEAST_BYTES = 8 << 20, BYTES_PER_LABEL = 256, MOST_BYTES = 64 << 20 };
+    const size_t bytes = (size_t)ps_map_count(labels->map) * BYTES_PER_LABEL;
+    return PS_MIN(PS_MAX(bytes, LEAST_BYTES), MOST_BYTES);
+}
+
 bool ps_label_table_check(const struct ps_label_table *labels, size_t row_bytes, struct ps_error *error)
 {
     if (row_bytes + ps_label_table_bytes(labels) <= PS_MAX_TABLE_BYTES)

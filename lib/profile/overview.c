@@ -129,6 +129,13 @@ static inline struct thread *find_thread(struct ps_overview *overview, uint32_t 
     return *recent;
 }
 
+uint32_t ps_overview_index(const struct ps_overview *overview, uint32_t tid)
+{
+    const struct thread *recent = overview->recent[tid % RECENT_THREADS];
+    return recent && recent->shown.tid == tid ? recent->shown.index
+                                              : ps_map_find(overview->threads, PS_KEY(tid));
+}
+
 static void replace(char **string, char *newer)
 {
     if (!newer)

@@ -5,10 +5,6 @@
 #include "profstream/base/memo.h"
 #include "profstream/profile/site.h"
 
-// The cache grows with the labels, as the rows of a view do. One of a fixed size would be emptied over and
-// over by a program with very many functions, before any stack came a second time.
-enum { RECENT_BYTES = 8 << 20, RECENT_BYTES_PER_LABEL = 256, MOST_RECENT_BYTES = 64 << 20 };
-
 // A stack's key is an array of uint32_t: its thread, its flags, and then the ids of its stack frames.
 enum { KEY_THREAD, KEY_FLAGS, KEY_FRAMES };
 #define HAS_ADDRESSES (UINT32_C(1) << 31) // in KEY_FLAGS
@@ -100,25 +96,34 @@ static uint64_t hash_addresses(struct ps_stack_table *table, const struct ps_sam
 static void make_room(struct ps_stack_table *table)
 {
     const size_t recent_bytes = ps_memo_bytes(&table->recent);
-    const size_t for_labels = (size_t)ps_label_table_count(table->options.labels) * RECENT_BYTES_PER_LABEL;
-    const size_t limit = PS_MIN(PS_MAX(RECENT_BYTES, for_labels), MOST_RECENT_BYTES);
+    const size_t limit = ps_label_table_cache_bytes(table->options.labels);
     if (table->options.is_bounded && recent_bytes + ps_map_bytes(table->stacks) > limit)
         ps_stack_table_flush(table);
     else if (recent_bytes > limit)
         ps_memo_clear(&table->recent);
 }
 
+static inline uint64_t hash_sample(struct ps_stack_table *table, uint32_t thread,
+                                   const struct ps_sample *sample)
+{
+    const uint32_t flags = (uint32_t)sample->flags & table->options.flags;
+    const uint64_t hash = ps_hash_with(ps_sample_stack_hash(sample), (uint64_t)thread << 32 | flags);
+    return table->options.detail == PS_STACK_LABELS ? hash : hash + hash_addresses(table, sample);
+}
+
+bool ps_stack_table_expect(struct ps_stack_table *table, uint32_t thread, const struct ps_sample *sample)
+{
+    return ps_memo_expect(&table->recent, hash_sample(table, thread, sample));
+}
+
 uint32_t ps_stack_table_add(struct ps_stack_table *table, uint32_t thread, const struct ps_sample *sample,
                             bool *is_new)
 {
-    const uint32_t flags = (uint32_t)sample->flags & table->options.flags;
-    uint64_t hash = ps_hash_with(ps_sample_stack_hash(sample), (uint64_t)thread << 32 | flags);
-    if (table->options.detail != PS_STACK_LABELS)
-        hash += hash_addresses(table, sample);
+    const uint64_t hash = hash_sample(table, thread, sample);
     uint32_t id = ps_memo_find(&table->recent, hash);
     if (id == PS_NO_ID) {
         make_room(table);
-        id = intern(table, thread, flags, sample->stack);
+        id = intern(table, thread, (uint32_t)sample->flags & table->options.flags, sample->stack);
         ps_memo_add(&table->recent, hash, id);
     }
     uint64_t *samples = ps_map_value(table->stacks, id);

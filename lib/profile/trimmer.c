@@ -6,7 +6,6 @@
 #include "profstream/profile/system_code.h"
 #include "profstream/stream/label.h"
 
-enum { CACHE_BYTES = 8 << 20 };
 #define UNCHANGED (PS_NO_ID - 1) // in place of a trimmed stack's index
 
 struct trimmed {
@@ -111,7 +110,7 @@ static uint32_t learn(struct ps_trimmer *trimmer, struct ps_text stack, uint64_t
 {
     const size_t bytes =
         ps_memo_bytes(&trimmer->known) + trimmer->texts.length + ps_label_table_bytes(trimmer->labels);
-    if (bytes > CACHE_BYTES)
+    if (bytes > ps_label_table_cache_bytes(trimmer->labels))
         forget(trimmer);
     uint32_t index = UNCHANGED;
     const struct trimmed trimmed =
@@ -124,6 +123,11 @@ static uint32_t learn(struct ps_trimmer *trimmer, struct ps_text stack, uint64_t
     }
     ps_memo_add(&trimmer->known, hash, index);
     return index;
+}
+
+bool ps_trimmer_expect(const struct ps_trimmer *trimmer, const struct ps_sample *sample)
+{
+    return trimmer && ps_memo_expect(&trimmer->known, ps_sample_stack_hash(sample));
 }
 
 const struct ps_sample *ps_trimmer_sample(struct ps_trimmer *trimmer, const struct ps_sample *sample)

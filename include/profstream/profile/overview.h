@@ -46,6 +46,9 @@ bool ps_overview_note(struct ps_overview *overview, const struct ps_note *note, 
 const struct ps_thread_info *ps_overview_sample(struct ps_overview *overview, const struct ps_sample *sample,
                                                 struct ps_error *error); // NULL on failure
 
+// Returns the index of a thread, or UINT32_MAX if it has not been seen.
+uint32_t ps_overview_index(const struct ps_overview *overview, uint32_t tid);
+
 uint64_t ps_overview_sample_count(const struct ps_overview *overview);
 uint64_t ps_overview_counted_samples(const struct ps_overview *overview); // those that are not left out
 uint64_t ps_overview_flags(const struct ps_overview *overview);           // that any sample has

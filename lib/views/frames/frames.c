@@ -17,11 +17,18 @@ static struct ps_text functions_of(const struct ps_sample *sample)
     return stack.bytes ? stack : ps_text_of(PS_LABEL_NO_CALLER);
 }
 
+static struct ps_sample without_outside_leaf(const struct ps_sample *sample)
+{
+    struct ps_sample inside = *sample;
+    if (sample->flags & PS_FLAG_OUTSIDE)
+        ps_sample_set_stack(&inside, functions_of(sample));
+    return inside;
+}
+
 // Spools the sample as a stack id. A stack's labels are spooled once, before its first sample.
 static void keep_subject(struct ps_frames *frames, const struct ps_sample *sample)
 {
-    struct ps_sample inside = *sample;
-    ps_sample_set_stack(&inside, functions_of(sample));
+    const struct ps_sample inside = without_outside_leaf(sample);
     bool is_new;
     const uint32_t id = ps_stack_table_add(frames->stacks, 0, &inside, &is_new);
     if (is_new) {
@@ -120,9 +127,17 @@ static bool take_sample(void *context, const struct ps_sample *sample, struct ps
     return ps_fail(error, "stopped reading here");
 }
 
+static bool expect(void *context, const struct ps_sample *sample)
+{
+    const struct ps_frames *frames = context;
+    const struct ps_sample inside = without_outside_leaf(sample);
+    const bool trimmer_gains = ps_trimmer_expect(frames->trimmer, sample);
+    return ps_stack_table_expect(frames->stacks, 0, &inside) || trimmer_gains;
+}
+
 struct ps_sink ps_frames_sink(struct ps_frames *frames)
 {
-    return (struct ps_sink){frames, take_note, take_sample, .ignores_words = true};
+    return (struct ps_sink){frames, take_note, take_sample, .ignores_words = true, .expect = expect};
 }
 
 struct ps_frames *ps_frames_create(const struct ps_frames_options *options)

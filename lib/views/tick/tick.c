@@ -67,10 +67,14 @@ static uint32_t caller_of(struct ps_tick *tick, const struct ps_sample *sample)
                               stack.bytes ? ps_stack_pop(&stack) : ps_text_of(PS_LABEL_NO_CALLER));
 }
 
+static uint64_t hash_of(const struct ps_sample *sample, bool is_subject)
+{
+    return ps_hash_with(ps_sample_stack_hash(sample), (sample->flags & PS_FLAG_OUTSIDE) | is_subject);
+}
+
 static uint32_t label_of(struct ps_tick *tick, const struct ps_sample *sample, bool is_subject)
 {
-    const uint64_t hash =
-        ps_hash_with(ps_sample_stack_hash(sample), (sample->flags & PS_FLAG_OUTSIDE) | is_subject);
+    const uint64_t hash = hash_of(sample, is_subject);
     uint32_t label = ps_memo_find(&tick->known_labels, hash);
     if (label != PS_NO_ID)
         return label;
@@ -183,9 +187,17 @@ static bool take_sample(void *context, const struct ps_sample *sample, struct ps
     return ps_tick_tracker_sample(tick->subject_thread.ticks, sample, error);
 }
 
+static bool expect(void *context, const struct ps_sample *sample)
+{
+    const struct ps_tick *tick = context;
+    const bool trimmer_gains = ps_trimmer_expect(tick->trimmer, sample);
+    return ps_memo_expect(&tick->known_labels, hash_of(sample, (sample->flags & PS_FLAG_MAIN) != 0)) ||
+           trimmer_gains;
+}
+
 struct ps_sink ps_tick_sink(struct ps_tick *tick)
 {
-    return (struct ps_sink){tick, take_note, take_sample, .ignores_words = true};
+    return (struct ps_sink){tick, take_note, take_sample, .ignores_words = true, .expect = expect};
 }
 
 struct ps_tick *ps_tick_create(const struct ps_tick_options *options)
