@@ -7,9 +7,11 @@ struct ps_analysis *ps_analysis_create(const struct ps_image *image, struct ps_f
                                        struct ps_code *code)
 {
     struct ps_analysis *analysis = ps_alloc(1, sizeof *analysis);
-    *analysis = (struct ps_analysis){image, functions, code, NULL, ps_map_create(sizeof(uint64_t))};
-    if (code)
+    *analysis = (struct ps_analysis){image, functions, code, .exports = ps_map_create(sizeof(uint64_t))};
+    if (code) {
         analysis->graph = ps_graph_create(code, &analysis->functions);
+        analysis->frames = ps_stack_frames_create(functions.count);
+    }
     for (size_t i = 0; i < image->symbol_count; i++) {
         const struct ps_symbol *symbol = &image->symbols[i];
         if (symbol->is_exported && symbol->name)
@@ -23,6 +25,7 @@ void ps_analysis_destroy(struct ps_analysis *analysis)
     if (!analysis)
         return;
     ps_map_destroy(analysis->exports);
+    ps_stack_frames_destroy(analysis->frames);
     ps_graph_destroy(analysis->graph);
     ps_code_destroy(analysis->code);
     ps_functions_free(&analysis->functions);

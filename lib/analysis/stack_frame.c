@@ -5,6 +5,8 @@
 #include "profstream/base/rank.h"
 #include "trace.h"
 
+#include <stdatomic.h>
+
 // Instructions in a row that have the same frame.
 struct run {
     uint32_t rva, end;
@@ -12,33 +14,48 @@ struct run {
 };
 
 struct runs {
-    struct run *items; // NULL until the function is traced
     size_t count;
+    struct run items[];
 };
 
 struct ps_stack_frames {
-    struct ps_callees callees;
-    struct runs *of_function;
+    size_t function_count;
+    _Atomic(struct runs *) of_function[]; // NULL until the function is traced
 };
 
-struct ps_stack_frames *ps_stack_frames_create(const struct ps_code *code, const struct ps_functions *table,
-                                               struct ps_decoder *decoder)
+struct ps_frame_tracer {
+    struct ps_stack_frames *frames;
+    struct ps_callees callees;
+};
+
+struct ps_stack_frames *ps_stack_frames_create(size_t function_count)
 {
-    struct ps_stack_frames *frames = ps_alloc(1, sizeof *frames);
-    *frames = (struct ps_stack_frames){ps_callees_start(code, table, decoder),
-                                       ps_alloc(table->count, sizeof *frames->of_function)};
+    struct ps_stack_frames *frames =
+        ps_alloc(1, sizeof *frames + function_count * sizeof *frames->of_function);
+    frames->function_count = function_count;
     return frames;
 }
 
 void ps_stack_frames_destroy(struct ps_stack_frames *frames)
 {
-    if (!frames)
-        return;
-    for (size_t i = 0; i < frames->callees.table->count; i++)
-        free(frames->of_function[i].items);
-    free(frames->of_function);
-    ps_callees_free(&frames->callees);
+    for (size_t i = 0; frames && i < frames->function_count; i++)
+        free(atomic_load(&frames->of_function[i]));
     free(frames);
+}
+
+struct ps_frame_tracer *ps_frame_tracer_create(struct ps_stack_frames *frames, const struct ps_code *code,
+                                               const struct ps_functions *table, struct ps_decoder *decoder)
+{
+    struct ps_frame_tracer *tracer = ps_alloc(1, sizeof *tracer);
+    *tracer = (struct ps_frame_tracer){frames, ps_callees_start(code, table, decoder)};
+    return tracer;
+}
+
+void ps_frame_tracer_destroy(struct ps_frame_tracer *tracer)
+{
+    if (tracer)
+        ps_callees_free(&tracer->callees);
+    free(tracer);
 }
 
 static bool exact_height(const struct ps_height *heights, struct ps_stack_place place, int32_t *height)
@@ -113,7 +130,7 @@ static int compare_runs(const void *a, const void *b)
     return PS_COMPARE(((const struct run *)a)->rva, ((const struct run *)b)->rva);
 }
 
-static void merge_runs(struct runs *runs)
+static struct runs *merge_runs(struct runs *runs)
 {
     ps_sort(runs->items, runs->count, sizeof *runs->items, compare_runs);
     size_t kept = 0;
@@ -125,10 +142,10 @@ static void merge_runs(struct runs *runs)
             runs->items[kept++] = runs->items[i];
     }
     runs->count = kept;
-    runs->items = ps_resize(runs->items, kept + 1, sizeof *runs->items);
+    return ps_resize(runs, 1, sizeof *runs + kept * sizeof *runs->items);
 }
 
-static struct runs trace_function(struct ps_callees *callees, const struct ps_function *function)
+static struct runs *trace_function(struct ps_callees *callees, const struct ps_function *function)
 {
     const struct ps_image *image = callees->code->image;
     const uint64_t start = function->start - image->base;
@@ -137,7 +154,7 @@ static struct runs trace_function(struct ps_callees *callees, const struct ps_fu
     const struct ps_callee self = ps_callee_at(callees, function->start);
     struct ps_trace trace = ps_trace_function(callees, function);
     struct ps_height *heights = ps_heights_solve(trace.count, trace.constraints, trace.constraint_count);
-    struct runs runs = {ps_alloc(trace.count, sizeof *runs.items), 0};
+    struct runs *runs = ps_alloc(1, sizeof *runs + trace.count * sizeof *runs->items);
     for (uint32_t i = 0; i < trace.count; i++) {
         const struct ps_traced *traced = &trace.instructions[i];
         if (traced->length == 0 || traced->rva < start || traced->rva >= end)
@@ -148,20 +165,31 @@ static struct runs trace_function(struct ps_callees *callees, const struct ps_fu
             frame.removes = removal(self.bytes, self.bytes);
         if (traced->is_indirect_call && callees_remove)
             frame.expects = expected_removal(&heights[i], &heights[traced->next]);
-        runs.items[runs.count++] = (struct run){traced->rva, traced->rva + traced->length, frame};
+        runs->items[runs->count++] = (struct run){traced->rva, traced->rva + traced->length, frame};
     }
-    merge_runs(&runs);
     free(heights);
     ps_trace_free(&trace);
-    return runs;
+    return merge_runs(runs);
 }
 
-struct ps_stack_frame ps_stack_frame_at(struct ps_stack_frames *frames, uint32_t function, uint64_t va)
+// Two threads may trace one function at once, rather than wait. They get the same result, and one is kept.
+static const struct runs *runs_of(struct ps_frame_tracer *tracer, uint32_t function)
 {
-    struct runs *runs = &frames->of_function[function];
-    if (!runs->items)
-        *runs = trace_function(&frames->callees, &frames->callees.table->items[function]);
-    const uint64_t rva = va - frames->callees.code->image->base;
+    _Atomic(struct runs *) *kept = &tracer->frames->of_function[function];
+    struct runs *known = atomic_load(kept);
+    if (known)
+        return known;
+    struct runs *traced = trace_function(&tracer->callees, &tracer->callees.table->items[function]);
+    if (atomic_compare_exchange_strong(kept, &known, traced))
+        return traced;
+    free(traced);
+    return known;
+}
+
+struct ps_stack_frame ps_stack_frame_at(struct ps_frame_tracer *tracer, uint32_t function, uint64_t va)
+{
+    const struct runs *runs = runs_of(tracer, function);
+    const uint64_t rva = va - tracer->callees.code->image->base;
     const size_t rank = PS_RANK(runs->items, runs->count, rva, rva);
     if (rank > 0 && rva < runs->items[rank - 1].end)
         return runs->items[rank - 1].frame;

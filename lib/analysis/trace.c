@@ -2,6 +2,7 @@
 #include "trace.h"
 
 #include "profstream/base/alloc.h"
+#include "profstream/base/memo.h"
 
 enum { MOST_INSTRUCTIONS = 1 << 18 };
 enum { ENTERED = PS_TRAIT_CALLED | PS_TRAIT_POINTED };
@@ -19,7 +20,7 @@ struct tracer {
     const struct ps_code *code;
     struct ps_trace trace;
     uint64_t entry;
-    struct ps_map *by_rva; // an instruction's id there is its index less FIRST_INSTRUCTION
+    struct ps_memo by_rva; // each instruction's index
 
     // What follows a call waits, since the call may not return, and another path then knows better.
     struct list pending, after_calls;
@@ -54,10 +55,10 @@ static uint32_t reach(struct tracer *tracer, uint32_t rva, const struct ps_path_
                       struct list *list)
 {
     struct ps_trace *trace = &tracer->trace;
-    bool is_new = false;
-    const uint32_t index = ps_map_add(tracer->by_rva, PS_KEY(rva), &is_new) + FIRST_INSTRUCTION;
-    if (!is_new)
-        return index;
+    const uint32_t known = ps_memo_find(&tracer->by_rva, ps_hash_number(rva)), index = trace->count;
+    if (known != PS_NO_ID)
+        return known;
+    ps_memo_add(&tracer->by_rva, ps_hash_number(rva), index);
     trace->instructions =
         ps_grow(trace->instructions, &trace->capacity, index + 1, sizeof *trace->instructions);
     trace->instructions[trace->count++] = (struct ps_traced){.rva = rva, .state = *state};
@@ -180,7 +181,7 @@ static void trace_unreached(struct tracer *tracer, const struct ps_function *fun
     for (uint32_t rva = (uint32_t)(function->start - base);
          rva < end && tracer->trace.count < MOST_INSTRUCTIONS; rva++) {
         if (!(ps_code_traits(tracer->code, rva) & PS_TRAIT_INSTRUCTION) ||
-            ps_map_find(tracer->by_rva, PS_KEY(rva)) != PS_NO_ID)
+            ps_memo_find(&tracer->by_rva, ps_hash_number(rva)) != PS_NO_ID)
             continue;
         const uint32_t first = trace_from(tracer, rva, tracer->body);
         if (tracer->indirect_jump)
@@ -190,14 +191,14 @@ static void trace_unreached(struct tracer *tracer, const struct ps_function *fun
 
 struct ps_trace ps_trace_function(struct ps_callees *callees, const struct ps_function *function)
 {
-    struct tracer tracer = {callees, callees->code, .by_rva = ps_map_create(0)};
+    struct tracer tracer = {callees, .code = callees->code};
     tracer.trace.instructions = ps_alloc(FIRST_INSTRUCTION, sizeof *tracer.trace.instructions);
     tracer.trace.capacity = tracer.trace.count = FIRST_INSTRUCTION;
     const struct ps_function *owner =
         function->owner ? ps_functions_starting(callees->table, function->owner) : NULL;
     trace_entry(&tracer, owner ? owner : function);
     trace_unreached(&tracer, function);
-    ps_map_destroy(tracer.by_rva);
+    ps_memo_free(&tracer.by_rva);
     free(tracer.pending.items);
     free(tracer.after_calls.items);
     return tracer.trace;

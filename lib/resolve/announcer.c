@@ -34,15 +34,9 @@ void ps_announcer_destroy(struct ps_announcer *announcer)
     free(announcer);
 }
 
-const struct ps_function *ps_whole_function(const struct ps_module_file *file,
-                                            const struct ps_function *function)
-{
-    return function->owner ? ps_functions_at(&file->analysis->functions, function->owner) : function;
-}
-
 static bool send_function(const struct ps_announcer *announcer, struct ps_news news, struct ps_error *error)
 {
-    const struct ps_function *whole = ps_whole_function(news.file, news.function);
+    const struct ps_function *whole = ps_functions_whole(&news.file->analysis->functions, news.function);
     struct ps_buffer label = {0};
     ps_module_file_label(news.file, whole, announcer->space->images.options->also_id, &label);
     struct ps_note_draft note = ps_note_start(PS_NOTE_FUNCTION);

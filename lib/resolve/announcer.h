@@ -14,8 +14,4 @@ void ps_announcer_destroy(struct ps_announcer *announcer);
 // a module that has no usable file.
 bool ps_announce(struct ps_announcer *announcer, struct ps_news news, struct ps_error *error);
 
-// Returns the function whose label stands for this one, which may be a distant piece of it.
-const struct ps_function *ps_whole_function(const struct ps_module_file *file,
-                                            const struct ps_function *function);
-
 #endif

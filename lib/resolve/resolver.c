@@ -133,7 +133,7 @@ static bool pass_thread(struct ps_resolver *resolver, const struct ps_note *note
         return ps_sink_note(&resolver->next, note, error);
 
     struct ps_buffer label = {0};
-    ps_module_file_label(location.file, ps_whole_function(location.file, function),
+    ps_module_file_label(location.file, ps_functions_whole(&analysis->functions, function),
                          resolver->options->also_id, &label);
     struct ps_note_draft labelled = ps_note_start_from(note);
     ps_note_add_label(&labelled, ps_buffer_text(&label));

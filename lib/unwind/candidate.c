@@ -23,8 +23,8 @@ static struct ps_candidate describe_frame(struct ps_module_cache *module, uint64
     // In 64-bit code a callee removes no arguments, so a table's height leaves little for tracing to add.
     if (module->analysis->image->bits == 64)
         frame.rule = ps_unwind_tables_rule(module->tables, va);
-    if (!frame.rule.has_height && function && module->frames)
-        frame = ps_stack_frame_at(module->frames, ps_node_index(function), va);
+    if (!frame.rule.has_height && function && module->tracer)
+        frame = ps_stack_frame_at(module->tracer, ps_node_index(function), va);
     return (struct ps_candidate){
         .va = va,
         .function = function,

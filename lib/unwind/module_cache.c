@@ -12,7 +12,7 @@ static void make_nodes(struct ps_module_cache *module)
         struct ps_function_node *node = &module->nodes[i];
         node->function = &functions->items[i];
         node->module = module;
-        node->whole = node->function->owner ? ps_node_at(module, node->function->owner) : node;
+        node->whole = &module->nodes[ps_functions_whole(functions, node->function) - functions->items];
         node->entries = graph ? ps_graph_entries(graph, i) : 0;
         node->is_pointed_to = !graph || ps_graph_is_pointed_to(graph, i);
         node->is_taken = !graph || ps_graph_is_taken(graph, i);
@@ -32,13 +32,14 @@ void ps_module_cache_open(struct ps_module_cache *module, const struct ps_analys
     module->tables = ps_unwind_tables_open(image);
     if (analysis->code) {
         module->reaches = ps_reach_cache_create(analysis->graph);
-        module->frames = ps_stack_frames_create(analysis->code, &analysis->functions, decoder);
+        module->tracer =
+            ps_frame_tracer_create(analysis->frames, analysis->code, &analysis->functions, decoder);
     }
 }
 
 void ps_module_cache_close(struct ps_module_cache *module)
 {
-    ps_stack_frames_destroy(module->frames);
+    ps_frame_tracer_destroy(module->tracer);
     ps_reach_cache_destroy(module->reaches);
     ps_unwind_tables_close(module->tables);
     free(module->imports);

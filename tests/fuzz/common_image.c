@@ -53,7 +53,8 @@ static void check_marks(const struct ps_code *code, const struct ps_functions *t
 {
     struct ps_decoder *decoder = ps_decoder_create(code->image->bits);
     struct ps_unwind_tables *tables = ps_unwind_tables_open(code->image);
-    struct ps_stack_frames *frames = ps_stack_frames_create(code, table, decoder);
+    struct ps_stack_frames *frames = ps_stack_frames_create(table->count);
+    struct ps_frame_tracer *tracer = ps_frame_tracer_create(frames, code, table, decoder);
     for (size_t i = 0; i < code->mark_count; i++) {
         const struct ps_mark *mark = &code->marks[i];
         const uint64_t end = code->image->base + ps_mark_end(mark);
@@ -68,10 +69,11 @@ static void check_marks(const struct ps_code *code, const struct ps_functions *t
             check_reach(call.reach, code->image, table->count);
         const struct ps_function *function = ps_functions_at(table, code->image->base + mark->rva);
         if (function) {
-            ps_stack_frame_at(frames, (uint32_t)(function - table->items), code->image->base + mark->rva);
-            ps_stack_frame_at(frames, (uint32_t)(function - table->items), end);
+            ps_stack_frame_at(tracer, (uint32_t)(function - table->items), code->image->base + mark->rva);
+            ps_stack_frame_at(tracer, (uint32_t)(function - table->items), end);
         }
     }
+    ps_frame_tracer_destroy(tracer);
     ps_stack_frames_destroy(frames);
     ps_unwind_tables_close(tables);
     ps_decoder_destroy(decoder);

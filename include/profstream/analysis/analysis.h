@@ -1,16 +1,18 @@
-// All that the code of one image says. It does not change once it is made, so threads can share it.
+// All that the code of one image says. Threads can share it, since only `frames` changes once it is made.
 #ifndef PROFSTREAM_ANALYSIS_ANALYSIS_H
 #define PROFSTREAM_ANALYSIS_ANALYSIS_H
 
 #include "profstream/analysis/graph.h"
+#include "profstream/analysis/stack_frame.h"
 #include "profstream/base/map.h"
 
 struct ps_analysis {
     const struct ps_image *image;
     struct ps_functions functions;
-    struct ps_code *code;   // NULL if the code was not decoded
-    struct ps_graph *graph; // the same
-    struct ps_map *exports; // by name; each value is an address
+    struct ps_code *code;           // NULL if the code was not decoded
+    struct ps_graph *graph;         // the same
+    struct ps_stack_frames *frames; // the same
+    struct ps_map *exports;         // by name; each value is an address
 };
 
 // Takes over `functions`, which are sorted, and `code`, which may be NULL. `image` must outlive the result.

@@ -49,6 +49,13 @@ bool ps_functions_absorb(struct ps_functions *table, struct ps_functions *more, 
 // size holds only its start.
 const struct ps_function *ps_functions_at(const struct ps_functions *table, uint64_t va);
 
+// Returns the function whose label stands for this one: itself, or the one that it is a distant piece of.
+static inline const struct ps_function *ps_functions_whole(const struct ps_functions *table,
+                                                           const struct ps_function *function)
+{
+    return function->owner ? ps_functions_at(table, function->owner) : function;
+}
+
 // Returns the address after the last that the function holds.
 uint64_t ps_functions_end(const struct ps_functions *table, const struct ps_function *function);
 

@@ -27,15 +27,21 @@ struct ps_stack_frame {
     struct ps_removal expects; // of the callee, at a call
 };
 
-// Traces each function when it is first asked about, and keeps the result. Each thread needs its own.
+// The frames of the functions of one image that have been traced so far. Threads may share it.
 struct ps_stack_frames;
 
-// The arguments must outlive the result, and `code` and `table` must not change.
-struct ps_stack_frames *ps_stack_frames_create(const struct ps_code *code, const struct ps_functions *table,
-                                               struct ps_decoder *decoder);
+struct ps_stack_frames *ps_stack_frames_create(size_t function_count);
 void ps_stack_frames_destroy(struct ps_stack_frames *frames);
 
+// Traces each function when it is first asked about, and keeps the result. Each thread needs its own.
+struct ps_frame_tracer;
+
+// The arguments must outlive the result, and `code` and `table` must not change.
+struct ps_frame_tracer *ps_frame_tracer_create(struct ps_stack_frames *frames, const struct ps_code *code,
+                                               const struct ps_functions *table, struct ps_decoder *decoder);
+void ps_frame_tracer_destroy(struct ps_frame_tracer *tracer);
+
 // Returns the frame as it is before the instruction that holds `va` runs, in the function of that index.
-struct ps_stack_frame ps_stack_frame_at(struct ps_stack_frames *frames, uint32_t function, uint64_t va);
+struct ps_stack_frame ps_stack_frame_at(struct ps_frame_tracer *tracer, uint32_t function, uint64_t va);
 
 #endif

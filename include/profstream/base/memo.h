@@ -55,12 +55,17 @@ static inline size_t ps_memo_bytes(const struct ps_memo *memo)
     return memo->count * 4 * sizeof *memo->slots;
 }
 
-// Returns the hash of a key made of two parts: one that is already hashed, and a number. Every bit of the
-// number reaches the low bits, which choose the slot.
-static inline uint64_t ps_hash_with(uint64_t hash, uint64_t number)
+// Returns the hash of a number. No two numbers have the same, so a memo of them is exact.
+static inline uint64_t ps_hash_number(uint64_t number)
 {
     const uint64_t spread = number * UINT64_C(0x9e3779b97f4a7c15);
-    return hash ^ spread ^ spread >> 32;
+    return spread ^ spread >> 32;
+}
+
+// Returns the hash of a key made of two parts: one that is already hashed, and a number.
+static inline uint64_t ps_hash_with(uint64_t hash, uint64_t number)
+{
+    return hash ^ ps_hash_number(number);
 }
 
 #endif

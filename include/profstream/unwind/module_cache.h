@@ -1,4 +1,4 @@
-// What one thread has worked out about one module's code. The analysis beneath it is shared and read-only.
+// What one thread has worked out about one module's code. The analysis beneath it is shared.
 #ifndef PROFSTREAM_UNWIND_MODULE_CACHE_H
 #define PROFSTREAM_UNWIND_MODULE_CACHE_H
 
@@ -29,7 +29,7 @@ struct ps_module_cache {
     struct ps_decoder *decoder;
     struct ps_unwind_tables *tables;
     struct ps_reach_cache *reaches; // NULL if the code was not decoded
-    struct ps_stack_frames *frames; // the same
+    struct ps_frame_tracer *tracer; // the same
 };
 
 // `analysis` and `decoder`, which must be of the image's bitness, must outlive the cache.
