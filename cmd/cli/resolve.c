@@ -44,7 +44,7 @@ const struct cli_option cli_resolve_options[] = {
     {BASE, "base", "ADDRESS", "where the image loaded, if # lines are lost", 0},
     {NO_DEMANGLE, "no-demangle", NULL, "leave C++ names as they are", 0},
     {FORCE, "force", NULL, "go on although a build or a list does not fit", 0},
-    {JOBS, "jobs", "N", "resolve on N threads (default: every core)", 0},
+    {JOBS, "jobs", "N", "resolve on N threads (default: by the cores, at most 6)", 0},
     {0},
 };
 
