@@ -11,7 +11,12 @@
 #include <pthread.h>
 
 enum {
-    BLOCKS_A_JOB = 3,
+    // Waking a thread can take as long as several blocks do. So one is woken only for several, and the ring
+    // has
+    // room for the caller to go on in the meantime.
+    BLOCKS_WORTH_WAKING = 4,
+    SPARE_BLOCKS = 12,
+    BLOCKS_A_JOB = 2,
     FIRST_BLOCK_ITEMS = 16, // small blocks at the start let the threads analyse different modules at once
 };
 
@@ -115,7 +120,7 @@ struct ps_pool *ps_pool_create(struct ps_pool_options options, const struct ps_e
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .was_submitted = PTHREAD_COND_INITIALIZER,
         .was_resolved = PTHREAD_COND_INITIALIZER,
-        .ring_size = options.jobs == 1 ? 1 : options.jobs * BLOCKS_A_JOB,
+        .ring_size = options.jobs == 1 ? 1 : SPARE_BLOCKS + options.jobs * BLOCKS_A_JOB,
     };
     pool->ring = ps_alloc(pool->ring_size, sizeof *pool->ring);
     add_job(pool);
@@ -189,9 +194,10 @@ static bool submit(struct ps_pool *pool, bool drains, struct ps_error *error)
 {
     pthread_mutex_lock(&pool->lock);
     pool->submitted += pool->filling->count > 0;
-    if (!drains && pool->idle_count > 0)
+    const bool needs_help = !drains && pool->submitted - pool->taken >= BLOCKS_WORTH_WAKING;
+    if (needs_help && pool->idle_count > 0)
         pthread_cond_signal(&pool->was_submitted);
-    else if (!drains && pool->submitted - pool->taken > 1 && pool->job_count < pool->options.jobs)
+    else if (needs_help && pool->job_count < pool->options.jobs)
         add_job(pool);
     bool ok = deliver(pool, drains ? 0 : pool->ring_size - 1, error);
     if (pool->has_full_workspace)
