@@ -4,6 +4,7 @@
 #include "profstream/base/alloc.h"
 #include "profstream/base/file.h"
 #include "profstream/base/limits.h"
+#include "profstream/base/output.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -12,8 +13,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-// Large enough to make system calls rare, small enough to stay in the processor's cache.
-enum { BLOCK_BYTES = 128 << 10 };
+// One read takes a whole block of the stage before.
+enum { BLOCK_BYTES = PS_OUTPUT_BLOCK_BYTES };
 
 static void start(struct ps_input *input, const char *name, size_t capacity)
 {

@@ -24,9 +24,9 @@ void ps_output_open(struct ps_output *output, int descriptor, const char *name)
 {
     *output = (struct ps_output){.name = name, .descriptor = descriptor};
 #ifdef F_SETPIPE_SZ
-    // A deep pipe lets neighbours run side by side, and a deeper one would outgrow the processor's cache.
-    // Anything but a pipe refuses, which does no harm.
-    fcntl(descriptor, F_SETPIPE_SZ, 2 * PS_OUTPUT_BLOCK_BYTES);
+    // A deep pipe lets neighbours run side by side. This is the most that Linux usually allows. Anything but
+    // a pipe refuses, which does no harm.
+    fcntl(descriptor, F_SETPIPE_SZ, 1 << 20);
 #endif
 }
 

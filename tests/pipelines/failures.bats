@@ -144,8 +144,11 @@ is_clean() {
     need_command strace
     check() {
         cp "$good" shrinks
+        # It ends after the first read where that leaves some of it, and otherwise before.
+        local when=1
+        [[ $good != @(exe|resolved) ]] || when=2
         ASAN_OPTIONS=${ASAN_OPTIONS-}:detect_leaks=0 refuses shrank \
-            strace -fqo /dev/null -P "$PWD/shrinks" -e inject=read,pread64:retval=0:when=$((1 + ($(wc -c <"$good") > 50000)))+
+            strace -fqo /dev/null -P "$PWD/shrinks" -e inject=read,pread64:retval=0:when=$when+
     }
     path=shrinks each check "${OPERANDS[@]}" "${IMAGES[@]}" "${LISTS[@]}"
 }

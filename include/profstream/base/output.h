@@ -8,7 +8,9 @@
 #include "profstream/base/buffer.h"
 #include "profstream/base/error.h"
 
-enum { PS_OUTPUT_BLOCK_BYTES = 128 << 10 };
+// Each block that passes through a pipe may wake an idle processor, which is slow in a virtual machine.
+// Larger blocks than this would outgrow the processor's cache.
+enum { PS_OUTPUT_BLOCK_BYTES = 512 << 10 };
 
 struct ps_output {
     struct ps_buffer buffer;
