@@ -85,6 +85,28 @@ lines() {
         '[  4](sec  2)(fl 0x00)(ty    0)(scl   2) (nx 0) 0x00000000 _d' | gives '401010 0 _f' --base 0x401000
 }
 
+@test "objdump's rows with swapped columns are refused" {
+    lines $'0000001a    A::f()\t00401000 g     F .text' $'00000030    A::g()\t00401020 l     F .text' >list
+    fails_with 'columns in another order' ps-functions list
+    lines $'0000001a g     F .text\t00401000 f' $'00000030 g     F .text\t00401020 g' >list
+    fails_with 'columns swapped' ps-functions list
+    [[ -z $output ]]
+    lines $'00000000 g     F .text\t00000010 f' $'00000010 g     F .text\t00000400 g\tnote' | gives '0 10 f|10 400 g'
+}
+
+@test "nm's decimal and octal listings are refused, or doubted if short" {
+    need_command nm
+    for radix in d o; do
+        nm -t "$radix" "$BUILD/bin/ps-functions" >list
+        fails_with 'decimal or octal, not hex' ps-functions list
+    done
+    lines '04198464 T f' '04198512 T g' | ps-functions 2>message
+    grep 'may be decimal' message
+    lines '00401000 T f' '00401026 T g' '00401040 T h' | gives '401000 0 f|401026 0 g|401040 0 h' 2>message
+    nm "$BUILD/bin/ps-functions" | ps-functions 2>>message | grep ' main$'
+    [ ! -s message ]
+}
+
 @test "GNU ld's map gives the symbols of code sections, and no statement" {
     lines 'Discarded input sections' ' .text 0x0 0x0 a.o' 'Linker script and memory map' '.text 0x401000 0x40' \
         ' .text.long_name' '   0x401000 0x20 a.o' '   0x401000 A::operator=(A const&)' '   0x401020 PROVIDE (etext = .)' \
@@ -111,6 +133,14 @@ lines() {
 @test "dtk's symbols give functions, not objects or labels" {
     lines 'operator= = .text:0x00401000; // type:function size:0x1A' 'l = .text:0x00401004; // type:label' \
         'd = .data:0x00470000;' 'g = 0x401020;' | gives '401000 1a operator=|401020 0 g'
+}
+
+@test "dtk's attributes count however they are written, and a comment is none" {
+    lines 'a = 0x401000; // TYPE:FUNCTION SIZE:0X1A' 'b = 0x401020; // Type: function, Size: 0x1b,' \
+        'c = 0x401040; // type=function length = 28' 'd = 0x401060; // Size 29' 'e = 0x401080; // size of a type' \
+        'f = 0x4010a0; // Type:Object' | gives '401000 1a a|401020 1b b|401040 1c c|401060 1d d|401080 0 e'
+    lines 'a = 0x401000; // Size: big' >list
+    fails_with 'list:1: the size' ps-functions list
 }
 
 @test "Ghidra's symbol script gives the lines marked f" {

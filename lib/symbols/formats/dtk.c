@@ -36,6 +36,29 @@ static enum ps_vote vote(struct ps_row *row, struct ps_text line)
     return parse(line, &symbol) && ps_is_address(symbol.address) ? PS_VOTE_ROW : PS_VOTE_NONE;
 }
 
+// Takes the next attribute, which may be written `size:0x20`, `Size = 0x20,` or `size 0x20`. Returns its key.
+// A word of an ordinary comment has no value.
+static struct ps_text take_attribute(struct ps_text *rest, struct ps_text *value)
+{
+    *rest = ps_text_trim(*rest);
+    size_t length = 0;
+    while (length < rest->length && !strchr(":= \t", rest->bytes[length]))
+        length++;
+    const struct ps_text key = {rest->bytes, length};
+    *rest = ps_text_trim((struct ps_text){rest->bytes + length, rest->length - length});
+    const bool has_sign = ps_text_skip(rest, ":") || ps_text_skip(rest, "=");
+    struct ps_text after = *rest;
+    *value = ps_text_word(&after);
+    if (ps_text_ends(*value, ",") || ps_text_ends(*value, ";"))
+        value->length--;
+    uint64_t number = 0;
+    if (has_sign || ps_text_address(*value, &number) || ps_text_decimal(*value, &number))
+        *rest = after;
+    else
+        value->length = 0;
+    return key;
+}
+
 static bool read_line(struct ps_reader *reader, struct ps_text line)
 {
     struct symbol symbol;
@@ -45,10 +68,14 @@ static bool read_line(struct ps_reader *reader, struct ps_text line)
     if (!ps_reader_hex(reader, symbol.address, "address", &start))
         return false;
     struct ps_text type = {0};
-    for (struct ps_text word; (word = ps_text_word(&symbol.attributes)).length > 0;) {
-        if (ps_text_skip(&word, "type:"))
-            type = word;
-        else if (ps_text_skip(&word, "size:") && !ps_reader_decimal_size(reader, word, &size))
+    while (symbol.attributes.length > 0) {
+        struct ps_text value;
+        const struct ps_heading *heading = ps_heading_find(take_attribute(&symbol.attributes, &value));
+        if (!heading || value.length == 0)
+            continue;
+        if (heading->field == PS_FIELD_TYPE)
+            type = value;
+        else if (heading->field == PS_FIELD_SIZE && !ps_reader_decimal_size(reader, value, &size))
             return false;
     }
     if (type.length > 0)

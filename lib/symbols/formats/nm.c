@@ -1,5 +1,22 @@
 // The output of nm, with or without -S.
+//
+// `nm -t d` and `nm -t o` print the same rows in decimal and in octal, and only the digits give that away. In
+// hex, three addresses of five have a letter in their last two digits, unless they are round, and functions
+// tend to start at round ones. So a listing with no letter at all is doubted if it is long, if its addresses
+// end in many ways, or if they are round only in decimal, as 4198464 (0x401040) is.
 #include "profstream/symbols/formats/reader.h"
+
+#define USE_HEX "run nm without -t or --radix"
+
+enum { ROUND = 16, ROWS_TO_DOUBT = 16, ROWS_TO_REFUSE = 64, ENDINGS_TO_DOUBT = 3, ENDINGS_TO_REFUSE = 12 };
+
+// What the numbers say about their radix.
+struct digits {
+    bool shows_hex;
+    size_t rows, round_in_decimal;
+    size_t endings; // the different last bytes, of the addresses that are not round in hex
+    bool has_ending[256];
+};
 
 struct symbol {
     struct ps_text address, size, name; // the first two may be empty
@@ -47,6 +64,21 @@ static enum ps_vote vote(struct ps_row *row, struct ps_text line)
     return is_sure ? PS_VOTE_CLOSER_ROW : PS_VOTE_MAYBE;
 }
 
+static void note_digits(struct digits *digits, const struct symbol *symbol)
+{
+    uint64_t hex = 0, decimal = 0, size = 0;
+    if (digits->shows_hex || !ps_text_hex(symbol->address, &hex))
+        return;
+    digits->shows_hex = !ps_text_decimal(symbol->address, &decimal) ||
+                        (symbol->size.length > 0 && !ps_text_decimal(symbol->size, &size));
+    digits->rows++;
+    digits->round_in_decimal += decimal % ROUND == 0;
+    if (hex % ROUND != 0 && !digits->has_ending[hex % 256]) {
+        digits->has_ending[hex % 256] = true;
+        digits->endings++;
+    }
+}
+
 static bool read_line(struct ps_reader *reader, struct ps_text line)
 {
     struct symbol symbol;
@@ -54,6 +86,7 @@ static bool read_line(struct ps_reader *reader, struct ps_text line)
         return ps_text_ends(line, ":") || // the name of a file
                ps_fail(reader->error,
                        "expected `ADDRESS [SIZE] TYPE name`, as nm prints; is the row cut short?");
+    note_digits(reader->state, &symbol);
     // Names that start with a dot are sections and the assembler's labels.
     const bool is_text = symbol.type == 'T' || symbol.type == 't';
     const bool may_be_code = is_text || symbol.type == 'W' || symbol.type == 'w' || symbol.type == 'i';
@@ -65,4 +98,25 @@ static bool read_line(struct ps_reader *reader, struct ps_text line)
            ps_reader_add(reader, !is_text, start, size, symbol.name);
 }
 
-const struct ps_list_format ps_nm_list = {.name = "nm listing", .id = "nm", .vote = vote, .read = read_line};
+static bool finish(struct ps_reader *reader)
+{
+    const struct digits *digits = reader->state;
+    if (digits->shows_hex)
+        return true;
+    if (digits->rows >= ROWS_TO_REFUSE || digits->endings >= ENDINGS_TO_REFUSE)
+        return ps_fail(reader->error,
+                       "no address has a letter, so they are decimal or octal, not hex; " USE_HEX);
+    if (digits->rows >= ROWS_TO_DOUBT || digits->endings >= ENDINGS_TO_DOUBT ||
+        (digits->endings > 0 && digits->round_in_decimal == digits->rows))
+        ps_warn(reader->error,
+                "%s: the addresses are read as hex, but may be decimal or octal; if so, " USE_HEX,
+                reader->list->name);
+    return true;
+}
+
+const struct ps_list_format ps_nm_list = {.name = "nm listing",
+                                          .id = "nm",
+                                          .state_size = sizeof(struct digits),
+                                          .vote = vote,
+                                          .read = read_line,
+                                          .finish = finish};

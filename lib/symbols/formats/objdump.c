@@ -4,7 +4,12 @@
 //     [ 69](sec  1)(fl 0x00)(ty   20)(scl   2) (nx 1) 0x000005b0 _add_points
 #include "profstream/symbols/formats/reader.h"
 
-enum { COFF_FUNCTION = 0x20, COFF_EXTERNAL = 2 };
+enum { COFF_FUNCTION = 0x20, COFF_EXTERNAL = 2, LEAST_ADDRESS = 0x1000 };
+
+struct state {
+    bool has_coff;
+    size_t rows, reversed_rows; // the second seem to have the size first, and then the address
+};
 
 struct symbol {
     uint64_t start, size;
@@ -37,6 +42,11 @@ static bool is_version(struct ps_text word)
            ps_text_find(word, "_");
 }
 
+static bool has_function_flags(struct ps_text line)
+{
+    return ps_text_find(line, "F .text") || ps_text_find(line, "g     F ") || ps_text_find(line, "l     F ");
+}
+
 static bool parse_elf(struct ps_text line, struct symbol *symbol)
 {
     *symbol = (struct symbol){0};
@@ -56,7 +66,7 @@ static bool parse_elf(struct ps_text line, struct symbol *symbol)
         const bool is_visibility =
             ps_text_is(word, ".hidden") || ps_text_is(word, ".protected") || ps_text_is(word, ".internal");
         if (line.length == 0 || !(is_visibility || (may_be_version && is_version(word))))
-            return true;
+            return !has_function_flags(symbol->name);
     }
 }
 
@@ -73,7 +83,8 @@ static enum ps_vote vote(struct ps_row *row, struct ps_text line)
         return PS_VOTE_HEADER;
     // `00401000 f name 00000010` would be an odd plain row, but a section most often starts with . or *.
     const bool is_elf = parse_elf(line, &symbol) && strchr(".*", symbol.section.bytes[0]);
-    return is_elf || is_coff(line) ? PS_VOTE_CLOSER_ROW : PS_VOTE_NONE;
+    // A row whose columns were moved is claimed too, since another format would take its size for an address.
+    return is_elf || is_coff(line) || has_function_flags(line) ? PS_VOTE_CLOSER_ROW : PS_VOTE_NONE;
 }
 
 // Takes the text from `opening` to the next closing bracket.
@@ -115,29 +126,43 @@ static bool read_coff(struct ps_reader *reader, struct ps_text line)
 static bool read_line(struct ps_reader *reader, struct ps_text line)
 {
     struct symbol symbol;
-    bool *has_coff = reader->state;
+    struct state *state = reader->state;
     if (is_coff(line)) {
-        *has_coff = true;
+        state->has_coff = true;
         return read_coff(reader, line);
     }
     if (!parse_elf(line, &symbol)) {
         // Other lines are headings, or a PE symbol's auxiliary records.
-        return *has_coff || ps_text_ends(line, ":") || ps_text_find(line, "file format") ||
+        return state->has_coff || ps_text_ends(line, ":") || ps_text_find(line, "file format") ||
                ps_text_is(line, "no symbols") ||
-               ps_fail(
-                   reader->error,
-                   "expected `ADDRESS FLAGS SECTION SIZE name`, as objdump -t prints; is the row cut short?");
+               ps_fail(reader->error, "expected `ADDRESS FLAGS SECTION SIZE name`, as objdump -t prints; is "
+                                      "the row cut short, or are its columns in another order?");
     }
     // Code written in assembly often has no type.
     const bool may_be_code = !symbol.is_typed && ps_kind_of_section(symbol.section) == PS_KIND_CODE;
     if (symbol.section.bytes[0] == '*' || ps_text_starts(symbol.name, ".") ||
         !(symbol.is_function || may_be_code))
         return true;
-    return ps_reader_add(reader, !symbol.is_function, symbol.start, symbol.size, symbol.name);
+    state->rows++;
+    state->reversed_rows += symbol.size >= LEAST_ADDRESS && symbol.size / 4 > symbol.start;
+    // No name has a tab, so what follows one is a column that someone added.
+    struct ps_text name = {0};
+    ps_text_split(&symbol.name, '\t', &name);
+    return ps_reader_add(reader, !symbol.is_function, symbol.start, symbol.size, name);
+}
+
+static bool finish(struct ps_reader *reader)
+{
+    const struct state *state = reader->state;
+    return state->reversed_rows * 2 <= state->rows ||
+           ps_fail(reader->error,
+                   "most sizes are far greater than their addresses; are those columns swapped? "
+                   "objdump -t prints `ADDRESS FLAGS SECTION SIZE name`");
 }
 
 const struct ps_list_format ps_objdump_list = {.name = "objdump symbol table",
                                                .id = "objdump",
-                                               .state_size = sizeof(bool),
+                                               .state_size = sizeof(struct state),
                                                .vote = vote,
-                                               .read = read_line};
+                                               .read = read_line,
+                                               .finish = finish};
