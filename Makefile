@@ -71,11 +71,11 @@ $(BUILD)/completion.bash: cmd/completion.bash $(BUILD)/parts.stamp
 # The recorder for Windows: the core and what it uses, over the back end in lib/record/windows.
 WINDOWS_CFLAGS ?= -O2
 WINDOWS_SOURCES := cmd/ps-record.c cmd/cli/options.c $(wildcard lib/record/windows/*.c) \
-	$(wildcard lib/record/dump/*.c) lib/image/headers.c lib/image/identity.c \
+	$(wildcard lib/record/dump/*.c) $(patsubst %,lib/image/%.c,headers identity pe_headers) \
 	$(patsubst %,lib/record/%.c,backlog contexts history queue record recording summary words) \
 	$(patsubst %,lib/stream/%.c,modules note sample sink) \
 	$(patsubst %,lib/base/%.c,alloc buffer digits error text)
-WINDOWS_HEADERS := $(wildcard cmd/cli/*.h include/profstream/*/*.h lib/record/*.h lib/record/*/*.h)
+WINDOWS_HEADERS := $(wildcard cmd/cli/*.h include/profstream/*/*.h lib/image/*.h lib/record/*.h lib/record/*/*.h)
 
 windows: $(BUILD)/bin/ps-record.exe $(BUILD)/bin/ps-record64.exe
 

@@ -2,12 +2,12 @@
 #ifndef PROFSTREAM_IMAGE_FORMAT_H
 #define PROFSTREAM_IMAGE_FORMAT_H
 
-#include "profstream/image/headers.h"
+#include "pe_headers.h"
 #include "profstream/image/image.h"
 
 #include <stdatomic.h>
 
-enum { PS_PAGE_BYTES = 4096, PS_PE_SECTION_BYTES = 40, PS_COFF_SYMBOL_BYTES = 18 };
+enum { PS_PAGE_BYTES = 4096, PS_COFF_SYMBOL_BYTES = 18 };
 
 struct ps_image_file {
     int descriptor;
@@ -25,12 +25,7 @@ struct ps_image_file {
     uint64_t raw_base;    // in a raw dump of an ELF file, the address that its first byte stands for
     uint64_t eh_frame_va; // or 0
 
-    struct ps_pe_tables {
-        struct ps_pe_directory directories[PS_PE_DIRECTORY_COUNT];
-        uint32_t symbols_offset, symbol_count;
-        uint64_t sections_offset;
-        uint16_t section_count;
-    } pe;
+    struct ps_headers pe; // without segments, since the image has the sections
 };
 
 // Returns an image whose file is open, and of which nothing is read yet, or NULL.

@@ -1,19 +1,12 @@
 // Reading the headers of a PE or ELF module from a file or from memory.
 #include "profstream/image/headers.h"
 
+#include "pe_headers.h"
 #include "profstream/base/alloc.h"
 
 enum {
     HEADER_BYTES = 8192,
     PAGE_BYTES = 4096,
-
-    PE_SIGNATURE = 0x4550,
-    PE_MAGIC_32 = 0x10b,
-    PE_MAGIC_64 = 0x20b,
-    PE_IS_DLL = 0x2000,
-    PE_CODE_FLAGS = 0x20000020, // holds code, or may be executed
-    PE_DIRECTORY_BYTES = 8,
-    PE_SECTION_BYTES = 40,
 
     ELF_CLASS_64 = 2,
     ELF_LOAD = 1,
@@ -28,55 +21,17 @@ static uint64_t word_at(struct ps_cursor *cursor, uint64_t offset, uint32_t bits
     return bits == 16 ? ps_cursor_u16(cursor) : ps_cursor_word(cursor, bits);
 }
 
-static struct ps_segment parse_pe_section(struct ps_cursor *cursor, uint64_t offset)
+static bool read_pe(struct ps_headers *headers, const struct ps_byte_source *source)
 {
-    struct ps_segment segment = {.header_offset = offset};
-    segment.memory_size = word_at(cursor, offset + 8, 32);
-    segment.rva = ps_cursor_u32(cursor);
-    const uint32_t raw_size = ps_cursor_u32(cursor);
-    segment.file_offset = ps_cursor_u32(cursor);
-    const uint64_t flags = word_at(cursor, offset + 36, 32);
-    if (segment.memory_size == 0)
-        segment.memory_size = raw_size;
-    segment.file_size = segment.file_offset ? PS_MIN(raw_size, segment.memory_size) : 0;
-    segment.is_code = flags & PE_CODE_FLAGS;
-    segment.is_writable = flags >> 31;
-    return segment;
-}
-
-static bool parse_pe(struct ps_headers *headers, struct ps_cursor *cursor)
-{
-    const uint64_t start = word_at(cursor, 0x3c, 32), optional = start + 24;
-    const uint64_t magic = word_at(cursor, optional, 16);
-    const uint64_t count = word_at(cursor, start + 6, 16);
-    if (word_at(cursor, start, 32) != PE_SIGNATURE || (magic != PE_MAGIC_32 && magic != PE_MAGIC_64) ||
-        count > PS_MAX_SEGMENTS)
+    if (ps_pe_headers_read(headers, source) != PS_PE_WHOLE || headers->section_count > PS_MAX_SEGMENTS)
         return false;
-    const bool is_wide = magic == PE_MAGIC_64;
-    headers->is_pe = true;
-    headers->bits = is_wide ? 64 : 32;
-    headers->signature_offset = (uint32_t)start;
-    headers->timestamp = (uint32_t)word_at(cursor, start + 8, 32);
-    headers->symbols_offset = ps_cursor_u32(cursor);
-    headers->symbol_count = ps_cursor_u32(cursor);
-    const uint64_t table = optional + ps_cursor_u16(cursor);
-    headers->is_library = ps_cursor_u16(cursor) & PE_IS_DLL;
-    headers->entry_rva = word_at(cursor, optional + 16, 32);
-    headers->base = word_at(cursor, optional + (is_wide ? 24 : 28), headers->bits);
-    headers->size = word_at(cursor, optional + 56, 32);
-    headers->checksum = (uint32_t)word_at(cursor, optional + 64, 32);
-    const uint64_t directory_count = word_at(cursor, optional + (is_wide ? 108 : 92), 32);
-    // The optional header may end before its count does, and the section table then lies there.
-    const uint64_t room = table > cursor->at ? (table - cursor->at) / PE_DIRECTORY_BYTES : 0;
-    headers->directory_count = (uint32_t)PS_MIN(PS_MIN(directory_count, room), PS_PE_DIRECTORY_COUNT);
-    headers->directories_offset = (uint32_t)cursor->at;
-    for (uint32_t i = 0; i < headers->directory_count; i++) {
-        headers->directories[i].rva = ps_cursor_u32(cursor);
-        headers->directories[i].size = ps_cursor_u32(cursor);
-    }
-    for (uint64_t i = 0; i < count; i++)
-        headers->segments[headers->segment_count++] = parse_pe_section(cursor, table + i * PE_SECTION_BYTES);
-    return true;
+    uint8_t bytes[PS_MAX_SEGMENTS * PS_PE_SECTION_BYTES];
+    const size_t size = (size_t)headers->section_count * PS_PE_SECTION_BYTES;
+    struct ps_cursor table = ps_cursor_of(
+        bytes, source->read(source->handle, source->start + headers->sections_offset, bytes, size));
+    while (headers->segment_count < headers->section_count)
+        headers->segments[headers->segment_count++] = ps_pe_section_parse(headers, &table).segment;
+    return !table.failed;
 }
 
 // Its `rva` is an address as yet.
@@ -136,7 +91,7 @@ bool ps_headers_read(struct ps_headers *headers, const struct ps_byte_source *so
     *headers = (struct ps_headers){0};
     bool ok = false;
     if (ps_text_starts((struct ps_text){bytes, size}, "MZ"))
-        ok = parse_pe(headers, &cursor);
+        ok = read_pe(headers, source);
     else if (ps_text_starts((struct ps_text){bytes, size}, "\177ELF"))
         ok = parse_elf(headers, &cursor);
     return ok && !cursor.failed && headers->segment_count > 0 && headers->size > 0 &&

@@ -93,18 +93,18 @@ static void read_coff_symbol(struct ps_image *image, struct coff *coff)
 
 static void read_coff_symbols(struct ps_image *image)
 {
-    const struct ps_pe_tables *tables = &image->file->pe;
-    const uint64_t size = (uint64_t)tables->symbol_count * PS_COFF_SYMBOL_BYTES;
-    const uint64_t strings_offset = tables->symbols_offset + size;
+    const struct ps_headers *headers = &image->file->pe;
+    const uint64_t size = (uint64_t)headers->symbol_count * PS_COFF_SYMBOL_BYTES;
+    const uint64_t strings_offset = headers->symbols_offset + size;
     struct ps_buffer scratch[3] = {0};
     struct ps_cursor length = ps_image_read_file(image, strings_offset, 4, &scratch[0]);
     const uint32_t strings_size = ps_cursor_u32(&length);
     // A dump keeps the header's pointer, but not the table.
-    if (tables->symbols_offset && strings_size >= 4 && strings_offset + strings_size <= image->file->size) {
-        struct coff coff = {ps_image_read_file(image, tables->symbols_offset, (size_t)size, &scratch[0]),
+    if (headers->symbols_offset && strings_size >= 4 && strings_offset + strings_size <= image->file->size) {
+        struct coff coff = {ps_image_read_file(image, headers->symbols_offset, (size_t)size, &scratch[0]),
                             ps_image_read_file(image, strings_offset, strings_size, &scratch[1]),
-                            ps_image_read_file(image, tables->sections_offset,
-                                               (size_t)tables->section_count * PS_PE_SECTION_BYTES,
+                            ps_image_read_file(image, headers->sections_offset,
+                                               (size_t)headers->section_count * PS_PE_SECTION_BYTES,
                                                &scratch[2])};
         while (ps_cursor_left(&coff.symbols) >= PS_COFF_SYMBOL_BYTES)
             read_coff_symbol(image, &coff);

@@ -53,6 +53,8 @@ struct ps_headers {
     size_t note_count;
 
     // PE only.
+    uint16_t machine, magic, section_count;
+    uint64_t optional_offset, sections_offset;
     uint32_t signature_offset, directories_offset, directory_count;
     uint32_t timestamp, checksum;
     uint32_t symbols_offset, symbol_count;

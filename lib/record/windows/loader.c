@@ -2,13 +2,15 @@
 // ours.
 #include "loader.h"
 
+#include "../dump/access.h"
 #include "../system.h"
 
 #include "profstream/base/alloc.h"
 #include "profstream/base/limits.h"
 
 // New modules join the end of the list, so a glance at that finds them. Only a walk finds those that left.
-enum { GLANCE_US = 5000, WALK_US = 2000000, HEADER_BYTES = 4096, MOST_SECTIONS = 96 };
+enum { GLANCE_US = 5000, WALK_US = 2000000 };
+enum { PAGE_BYTES = 4096 };
 
 struct entry {
     uint64_t next, base, size, path, path_bytes, stamp;
@@ -17,7 +19,7 @@ struct entry {
 struct ps_loaded {
     struct entry entry;
     bool is_listed;
-    struct ps_code_range code[MOST_SECTIONS];
+    struct ps_code_range code[PS_MAX_SEGMENTS];
     size_t code_count;
 };
 
@@ -61,40 +63,27 @@ static wchar_t *read_path(const struct ps_loader *loader, const struct entry *en
     return NULL;
 }
 
-// Returns the offset of the section table in `page`, or 0.
-static size_t parse_headers(const uint8_t page[HEADER_BYTES], IMAGE_NT_HEADERS *headers)
-{
-    uint32_t at = 0;
-    memcpy(&at, page + offsetof(IMAGE_DOS_HEADER, e_lfanew), sizeof at);
-    if (at > HEADER_BYTES - sizeof *headers)
-        return 0;
-    memcpy(headers, page + at, sizeof *headers);
-    if (headers->Signature != IMAGE_NT_SIGNATURE ||
-        headers->OptionalHeader.Magic != IMAGE_NT_OPTIONAL_HDR_MAGIC)
-        return 0;
-    return at + offsetof(IMAGE_NT_HEADERS, OptionalHeader) + headers->FileHeader.SizeOfOptionalHeader;
-}
-
 static void find_code(const struct ps_loader *loader, struct ps_loaded *module)
 {
     const uint64_t base = module->entry.base;
-    uint8_t page[HEADER_BYTES];
-    IMAGE_NT_HEADERS headers;
-    IMAGE_SECTION_HEADER section;
-    const size_t table =
-        ps_win32_read(loader->process, base, page, sizeof page) ? parse_headers(page, &headers) : 0;
-    const size_t count = table ? headers.FileHeader.NumberOfSections : 0;
+    struct ps_byte_source memory;
+    ps_byte_source_open_memory(&memory, (intptr_t)loader->process);
+    memory.start = base;
+    struct ps_headers headers;
+    const bool has_headers = ps_headers_read(&headers, &memory);
+    ps_byte_source_close(&memory);
     // Protectors wipe the headers, and then any part may be code.
-    if (count == 0 || count > MOST_SECTIONS || table + count * sizeof section > sizeof page) {
+    if (!has_headers) {
         module->code[module->code_count++] = (struct ps_code_range){base, base + module->entry.size, false};
         return;
     }
-    for (size_t i = 0; i < count; i++) {
-        memcpy(&section, page + table + i * sizeof section, sizeof section);
-        const uint64_t start = base + section.VirtualAddress;
-        if (section.Characteristics & (IMAGE_SCN_MEM_EXECUTE | IMAGE_SCN_CNT_CODE))
-            module->code[module->code_count++] = (struct ps_code_range){
-                start, start + PS_MAX(section.Misc.VirtualSize, section.SizeOfRawData), false};
+    for (size_t i = 0; i < headers.segment_count; i++) {
+        const struct ps_segment *segment = &headers.segments[i];
+        const uint64_t start = base + segment->rva;
+        // Patches live in the padding after a section's code, which is loaded with it.
+        const uint64_t end = (start + segment->memory_size + PAGE_BYTES - 1) / PAGE_BYTES * PAGE_BYTES;
+        if (segment->is_code)
+            module->code[module->code_count++] = (struct ps_code_range){start, end, false};
     }
 }
 
@@ -114,17 +103,18 @@ static bool find_head(struct ps_loader *loader)
 // The loader overwrites the preferred base in memory, so only the file has it.
 static void read_exe(const wchar_t *path, struct ps_recorded_program *program, struct ps_sha256 *hash)
 {
-    HANDLE file = ps_win32_open(path);
-    if (!file)
-        return;
-    uint8_t page[HEADER_BYTES] = {0};
-    IMAGE_NT_HEADERS headers;
-    DWORD count = 0;
-    if (ReadFile(file, page, sizeof page, &count, NULL) && parse_headers(page, &headers))
-        program->preferred_base = headers.OptionalHeader.ImageBase;
-    *hash = ps_win32_sha256(file);
-    program->sha256 = hash->hex;
-    CloseHandle(file);
+    char *name = ps_win32_utf8(path);
+    struct ps_byte_source file;
+    struct ps_headers headers;
+    uint64_t size = 0;
+    if (ps_byte_source_open_file(&file, name, &size)) {
+        if (ps_headers_read(&headers, &file))
+            program->preferred_base = headers.base;
+        ps_byte_source_close(&file);
+    }
+    if (ps_sha256_of_file(name, hash, &(struct ps_error){0}))
+        program->sha256 = hash->hex;
+    free(name);
 }
 
 bool ps_loader_program(struct ps_loader *loader, struct ps_recorded_program *program, struct ps_sha256 *hash)
@@ -178,7 +168,7 @@ static bool add_module(struct ps_loader *loader, const struct entry *entry, stru
 
 static void send_code(const struct ps_loader *loader, struct ps_recording *recording)
 {
-    struct ps_code_range *ranges = ps_alloc(loader->count * MOST_SECTIONS, sizeof *ranges);
+    struct ps_code_range *ranges = ps_alloc(loader->count * PS_MAX_SEGMENTS, sizeof *ranges);
     size_t count = 0;
     for (size_t i = 0; i < loader->count; i++)
         for (size_t k = 0; k < loader->modules[i].code_count; k++)
