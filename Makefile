@@ -79,12 +79,16 @@ WINDOWS_HEADERS := $(wildcard cmd/cli/*.h include/profstream/*/*.h lib/image/*.h
 
 windows: $(BUILD)/bin/ps-record.exe $(BUILD)/bin/ps-record64.exe
 
-$(BUILD)/bin/ps-record.exe: WINDOWS_CC := i686-w64-mingw32-gcc
-$(BUILD)/bin/ps-record64.exe: WINDOWS_CC := x86_64-w64-mingw32-gcc
-$(BUILD)/bin/ps-record.exe $(BUILD)/bin/ps-record64.exe: $(WINDOWS_SOURCES) $(WINDOWS_HEADERS) Makefile
-	@mkdir -p $(@D)
-	$(WINDOWS_CC) $(PS_CPPFLAGS) $(PS_CFLAGS) $(WINDOWS_CFLAGS) -municode -static -s -o $@ \
-		$(WINDOWS_SOURCES) -ladvapi32 -lbcrypt -lntdll
+# A 32-bit process can ask about another's addresses above 2 GiB only if it may have such addresses itself.
+$(BUILD)/bin/ps-record.exe: WINDOWS_LDFLAGS := -Wl,--large-address-aware
+$(BUILD)/bin/ps-record.exe: MINGW := i686-w64-mingw32
+$(BUILD)/bin/ps-record64.exe: MINGW := x86_64-w64-mingw32
+$(BUILD)/bin/ps-record.exe $(BUILD)/bin/ps-record64.exe: $(WINDOWS_SOURCES) $(WINDOWS_HEADERS) Makefile \
+		lib/record/windows/manifest.rc
+	@mkdir -p $(@D) $(BUILD)/obj
+	$(MINGW)-windres lib/record/windows/manifest.rc $(BUILD)/obj/manifest-$(MINGW).o
+	$(MINGW)-gcc $(PS_CPPFLAGS) $(PS_CFLAGS) $(WINDOWS_CFLAGS) $(WINDOWS_LDFLAGS) -municode -static -s -o $@ \
+		$(WINDOWS_SOURCES) $(BUILD)/obj/manifest-$(MINGW).o -ladvapi32 -lbcrypt -lntdll
 
 DEMO := ps-decode lantern.samples | ps-resolve -a --image lantern.exe --exports exports | ps-why
 

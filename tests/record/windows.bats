@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # ps-record.exe, under Wine.
-# Seconds: 10
+# Seconds: 13
 
 load ../support/common
 load ../support/tables
@@ -62,6 +62,33 @@ guest_runs_on() {
 	run -0 x86_64-w64-mingw32-objdump -p "$BUILD"/bin/ps-record{,64}.exe
 	[ "$(awk '/DLL Name/ { print tolower($3) }' <<<"$output" | sort -u | xargs)" = \
 		'advapi32.dll bcrypt.dll kernel32.dll msvcrt.dll ntdll.dll' ]
+}
+
+@test "Windows will not divert the recorder's files, nor hide addresses above 2 GiB from it" {
+	run -0 x86_64-w64-mingw32-objdump -p "$BUILD/bin/ps-record.exe"
+	[[ $output == *'large address aware'* ]]
+	i686-w64-mingw32-windres "$BUILD/bin/ps-record.exe" | grep RT_MANIFEST
+	grep -aq '<requestedExecutionLevel level="asInvoker"' "$BUILD/bin/ps-record.exe"
+}
+
+@test "a stack is read from above its guard page" {
+	start_guest perch
+	"${recorder[@]}" -p "$pid" -o raw 3>&- &
+	await raw "$(i686-w64-mingw32-nm "$guest" | sed -n 's/^0*\(.*\) t _perch@4$/\1/p')@1100"
+	guest_runs_on
+	wait $!
+}
+
+@test "headers are found after a long DOS stub" {
+	i686-w64-mingw32-gcc -O2 -municode -Wl,--file-alignment=0x4000,--section-alignment=0x4000 -o near.exe \
+		"$ROOT/tests/record/targets/guest.c"
+	cp near.exe "$guest"
+	dd if=near.exe of="$guest" bs=128 skip=1 seek=$((0x3000 / 128)) count=16 conv=notrunc status=none
+	printf '\0\x30' | dd of="$guest" bs=1 seek=$((0x3c)) conv=notrunc status=none
+	start_guest play
+	"${recorder[@]}" -p "$pid" --duration 0.2 --dump dumps -o raw
+	guest_runs_on
+	ps-functions --image "dumps/$guest" | grep ' wmain$'
 }
 
 @test "a command gets its arguments unchanged, and its output stays out of the stream" {

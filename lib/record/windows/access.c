@@ -27,7 +27,9 @@ static HANDLE open_file(const char *path)
 {
     wchar_t *wide = ps_win32_wide(path);
     HANDLE file = ps_win32_open(wide);
+    const DWORD cause = GetLastError();
     free(wide);
+    SetLastError(cause);
     return file;
 }
 

@@ -138,6 +138,12 @@ uint32_t ps_process_find(const char *name, HANDLE job)
 
 static bool is_wow64(HANDLE process)
 {
+    // On an ARM machine only the newer call, from Windows 10, tells a 32-bit process from a 64-bit one.
+    typedef BOOL WINAPI asker(HANDLE, USHORT *, USHORT *);
+    asker *ask = (asker *)ps_win32_find(L"kernel32", "IsWow64Process2");
+    USHORT machine = 0, native_machine = 0;
+    if (ask && ask(process, &machine, &native_machine))
+        return machine != IMAGE_FILE_MACHINE_UNKNOWN;
     BOOL is = FALSE;
     return IsWow64Process(process, &is) && is;
 }
@@ -172,14 +178,28 @@ static void enable_debug_privilege(void)
     CloseHandle(token);
 }
 
-static HANDLE open_process(uint32_t pid)
+// A protector's driver can let the call succeed, and take rights from the handle.
+static HANDLE open_with_all_rights(uint32_t pid)
 {
     const DWORD rights = PROCESS_QUERY_INFORMATION | PROCESS_VM_READ | SYNCHRONIZE;
     HANDLE process = OpenProcess(rights, FALSE, pid);
+    PUBLIC_OBJECT_BASIC_INFORMATION basics;
+    if (!process ||
+        !NT_SUCCESS(NtQueryObject(process, ObjectBasicInformation, &basics, sizeof basics, NULL)) ||
+        (basics.GrantedAccess & rights) == rights)
+        return process;
+    CloseHandle(process);
+    SetLastError(ERROR_ACCESS_DENIED);
+    return NULL;
+}
+
+static HANDLE open_process(uint32_t pid)
+{
+    HANDLE process = open_with_all_rights(pid);
     if (process || GetLastError() != ERROR_ACCESS_DENIED)
         return process;
     enable_debug_privilege();
-    return OpenProcess(rights, FALSE, pid);
+    return open_with_all_rights(pid);
 }
 
 HANDLE ps_process_open(uint32_t pid, struct ps_error *error)

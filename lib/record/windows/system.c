@@ -5,6 +5,8 @@
 
 #include "profstream/base/alloc.h"
 
+#include <process.h>
+
 uint64_t ps_clock_us(void)
 {
     LARGE_INTEGER count, rate;
@@ -65,8 +67,12 @@ bool ps_outlet_write(struct ps_outlet *outlet, struct ps_text bytes, struct ps_e
     outlet->is_stale = false;
     DWORD count = 0;
     for (size_t at = 0; at < bytes.length; at += count) {
-        if (WriteFile(outlet->file, bytes.bytes + at, (DWORD)(bytes.length - at), &count, NULL))
+        if (WriteFile(outlet->file, bytes.bytes + at, (DWORD)(bytes.length - at), &count, NULL)) {
+            // A full pipe that does not block takes nothing, and that counts as success.
+            if (count == 0)
+                Sleep(1);
             continue;
+        }
         const DWORD cause = GetLastError();
         outlet->has_no_reader =
             cause == ERROR_BROKEN_PIPE || cause == ERROR_NO_DATA || cause == ERROR_PIPE_NOT_CONNECTED;
@@ -94,7 +100,7 @@ struct ps_worker {
     void *context;
 };
 
-static DWORD WINAPI run_worker(void *context)
+static unsigned WINAPI run_worker(void *context)
 {
     const struct ps_worker *worker = context;
     worker->run(worker->context);
@@ -106,7 +112,9 @@ bool ps_worker_start(struct ps_worker **worker, void (*run)(void *context), void
 {
     struct ps_worker *own = *worker = ps_alloc(1, sizeof *own);
     *own = (struct ps_worker){.run = run, .context = context};
-    own->thread = CreateThread(NULL, 0, run_worker, own, 0, NULL);
+    // The thread uses the C library, so that must start it.
+    own->thread =
+        (HANDLE)_beginthreadex(NULL, 0, run_worker, own, 0, NULL); // NOLINT(performance-no-int-to-ptr)
     if (own->thread)
         return true;
     ps_win32_fail(error, "cannot start a thread");

@@ -108,21 +108,41 @@ static bool is_on_stack(const struct ps_followed *thread, uintptr_t sp)
     return sp >= thread->stack_limit && sp < thread->stack_base;
 }
 
+struct span {
+    uintptr_t start, end;
+};
+
+// A function moves the stack pointer before it touches its frame, so that may point into the guard page, or
+// into the reserved pages below it. Nothing is there yet, and a guard page that is touched stops guarding.
+static struct span find_readable(HANDLE process, uintptr_t sp)
+{
+    enum { MOST_REGIONS = 3 };
+    const void *allocation = NULL;
+    uintptr_t start = sp;
+    for (int i = 0; i < MOST_REGIONS; i++) {
+        MEMORY_BASIC_INFORMATION region;
+        // NOLINTNEXTLINE(performance-no-int-to-ptr): the address is another process's
+        if (!VirtualQueryEx(process, (const void *)start, &region, sizeof region) ||
+            (i > 0 && region.AllocationBase != allocation))
+            break;
+        const uintptr_t end = (uintptr_t)region.BaseAddress + region.RegionSize;
+        if (region.State == MEM_COMMIT && !(region.Protect & (PAGE_GUARD | PAGE_NOACCESS)))
+            return (struct span){start, end};
+        allocation = region.AllocationBase;
+        start = end;
+    }
+    return (struct span){sp, sp};
+}
+
 // The TEB's bounds change as the stack grows and as fibers switch, and a stack of the program's own has none.
-static uintptr_t find_stack_end(HANDLE process, struct ps_followed *thread, uintptr_t sp)
+static struct span find_stack(HANDLE process, struct ps_followed *thread, uintptr_t sp)
 {
     NT_TIB block;
     if (!is_on_stack(thread, sp) && ps_win32_read(process, thread->teb, &block, sizeof block)) {
         thread->stack_limit = (uintptr_t)block.StackLimit;
         thread->stack_base = (uintptr_t)block.StackBase;
     }
-    if (is_on_stack(thread, sp))
-        return thread->stack_base;
-    MEMORY_BASIC_INFORMATION region;
-    // NOLINTNEXTLINE(performance-no-int-to-ptr): the address is another process's
-    return VirtualQueryEx(process, (const void *)sp, &region, sizeof region)
-               ? (uintptr_t)region.BaseAddress + region.RegionSize
-               : sp;
+    return is_on_stack(thread, sp) ? (struct span){sp, thread->stack_base} : find_readable(process, sp);
 }
 
 static void copy_held(const struct ps_threads *threads, struct ps_followed *thread,
@@ -136,12 +156,15 @@ static void copy_held(const struct ps_threads *threads, struct ps_followed *thre
 #else
     const uintptr_t ip = context.Eip, sp = context.Esp, fp = context.Ebp;
 #endif
-    const size_t depth = find_stack_end(threads->process, thread, sp) - sp;
+    const struct span stack = find_stack(threads->process, thread, sp);
+    const size_t length = PS_MIN(stack.end - sp, PS_MAX_STACK_BYTES),
+                 untouched = PS_MIN(stack.start - sp, length);
     state->ip = ip;
-    state->is_cut = depth > PS_MAX_STACK_BYTES;
-    state->stack =
-        (struct ps_stack_copy){{threads->stack, PS_MIN(depth, PS_MAX_STACK_BYTES)}, .sp = sp, .fp = fp};
-    state->is_sampled = ps_win32_read(threads->process, sp, threads->stack, state->stack.bytes.length);
+    state->is_cut = length < stack.end - sp;
+    state->stack = (struct ps_stack_copy){{threads->stack, length}, .sp = sp, .fp = fp};
+    memset(threads->stack, 0, untouched);
+    state->is_sampled =
+        ps_win32_read(threads->process, stack.start, threads->stack + untouched, length - untouched);
     if (!state->is_sampled)
         thread->stack_base = 0;
 }

@@ -10,8 +10,8 @@ enum { PS_WAIT_COUNT = sizeof(const char *[]){PS_WINDOWS_WAITS} / sizeof(const c
 
 // Zeroed, it knows none.
 struct ps_waits {
-    uint64_t stubs[PS_WAIT_COUNT];
-    uint64_t shared_return; // where every system call returns to on 32-bit Windows
+    struct ps_code_range stubs[PS_WAIT_COUNT];
+    struct ps_code_range shared_return; // where every system call returns to on 32-bit Windows
 };
 
 // Learns those of a module of the target.

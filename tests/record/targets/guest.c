@@ -4,6 +4,12 @@
 #include <stdlib.h>
 #include <windows.h>
 
+#ifdef _WIN64
+#define MOVE_STACK "mov %0, %%rsp"
+#else
+#define MOVE_STACK "mov %0, %%esp"
+#endif
+
 static volatile uint32_t frames;
 
 // Prints each argument in brackets, in UTF-8.
@@ -70,6 +76,19 @@ static int play(void)
     return 1;
 }
 
+// Moves to a stack of its own, with the stack pointer in the guard page and one code address 0x1100 bytes
+// above it. It stays there, and touches nothing.
+static DWORD WINAPI perch(void *unused)
+{
+    (void)unused;
+    char *stack = VirtualAlloc(NULL, 0x10000, MEM_RESERVE | MEM_COMMIT, PAGE_READWRITE);
+    DWORD old;
+    *(uintptr_t *)(stack + 0x9900) = (uintptr_t)perch;
+    VirtualProtect(stack + 0x8000, 0x1000, PAGE_READWRITE | PAGE_GUARD, &old);
+    __asm__ volatile(MOVE_STACK "; 1: pause; jmp 1b" : : "a"(stack + 0x8800));
+    return 0;
+}
+
 // Takes from everyone the right to open this process.
 static int forbid(void)
 {
@@ -102,5 +121,7 @@ int wmain(int argc, wchar_t **argv)
         return launch(argv[2]);
     if (wcscmp(argv[1], L"forbid") == 0 && !forbid())
         return 1;
+    if (wcscmp(argv[1], L"perch") == 0)
+        CreateThread(NULL, 0, perch, NULL, 0, NULL);
     return play();
 }
