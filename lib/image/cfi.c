@@ -139,7 +139,7 @@ static void find_callers_fp(const struct ps_cfi *cfi, Dwarf_Frame *row, struct p
     const bool is_popped = rule->has_height && rule->callers_fp_at < -(int64_t)rule->most;
     if (place == SAVED && !is_popped)
         rule->callers_fp = PS_FP_ON_STACK;
-    else if (place != ELSEWHERE)
+    else if (place == SAVED || place == UNCHANGED)
         rule->callers_fp = PS_FP_IN_REGISTER;
 }
 

@@ -75,8 +75,12 @@ static uint8_t encoding_of(const struct frames *frames, struct ps_cursor cie, ui
     ps_cursor_u32(&cie);
     const uint32_t id = ps_cursor_u32(&cie);
     const uint8_t version = ps_cursor_u8(&cie);
-    const struct ps_text letters = ps_cursor_string(&cie, LONGEST_AUGMENTATION);
-    read_uleb(&cie); // the alignments of code and data
+    struct ps_text letters = ps_cursor_string(&cie, LONGEST_AUGMENTATION);
+    if (version == 4)
+        ps_cursor_u16(&cie); // the sizes of an address and of a segment
+    if (ps_text_skip(&letters, "eh"))
+        ps_cursor_word(&cie, frames->image->bits); // GCC 2's pointer to its exception table
+    read_uleb(&cie);                               // the alignments of code and data
     read_uleb(&cie);
     read_number(&cie, FORM_ULEB, 0); // the return register, which on x86 is one byte in every version
     uint8_t encoding = FORM_WORD;
@@ -92,7 +96,7 @@ static uint8_t encoding_of(const struct frames *frames, struct ps_cursor cie, ui
         else // Such as S: a signal's trampoline, whose record starts before its code.
             return ENCODING_NONE;
     }
-    return cie.failed || id != 0 || version > 3 ? ENCODING_NONE : encoding;
+    return cie.failed || id != 0 || version > 4 ? ENCODING_NONE : encoding;
 }
 
 // Linkers give one record to a whole PLT. It starts with a jump through a slot, after at most a push of

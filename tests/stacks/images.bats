@@ -60,6 +60,28 @@ talker (0x$talker);[outside game code]" ]
     check x86_64-w64-mingw32-gcc
 }
 
+@test ".eh_frame gives extents in GCC 2's form and in version 4" {
+    need_command i686-w64-mingw32-as
+    i686-w64-mingw32-as -o p.o <<'END'
+        .globl entry
+entry:  .fill 19, 1, 0xc3
+old:    .fill 10, 1, 0xc3
+new:    .fill 20, 1, 0xc3
+        .section .eh_frame, "dr"
+1:      .long 2f - . - 4, 0
+        .byte 1, 'e, 'h, 0, 0, 0, 0, 0, 1, 0x7c, 8, 0
+2:      .long 12, . - 1b, old, 7
+3:      .long 4f - . - 4, 0
+        .byte 4, 'z, 'R, 0, 4, 0, 1, 0x7c, 8, 1, 0x1b, 0
+4:      .long 16, . - 3b, new - ., 9, 0
+        .long 0
+END
+    i686-w64-mingw32-ld -s -e entry -o p.exe p.o
+    ps-functions --image p.exe >found
+    grep '^401013 7 ' found
+    grep '^40101d 9 ' found
+}
+
 @test "what is no whole image is refused" {
     head -c 40 "$BUILD/bin/ps-fold" >elf
     head -c 2000 "$EXAMPLE/lantern.exe" >pe
