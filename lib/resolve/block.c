@@ -108,6 +108,8 @@ static bool resolve_item(struct ps_block *block, struct ps_block_item *item, str
     struct ps_resolved resolved;
     if (!ps_workspace_resolve(workspace, &item->sample, item->key, &resolved, &block->failure))
         return false;
+    item->chain = resolved.chain;
+    __builtin_prefetch(item->chain);
     item->is_in_hidden_module = resolved.is_in_hidden_module;
     item->news_count = (uint32_t)resolved.news_count;
     for (size_t i = 0; i < resolved.news_count; i++) {
@@ -128,6 +130,10 @@ void ps_block_resolve(struct ps_block *block, struct ps_workspace *workspace, bo
             break;
     }
     block->resolved_count = done;
+    // By now the chains have been fetched from memory.
+    for (uint32_t i = 0; i < done; i++)
+        if (!block->items[i].is_note)
+            ps_chain_give(block->items[i].chain, &block->items[i].sample);
     block->has_filled_workspace = ps_workspace_is_full(workspace);
     if (formats_lines)
         format_lines(block);

@@ -11,8 +11,9 @@ struct ps_block_item {
     bool is_note, is_in_hidden_module;
     enum ps_note_kind note_kind;
     uint32_t news_count;
-    uint64_t key;      // in the stack cache
-    size_t output_end; // of its part of `output`
+    uint64_t key;                 // in the stack cache
+    const struct ps_chain *chain; // NULL for a note
+    size_t output_end;            // of its part of `output`
 };
 
 // Zeroed, it is empty.

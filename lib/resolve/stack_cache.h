@@ -13,6 +13,18 @@ struct ps_chain {
     const uint64_t *words;
 };
 
+// Gives the sample the chain's stack, words and flags.
+static inline void ps_chain_give(const struct ps_chain *chain, struct ps_sample *sample)
+{
+    ps_sample_set_stack(sample, chain->stack);
+    sample->stack_hash = chain->stack_hash;
+    sample->flags |= chain->flags;
+    sample->word_count = chain->word_count;
+    sample->words = chain->words;
+    sample->words_text = chain->words_text;
+    sample->offsets = NULL;
+}
+
 // All that resolving adds to a sample.
 struct ps_stack_answer {
     const struct ps_chain *chain;

@@ -326,20 +326,13 @@ bool ps_workspace_resolve(struct ps_workspace *workspace, struct ps_sample *samp
     if (!answer.chain && !work_out(workspace, sample, leaf->details, &answer, error))
         return false;
 
-    const struct ps_chain *chain = answer.chain;
-    sample->flags = (sample->flags & ~own_flags) | leaf->flags | chain->flags;
+    sample->flags = (sample->flags & ~own_flags) | leaf->flags;
     // A thread that has been woken is still in its blocking call until it gets a processor.
     if (sample->flags & PS_FLAG_QUEUED)
         sample->flags &= ~PS_FLAG_WAITING;
     sample->ip = leaf->va;
-    sample->word_count = chain->word_count;
-    sample->words = chain->words;
-    sample->words_text = chain->words_text;
-    sample->offsets = NULL;
     sample->dropped = answer.dropped;
-    sample->stack = chain->stack;
-    sample->stack_hash = chain->stack_hash;
-    sample->line = (struct ps_text){0};
+    resolved->chain = answer.chain;
     resolved->news = workspace->news;
     resolved->news_count = workspace->news_count;
     resolved->is_in_hidden_module = leaf->is_hidden;

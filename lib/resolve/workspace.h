@@ -4,6 +4,7 @@
 #define PROFSTREAM_RESOLVE_WORKSPACE_H
 
 #include "address_space.h"
+#include "stack_cache.h"
 
 // Something that a stack shows for the first time, and that a note or a warning must tell of before it.
 struct ps_news {
@@ -12,9 +13,9 @@ struct ps_news {
     struct ps_jit_function *jit;        // in place of both
 };
 
-// Valid until the workspace's next call.
 struct ps_resolved {
-    const struct ps_news *news;
+    const struct ps_chain *chain;
+    const struct ps_news *news; // valid until the workspace's next call
     size_t news_count;
     bool is_in_hidden_module; // one that --all-modules would show
 };
@@ -44,7 +45,7 @@ void ps_workspace_free_stacks(struct ps_workspace *workspace);
 // Starts to fetch from memory what resolving the sample will need, and returns its key in the stack cache.
 uint64_t ps_workspace_expect(const struct ps_workspace *workspace, const struct ps_sample *sample);
 
-// Turns a raw sample into a resolved one.
+// Turns a raw sample into a resolved one, which lacks only ps_chain_give.
 bool ps_workspace_resolve(struct ps_workspace *workspace, struct ps_sample *sample, uint64_t key,
                           struct ps_resolved *resolved, struct ps_error *error);
 
