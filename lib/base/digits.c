@@ -1,4 +1,4 @@
-// The scalar twins of the vector number functions, and the one that is too long for a header.
+// The scalar twins of the vector number functions, and those that are too long for a header.
 #include "profstream/base/digits.h"
 
 #include <stddef.h>
@@ -90,4 +90,45 @@ const char *ps_scan_decimal_scalar(const char *in, uint64_t *value)
 const char *ps_scan_hex_scalar(const char *in, uint64_t *value)
 {
     return scan(in, 16, value);
+}
+
+enum { WIDEST_PAIR = 7 };
+
+size_t ps_scan_hex_pairs_scalar(const char *in, size_t width, uint64_t *values, size_t most)
+{
+    size_t count = 0;
+    for (; width <= WIDEST_PAIR && count < most; count++, in += width + 1)
+        if (ps_scan_hex_scalar(in, &values[count]) != in + width || in[width] != ',')
+            break;
+    return count - count % 2;
+}
+
+#ifndef ps_scan_hex_pairs
+// With the width known, reading a pair need not wait to learn where the one before it ended.
+size_t ps_scan_hex_pairs(const char *in, size_t width, uint64_t *values, size_t most)
+{
+    if (width > WIDEST_PAIR)
+        return 0;
+    const int commas = 0x101 << width, digits = commas - 0x101;
+    size_t count = 0;
+    for (; count + 2 <= most; count += 2, in += 2 * (width + 1)) {
+        const __m128i bytes = _mm_unpacklo_epi64(_mm_loadl_epi64((const void *)in),
+                                                 _mm_loadl_epi64((const void *)(in + width + 1)));
+        const struct ps_hex_lanes lanes = ps_gather_hex(bytes);
+        if (((_mm_movemask_epi8(lanes.is_digit) & digits) |
+             (_mm_movemask_epi8(_mm_cmpeq_epi8(bytes, _mm_set1_epi8(','))) & commas)) != (digits | commas))
+            break;
+        values[count] = lanes.value >> (64 - 4 * width);
+        values[count + 1] = (uint32_t)lanes.value >> (32 - 4 * width);
+    }
+    return count;
+}
+#endif
+
+uint64_t ps_find_in_64_scalar(const char *in, char byte)
+{
+    uint64_t bits = 0;
+    for (int i = 0; i < 64; i++)
+        bits |= (uint64_t)(in[i] == byte) << i;
+    return bits;
 }

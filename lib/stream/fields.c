@@ -72,15 +72,25 @@ static const char *read_words(const char *at, struct ps_word_store *store, struc
     size_t count = 0;
     bool has_offsets = false;
     do {
+        const char *const start = at;
         uint64_t offset = PS_NO_OFFSET;
         at = count < PS_MAX_WORDS ? ps_scan_hex(at, &store->words[count]) : NULL;
         if (at && *at == '@') {
-            at = ps_scan_hex(at + 1, &offset);
+            for (size_t i = 0; !has_offsets && i < count; i++)
+                store->offsets[i] = PS_NO_OFFSET;
             has_offsets = true;
+            at = ps_scan_hex(at + 1, &offset);
         }
         if (!at || offset > UINT32_MAX)
             return NULL;
         store->offsets[count++] = (uint32_t)offset;
+        // The addresses in one image mostly have one width.
+        if (!has_offsets && *at == ',') {
+            const size_t width = (size_t)(at - start);
+            const size_t more = ps_scan_hex_pairs(at + 1, width, store->words + count, PS_MAX_WORDS - count);
+            at += more * (width + 1);
+            count += more;
+        }
     } while (*at++ == ',');
     sample->word_count = count;
     sample->words = store->words;
@@ -107,7 +117,7 @@ static const char *take_words(const char *at, const char *end, struct ps_word_st
 
 static bool read_stack(const char *at, const char *end, bool raw, struct ps_sample *sample)
 {
-    const char *tab = memchr(at, '\t', (size_t)(end - at));
+    const char *tab = end - at == 1 && *at == '-' ? NULL : memchr(at, '\t', (size_t)(end - at));
     const struct ps_text stack = ps_text_between(at, tab ? tab : end);
     sample->extra = ps_text_between(tab ? tab : end, end);
     sample->stack = raw ? (struct ps_text){0} : stack;
@@ -115,24 +125,42 @@ static bool read_stack(const char *at, const char *end, bool raw, struct ps_samp
     return stack.length > 0 && raw == (stack.length == 1 && *at == '-');
 }
 
+// The tabs in a line's first bytes that have not been passed yet, one bit each.
+struct tabs {
+    const char *line;
+    uint64_t bits;
+};
+
+// A reader ends at the next tab, so this returns `next` itself. But it does not depend on the reader's
+// result, which lets the processor read several fields at once.
+static inline __attribute__((always_inline)) const char *pass_tab(struct tabs *tabs, const char *next)
+{
+    if (__builtin_expect(!next || !tabs->bits, 0))
+        return next;
+    next = tabs->line + __builtin_ctzll(tabs->bits) + 1;
+    tabs->bits &= tabs->bits - 1;
+    return next;
+}
+
 // Returns the number of the first bad field, or 0.
 static int read_fields(struct ps_text line, struct ps_word_store *store, struct ps_sample *sample)
 {
     const char *at = line.bytes, *end = line.bytes + line.length;
-    if (!(at = read_decimal(at, &sample->tick)))
+    struct tabs tabs = {at, ps_find_in_64(at, '\t')};
+    if (!(at = pass_tab(&tabs, read_decimal(at, &sample->tick))))
         return 1;
-    if (!(at = read_decimal(at, &sample->time_us)))
+    if (!(at = pass_tab(&tabs, read_decimal(at, &sample->time_us))))
         return 2;
-    if (!(at = read_frame(at, &sample->frame)))
+    if (!(at = pass_tab(&tabs, read_frame(at, &sample->frame))))
         return 3;
-    if (!(at = read_decimal32(at, &sample->tid)))
+    if (!(at = pass_tab(&tabs, read_decimal32(at, &sample->tid))))
         return 4;
     sample->head_text = ps_text_between(line.bytes, at);
-    if (!(at = read_flags(at, &sample->flags)))
+    if (!(at = pass_tab(&tabs, read_flags(at, &sample->flags))))
         return 5;
-    if (!(at = read_address(at, &sample->ip)))
+    if (!(at = pass_tab(&tabs, read_address(at, &sample->ip))))
         return 6;
-    if (!(at = read_module(at, end, sample)))
+    if (!(at = pass_tab(&tabs, read_module(at, end, sample))))
         return 7;
     if (!(at = take_words(at, end, store, sample)))
         return 8;

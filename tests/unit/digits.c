@@ -69,6 +69,46 @@ static void check_scan(const char *text)
     assert_true(!end || fast == slow);
 }
 
+static size_t check_pairs(const char *text, size_t width, size_t most)
+{
+    uint64_t fast[6], slow[6];
+    const size_t count = ps_scan_hex_pairs(text, width, fast, most);
+    assert_int_equal(count, ps_scan_hex_pairs_scalar(text, width, slow, most));
+    for (size_t i = 0; i < count; i++) {
+        assert_int_equal(fast[i], strtoull(text + i * (width + 1), NULL, 16));
+        assert_int_equal(fast[i], slow[i]);
+    }
+    return count;
+}
+
+TEST(pairs_are_read_up_to_the_first_that_is_damaged)
+{
+    for (size_t width = 1; width <= 8; width++) {
+        char whole[80] = "", text[sizeof whole];
+        for (size_t i = 0; i < 5; i++)
+            snprintf(whole + i * (width + 1), width + 2, "%.*s,", (int)width, &"f0A19bC2d3E48"[i]);
+        assert_int_equal(check_pairs(whole, width, 6), width < 8 ? 4 : 0);
+        assert_int_equal(check_pairs(whole, width, 3), width < 8 ? 2 : 0);
+        for (size_t place = 0; place < strlen(whole); place++)
+            for (int byte = 0; byte < 256; byte++) {
+                memcpy(text, whole, sizeof text);
+                text[place] = (char)byte;
+                check_pairs(text, width, 6);
+            }
+    }
+}
+
+TEST(a_byte_is_found_at_any_place)
+{
+    for (int place = 0; place < 64; place++) {
+        char text[64] = {[40] = '\t'};
+        text[place] = '\t';
+        const uint64_t wanted = UINT64_C(1) << place | UINT64_C(1) << 40;
+        assert_int_equal(ps_find_in_64(text, '\t'), wanted);
+        assert_int_equal(ps_find_in_64_scalar(text, '\t'), wanted);
+    }
+}
+
 TEST(scans_agree_with_any_byte_at_any_place)
 {
     static const char runs[][32] = {"1234567890123456789012", "0000000000000000000019",
@@ -98,6 +138,8 @@ int main(void)
         cmocka_unit_test(random_numbers_are_spelled_and_read_back),
         cmocka_unit_test(lists_of_like_and_unlike_widths_are_spelled),
         cmocka_unit_test(scans_agree_with_any_byte_at_any_place),
+        cmocka_unit_test(pairs_are_read_up_to_the_first_that_is_damaged),
+        cmocka_unit_test(a_byte_is_found_at_any_place),
         cmocka_unit_test(a_number_past_64_bits_is_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -18,6 +18,13 @@ char *ps_put_hex_list_scalar(char *out, const uint64_t *values, size_t count); /
 const char *ps_scan_decimal_scalar(const char *in, uint64_t *value);
 const char *ps_scan_hex_scalar(const char *in, uint64_t *value);
 
+// Reads up to `most` numbers, in pairs, for as long as both have `width` digits and then a comma. Returns how
+// many, which is 0 if the width is over 7.
+size_t ps_scan_hex_pairs_scalar(const char *in, size_t width, uint64_t *values, size_t most);
+
+// Returns a bit for each of the 64 bytes at `in` that is `byte`, the lowest for the first.
+uint64_t ps_find_in_64_scalar(const char *in, char byte);
+
 // Returns the value of a hex digit in either case, or -1.
 int ps_hex_digit(char byte);
 
@@ -29,6 +36,8 @@ int ps_hex_digit(char byte);
 #define ps_put_hex_list ps_put_hex_list_scalar
 #define ps_scan_decimal ps_scan_decimal_scalar
 #define ps_scan_hex ps_scan_hex_scalar
+#define ps_scan_hex_pairs ps_scan_hex_pairs_scalar
+#define ps_find_in_64 ps_find_in_64_scalar
 
 #else
 
@@ -134,24 +143,49 @@ static inline __attribute__((always_inline)) const char *ps_scan_decimal(const c
     return in + count;
 }
 
-static inline __attribute__((always_inline)) const char *ps_scan_hex(const char *in, uint64_t *value)
+// Sixteen bytes, read as hex digits.
+struct ps_hex_lanes {
+    __m128i is_digit; // a mark for each byte
+    uint64_t value;   // in which any other byte stands for some digit
+};
+
+static inline struct ps_hex_lanes ps_gather_hex(__m128i bytes)
 {
-    const __m128i bytes = _mm_loadu_si128((const void *)in);
     const __m128i digits = _mm_xor_si128(bytes, _mm_set1_epi8('0'));
     // Letters of either case become 1 to 6.
     const __m128i ordinals = _mm_xor_si128(_mm_or_si128(bytes, _mm_set1_epi8(0x20)), _mm_set1_epi8(0x60));
     const __m128i letters =
         _mm_andnot_si128(_mm_cmpeq_epi8(ordinals, _mm_setzero_si128()), ps_mark_at_most(ordinals, 6));
-    const uint32_t count = ps_leading_marks(_mm_or_si128(letters, ps_mark_at_most(digits, 9)));
-    if (count % 16 == 0)
-        return ps_scan_hex_scalar(in, value);
     __m128i lanes =
         _mm_adds_epu8(_mm_and_si128(bytes, _mm_set1_epi8(0x0f)), _mm_and_si128(letters, _mm_set1_epi8(9)));
     lanes = _mm_srli_epi16(_mm_mullo_epi16(lanes, _mm_set1_epi16(16 << 8 | 1)), 8);
     uint64_t packed;
     _mm_storel_epi64((void *)&packed, _mm_packus_epi16(lanes, lanes));
-    *value = __builtin_bswap64(packed) >> (64 - 4 * count);
+    return (struct ps_hex_lanes){_mm_or_si128(letters, ps_mark_at_most(digits, 9)),
+                                 __builtin_bswap64(packed)};
+}
+
+static inline __attribute__((always_inline)) const char *ps_scan_hex(const char *in, uint64_t *value)
+{
+    const struct ps_hex_lanes lanes = ps_gather_hex(_mm_loadu_si128((const void *)in));
+    const uint32_t count = ps_leading_marks(lanes.is_digit);
+    if (count % 16 == 0)
+        return ps_scan_hex_scalar(in, value);
+    *value = lanes.value >> (64 - 4 * count);
     return in + count;
+}
+
+size_t ps_scan_hex_pairs(const char *in, size_t width, uint64_t *values, size_t most);
+
+static inline uint64_t ps_find_in_64(const char *in, char byte)
+{
+    uint64_t bits = 0;
+#pragma GCC unroll 4
+    for (int i = 0; i < 64; i += 16) {
+        const __m128i marks = _mm_cmpeq_epi8(_mm_loadu_si128((const void *)(in + i)), _mm_set1_epi8(byte));
+        bits |= (uint64_t)(uint32_t)_mm_movemask_epi8(marks) << i;
+    }
+    return bits;
 }
 
 #endif
