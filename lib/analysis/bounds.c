@@ -6,14 +6,16 @@
 
 #include "no_return.h"
 #include "profstream/base/alloc.h"
+#include "profstream/base/radix.h"
 #include "profstream/base/rank.h"
 
 enum { LED_TO = PS_TRAIT_JUMPED | PS_TRAIT_BRANCHED | PS_TRAIT_CASE };
 
-static int compare_targets(const void *left, const void *right)
+static bool read_target(const void *mark, size_t index, uint64_t *part)
 {
-    const struct ps_mark *a = left, *b = right;
-    return a->target != b->target ? PS_COMPARE(a->target, b->target) : PS_COMPARE(a->rva, b->rva);
+    (void)index;
+    *part = ((const struct ps_mark *)mark)->target;
+    return false;
 }
 
 static uint32_t usual_alignment(const struct ps_region *regions, size_t count)
@@ -46,7 +48,7 @@ struct ps_bounds ps_bounds_start(const struct ps_code *code, const struct ps_reg
         bounds.far_jumps = ps_grow(bounds.far_jumps, &capacity, bounds.far_count + 1, sizeof *mark);
         bounds.far_jumps[bounds.far_count++] = *mark;
     }
-    ps_sort(bounds.far_jumps, bounds.far_count, sizeof *bounds.far_jumps, compare_targets);
+    ps_radix_sort(bounds.far_jumps, bounds.far_count, sizeof *bounds.far_jumps, read_target);
     return bounds;
 }
 

@@ -16,9 +16,9 @@ struct ps_code *ps_code_create(const struct ps_image *image)
         // Packers unpack the program into the first section, and do not flag it as code.
         const bool is_unpacked = i == 0 && section->is_executable;
         if (section->is_executable && section->size > 0)
-            code->sections[code->section_count++] =
-                (struct ps_code_section){(uint32_t)(section->va - image->base), (uint32_t)section->size,
-                                         ps_alloc((size_t)section->size, 1), section->is_code || is_unpacked};
+            code->sections[code->section_count++] = (struct ps_code_section){
+                (uint32_t)(section->va - image->base), (uint32_t)section->size,
+                ps_alloc((size_t)section->size + sizeof(uint64_t), 1), section->is_code || is_unpacked};
     }
     for (size_t i = 0; i < code->section_count; i++)
         if (!code->largest_section || code->sections[i].size > code->largest_section->size)
@@ -34,6 +34,7 @@ void ps_code_destroy(struct ps_code *code)
         free(code->sections[i].traits);
     free(code->sections);
     free(code->marks);
+    free(code->first_marks);
     free(code->switches);
     free(code->cases);
     free(code->mentions);
@@ -71,9 +72,27 @@ void ps_code_add_start(struct ps_code *code, uint64_t va)
     ps_code_add_traits(code, va - code->image->base, PS_TRAIT_START);
 }
 
+void ps_code_index_marks(struct ps_code *code)
+{
+    enum { MARKS_A_RUN = 4 };
+    const uint64_t last = code->mark_count ? code->marks[code->mark_count - 1].rva : 0;
+    while (last >> code->run_bits > code->mark_count / MARKS_A_RUN)
+        code->run_bits++;
+    code->run_count = (uint32_t)(last >> code->run_bits) + 1;
+    code->first_marks = ps_alloc(code->run_count + 1, sizeof *code->first_marks);
+    for (size_t i = 0; i < code->mark_count; i++)
+        code->first_marks[(PS_MIN(code->marks[i].rva, last) >> code->run_bits) + 1]++;
+    for (uint32_t run = 0; run < code->run_count; run++)
+        code->first_marks[run + 1] += code->first_marks[run];
+}
+
 size_t ps_code_first_mark(const struct ps_code *code, uint64_t rva)
 {
-    return rva ? PS_RANK(code->marks, code->mark_count, rva, rva - 1) : 0;
+    const uint64_t run = rva >> code->run_bits;
+    if (run >= code->run_count)
+        return code->mark_count;
+    const uint32_t first = code->first_marks[run], count = code->first_marks[run + 1] - first;
+    return rva ? first + PS_RANK(code->marks + first, count, rva, rva - 1) : 0;
 }
 
 const uint32_t *ps_code_targets(const struct ps_code *code, const struct ps_mark *mark, size_t *count)

@@ -96,9 +96,12 @@ static void find_regions(const struct ps_code *code, const struct ps_functions *
     uint32_t listed_end = 0;
     open_region(regions, (struct ps_region){section->rva, end, 0, false});
     for (uint32_t rva = section->rva; rva < end; rva++) {
-        const uint8_t traits = section->traits[rva - section->rva];
-        if (!(traits & (PS_TRAIT_START | PS_TRAIT_CALLED)))
+        const uint64_t starts =
+            ps_eight_traits(&section->traits[rva - section->rva], PS_TRAIT_START | PS_TRAIT_CALLED);
+        rva += starts ? (uint32_t)__builtin_ctzll(starts) / 8 : PS_MIN(end - rva, 8) - 1;
+        if (!starts)
             continue;
+        const uint8_t traits = section->traits[rva - section->rva];
         const struct ps_function *known = ps_functions_starting(table, code->image->base + rva);
         if (known)
             listed_end = known->size ? rva + (uint32_t)PS_MIN(known->size, end - rva) : 0;

@@ -3,6 +3,7 @@
 
 #include "profstream/base/alloc.h"
 #include "profstream/base/limits.h"
+#include "profstream/base/radix.h"
 #include "profstream/base/rank.h"
 
 static void free_names(struct ps_function *function)
@@ -49,12 +50,11 @@ struct ps_function *ps_functions_add(struct ps_functions *table, uint64_t start,
     return &table->items[table->count++];
 }
 
-// Orders pointers into one array by start, and keeps the array's order among equals.
-static int compare_starts(const void *left, const void *right)
+static bool read_start(const void *function, size_t index, uint64_t *part)
 {
-    const struct ps_function *a = *(struct ps_function *const *)left,
-                             *b = *(struct ps_function *const *)right;
-    return a->start != b->start ? PS_COMPARE(a->start, b->start) : PS_COMPARE(a, b);
+    (void)index;
+    *part = (*(struct ps_function *const *)function)->start;
+    return false;
 }
 
 static void merge(struct ps_function *kept, struct ps_function *other)
@@ -84,7 +84,7 @@ void ps_functions_sort(struct ps_functions *table)
     struct ps_function **order = ps_alloc(table->count, sizeof(struct ps_function *));
     for (size_t i = 0; i < table->count; i++)
         order[i] = &table->items[i];
-    ps_sort(order, table->count, sizeof(struct ps_function *), compare_starts);
+    ps_radix_sort(order, table->count, sizeof(struct ps_function *), read_start);
 
     struct ps_function *sorted = ps_alloc(table->count, sizeof *sorted);
     size_t count = 0;

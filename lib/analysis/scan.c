@@ -138,9 +138,12 @@ static uint32_t straddled_anchor(const struct scan *scan, uint32_t length)
 {
     const uint8_t *traits = traits_here(scan);
     const uint8_t stronger = scan->is_reached ? PS_TRAIT_START : ANCHORS | PS_TRAIT_DATA;
-    for (uint32_t i = 1; i < length; i++)
-        if (traits[i] & stronger)
-            return i;
+    for (uint32_t i = 1; i < length; i += 8) {
+        const uint64_t found = ps_eight_traits(traits + i, stronger);
+        const uint32_t offset = i + (uint32_t)__builtin_ctzll(found | UINT64_C(1) << 63) / 8;
+        if (found && offset < length)
+            return offset;
+    }
     return 0;
 }
 
@@ -387,6 +390,7 @@ bool ps_code_scan(struct ps_code *code, struct ps_error *error)
     for (size_t i = 0; i < code->section_count; i++)
         scan_section(&scan, &code->sections[i]);
     patch_missed_targets(&scan);
+    ps_code_index_marks(code);
     ps_tables_find_thunks(code);
     ps_tables_finish(code);
     ps_buffer_free(&scan.window);

@@ -6,6 +6,7 @@
 #include "profstream/base/cursor.h"
 
 #include <Zydis/Zydis.h>
+#include <string.h>
 
 enum { CACHE_BITS = 13, LONGEST_HEAD = 7 };
 
@@ -29,7 +30,9 @@ struct cache_entry {
 struct ps_decoder {
     ZydisDecoder zydis;
     bool is_64;
-    uint8_t head_lengths[UINT16_MAX + 1]; // by the first two bytes, a bit for each length that was seen
+    // By the first two bytes after any REX prefix, a bit for each length that the head was seen to have from
+    // there.
+    uint8_t head_lengths[UINT8_MAX + 1][UINT8_MAX + 1];
     struct cache_entry cache[1 << CACHE_BITS];
 };
 
@@ -312,12 +315,18 @@ static inline uint64_t read_number(const uint8_t *bytes, struct number number)
     return number.bits ? ((word & (2 * top_bit - 1)) ^ sign) - sign : 0;
 }
 
+static uint8_t rex_length(const struct ps_decoder *decoder, const uint8_t *bytes)
+{
+    return decoder->is_64 & ((bytes[0] & 0xf0) == 0x40);
+}
+
 // No head is the start of another, so one that matches is the instruction's.
 static bool recall(struct ps_decoder *decoder, const uint8_t *bytes, uint64_t va,
                    struct ps_instruction *instruction)
 {
-    for (unsigned lengths = decoder->head_lengths[bytes[0] | bytes[1] << 8]; lengths;
-         lengths &= lengths - 1) {
+    const uint8_t rex = rex_length(decoder, bytes);
+    for (uint8_t lengths = (uint8_t)(decoder->head_lengths[bytes[rex]][bytes[rex + 1]] << rex); lengths;
+         lengths &= (uint8_t)(lengths - 1)) {
         const uint64_t key = cache_key(bytes, (uint8_t)__builtin_ctz(lengths));
         const struct cache_entry *entry = cache_entry_of(decoder, key);
         if (entry->key != key)
@@ -356,7 +365,12 @@ static void remember(struct ps_decoder *decoder, const uint8_t *bytes, ZydisDeco
         return;
     const bool is_64 = decoder->is_64;
     const uint64_t key = cache_key(bytes, length);
-    decoder->head_lengths[bytes[0] | bytes[1] << 8] |= (uint8_t)(1U << length);
+    const uint8_t rex = rex_length(decoder, bytes);
+    // A head of one byte is the same whatever follows it.
+    if (length == rex + 1)
+        memset(decoder->head_lengths[bytes[rex]], 1 << 1, sizeof *decoder->head_lengths);
+    else
+        decoder->head_lengths[bytes[rex]][bytes[rex + 1]] |= (uint8_t)(1U << (length - rex));
     struct cache_entry *entry = cache_entry_of(decoder, key);
     entry->key = key;
     entry->instruction = read_with(raw, is_64, 0, 0, 0);

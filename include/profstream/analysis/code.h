@@ -62,7 +62,7 @@ enum ps_trait {
 
 struct ps_code_section {
     uint32_t rva, size;
-    uint8_t *traits;
+    uint8_t *traits;     // of each byte, and then eight zeros
     bool is_surely_code; // otherwise it is decoded only where something leads
 };
 
@@ -75,6 +75,8 @@ struct ps_code {
 
     struct ps_mark *marks; // by address
     size_t mark_count, mark_capacity;
+    uint32_t *first_marks; // for each run of 2^`run_bits` addresses, and then for the end
+    uint32_t run_count, run_bits;
     struct ps_switch *switches;
     size_t switch_count, switch_capacity;
     uint32_t *cases;
@@ -96,9 +98,20 @@ bool ps_code_scan(struct ps_code *code, struct ps_error *error);
 // Returns the section that holds `rva`, or NULL.
 struct ps_code_section *ps_code_section_at(const struct ps_code *code, uint64_t rva);
 
+// Returns a byte for each of the eight at `traits`, the first lowest, which holds those of `wanted` that it
+// has.
+static inline uint64_t ps_eight_traits(const uint8_t *traits, uint8_t wanted)
+{
+    return ps_cursor_u64(&(struct ps_cursor){.bytes = traits, .size = 8}) &
+           wanted * UINT64_C(0x0101010101010101);
+}
+
 // Outside the code, there are no traits, and none is added.
 uint8_t ps_code_traits(const struct ps_code *code, uint64_t rva);
 void ps_code_add_traits(struct ps_code *code, uint64_t rva, uint8_t traits);
+
+// Makes the marks ready for look-ups, once they are final.
+void ps_code_index_marks(struct ps_code *code);
 
 // Returns the index of the first mark at or after `rva`.
 size_t ps_code_first_mark(const struct ps_code *code, uint64_t rva);

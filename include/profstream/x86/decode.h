@@ -45,8 +45,8 @@ struct ps_operand {
 
 struct ps_instruction {
     uint8_t length;
+    uint8_t destination; // a register, or PS_X86_NO_REGISTER
     enum ps_operation operation;
-    uint8_t destination;      // a register, or PS_X86_NO_REGISTER
     struct ps_operand source; // of a call or a jump, its target
     uint64_t constant;        // any immediate that is wide enough to be an address, else 0
 };
