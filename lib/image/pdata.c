@@ -203,25 +203,45 @@ struct ps_frame_rule ps_pdata_rule(struct ps_pdata *pdata, uint64_t va)
     return (struct ps_frame_rule){0};
 }
 
-// A chained entry describes a further part of a function, and so starts none.
-static bool is_chained(struct ps_pdata *pdata, struct entry entry)
+// Returns the entry that this one is chained to or shares its codes with. Its `info` is 0 if there is none.
+static struct entry parent_of(struct ps_pdata *pdata, struct entry entry)
 {
-    struct ps_cursor info = read_at(pdata, entry.info, 1);
-    return entry.info & 1 || ps_cursor_u8(&info) & FLAG_IS_CHAINED;
+    return undo_entry(pdata, &entry, 0, &(struct frame){0}) ? entry : (struct entry){0};
+}
+
+// A chained entry describes a further part of a function, which may lie anywhere.
+static uint32_t function_start_of(struct ps_pdata *pdata, struct entry entry)
+{
+    for (int links = 0; links < LONGEST_CHAIN; links++) {
+        const struct entry parent = parent_of(pdata, entry);
+        if (!parent.info)
+            break;
+        entry = parent;
+    }
+    return entry.start;
+}
+
+static void add_function(struct ps_image *image, struct entry function)
+{
+    if (function.end > function.start)
+        ps_image_add_symbol(image, image->base + function.start, function.end - function.start,
+                            (struct ps_text){0}, false);
 }
 
 void ps_pdata_add_symbols(struct ps_image *image)
 {
     struct ps_pdata pdata = ps_pdata_open(image);
-    const size_t count = pdata.entries.size / ENTRY_BYTES;
-    for (size_t i = 0; i < count;) {
-        struct entry function = entry_at(&pdata, i++);
-        for (; i < count && is_chained(&pdata, entry_at(&pdata, i)); i++)
-            if (entry_at(&pdata, i).start == function.end)
-                function.end = entry_at(&pdata, i).end;
-        if (function.end > function.start)
-            ps_image_add_symbol(image, image->base + function.start, function.end - function.start,
-                                (struct ps_text){0}, false);
+    struct entry function = {0};
+    for (size_t i = 0; i < pdata.entries.size / ENTRY_BYTES; i++) {
+        const struct entry entry = entry_at(&pdata, i);
+        const uint32_t start = function_start_of(&pdata, entry);
+        if (start == entry.start) {
+            add_function(image, function);
+            function = entry;
+        } else if (start == function.start && entry.start == function.end) {
+            function.end = entry.end;
+        }
     }
+    add_function(image, function);
     ps_pdata_close(&pdata);
 }

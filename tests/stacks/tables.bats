@@ -42,3 +42,9 @@ has_height() {
 @test "a jump within a function that has no table is no epilogue" {
     has_height bare 0x38
 }
+
+@test "a chained entry lengthens only the function that it is chained to" {
+    ps-functions --image game/game.exe >found
+    grep "^$(at chained) 14 " found
+    grep "^$(at large) a " found
+}

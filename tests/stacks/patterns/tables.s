@@ -52,6 +52,11 @@ large.ip:
         nop
         ret
 large.end:
+# The linker may put the cold part of one function straight after another.
+chained.cold:
+        nop
+        ret
+chained.cold.end:
 
 # This one has no table, as a protector or a stripped .pdata leaves it.
         .p2align 4
@@ -87,3 +92,4 @@ first:  .rva chained, chained.part, parent
         .rva chained.part, chained.shared, child
         .rva chained.shared, chained.end, first + 1
         .rva large, large.end, sizes
+        .rva chained.cold, chained.cold.end, child
