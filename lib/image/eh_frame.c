@@ -8,6 +8,7 @@ enum {
     FORM_U16 = 0x02,
     FORM_U32 = 0x03,
     FORM_U64 = 0x04,
+    FORM_SLEB = 0x09,
     FORM_S16 = 0x0a,
     FORM_S32 = 0x0b,
     FORM_S64 = 0x0c,
@@ -22,17 +23,23 @@ struct frames {
     uint64_t va; // of the first byte that the cursors hold
 };
 
-// Also steps over a signed one.
-static uint64_t read_uleb(struct ps_cursor *cursor)
+static uint64_t read_leb(struct ps_cursor *cursor, bool is_signed)
 {
     uint64_t value = 0;
     for (int shift = 0; shift < 64; shift += 7) {
         const uint8_t byte = ps_cursor_u8(cursor);
         value |= (uint64_t)(byte & 0x7f) << shift;
         if (!(byte & 0x80))
-            break;
+            return is_signed && byte & 0x40 ? value | ~UINT64_C(0x7f) << shift : value;
     }
     return value;
+}
+
+// A record's length is 0 at the end of the section.
+static uint64_t read_length(struct ps_cursor *cursor)
+{
+    const uint32_t length = ps_cursor_u32(cursor);
+    return length == UINT32_MAX ? ps_cursor_u64(cursor) : length;
 }
 
 static uint64_t read_number(struct ps_cursor *cursor, uint8_t encoding, uint32_t bits)
@@ -41,7 +48,9 @@ static uint64_t read_number(struct ps_cursor *cursor, uint8_t encoding, uint32_t
     case FORM_WORD:
         return ps_cursor_word(cursor, bits);
     case FORM_ULEB:
-        return read_uleb(cursor);
+        return read_leb(cursor, false);
+    case FORM_SLEB:
+        return read_leb(cursor, true);
     case FORM_U16:
         return ps_cursor_u16(cursor);
     case FORM_S16:
@@ -72,7 +81,7 @@ static uint64_t read_address(const struct frames *frames, struct ps_cursor *curs
 static uint8_t encoding_of(const struct frames *frames, struct ps_cursor cie, uint64_t offset)
 {
     ps_cursor_seek(&cie, offset);
-    ps_cursor_u32(&cie);
+    read_length(&cie);
     const uint32_t id = ps_cursor_u32(&cie);
     const uint8_t version = ps_cursor_u8(&cie);
     struct ps_text letters = ps_cursor_string(&cie, LONGEST_AUGMENTATION);
@@ -80,13 +89,14 @@ static uint8_t encoding_of(const struct frames *frames, struct ps_cursor cie, ui
         ps_cursor_u16(&cie); // the sizes of an address and of a segment
     if (ps_text_skip(&letters, "eh"))
         ps_cursor_word(&cie, frames->image->bits); // GCC 2's pointer to its exception table
-    read_uleb(&cie);                               // the alignments of code and data
-    read_uleb(&cie);
-    read_number(&cie, FORM_ULEB, 0); // the return register, which on x86 is one byte in every version
+    // The alignments of code and data, and the return register, which on x86 is one byte in every version.
+    read_leb(&cie, false);
+    read_leb(&cie, true);
+    read_leb(&cie, false);
     uint8_t encoding = FORM_WORD;
     for (size_t i = 0; i < letters.length; i++) {
         if (letters.bytes[i] == 'z')
-            read_uleb(&cie);
+            read_leb(&cie, false);
         else if (letters.bytes[i] == 'R')
             encoding = ps_cursor_u8(&cie);
         else if (letters.bytes[i] == 'L')
@@ -135,7 +145,7 @@ void ps_eh_frame_read(struct ps_image *image, uint64_t va)
     image->file->eh_frame_va = va;
     struct ps_buffer scratch = {0};
     struct ps_cursor cursor = ps_image_read(image, va, UINT32_MAX, &scratch);
-    for (uint32_t length; (length = ps_cursor_u32(&cursor)) != 0;) {
+    for (uint64_t length; (length = read_length(&cursor)) != 0;) {
         const size_t start = cursor.at;
         if (ps_cursor_take(&cursor, length))
             read_record(&frames, (struct ps_cursor){cursor.bytes, cursor.at, start, false});

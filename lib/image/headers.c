@@ -5,9 +5,10 @@
 #include "profstream/base/alloc.h"
 
 enum {
-    HEADER_BYTES = 8192,
     PAGE_BYTES = 4096,
 
+    ELF_HEADER_BYTES = 64,
+    LONGEST_ELF_TABLE = 8192,
     ELF_CLASS_64 = 2,
     ELF_LOAD = 1,
     ELF_NOTE = 4,
@@ -37,7 +38,7 @@ static bool read_pe(struct ps_headers *headers, const struct ps_byte_source *sou
 // Its `rva` is an address as yet.
 static struct ps_segment parse_elf_segment(struct ps_cursor *cursor, uint64_t offset, uint32_t bits)
 {
-    struct ps_segment segment = {.header_offset = offset};
+    struct ps_segment segment = {0};
     segment.file_offset = word_at(cursor, offset + bits / 8, bits);
     segment.rva = ps_cursor_word(cursor, bits);
     ps_cursor_word(cursor, bits);
@@ -50,23 +51,33 @@ static struct ps_segment parse_elf_segment(struct ps_cursor *cursor, uint64_t of
     return segment;
 }
 
-static bool parse_elf(struct ps_headers *headers, struct ps_cursor *cursor)
+// The program headers usually follow the file's header, but tools that add a segment move them to the end.
+static bool read_elf_segments(struct ps_headers *headers, const struct ps_byte_source *source, uint64_t table,
+                              uint64_t entry_size, uint64_t count)
 {
-    const uint32_t bits = headers->bits = (word_at(cursor, 4, 16) & 0xff) == ELF_CLASS_64 ? 64 : 32;
-    const uint64_t entry = word_at(cursor, 24, bits), table = ps_cursor_word(cursor, bits);
-    const uint64_t entry_size = word_at(cursor, bits == 64 ? 54 : 42, 16), count = ps_cursor_u16(cursor);
-    for (uint64_t i = 0; i < count && !cursor->failed; i++) {
-        const uint64_t offset = table + i * entry_size, type = word_at(cursor, offset, 32);
+    uint8_t bytes[LONGEST_ELF_TABLE];
+    const size_t size = (size_t)PS_MIN(count * entry_size, sizeof bytes);
+    struct ps_cursor cursor =
+        ps_cursor_of(bytes, source->read(source->handle, source->start + table, bytes, size));
+    for (uint64_t i = 0; i < count && !cursor.failed; i++) {
+        const uint64_t type = word_at(&cursor, i * entry_size, 32);
+        struct ps_segment segment = parse_elf_segment(&cursor, i * entry_size, headers->bits);
+        segment.header_offset = table + i * entry_size;
         if (type == ELF_LOAD && headers->segment_count == PS_MAX_SEGMENTS)
             return false;
         if (type == ELF_LOAD)
-            headers->segments[headers->segment_count++] = parse_elf_segment(cursor, offset, bits);
+            headers->segments[headers->segment_count++] = segment;
         else if (type == ELF_NOTE && headers->note_count < PS_MAX_NOTE_SEGMENTS)
-            headers->notes[headers->note_count++] = parse_elf_segment(cursor, offset, bits);
+            headers->notes[headers->note_count++] = segment;
     }
+    return !cursor.failed;
+}
+
+// Turns the segments' addresses into RVAs.
+static bool place_elf_segments(struct ps_headers *headers)
+{
     // The format has loadable segments in order of address.
     headers->base = headers->segments[0].rva / PAGE_BYTES * PAGE_BYTES;
-    headers->entry_rva = entry ? entry - headers->base : 0;
     for (size_t i = 0; i < headers->note_count; i++)
         headers->notes[i].rva -= headers->base;
     for (size_t i = 0; i < headers->segment_count; i++) {
@@ -80,22 +91,31 @@ static bool parse_elf(struct ps_headers *headers, struct ps_cursor *cursor)
     return true;
 }
 
+static bool read_elf(struct ps_headers *headers, const struct ps_byte_source *source, struct ps_cursor header)
+{
+    const uint32_t bits = headers->bits = (word_at(&header, 4, 16) & 0xff) == ELF_CLASS_64 ? 64 : 32;
+    const uint64_t entry = word_at(&header, 24, bits), table = ps_cursor_word(&header, bits);
+    const uint64_t entry_size = word_at(&header, bits == 64 ? 54 : 42, 16), count = ps_cursor_u16(&header);
+    if (header.failed || table >= UINT32_MAX ||
+        !read_elf_segments(headers, source, table, entry_size, count) || !place_elf_segments(headers))
+        return false;
+    headers->entry_rva = entry ? entry - headers->base : 0;
+    // In memory, those were other bytes unless the table is loaded at its offset in the file.
+    const struct ps_segment *holder = ps_headers_segment_at(headers, table);
+    return !source->is_loaded || table < PAGE_BYTES || (holder && holder->rva == holder->file_offset);
+}
+
 bool ps_headers_read(struct ps_headers *headers, const struct ps_byte_source *source)
 {
-    // A page at a time, since the second may not be mapped.
-    char bytes[HEADER_BYTES];
-    size_t size = source->read(source->handle, source->start, bytes, PAGE_BYTES);
-    if (size == PAGE_BYTES)
-        size += source->read(source->handle, source->start + size, bytes + size, sizeof bytes - size);
-    struct ps_cursor cursor = ps_cursor_of(bytes, size);
+    char bytes[ELF_HEADER_BYTES];
+    const struct ps_text start = {bytes, source->read(source->handle, source->start, bytes, sizeof bytes)};
     *headers = (struct ps_headers){0};
     bool ok = false;
-    if (ps_text_starts((struct ps_text){bytes, size}, "MZ"))
+    if (ps_text_starts(start, "MZ"))
         ok = read_pe(headers, source);
-    else if (ps_text_starts((struct ps_text){bytes, size}, "\177ELF"))
-        ok = parse_elf(headers, &cursor);
-    return ok && !cursor.failed && headers->segment_count > 0 && headers->size > 0 &&
-           headers->size < UINT32_MAX;
+    else if (ps_text_starts(start, "\177ELF"))
+        ok = read_elf(headers, source, ps_cursor_of(start.bytes, start.length));
+    return ok && headers->segment_count > 0 && headers->size > 0 && headers->size < UINT32_MAX;
 }
 
 const struct ps_segment *ps_headers_segment_at(const struct ps_headers *headers, uint64_t rva)

@@ -9,6 +9,7 @@ enum {
     FILE_HEADER_BYTES = 24,
     LONGEST_OPTIONAL_HEADER = 240,
     DIRECTORY_BYTES = 8,
+    SECTOR_BYTES = 512,
     MAGIC_PE32 = 0x10b,
     MAGIC_PE32_PLUS = 0x20b,
     FILE_IS_DLL = 0x2000,
@@ -54,6 +55,8 @@ static enum ps_pe_fault read_optional_header(struct ps_headers *headers, const s
     headers->entry_rva = ps_cursor_u32(&cursor);
     ps_cursor_seek(&cursor, is_wide ? 24 : 28);
     headers->base = ps_cursor_word(&cursor, headers->bits);
+    ps_cursor_seek(&cursor, 36);
+    headers->file_alignment = ps_cursor_u32(&cursor);
     ps_cursor_seek(&cursor, 56);
     headers->size = ps_cursor_u32(&cursor);
     ps_cursor_seek(&cursor, 64);
@@ -89,13 +92,16 @@ struct ps_pe_section ps_pe_section_parse(const struct ps_headers *headers, struc
     segment->memory_size = ps_cursor_u32(table);
     segment->rva = ps_cursor_u32(table);
     const uint32_t raw_size = ps_cursor_u32(table);
-    segment->file_offset = ps_cursor_u32(table);
+    const uint32_t raw_offset = ps_cursor_u32(table);
     ps_cursor_take(table, 12);
     section.flags = ps_cursor_u32(table);
     // Watcom's linker leaves VirtualSize 0, and the loader then goes by the raw size.
     if (segment->memory_size == 0)
         segment->memory_size = raw_size;
-    segment->file_size = segment->file_offset ? PS_MIN(raw_size, segment->memory_size) : 0;
+    // The loader reads whole sectors, and packers leave offsets that rely on it.
+    const uint64_t slack = headers->file_alignment >= SECTOR_BYTES ? raw_offset % SECTOR_BYTES : 0;
+    segment->file_offset = raw_offset - slack;
+    segment->file_size = raw_offset && raw_size ? PS_MIN(slack + raw_size, segment->memory_size) : 0;
     segment->is_code = section.flags & (PS_PE_SECTION_HAS_CODE | PS_PE_SECTION_EXECUTES);
     segment->is_writable = section.flags >> 31;
     return section;

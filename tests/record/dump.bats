@@ -230,6 +230,17 @@ refuses_rebuilt() {
     grep -A 1 "^#build .* build_id=$(readelf -n game/host | awk '/Build ID/ { print $3 }') " raw | grep ' name=host '
 }
 
+@test "a library is identified and dumped when its program headers lie at the end of its file" {
+    build '' host -DHOST
+    build '' mod.so -DLIBRARY -shared -fPIC
+    size=$((($(stat -c %s game/mod.so) + 7) / 8 * 8))
+    dd if=game/mod.so of=game/mod.so bs=8 skip=8 seek=$((size / 8)) count=256 conv=notrunc status=none
+    pack "8:$size" | dd of=game/mod.so bs=1 seek=32 conv=notrunc status=none
+    record --dump dump -- game/host 0.2 game/mod.so
+    grep "^#build .* build_id=$(readelf -n game/mod.so | awk '/Build ID/ { print $3 }') " raw
+    [ -s dump/mod.so ]
+}
+
 @test "a library that is rebuilt and loaded again during the recording is dumped as two builds" {
     build '' first.so -DLIBRARY -shared -fPIC
     build '' second.so -DLIBRARY -shared -fPIC -DSTEP=54321

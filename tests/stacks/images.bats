@@ -82,6 +82,35 @@ END
     grep '^40101d 9 ' found
 }
 
+@test ".eh_frame gives extents with an extended length, and in signed LEB128" {
+    need_command i686-w64-mingw32-as
+    i686-w64-mingw32-as -o p.o <<'END'
+        .globl entry
+entry:  .fill 19, 1, 0xc3
+long:   .fill 30, 1, 0xc3
+        .section .eh_frame, "dr"
+1:      .long 2f - . - 4, 0
+        .byte 1, 'z, 'R, 0, 1, 0x7c, 8, 1, 0x19, 0, 0, 0
+2:      .long 8, . - 1b
+        .sleb128 -0xfff, 9, 0           # from 0x40201c
+3:      .long -1, 4f - . - 8, 0, 0
+        .byte 1, 0, 1, 0x7c, 8, 0, 0, 0
+4:      .long -1, 12, 0, . - 3b, long, 7
+        .long 0
+END
+    i686-w64-mingw32-ld -s -e entry -o p.exe p.o
+    ps-functions --image p.exe >found
+    grep '^401013 7 ' found
+    grep '^40101d 9 ' found
+}
+
+@test "a PE section starts at the sector that its offset lies in, as it does when loaded" {
+    check i686-w64-mingw32-gcc
+    header=$(grep -aboF -m 1 .text p.exe)
+    printf '\x40' | dd of=p.exe bs=1 seek=$((${header%%:*} + 20)) conv=notrunc status=none
+    stack --image p.exe <raw | diff bare -
+}
+
 @test "what is no whole image is refused" {
     head -c 40 "$BUILD/bin/ps-fold" >elf
     head -c 2000 "$EXAMPLE/lantern.exe" >pe

@@ -56,7 +56,7 @@ struct ps_headers {
     uint16_t machine, magic, section_count;
     uint64_t optional_offset, sections_offset;
     uint32_t signature_offset, directories_offset, directory_count;
-    uint32_t timestamp, checksum;
+    uint32_t timestamp, checksum, file_alignment;
     uint32_t symbols_offset, symbol_count;
     struct ps_pe_directory directories[PS_PE_DIRECTORY_COUNT];
 };
