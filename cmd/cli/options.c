@@ -2,6 +2,7 @@
 #include "cli.h"
 
 #include "profstream/base/alloc.h"
+#include "profstream/base/console.h"
 
 #include <getopt.h>
 #include <inttypes.h>
@@ -40,7 +41,7 @@ void cli_say(const char *message)
     ps_buffer_format(&line, "%s: ", tool_name);
     ps_buffer_add_printable(&line, ps_text_of(message));
     ps_buffer_add_byte(&line, '\n');
-    fputs(ps_buffer_string(&line), stderr);
+    ps_console_write(ps_buffer_string(&line));
     ps_buffer_free(&line);
 }
 

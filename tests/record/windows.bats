@@ -79,6 +79,27 @@ guest_runs_on() {
 	wait $!
 }
 
+@test "a thread that its program has suspended is waiting" {
+	start_guest pause
+	"${recorder[@]}" -p "$pid" --duration 0.2 -o raw
+	guest_runs_on
+	start=$(i686-w64-mingw32-nm "$guest" | sed -n 's/^0*\(.*\) t _labour@4$/\1/p')
+	tid=$(sed -n "s/^#thread tid=\([0-9]*\) start=0x$start.*/\1/p" raw)
+	[ "$(awk -F '\t' -v tid="$tid" '$4 == tid { print $5 }' raw | sort -u)" = w ]
+}
+
+@test "a process id must be exact, though Windows ignores its two lowest bits" {
+	start_guest play
+	fails_with "there is no process $((pid + 1))" "${recorder[@]}" -p "$((pid + 1))" --duration 0.1
+}
+
+@test "messages reach a console in Unicode, and a file in UTF-8" {
+	need_command script
+	run -1 timeout 60 script -qec "LC_ALL=C.UTF-8 wine '$BUILD/bin/ps-record.exe' -- é-игра.exe" /dev/null </dev/null
+	[[ $output == *é-игра.exe* ]]
+	LC_ALL=C.UTF-8 fails_with 'cannot run é-игра.exe' "${recorder[@]}" -- é-игра.exe
+}
+
 @test "headers are found after a long DOS stub" {
 	i686-w64-mingw32-gcc -O2 -municode -Wl,--file-alignment=0x4000,--section-alignment=0x4000 -o near.exe \
 		"$ROOT/tests/record/targets/guest.c"

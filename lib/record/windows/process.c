@@ -178,28 +178,36 @@ static void enable_debug_privilege(void)
     CloseHandle(token);
 }
 
-// A protector's driver can let the call succeed, and take rights from the handle.
-static HANDLE open_with_all_rights(uint32_t pid)
+// A protector's driver can let OpenProcess succeed, and take rights from the handle.
+static bool lacks_rights(HANDLE process, DWORD rights)
+{
+    PUBLIC_OBJECT_BASIC_INFORMATION basics;
+    return NT_SUCCESS(NtQueryObject(process, ObjectBasicInformation, &basics, sizeof basics, NULL)) &&
+           (basics.GrantedAccess & rights) != rights;
+}
+
+// Windows ignores the two lowest bits of an id, so a mistyped one could open another process.
+static HANDLE open_exactly(uint32_t pid)
 {
     const DWORD rights = PROCESS_QUERY_INFORMATION | PROCESS_VM_READ | SYNCHRONIZE;
     HANDLE process = OpenProcess(rights, FALSE, pid);
-    PUBLIC_OBJECT_BASIC_INFORMATION basics;
-    if (!process ||
-        !NT_SUCCESS(NtQueryObject(process, ObjectBasicInformation, &basics, sizeof basics, NULL)) ||
-        (basics.GrantedAccess & rights) == rights)
+    if (!process)
+        return NULL;
+    const bool is_denied = lacks_rights(process, rights);
+    if (!is_denied && GetProcessId(process) == pid)
         return process;
     CloseHandle(process);
-    SetLastError(ERROR_ACCESS_DENIED);
+    SetLastError(is_denied ? ERROR_ACCESS_DENIED : ERROR_INVALID_PARAMETER);
     return NULL;
 }
 
 static HANDLE open_process(uint32_t pid)
 {
-    HANDLE process = open_with_all_rights(pid);
+    HANDLE process = open_exactly(pid);
     if (process || GetLastError() != ERROR_ACCESS_DENIED)
         return process;
     enable_debug_privilege();
-    return open_with_all_rights(pid);
+    return open_exactly(pid);
 }
 
 HANDLE ps_process_open(uint32_t pid, struct ps_error *error)

@@ -173,9 +173,11 @@ static void copy_held(const struct ps_threads *threads, struct ps_followed *thre
 static void hold(const struct ps_threads *threads, struct ps_followed *thread, struct ps_thread_state *state)
 {
     const uint64_t start_us = ps_clock_us();
-    if (SuspendThread(thread->handle) == (DWORD)-1)
+    const DWORD earlier_suspensions = SuspendThread(thread->handle);
+    if (earlier_suspensions == (DWORD)-1)
         return;
     copy_held(threads, thread, state);
+    state->is_waiting = earlier_suspensions > 0;
     ResumeThread(thread->handle);
     state->held_us = ps_clock_us() - start_us;
 }
@@ -199,7 +201,7 @@ size_t ps_threads_sample(struct ps_threads *threads, const struct ps_waits *wait
         }
         refresh_name(thread);
         state.name = thread->name;
-        state.is_waiting = state.is_sampled && ps_waits_hold(waits, &state);
+        state.is_waiting = state.is_sampled && (state.is_waiting || ps_waits_hold(waits, &state));
         if (is_started)
             ps_recording_thread(recording, &state);
         sampled += state.is_sampled;

@@ -89,6 +89,23 @@ static DWORD WINAPI perch(void *unused)
     return 0;
 }
 
+// Leaves a thread suspended in the middle of its work, as a paused worker is.
+static DWORD WINAPI labour(void *has_started)
+{
+    for (;;)
+        *(volatile LONG *)has_started = 1;
+    return 0;
+}
+
+static void pause_worker(void)
+{
+    static volatile LONG has_started;
+    HANDLE thread = CreateThread(NULL, 0, labour, (void *)&has_started, 0, NULL);
+    while (!has_started)
+        Sleep(1);
+    SuspendThread(thread);
+}
+
 // Takes from everyone the right to open this process.
 static int forbid(void)
 {
@@ -123,5 +140,7 @@ int wmain(int argc, wchar_t **argv)
         return 1;
     if (wcscmp(argv[1], L"perch") == 0)
         CreateThread(NULL, 0, perch, NULL, 0, NULL);
+    if (wcscmp(argv[1], L"pause") == 0)
+        pause_worker();
     return play();
 }
