@@ -107,6 +107,15 @@ lines() {
     [ ! -s message ]
 }
 
+@test "nm's source lines are no part of a name, and its sorted sizes are no addresses" {
+    need_command nm
+    lines $'00401000 T f\t/src/a b.c:3' $'00401020 0000001a T g(int, char)\ta.c:9' | gives '401000 0 f|401020 1a g(int, char)'
+    nm --size-sort "$BUILD/bin/ps-functions" >list
+    fails_with 'sizes, not addresses' ps-functions list
+    nm -n "$BUILD/bin/ps-functions" | ps-functions | grep ' main$'
+    nm -S --size-sort "$BUILD/bin/ps-functions" | ps-functions | grep ' main$'
+}
+
 @test "GNU ld's map gives the symbols of code sections, and no statement" {
     lines 'Discarded input sections' ' .text 0x0 0x0 a.o' 'Linker script and memory map' '.text 0x401000 0x40' \
         ' .text.long_name' '   0x401000 0x20 a.o' '   0x401000 A::operator=(A const&)' '   0x401020 PROVIDE (etext = .)' \

@@ -4,11 +4,16 @@
 // hex, three addresses of five have a letter in their last two digits, unless they are round, and functions
 // tend to start at round ones. So a listing with no letter at all is doubted if it is long, if its addresses
 // end in many ways, or if they are round only in decimal, as 4198464 (0x401040) is.
+//
+// Without -S, `nm --size-sort` prints each size in place of the address. Those numbers rise from just above
+// 0, and many lie closer together than functions do.
 #include "profstream/symbols/formats/reader.h"
 
 #define USE_HEX "run nm without -t or --radix"
 
 enum { ROUND = 16, ROWS_TO_DOUBT = 16, ROWS_TO_REFUSE = 64, ENDINGS_TO_DOUBT = 3, ENDINGS_TO_REFUSE = 12 };
+
+enum { LEAST_ADDRESS = 0x100, LEAST_GAP = 4, ROWS_TO_JUDGE_ORDER = 8 };
 
 // What the numbers say about their radix.
 struct digits {
@@ -16,6 +21,18 @@ struct digits {
     size_t rows, round_in_decimal;
     size_t endings; // the different last bytes, of the addresses that are not round in hex
     bool has_ending[256];
+};
+
+// Whether the numbers could be sorted sizes.
+struct order {
+    bool shows_addresses;
+    size_t rows, crowded_rows;
+    uint64_t last;
+};
+
+struct state {
+    struct digits digits;
+    struct order order;
 };
 
 struct symbol {
@@ -47,7 +64,9 @@ static bool parse(struct ps_text line, struct symbol *symbol)
     if (!is_type(word))
         return false;
     symbol->type = word.bytes[0];
-    symbol->name = ps_text_trim(line);
+    // After a tab, `nm -l` adds the source file and line.
+    line = ps_text_trim(line);
+    ps_text_split(&line, '\t', &symbol->name);
     return true;
 }
 
@@ -79,14 +98,27 @@ static void note_digits(struct digits *digits, const struct symbol *symbol)
     }
 }
 
+static void note_order(struct order *order, const struct symbol *symbol)
+{
+    uint64_t value = 0;
+    order->shows_addresses |= !ps_text_hex(symbol->address, &value) || symbol->size.length > 0 ||
+                              value == 0 || value < order->last ||
+                              (order->rows == 0 && value >= LEAST_ADDRESS);
+    order->rows++;
+    order->crowded_rows += value - order->last < LEAST_GAP;
+    order->last = value;
+}
+
 static bool read_line(struct ps_reader *reader, struct ps_text line)
 {
+    struct state *state = reader->state;
     struct symbol symbol;
     if (!parse(line, &symbol))
         return ps_text_ends(line, ":") || // the name of a file
                ps_fail(reader->error,
                        "expected `ADDRESS [SIZE] TYPE name`, as nm prints; is the row cut short?");
-    note_digits(reader->state, &symbol);
+    note_digits(&state->digits, &symbol);
+    note_order(&state->order, &symbol);
     // Names that start with a dot are sections and the assembler's labels.
     const bool is_text = symbol.type == 'T' || symbol.type == 't';
     const bool may_be_code = is_text || symbol.type == 'W' || symbol.type == 'w' || symbol.type == 'i';
@@ -98,9 +130,8 @@ static bool read_line(struct ps_reader *reader, struct ps_text line)
            ps_reader_add(reader, !is_text, start, size, symbol.name);
 }
 
-static bool finish(struct ps_reader *reader)
+static bool check_radix(struct ps_reader *reader, const struct digits *digits)
 {
-    const struct digits *digits = reader->state;
     if (digits->shows_hex)
         return true;
     if (digits->rows >= ROWS_TO_REFUSE || digits->endings >= ENDINGS_TO_REFUSE)
@@ -114,9 +145,19 @@ static bool finish(struct ps_reader *reader)
     return true;
 }
 
+static bool finish(struct ps_reader *reader)
+{
+    const struct state *state = reader->state;
+    const struct order *order = &state->order;
+    if (!order->shows_addresses && order->rows >= ROWS_TO_JUDGE_ORDER &&
+        order->crowded_rows * 4 >= order->rows)
+        return ps_fail(reader->error, "the numbers are sizes, not addresses; give nm -S beside --size-sort");
+    return check_radix(reader, &state->digits);
+}
+
 const struct ps_list_format ps_nm_list = {.name = "nm listing",
                                           .id = "nm",
-                                          .state_size = sizeof(struct digits),
+                                          .state_size = sizeof(struct state),
                                           .vote = vote,
                                           .read = read_line,
                                           .finish = finish};
