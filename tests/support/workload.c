@@ -1,11 +1,12 @@
-// workload ROUNDS waiting|busy|short THREADS: do a fixed amount of arithmetic, and print the microseconds
-// that it took.
+// workload ROUNDS waiting|busy|short THREADS: do a fixed amount of arithmetic twice, and print the
+// microseconds that the second took. The first lets a recorder settle.
 //
 //   waiting  the main thread does it, beside so many threads that wait
 //   busy     so many threads share it
 //   short    the same, but each thread does a fraction of a millisecond and ends, and then as many new ones
-//   start
+//            start
 #include <pthread.h>
+#include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -61,28 +62,36 @@ static int64_t clock_us(void)
     return (int64_t)now.tv_sec * 1000000 + now.tv_nsec / 1000;
 }
 
+static bool work(const char *kind, long count, long long rounds)
+{
+    if (strcmp(kind, "waiting") == 0) {
+        compute(&rounds);
+    } else if (strcmp(kind, "busy") == 0 && count > 0) {
+        compute_on_threads(count, rounds / count);
+    } else if (strcmp(kind, "short") == 0 && count > 0) {
+        for (; rounds > 0; rounds -= count * SHORT_ROUNDS)
+            compute_on_threads(count, SHORT_ROUNDS);
+    } else {
+        return false;
+    }
+    return true;
+}
+
 int main(int argc, char **argv)
 {
     if (argc != 4)
         return 2;
-    long long rounds = strtoll(argv[1], NULL, 10);
+    const long long rounds = strtoll(argv[1], NULL, 10);
     const long count = strtol(argv[3], NULL, 10);
     if (count < 0 || count > MOST_THREADS)
         return 2;
-    const int64_t start_us = clock_us();
-    if (strcmp(argv[2], "waiting") == 0) {
-        pthread_t thread;
-        for (long i = 0; i < count; i++)
-            pthread_create(&thread, NULL, wait_for_ever, NULL);
-        compute(&rounds);
-    } else if (strcmp(argv[2], "busy") == 0 && count > 0) {
-        compute_on_threads(count, rounds / count);
-    } else if (strcmp(argv[2], "short") == 0 && count > 0) {
-        for (; rounds > 0; rounds -= count * SHORT_ROUNDS)
-            compute_on_threads(count, SHORT_ROUNDS);
-    } else {
+    pthread_t thread;
+    for (long i = 0; i < count && strcmp(argv[2], "waiting") == 0; i++)
+        pthread_create(&thread, NULL, wait_for_ever, NULL);
+    if (!work(argv[2], count, rounds))
         return 2;
-    }
+    const int64_t start_us = clock_us();
+    work(argv[2], count, rounds);
     printf("took %lld\n", (long long)(clock_us() - start_us));
     return 0;
 }
