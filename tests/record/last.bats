@@ -33,9 +33,11 @@ let_ticks_pass() {
 }
 
 # keeps_only US: the stream has the recording's last ticks, over no more than that time, and not its first.
-# A process that is dying has ticks, but no samples.
+# A process that is dying has ticks, but no samples. If it dies slowly, there is a save as it begins and one at its end.
 keeps_only() {
-    awk -F '\t' -v most="$1" -v ticks="$(value recorded ticks)" '
+    local saves=1
+    ! grep -q 'the program crashed' answers || saves=2
+    awk -F '\t' -v most=$((saves * $1)) -v ticks="$(value recorded ticks)" '
         !/^#/ { if (!n++) { first = $1; from = $2 } last = $1; to = $2 }
         END { print first, last, to - from; exit !(first > 0 && last > ticks / 2 && to - from <= most) }' raw
     [[ $(value recorded last_us) == "$1" && $(value recorded kept) == $(grep -vc '^#' raw) ]]
