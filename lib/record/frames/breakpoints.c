@@ -6,8 +6,8 @@
 #define _GNU_SOURCE
 #include "breakpoints.h"
 
+#include "../linux/changes.h"
 #include "../linux/proc.h"
-#include "../linux/ring.h"
 
 #include "profstream/base/alloc.h"
 #include "profstream/base/rank.h"
@@ -25,8 +25,8 @@ enum { MAIN_RING_PAGES = 16, OTHER_RING_PAGES = 4 };
 struct thread {
     uint32_t tid;
     bool is_listed, has_ended;
-    int changes; // the event that tells of threads and mappings, or -1
-    struct ps_ring change_ring, hit_ring;
+    struct ps_changes changes;
+    struct ps_ring hit_ring;
     int events[PS_BREAKPOINTS]; // each or -1; all write to the first one's ring
     uint64_t addresses[PS_BREAKPOINTS];
     uint64_t lost; // since its last hit
@@ -34,6 +34,7 @@ struct thread {
 
 struct ps_breakpoints {
     pid_t pid;
+    bool is_muted;
     DIR *tasks;             // or NULL
     struct thread *threads; // by id
     size_t thread_count, thread_capacity;
@@ -95,27 +96,6 @@ bool ps_breakpoints_explain(int cause, struct ps_error *error)
 }
 
 // One thread
-
-static void watch_changes(struct thread *thread)
-{
-    struct perf_event_attr attributes = {
-        .type = PERF_TYPE_SOFTWARE,
-        .size = sizeof attributes,
-        .config = PERF_COUNT_SW_DUMMY,
-        .task = 1,
-        .mmap = 1,
-        .watermark = 1,
-        .wakeup_watermark = 1,
-        .exclude_kernel = 1,
-        .exclude_hv = 1,
-    };
-    thread->changes = ps_perf_open(&attributes, (pid_t)thread->tid);
-    thread->has_ended = thread->changes < 0 && errno == ESRCH;
-    if (thread->changes >= 0 && !ps_ring_map(&thread->change_ring, thread->changes, 1)) {
-        close(thread->changes);
-        thread->changes = -1;
-    }
-}
 
 // Sets errno if it fails.
 static bool open_breakpoint(struct thread *thread, size_t slot, uint64_t address, size_t pages)
@@ -189,9 +169,7 @@ static void close_breakpoints(struct thread *thread)
 static void close_thread(struct thread *thread)
 {
     close_breakpoints(thread);
-    ps_ring_unmap(&thread->change_ring);
-    ps_proc_close(thread->changes);
-    thread->changes = -1;
+    ps_changes_close(&thread->changes);
 }
 
 // All threads
@@ -230,12 +208,21 @@ static bool list_thread(struct ps_breakpoints *breakpoints, uint32_t tid)
     struct thread *thread = &breakpoints->threads[at];
     memmove(thread + 1, thread, (breakpoints->thread_count++ - at) * sizeof *thread);
     *thread = (struct thread){.tid = tid, .is_listed = true, .events = {-1, -1, -1, -1}};
-    watch_changes(thread);
+    thread->has_ended = !ps_changes_open(&thread->changes, (pid_t)tid, true) && errno == ESRCH;
     return true;
+}
+
+// News that nobody waits for would still cost a program an interrupt for each thread that it starts.
+static void mute_changes(struct ps_breakpoints *breakpoints, bool is_muted)
+{
+    for (size_t i = 0; is_muted != breakpoints->is_muted && i < breakpoints->thread_count; i++)
+        ps_changes_mute(&breakpoints->threads[i].changes, is_muted);
+    breakpoints->is_muted = is_muted;
 }
 
 pid_t ps_breakpoints_list_threads(struct ps_breakpoints *breakpoints)
 {
+    mute_changes(breakpoints, false);
     // A new thread may start another before it is watched, so the list is read again.
     enum { MOST_ROUNDS = 3 };
     bool saw_new = breakpoints->tasks != NULL;
@@ -250,7 +237,7 @@ pid_t ps_breakpoints_list_threads(struct ps_breakpoints *breakpoints)
     for (size_t i = 0; i < breakpoints->thread_count; i++) {
         struct thread thread = breakpoints->threads[i];
         // The listing can skip a thread while another exits, and keeps a main thread that has ended.
-        thread.has_ended |= !thread.is_listed && thread.changes < 0;
+        thread.has_ended |= !thread.is_listed && !ps_changes_are_open(&thread.changes);
         if (thread.has_ended) {
             read_thread(breakpoints, &thread);
             close_thread(&thread);
@@ -289,11 +276,12 @@ bool ps_breakpoints_wait(struct ps_breakpoints *breakpoints, int stop, int ms, b
     const size_t count = breakpoints->thread_count;
     struct pollfd *polled = breakpoints->polled =
         ps_grow(breakpoints->polled, &breakpoints->polled_capacity, 2 * count + 1, sizeof *polled);
+    mute_changes(breakpoints, !heeds_changes);
     for (size_t i = 0; i < count; i++) {
         const struct thread *thread = &breakpoints->threads[i];
         polled[2 * i] = (struct pollfd){thread->has_ended ? -1 : thread->events[0], POLLIN, 0};
-        polled[2 * i + 1] =
-            (struct pollfd){thread->has_ended || !heeds_changes ? -1 : thread->changes, POLLIN, 0};
+        const bool is_heeded = heeds_changes && !thread->has_ended && ps_changes_are_open(&thread->changes);
+        polled[2 * i + 1] = (struct pollfd){is_heeded ? thread->changes.fd : -1, POLLIN, 0};
     }
     polled[2 * count] = (struct pollfd){stop, POLLIN, 0};
     poll(polled, 2 * count + 1, ms);
@@ -303,13 +291,7 @@ bool ps_breakpoints_wait(struct ps_breakpoints *breakpoints, int stop, int ms, b
         const bool has_ended = (polled[2 * i].revents | polled[2 * i + 1].revents) & POLLHUP;
         thread->has_ended |= has_ended;
         has_changed |= has_ended;
-        // What changed is read from /proc, so the records are only cleared away.
-        const struct ps_ring *ring = &thread->change_ring;
-        const uint64_t head = ring->control ? ps_ring_head(ring) : 0;
-        if (ring->control && head != ps_ring_tail(ring)) {
-            ps_ring_release(ring, head);
-            has_changed = true;
-        }
+        has_changed |= ps_changes_read(&thread->changes) != PS_CHANGE_NONE;
     }
     return has_changed;
 }

@@ -37,9 +37,9 @@ pid_t ps_breakpoints_list_threads(struct ps_breakpoints *breakpoints);
 // first, all the registers are given back. Returns 0, or the errno of a thread that could not have its first.
 int ps_breakpoints_set(struct ps_breakpoints *breakpoints, const uint64_t addresses[PS_BREAKPOINTS]);
 
-// Sleeps for up to `ms`, or until `stop` is readable or hits are piling up. Says whether a thread started or
-// ended, or code was mapped, which also wakes it if it `heeds_changes`. Another thread may call
-// ps_breakpoints_read meanwhile; no other calls may overlap.
+// Sleeps for up to `ms`, or until `stop` is readable or hits are piling up. If it `heeds_changes`, it also
+// wakes and returns true when a thread starts or ends, or code is mapped. If not, those go untold until the
+// next listing. Another thread may call ps_breakpoints_read meanwhile; no other calls may overlap.
 bool ps_breakpoints_wait(struct ps_breakpoints *breakpoints, int stop, int ms, bool heeds_changes);
 
 // Returns the hits since the last call, by time. They are valid until the next call of any kind.
