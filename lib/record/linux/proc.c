@@ -8,7 +8,7 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { PATH_BYTES = 96, LINE_BYTES = 512, BLOCK_BYTES = 16384 };
+enum { PATH_BYTES = 96, LINE_BYTES = 2048, BLOCK_BYTES = 16384 };
 
 int ps_proc_open(pid_t pid, const char *name)
 {
@@ -129,11 +129,21 @@ bool ps_proc_is_brief_tracer(pid_t tracer, struct ps_buffer *scratch)
     return tracer == getpid() || ps_text_starts(name, "wineserver") || ps_text_is(name, "ps-record\n");
 }
 
-uint64_t ps_proc_uptime_us(void)
+static uint64_t read_clock_us(clockid_t clock)
 {
     struct timespec now;
-    clock_gettime(CLOCK_BOOTTIME, &now);
+    clock_gettime(clock, &now);
     return (uint64_t)now.tv_sec * 1000000 + (uint64_t)now.tv_nsec / 1000;
+}
+
+uint64_t ps_proc_uptime_us(void)
+{
+    return read_clock_us(CLOCK_BOOTTIME);
+}
+
+uint64_t ps_proc_own_cpu_us(void)
+{
+    return read_clock_us(CLOCK_THREAD_CPUTIME_ID);
 }
 
 size_t ps_memory_read(int memory, uint64_t address, void *bytes, size_t size)

@@ -13,7 +13,7 @@ void ps_proc_close(int fd); // -1 too
 
 // Each returns the whole file, NUL-terminated, in `scratch`. It is empty if it cannot be read.
 struct ps_text ps_proc_read(pid_t pid, const char *name, struct ps_buffer *scratch);
-struct ps_text ps_proc_reread(int fd, struct ps_buffer *scratch); // for one-line files
+struct ps_text ps_proc_reread(int fd, struct ps_buffer *scratch); // the first 2 KiB at most
 
 // Returns the path of the process's executable, in `scratch`, or the empty text.
 struct ps_text ps_proc_exe(pid_t pid, struct ps_buffer *scratch);
@@ -44,6 +44,9 @@ bool ps_proc_is_brief_tracer(pid_t tracer, struct ps_buffer *scratch);
 
 // The time since the system started, which is the clock of `born_us`.
 uint64_t ps_proc_uptime_us(void);
+
+// Returns the processor time that the calling thread has used.
+uint64_t ps_proc_own_cpu_us(void);
 
 // This takes an open /proc/PID/mem, which stays with the one program that it was opened on.
 // It returns how many of the bytes could be read.

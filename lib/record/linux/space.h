@@ -38,7 +38,7 @@ struct ps_space {
     size_t mapping_count, mapping_capacity;
     struct ps_loaded *files; // by address
     size_t file_count;
-    uint64_t cost_us; // of the last reading of the mappings
+    uint64_t cost_us; // in processor time, of the last reading of the mappings
 };
 
 void ps_space_free(struct ps_space *space);
