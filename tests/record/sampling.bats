@@ -94,6 +94,27 @@ end_recorder() {
     [[ $(wc -l <stacks) == 1 && $(<stacks) == *spinner*';spin_below '*';spin '* ]]
 }
 
+@test "beside a wait that a signal would break, the main thread is stopped only if its stack is deep" {
+    perf stat -e task-clock:k true 2>/dev/null || skip 'perf is not installed, or may not look into the kernel here'
+    stops() { awk '/^voluntary/ { print $2 }' "/proc/$target/status"; }
+    for bytes in 3000 200000; do
+        : >raw
+        start_puppet
+        tell depth "$bytes"
+        tell start poll
+        attach --hz 200
+        eventually has 3 '$5 == "w"'
+        before=$(stops)
+        echo spin >&7
+        eventually has 40 '$5 ~ /m/ && $7 ~ /^puppet/'
+        end_recorder
+        ((bytes > 64000 || $(stops) - before < 15))
+        kill "$target"
+        ps-resolve raw | awk -F '\t' '$5 ~ /m/ && $10 ~ /(^|;)spin / { print $10 }' | sort -u >stacks
+        [[ $(wc -l <stacks) == 1 && $(<stacks) == *main*';spin_below '*';spin '* ]]
+    done
+}
+
 @test "Ctrl-Z leaves no thread waiting for the recorder" {
     start_puppet
     crowd 10

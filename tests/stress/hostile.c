@@ -257,6 +257,68 @@ static uint32_t waits(void)
     return compute(100000);
 }
 
+// Ignored signals
+
+enum { CHILDREN = 4 };
+static atomic_int busy_threads, is_storm_over;
+static int go[2]; // a pipe; each byte lets one child exit
+
+static void *wait_in_epoll(void *unused)
+{
+    (void)unused;
+    const int epoll = epoll_create1(0);
+    for (;;)
+        REQUIRE(epoll_wait(epoll, &(struct epoll_event){0}, 1, -1) == 0);
+}
+
+static void sit_out_storm(void)
+{
+    busy_threads++;
+    while (!is_storm_over)
+        compute(1000);
+}
+
+static void *beget(void *unused)
+{
+    pid_t children[CHILDREN];
+    for (int i = 0; i < CHILDREN; i++)
+        if ((children[i] = fork()) == 0)
+            _exit(close(go[1]) != 0 || read(go[0], &(char){0}, 1) != 1);
+    usleep(5000);
+    sit_out_storm();
+    for (int i = 0; i < CHILDREN; i++)
+        REQUIRE(status_of(children[i]) == 0);
+    return unused;
+}
+
+static void *send_ignored(void *unused)
+{
+    while (busy_threads < 2)
+        usleep(1000);
+    for (int i = 0; i < STORM; i++) {
+        REQUIRE(kill(getpid(), SIGWINCH) == 0);
+        REQUIRE(i >= 20 * CHILDREN || i % 20 != 0 || write(go[1], "", 1) == 1);
+        usleep(20);
+    }
+    is_storm_over = 1;
+    return unused;
+}
+
+// The main thread gets SIGWINCH and another gets SIGCHLD, both as they compute. A third must not be woken.
+static uint32_t ignored(void)
+{
+    if (!go[0]) {
+        REQUIRE(pipe(go) == 0);
+        start(wait_in_epoll, NULL);
+        usleep(50000);
+    }
+    busy_threads = is_storm_over = 0;
+    const pthread_t parent = start(beget, NULL), sender = start(send_ignored, NULL);
+    sit_out_storm();
+    REQUIRE(pthread_join(parent, NULL) == 0 && pthread_join(sender, NULL) == 0);
+    return compute(1000);
+}
+
 static uint32_t steady(void)
 {
     return compute(1000000);
@@ -270,11 +332,10 @@ static uint32_t medley(void)
 int main(int argc, char **argv)
 {
     static const struct scenario scenarios[] = {
-        {"churn", churn},         {"crowd", crowd},         {"orphans", orphans},
-        {"forks", forks},         {"execs", execs},         {"reloads", reloads},
-        {"libraries", libraries}, {"large", large},         {"names", names},
-        {"signals", signals},     {"recursion", recursion}, {"waits", waits},
-        {"steady", steady},       {"medley", medley},       {NULL, NULL},
+        {"churn", churn},     {"crowd", crowd},     {"orphans", orphans},     {"forks", forks},
+        {"execs", execs},     {"reloads", reloads}, {"libraries", libraries}, {"large", large},
+        {"names", names},     {"signals", signals}, {"recursion", recursion}, {"waits", waits},
+        {"ignored", ignored}, {"steady", steady},   {"medley", medley},       {NULL, NULL},
     };
     prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
     arguments = argv;

@@ -22,7 +22,7 @@ setup_file() {
 setup() {
     stress_setup
     exe=hostile program=(./hostile)
-    modes=(launched attached no-perf launched-no-perf last dump frame-call frame-counter)
+    modes=(launched attached unprivileged no-perf launched-no-perf last dump frame-call frame-counter)
 }
 
 teardown() {
@@ -92,6 +92,19 @@ teardown() {
 
 @test "blocking calls neither fail with EINTR nor lose their timeout" {
     trial waits
+}
+
+@test "signals that the program ignores make no other thread's call fail with EINTR" {
+    # In the other modes they still can: see CAVEATS in ps-record(1).
+    perf stat -e task-clock:k true 2>/dev/null || skip 'perf is not installed, or may not look into the kernel here'
+    expect ignored
+    for mode in $(if is_full; then chosen_modes; else echo attached; fi); do
+        [[ $mode != *no-perf && $mode != unprivileged ]] || continue
+        begin "$mode" ignored
+        linger
+        end
+        has 10 '$5 ~ /m/ && $5 !~ /w/'
+    done
 }
 
 @test "SIGSTOP stops every thread, and SIGCONT lets them go on" {

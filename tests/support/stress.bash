@@ -34,6 +34,7 @@ set_command() {
     command=(ps-record --hz 1000)
     case $1 in
     *no-perf) command=(without-perf "${command[@]}") ;;
+    unprivileged) ((EUID != 0)) || command=(setpriv --bounding-set '-perfmon,-sys_admin' "${command[@]}") ;;
     last) command+=(--last 0.2) ;;
     dump) command+=(--dump dump) ;;
     frame-call) command+=(--frame-call present) ;;

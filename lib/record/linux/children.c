@@ -53,7 +53,7 @@ static bool launch(struct ps_children *children, const char *const *command, str
 static void catch_signals(struct ps_children *children)
 {
     sigemptyset(&children->caught);
-    const int always[] = {SIGCHLD, SIGINT, SIGTERM, SIGUSR1}, unless_ignored[] = {SIGHUP, SIGTSTP};
+    const int always[] = {SIGCHLD, SIGINT, SIGTERM, SIGUSR1, SIGIO}, unless_ignored[] = {SIGHUP, SIGTSTP};
     for (size_t i = 0; i < PS_COUNT(always); i++)
         sigaddset(&children->caught, always[i]);
     for (size_t i = 0; i < PS_COUNT(unless_ignored); i++) {
@@ -132,6 +132,7 @@ static void sleep_for(struct ps_children *children, uint64_t span_us)
 {
     const struct timespec span = {(time_t)(span_us / 1000000), (long)(span_us % 1000000 * 1000)};
     const int caught = sigtimedwait(&children->caught, NULL, &span);
+    children->has_snapshot |= caught == SIGIO;
     children->wants_save |= caught == SIGUSR1;
     children->wants_pause |= caught == SIGTSTP;
     children->is_interrupted |= caught == SIGINT || caught == SIGTERM || caught == SIGHUP;
@@ -153,6 +154,11 @@ static void sleep_for_stop(struct ps_children *children, uint64_t span_us)
 bool ps_children_next(struct ps_children *children, uint64_t until_us, bool is_idle, struct ps_event *event)
 {
     for (bool has_slept = false;; has_slept = true) {
+        if (children->has_snapshot) {
+            children->has_snapshot = false;
+            *event = (struct ps_event){0};
+            return true;
+        }
         if (poll_event(children, event))
             return true;
         if (is_idle && children->wants_pause) {

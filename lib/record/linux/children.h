@@ -16,6 +16,7 @@ struct ps_children {
     bool is_interrupted;      // the user wants the recording to end
     bool wants_pause;         // the user typed Ctrl-Z
     bool wants_save;          // the user sent SIGUSR1
+    bool has_snapshot;        // one has been taken, which is yet to be reported
     atomic_bool is_attaching; // the sampler is in a call of ptrace that may wait for an exec
 
     sigset_t caught, mask_before;
@@ -25,7 +26,7 @@ struct ps_children {
     struct ps_buffer scratch;
 };
 
-// A traced thread that has stopped or ended.
+// A traced thread that has stopped or ended. If `tid` is 0, the kernel has taken a snapshot of some thread.
 struct ps_event {
     pid_t tid;
     bool is_stop;

@@ -87,12 +87,9 @@ bool ps_thread_copy_adopt(struct ps_thread_copy *copy, struct ps_threads *thread
                           struct ps_text bytes)
 {
     const uint64_t size = locate(copy, threads, windows, position) - position.sp;
-    copy->state.is_sampled = false;
-    if (!copy->is_simple || size > bytes.length)
-        return false;
-    ps_buffer_add(&copy->stack, (struct ps_text){bytes.bytes, (size_t)size});
-    copy->state.is_sampled = !interrupted_sp(copy, threads);
-    return copy->state.is_sampled;
+    ps_buffer_add(&copy->stack, (struct ps_text){bytes.bytes, (size_t)PS_MIN(size, bytes.length)});
+    copy->state.is_cut = size > bytes.length || interrupted_sp(copy, threads);
+    return copy->is_simple && !copy->state.is_cut;
 }
 
 void ps_thread_copy_finish(struct ps_thread_copy *copy, const struct ps_threads *threads)

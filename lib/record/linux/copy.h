@@ -17,8 +17,8 @@ struct ps_thread_copy {
 void ps_thread_copy_read(struct ps_thread_copy *copy, struct ps_threads *threads,
                          const struct ps_wine_thread *windows, struct ps_thread_position position);
 
-// Takes the bytes that the kernel copied from the stack pointer upwards. Returns false if they are not all
-// that a reading would give, since the rest has changed by now.
+// Takes the bytes that the kernel copied from the stack pointer upwards. Returns false if they may not be
+// all that a reading would give, since the rest has changed by now. The copy is then marked as cut, if it is.
 bool ps_thread_copy_adopt(struct ps_thread_copy *copy, struct ps_threads *threads,
                           const struct ps_wine_thread *windows, struct ps_thread_position position,
                           struct ps_text bytes);

@@ -23,16 +23,17 @@ bool ps_hold_has_stopped(pid_t tid)
     return ptrace(PTRACE_GETEVENTMSG, tid, 0L, &message) == 0;
 }
 
-bool ps_hold_resets_timeout(uint64_t call, uint32_t bits)
+bool ps_hold_is_fragile(uint64_t call, uint32_t bits)
 {
-    // Those that signal(7) lists as failing with EINTR after a stop, and that may wait with a timeout.
+    // Those that signal(7) lists as failing with EINTR after a stop, and io_uring_enter, which does too.
     static const struct {
         uint16_t wide, narrow;
     } calls[] = {
         {232, 256}, {281, 319}, {441, 441}, // epoll_wait, epoll_pwait, epoll_pwait2
         {128, 177}, {128, 421},             // rt_sigtimedwait, and its form with 64-bit times
         {220, 117}, {220, 420},             // semtimedop, through ipc or with 64-bit times
-        {208, 247},                         // io_getevents
+        {65, 117},                          // semop
+        {208, 247}, {426, 426},             // io_getevents, io_uring_enter
         {45, 371},  {47, 372},  {299, 337}, // recvfrom, recvmsg, recvmmsg
         {44, 369},  {46, 370},  {42, 362},  // sendto, sendmsg, connect
         {299, 417},                         // recvmmsg with 64-bit times
@@ -78,6 +79,7 @@ bool ps_hold_inspect(const struct ps_event *stop, struct ps_registers *registers
         .gs_base = all.gs_base,
         .bits = is_32 ? 32 : 64,
         .is_in_call = call >= 0,
+        .is_fragile = is_broken,
         .is_waiting = is_broken || (call >= 0 && result <= -RESTART_FIRST && result >= -RESTART_LAST),
     };
     return true;

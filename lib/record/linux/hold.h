@@ -9,6 +9,7 @@ struct ps_registers {
     uint64_t fs_base, gs_base;
     uint32_t bits;   // of the code that it runs
     bool is_in_call; // it was in a system call
+    bool is_fragile; // that call would have failed with EINTR, had it not been mended
     bool is_waiting; // it was taken out of a blocking call, which it will go back to
 };
 
@@ -22,8 +23,9 @@ bool ps_hold_request(pid_t tid);
 // Says whether a thread that was asked to stop has done so.
 bool ps_hold_has_stopped(pid_t tid);
 
-// Says whether a stop would make the system call of this number start its timeout afresh.
-bool ps_hold_resets_timeout(uint64_t call, uint32_t bits);
+// Says whether the system call of this number fails with EINTR when it is woken for nothing, instead of going
+// on. After a stop it is restarted, but its timeout then starts afresh.
+bool ps_hold_is_fragile(uint64_t call, uint32_t bits);
 
 // Every stop needs both of these, in this order. The first also mends a call that the stop broke into.
 bool ps_hold_inspect(const struct ps_event *stop, struct ps_registers *registers);

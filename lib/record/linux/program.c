@@ -65,6 +65,7 @@ static enum ps_target_state open_files(struct ps_live_program *program, struct p
     if (program->space.memory < 0)
         return ps_proc_stat(program->pid, &program->scratch).has_ended ? PS_TARGET_ENDED : PS_TARGET_ABSENT;
     program->sizes = ps_proc_open(tid, "statm");
+    program->threads.status = ps_proc_open(program->pid, "status");
     return PS_TARGET_READY;
 }
 
@@ -73,7 +74,9 @@ struct ps_live_program *ps_live_program_open(pid_t pid, struct ps_children *chil
 {
     struct ps_live_program *program = ps_alloc(1, sizeof *program);
     *program = (struct ps_live_program){
-        .pid = pid, .sizes = -1, .threads = {.pid = pid, .space = &program->space, .children = children}};
+        .pid = pid,
+        .sizes = -1,
+        .threads = {.pid = pid, .status = -1, .space = &program->space, .children = children}};
     *state = open_files(program, error);
     if (*state == PS_TARGET_READY)
         return program;

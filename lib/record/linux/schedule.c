@@ -38,3 +38,11 @@ struct ps_time_range ps_schedule_queued_between(struct ps_schedule before, struc
         queued.end_us = started_us;
     return queued;
 }
+
+struct ps_time_range ps_schedule_queued_until(struct ps_schedule before, struct ps_schedule after,
+                                              uint64_t ready_us)
+{
+    struct ps_time_range queued = ps_schedule_queued_since(ready_us - (after.queued_us - before.queued_us));
+    queued.end_us = ready_us;
+    return queued;
+}

@@ -20,4 +20,8 @@ struct ps_time_range ps_schedule_queued_since(uint64_t since_us);
 struct ps_time_range ps_schedule_queued_between(struct ps_schedule before, struct ps_schedule after,
                                                 uint64_t stopped_us);
 
+// The same for a thread that was last known to be ready at `ready_us`, and may have run since.
+struct ps_time_range ps_schedule_queued_until(struct ps_schedule before, struct ps_schedule after,
+                                              uint64_t ready_us);
+
 #endif

@@ -15,6 +15,7 @@ enum {
     PARTING_US = 250000,
     CRASH_CHECK_US = 50000,
     SETTLING_US = 2000000,
+    SNAPSHOT_PATIENCE_US = 50000, // one never comes if its thread blocks first
 };
 
 struct ps_target {
@@ -85,18 +86,27 @@ static bool pass_time(struct ps_target *target, uint64_t until_us, bool is_idle)
     return true;
 }
 
-static bool awaits_stop(const struct ps_target *target)
+static bool awaits_answer(const struct ps_target *target)
 {
     return target->program && target->program->threads.asked_count > 0;
+}
+
+static bool awaits_stop(const struct ps_target *target)
+{
+    return target->program && target->program->threads.owed_stops > 0;
 }
 
 // A request to stop cannot be taken back, so we must see it through before we pause or leave.
 static void settle(struct ps_target *target)
 {
-    const uint64_t until_us = ps_clock_us() + SETTLING_US;
-    while (awaits_stop(target) && !ps_space_is_gone(&target->program->space) &&
-           pass_time(target, until_us, false))
-        continue;
+    const uint64_t start_us = ps_clock_us();
+    while (awaits_answer(target) && !ps_space_is_gone(&target->program->space)) {
+        const uint64_t span_us = awaits_stop(target) ? SETTLING_US : SNAPSHOT_PATIENCE_US;
+        if (!pass_time(target, start_us + span_us, false))
+            break;
+    }
+    if (target->program)
+        ps_threads_cancel_snapshots(&target->program->threads);
     if (target->program && target->recording)
         ps_threads_tell_late(&target->program->threads, target->recording);
 }

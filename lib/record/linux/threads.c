@@ -15,9 +15,26 @@ enum {
     UNIX_TIDS = 1000000000, // added to the id of one that never does, to part it from Windows ids
 };
 
+void ps_live_thread_set_request(struct ps_threads *threads, struct ps_live_thread *thread,
+                                enum ps_request request)
+{
+    threads->asked_count -= thread->request != PS_REQUEST_NONE;
+    threads->owed_stops -= thread->request == PS_REQUEST_STOP;
+    thread->request = request;
+    threads->asked_count += request != PS_REQUEST_NONE;
+    threads->owed_stops += request == PS_REQUEST_STOP;
+}
+
+void ps_live_thread_set_fragile(struct ps_threads *threads, struct ps_live_thread *thread)
+{
+    threads->fragile_count += !thread->is_fragile;
+    thread->is_fragile = true;
+}
+
 static void free_thread(struct ps_threads *threads, struct ps_live_thread *thread)
 {
-    threads->asked_count -= thread->is_asked;
+    ps_live_thread_set_request(threads, thread, PS_REQUEST_NONE);
+    ps_snapshot_close(thread->snapshot);
     threads->timer_count -= thread->timer != NULL;
     ps_timer_close(thread->timer);
     ps_proc_close(thread->syscall);
@@ -31,6 +48,7 @@ void ps_threads_free(struct ps_threads *threads)
     for (size_t i = 0; i < threads->count; i++)
         free_thread(threads, &threads->items[i]);
     free(threads->items);
+    ps_proc_close(threads->status);
     ps_buffer_free(&threads->line);
     ps_buffer_free(&threads->line_after);
     ps_buffer_free(&threads->scratch);
@@ -162,7 +180,7 @@ void ps_threads_tell(struct ps_threads *threads, struct ps_recording *recording)
             main_thread && thread != main_thread && strcmp(thread->name, main_thread->name) == 0;
         state->name = is_inherited || !thread->name[0] ? NULL : thread->name;
         state->start = thread == main_thread ? threads->entry : 0;
-        state->is_late = thread->is_asked && !state->is_sampled;
+        state->is_late = thread->request && !state->is_sampled;
         state->is_refused = thread->is_refused;
         state->held_us = thread->held_us;
         thread->held_us = 0;

@@ -20,12 +20,15 @@ struct ps_threads {
     bool saw_unknown_address; // the space must be read again before the threads are told of
     bool has_held;
     uint32_t refusals;  // of ptrace so far, that waiting would not cure
-    size_t asked_count; // threads that have yet to stop, which they will do whether we listen or not
+    size_t asked_count; // threads that have yet to answer a request
+    size_t owed_stops;  // those of them that will stop, whether we listen or not
 
     struct ps_live_thread *items; // by Unix id
     size_t count, capacity, timer_count;
-    uint64_t copies;     // made so far
-    uint64_t no_core_us; // when, in this tick, the process was last seen not to be dumping core
+    size_t fragile_count; // of all threads so far, since the next is likely to do as an earlier one did
+    uint64_t copies;      // made so far
+    uint64_t no_core_us;  // when, in this tick, the process was last seen not to be dumping core
+    int status;           // the main thread's file of that name, or -1; the owner sets it
     bool has_told;
     struct ps_buffer line, line_after, scratch;
 };
@@ -46,7 +49,10 @@ void ps_threads_tell(struct ps_threads *threads, struct ps_recording *recording)
 // Tells only of the copies that were taken since the last tick.
 void ps_threads_tell_late(struct ps_threads *threads, struct ps_recording *recording);
 
-// Copies and releases a thread that stopped between two ticks. Give it every event.
+// Copies a thread that answered between two ticks, and releases it if it stopped. Give it every event.
 void ps_threads_take_late(struct ps_threads *threads, const struct ps_event *event);
+
+// Takes back the requests that can be, which are those for snapshots.
+void ps_threads_cancel_snapshots(struct ps_threads *threads);
 
 #endif

@@ -7,25 +7,18 @@
 #include "timer.h"
 
 #include "../system.h"
-#include "ring.h"
+#include "perf_sample.h"
 #include "schedule.h"
 
 #include "profstream/base/alloc.h"
 
 #include <sys/ioctl.h>
-#include <time.h>
 #include <unistd.h>
 
 enum { RING_BYTES = 256 << 10 };
 
 // The most that a thread spends in the kernel on either side of a context switch.
 enum { SWITCH_US = 50 };
-
-// Their numbers in the kernel's asm/perf_regs.h for x86. A sample has them in this order.
-enum { REGISTER_BP = 6, REGISTER_SP = 7, REGISTER_IP = 8 };
-
-// The 64-bit words of a record. A context switch has only the first two.
-enum { HEADER, TIME, ABI, BP, SP, IP, STACK_ROOM, STACK };
 
 struct ps_timer {
     int fd;
@@ -36,32 +29,16 @@ struct ps_timer {
     bool was_due_in_switch; // so the next sample may be missing through no system call
     uint64_t changed_us;    // the time of the last record
     uint64_t ran_us;        // from the sample to then
-    struct ps_thread_position position;
-    struct ps_buffer stack;
+    struct ps_perf_sample sample;
 };
 
 struct ps_timer *ps_timer_open(pid_t tid, uint64_t period_us)
 {
-    // Leaving the kernel out is what makes this legal for any user, up to perf_event_paranoid 2.
-    struct perf_event_attr attributes = {
-        .size = sizeof attributes,
-        .type = PERF_TYPE_SOFTWARE,
-        .config = PERF_COUNT_SW_TASK_CLOCK,
-        .sample_period = period_us * 1000,
-        .sample_type = PERF_SAMPLE_TIME | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER,
-        .sample_regs_user = 1 << REGISTER_BP | 1 << REGISTER_SP | 1 << REGISTER_IP,
-        .sample_stack_user = PS_TIMER_STACK_BYTES,
-        .disabled = 1,
-        .exclude_kernel = 1,
-        .exclude_hv = 1,
-        .context_switch = 1,
-        .sample_id_all = 1,
-        .use_clockid = 1,
-        .clockid = CLOCK_MONOTONIC,
-        // Nobody waits for the ring, and each wake-up costs the thread an interrupt.
-        .watermark = 1,
-        .wakeup_watermark = RING_BYTES,
-    };
+    struct perf_event_attr attributes = ps_perf_sample_event(period_us, PS_TIMER_STACK_BYTES);
+    attributes.context_switch = attributes.sample_id_all = 1;
+    // Nobody waits for the ring, and each wake-up costs the thread an interrupt.
+    attributes.watermark = 1;
+    attributes.wakeup_watermark = RING_BYTES;
     const int fd = ps_perf_open(&attributes, tid);
     if (fd < 0)
         return NULL;
@@ -81,7 +58,7 @@ void ps_timer_close(struct ps_timer *timer)
         return;
     ps_ring_unmap(&timer->ring);
     close(timer->fd);
-    ps_buffer_free(&timer->stack);
+    ps_buffer_free(&timer->sample.stack);
     free(timer);
 }
 
@@ -97,11 +74,6 @@ void ps_timer_stop(struct ps_timer *timer)
     ioctl(timer->fd, PERF_EVENT_IOC_DISABLE, 0);
 }
 
-static uint64_t record_word(const struct ps_timer *timer, uint64_t record, size_t index)
-{
-    return ps_ring_word(&timer->ring, record + index * sizeof(uint64_t));
-}
-
 // Gives up the sample if the thread, at `now_us`, has run for so long since then that another is overdue.
 static void check_age(struct ps_timer *timer, uint64_t now_us)
 {
@@ -112,24 +84,14 @@ static void check_age(struct ps_timer *timer, uint64_t now_us)
     timer->is_unsteady |= !timer->was_due_in_switch;
 }
 
-static void take_sample(struct ps_timer *timer, uint64_t record, size_t size)
+static void take_sample(struct ps_timer *timer, uint64_t record)
 {
-    const uint64_t time_us = record_word(timer, record, TIME) / 1000;
-    const size_t room = PS_TIMER_STACK_BYTES, words = STACK + room / sizeof(uint64_t) + 1;
-    check_age(timer, time_us);
-    if (size != words * sizeof(uint64_t)) {
+    if (!ps_perf_sample_read(&timer->sample, &timer->ring, record, PS_TIMER_STACK_BYTES)) {
         timer->is_unsteady = true;
         return;
     }
-    timer->position = (struct ps_thread_position){.ip = record_word(timer, record, IP),
-                                                  .sp = record_word(timer, record, SP),
-                                                  .fp = record_word(timer, record, BP)};
-    // The last word says how much of the room the kernel could fill.
-    const size_t length = (size_t)PS_MIN(record_word(timer, record, words - 1), room);
-    timer->stack.length = 0;
-    ps_ring_copy(&timer->ring, record + STACK * sizeof(uint64_t), ps_buffer_reserve(&timer->stack, room),
-                 length);
-    timer->stack.length = length;
+    const uint64_t time_us = timer->sample.time_us;
+    check_age(timer, time_us);
     timer->has_sample = timer->is_on_cpu = true;
     timer->changed_us = time_us;
     timer->ran_us = 0;
@@ -138,7 +100,7 @@ static void take_sample(struct ps_timer *timer, uint64_t record, size_t size)
 
 static void take_switch(struct ps_timer *timer, uint64_t record, uint16_t kind, bool has_stopped)
 {
-    const uint64_t time_us = record_word(timer, record, TIME) / 1000;
+    const uint64_t time_us = ps_ring_word(&timer->ring, record + sizeof(struct perf_event_header)) / 1000;
     if (timer->is_on_cpu)
         timer->ran_us += time_us - timer->changed_us;
     timer->changed_us = time_us;
@@ -158,7 +120,7 @@ enum ps_timer_verdict ps_timer_read(struct ps_timer *timer, bool has_stopped, st
     for (uint64_t at = ps_ring_tail(&timer->ring); at < head && !timer->is_unsteady; at += header.size) {
         ps_ring_copy(&timer->ring, at, &header, sizeof header);
         if (header.type == PERF_RECORD_SAMPLE)
-            take_sample(timer, at, header.size);
+            take_sample(timer, at);
         else if (header.type == PERF_RECORD_SWITCH)
             take_switch(timer, at, header.misc, has_stopped);
         else
@@ -170,7 +132,8 @@ enum ps_timer_verdict ps_timer_read(struct ps_timer *timer, bool has_stopped, st
         return PS_TIMER_UNSTEADY;
     if (!timer->has_sample)
         return PS_TIMER_NOT_YET;
-    *sample = (struct ps_timer_sample){.position = timer->position, .stack = ps_buffer_text(&timer->stack)};
+    *sample = (struct ps_timer_sample){.position = timer->sample.position,
+                                       .stack = ps_buffer_text(&timer->sample.stack)};
     if (!timer->is_on_cpu)
         sample->queued = ps_schedule_queued_since(timer->changed_us);
     return PS_TIMER_FRESH;

@@ -135,6 +135,8 @@ static void obey(const char *verb, const char *word)
         pthread_join(thread, NULL);
     } else if (strcmp(verb, "depth") == 0) {
         bytes = strtoul(word, NULL, 10);
+    } else if (strcmp(verb, "spin") == 0) {
+        spin_below(bytes);
     } else if (strcmp(verb, "frame") == 0) {
         frame_count++;
     } else if (strcmp(verb, "load") == 0) {
