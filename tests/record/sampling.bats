@@ -115,6 +115,21 @@ end_recorder() {
     done
 }
 
+@test "a new trampoline is known at once, though another mapping goes as it comes" {
+    perf stat -e task-clock:u true 2>/dev/null || skip 'perf is not installed, or may not record here'
+    launch --hz 1000 -- ./puppet
+    for _ in {1..8}; do
+        tell hook
+    done
+    finish
+    read -r start end < <(extent puppet hooked)
+    base=$(value capture base)
+    awk -F '\t' -v start="$(printf 0x%016x $((base + start)))" -v end="$(printf 0x%016x $((base + end)))" \
+        -v word="(^|,)($(sed -n 's/^returned to //p' answers | paste -sd '|'))@" '
+        !/^#/ && $6 "" >= start "" && $6 "" < end "" { n++; known += $8 ~ word }
+        END { print n, known; exit !(n > 0 && known > 0.7 * n) }' raw
+}
+
 @test "Ctrl-Z leaves no thread waiting for the recorder" {
     start_puppet
     crowd 10

@@ -2,6 +2,7 @@
 #ifndef PROFSTREAM_RECORD_LINUX_LIVE_THREAD_H
 #define PROFSTREAM_RECORD_LINUX_LIVE_THREAD_H
 
+#include "changes.h"
 #include "copy.h"
 #include "hold.h"
 #include "schedule.h"
@@ -24,6 +25,8 @@ struct ps_live_thread {
     uint64_t probed_sp;
     struct ps_schedule blocked_schedule; // when `now` was read from it as it lay blocked, or zeroed
 
+    struct ps_changes changes;
+    bool lacks_changes;
 
     // A request lasts until the thread gets a processor, which may be many ticks later.
     enum ps_request request;

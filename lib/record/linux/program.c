@@ -112,6 +112,7 @@ static uint64_t count_fixed_pages(struct ps_live_program *program)
 
 static bool read_space(struct ps_live_program *program)
 {
+    program->has_new_code = false;
     program->fixed_pages = count_fixed_pages(program);
     const bool ok = ps_space_read(&program->space, live_thread(program));
     program->read_us = ps_clock_us();
@@ -123,12 +124,22 @@ static bool read_space(struct ps_live_program *program)
 
 static bool is_space_stale(struct ps_live_program *program)
 {
+    const enum ps_code_news news = ps_threads_code_news(&program->threads);
+    program->has_new_code |= news == PS_CODE_MAPPED;
     const uint64_t now_us = ps_clock_us(), age_us = now_us - program->read_us,
                    cost_us = program->space.cost_us;
     if (program->threads.saw_unknown_address || age_us >= PS_MAX(ROUTINE_US, ROUTINE_SHARE * cost_us))
         return true;
-    return now_us >= program->next_read_us && (count_fixed_pages(program) != program->fixed_pages ||
-                                               ps_space_has_swapped(&program->space, &program->scratch));
+    if (now_us < program->next_read_us)
+        return false;
+    if (program->has_new_code)
+        return true;
+    // The weaker signs also come of each new thread's guard page. While the kernel tells of new code, they
+    // are needed only for code that goes away, and for what the youngest threads do.
+    if (news == PS_CODE_SAME && age_us < ROUTINE_SHARE * cost_us)
+        return false;
+    return count_fixed_pages(program) != program->fixed_pages ||
+           ps_space_has_swapped(&program->space, &program->scratch);
 }
 
 static const struct ps_loaded *find_native_exe(struct ps_live_program *program, pid_t tid)

@@ -16,6 +16,7 @@ struct ps_live_program {
 
     int sizes; // the open /proc/PID/statm
     uint64_t fixed_pages, read_us;
+    bool has_new_code;     // by the kernel's word, since the last reading
     uint64_t next_read_us; // before which a sign of change does not count
     struct ps_buffer scratch;
 };

@@ -10,6 +10,8 @@
 #include <stdio.h>
 
 enum {
+    MOST_CHANGES = 64,      // threads that are asked for their changes; each locks memory
+    FLEETING_US = 10000,    // a thread that ends sooner is not worth asking
     NAME_TICKS = 128,       // between readings of a settled thread's name
     NEWBORN_US = 100000,    // for so long a thread under Wine may still get a TEB
     UNIX_TIDS = 1000000000, // added to the id of one that never does, to part it from Windows ids
@@ -33,9 +35,12 @@ void ps_live_thread_set_fragile(struct ps_threads *threads, struct ps_live_threa
 
 static void free_thread(struct ps_threads *threads, struct ps_live_thread *thread)
 {
+    threads->has_mapped_code |= ps_changes_read(&thread->changes) == PS_CHANGE_CODE;
     ps_live_thread_set_request(threads, thread, PS_REQUEST_NONE);
     ps_snapshot_close(thread->snapshot);
     threads->timer_count -= thread->timer != NULL;
+    threads->changes_count -= ps_changes_are_open(&thread->changes);
+    ps_changes_close(&thread->changes);
     ps_timer_close(thread->timer);
     ps_proc_close(thread->syscall);
     ps_proc_close(thread->schedstat);
@@ -101,6 +106,29 @@ void ps_threads_list(struct ps_threads *threads)
             free_thread(threads, thread);
     }
     threads->count = kept;
+}
+
+enum ps_code_news ps_threads_code_news(struct ps_threads *threads)
+{
+    const uint64_t now_us = ps_clock_us();
+    bool has_mapped = threads->has_mapped_code, is_known = true;
+    threads->has_mapped_code = false;
+    for (size_t i = 0; i < threads->count; i++) {
+        struct ps_live_thread *thread = &threads->items[i];
+        if (ps_changes_are_open(&thread->changes)) {
+            has_mapped |= ps_changes_read(&thread->changes) == PS_CHANGE_CODE;
+        } else if (thread->is_listed && (!threads->has_told || now_us - thread->born_us >= FLEETING_US)) {
+            thread->lacks_changes = thread->lacks_changes || threads->changes_count == MOST_CHANGES ||
+                                    !ps_changes_open(&thread->changes, (pid_t)thread->tid, false);
+            threads->changes_count += !thread->lacks_changes;
+            is_known &= !thread->lacks_changes;
+            // What it did until now is not told.
+            has_mapped |= !thread->lacks_changes;
+        }
+    }
+    if (has_mapped)
+        return PS_CODE_MAPPED;
+    return is_known ? PS_CODE_SAME : PS_CODE_UNKNOWN;
 }
 
 // Returns 0 for a thread that is too young to have its lasting id.

@@ -24,11 +24,12 @@ struct ps_threads {
     size_t owed_stops;  // those of them that will stop, whether we listen or not
 
     struct ps_live_thread *items; // by Unix id
-    size_t count, capacity, timer_count;
+    size_t count, capacity, timer_count, changes_count;
     size_t fragile_count; // of all threads so far, since the next is likely to do as an earlier one did
     uint64_t copies;      // made so far
     uint64_t no_core_us;  // when, in this tick, the process was last seen not to be dumping core
     int status;           // the main thread's file of that name, or -1; the owner sets it
+    bool has_mapped_code; // one that has exited since we last asked
     bool has_told;
     struct ps_buffer line, line_after, scratch;
 };
@@ -37,6 +38,15 @@ void ps_threads_free(struct ps_threads *threads);
 
 // Copies each thread's position and stack. It does not wait for one that has no processor to stop on.
 void ps_threads_take(struct ps_threads *threads);
+
+enum ps_code_news {
+    PS_CODE_SAME,    // but a thread that is only milliseconds old is not asked yet
+    PS_CODE_UNKNOWN, // the kernel will not tell for every thread
+    PS_CODE_MAPPED,
+};
+
+// Says whether the threads may have mapped code since the last call.
+enum ps_code_news ps_threads_code_news(struct ps_threads *threads);
 
 // Returns the main thread's id as the stream has it, or 0 if that is not yet known.
 uint32_t ps_threads_main_tid(const struct ps_threads *threads);

@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <unistd.h>
 
@@ -108,6 +109,30 @@ static void *churner(void *unused)
     return unused;
 }
 
+APART void hooked(void)
+{
+    for (volatile long round = 0; round < 20000000; round++)
+        continue;
+}
+
+// Calls `hooked` through a new x86-64 trampoline, and prints the address that it returns to. A read-only page
+// goes as the trampoline's comes, so the count of pages stays the same.
+static void hook(void)
+{
+    enum { PAGE = 4096, MOST_HOOKS = 8 };
+    static const unsigned char code[] = {0x50, 0xff, 0xd7, 0x58, 0xc3}; // push rax; call rdi; pop rax; ret
+    static char *spare;
+    if (!spare)
+        spare = mmap(NULL, (size_t)MOST_HOOKS * PAGE, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    char *page = mmap(NULL, PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    memcpy(page, code, sizeof code);
+    mprotect(page, PAGE, PROT_READ | PROT_EXEC);
+    munmap(spare, PAGE);
+    spare += PAGE;
+    ((void (*)(void (*)(void)))page)(hooked);
+    printf("returned to %lx\n", (unsigned long)page + 3);
+}
+
 static void start(pthread_t *thread, const char *job, size_t *bytes)
 {
     static const struct {
@@ -141,6 +166,8 @@ static void obey(const char *verb, const char *word)
         frame_count++;
     } else if (strcmp(verb, "load") == 0) {
         pthread_create(&thread, NULL, (void *(*)(void *))dlsym(dlopen(word, RTLD_NOW), "late"), spin);
+    } else if (strcmp(verb, "hook") == 0) {
+        hook();
     } else if (strcmp(verb, "exec") == 0) {
         execl(word, word, (char *)NULL);
     } else if (strcmp(verb, "leave") == 0) {
