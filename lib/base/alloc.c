@@ -1,9 +1,13 @@
 // The single allocator.
+#define _GNU_SOURCE // MADV_HUGEPAGE
 #include "profstream/base/alloc.h"
 
 #include "profstream/base/buffer.h"
 
 #include <stdio.h>
+#ifdef __linux__
+#include <sys/mman.h>
+#endif
 
 void *ps_must_exist(void *memory)
 {
@@ -17,6 +21,20 @@ void *ps_must_exist(void *memory)
 void *ps_alloc(size_t count, size_t item_size)
 {
     return ps_must_exist(calloc(count ? count : 1, item_size ? item_size : 1));
+}
+
+void *ps_alloc_slots(size_t count, size_t item_size)
+{
+#ifdef MADV_HUGEPAGE
+    enum { HUGE_PAGE_BYTES = 2 << 20 };
+    size_t size;
+    if (!__builtin_mul_overflow(count, item_size, &size) && size > 0 && size % HUGE_PAGE_BYTES == 0) {
+        void *slots = ps_must_exist(aligned_alloc(HUGE_PAGE_BYTES, size));
+        madvise(slots, size, MADV_HUGEPAGE);
+        return memset(slots, 0, size);
+    }
+#endif
+    return ps_alloc(count, item_size);
 }
 
 void *ps_resize(void *items, size_t count, size_t item_size)

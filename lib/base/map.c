@@ -127,7 +127,7 @@ static struct slot *probe(const struct ps_map *map, struct ps_text key, uint32_t
 static void double_slots(struct ps_map *map)
 {
     const size_t mask = map->slot_mask * 2 + 1;
-    struct slot *slots = ps_alloc(mask + 1, sizeof *slots);
+    struct slot *slots = ps_alloc_slots(mask + 1, sizeof *slots);
     for (size_t i = 0; i <= map->slot_mask; i++) {
         if (!map->slots[i].place)
             continue;

@@ -33,7 +33,7 @@ static void place(struct ps_memo *memo, struct ps_memo_slot slot)
 static void double_slots(struct ps_memo *memo)
 {
     struct ps_memo larger = {.slot_mask = PS_MAX(memo->slot_mask * 2 + 1, FEWEST_SLOTS - 1)};
-    larger.slots = ps_alloc(larger.slot_mask + 1, sizeof *larger.slots);
+    larger.slots = ps_alloc_slots(larger.slot_mask + 1, sizeof *larger.slots);
     for (size_t i = 0; memo->slots && i <= memo->slot_mask; i++)
         if (memo->slots[i].value_plus_one)
             place(&larger, memo->slots[i]);

@@ -10,6 +10,9 @@
 // Returns `count` zeroed items. Release this module's memory with free().
 void *ps_alloc(size_t count, size_t item_size);
 
+// The same, for a hash table's slots. Its look-ups land anywhere, so a large one is faster in huge pages.
+void *ps_alloc_slots(size_t count, size_t item_size);
+
 // Returns `items` with room for `count` of them. New ones are not zeroed.
 void *ps_resize(void *items, size_t count, size_t item_size);
 
