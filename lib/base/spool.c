@@ -7,7 +7,11 @@
 #include <errno.h>
 #include <unistd.h>
 
-enum { MEMORY_BYTES = 2 << 20, KIND_BITS = 4 };
+enum {
+    MEMORY_BYTES = 2 << 20,
+    BLOCK_BYTES = 64 << 10, // small, because a merge reads hundreds of spools at once
+    KIND_BITS = 4,
+};
 
 void ps_spool_free(struct ps_spool *spool)
 {
@@ -46,7 +50,7 @@ void ps_spool_add(struct ps_spool *spool, unsigned kind, struct ps_text bytes)
     ps_buffer_add(&spool->file.buffer, PS_KEY(head));
     ps_buffer_add(&spool->file.buffer, bytes);
     spool->count++;
-    if (spool->file.buffer.length >= (spool->name ? PS_OUTPUT_BLOCK_BYTES : MEMORY_BYTES))
+    if (spool->file.buffer.length >= (spool->name ? BLOCK_BYTES : MEMORY_BYTES))
         flush(spool);
 }
 
@@ -73,8 +77,7 @@ static bool read_more(struct ps_spool *spool)
     if (buffer->length > 0)
         memmove(buffer->bytes, buffer->bytes + spool->position, buffer->length);
     spool->position = 0;
-    const ssize_t count =
-        read(spool->file.descriptor, ps_buffer_reserve(buffer, PS_OUTPUT_BLOCK_BYTES), PS_OUTPUT_BLOCK_BYTES);
+    const ssize_t count = read(spool->file.descriptor, ps_buffer_reserve(buffer, BLOCK_BYTES), BLOCK_BYTES);
     if (count < 0)
         spool->file.failure = errno;
     else
