@@ -104,6 +104,14 @@ void ps_elf_read_imports(const struct ps_elf *elf)
     each_relocation(elf, &symbols, take_import);
 }
 
+static uint64_t addend_of(const struct ps_image *image, const struct relocation *relocation)
+{
+    if (relocation->has_addend)
+        return relocation->addend;
+    struct ps_cursor place = ps_image_read_near(image, relocation->place, sizeof(uint64_t));
+    return image->bits == 64 ? ps_cursor_u64(&place) : (uint64_t)(int32_t)ps_cursor_u32(&place);
+}
+
 static void take_pointer(struct ps_image *image, const struct symbols *symbols,
                          const struct relocation *relocation)
 {
@@ -116,7 +124,7 @@ static void take_pointer(struct ps_image *image, const struct symbols *symbols,
     else if (is_relative)
         ps_image_add_pointer_at(image, relocation->place);
     else if (type == R_X86_64_64 && symbol_of(symbols, relocation, &symbol) && symbol.st_shndx != SHN_UNDEF)
-        ps_image_add_pointer(image, symbol.st_value + relocation->addend);
+        ps_image_add_pointer(image, symbol.st_value + addend_of(image, relocation));
 }
 
 // An even entry is a place. An odd one is a bitmap of the words that follow the last place or bitmap.

@@ -52,6 +52,20 @@ talker (0x$talker);[outside game code]" ]
     stack --image p.exe <raw | diff bare -
 }
 
+@test "an i386 relocation takes its addend from the place" {
+    need_command as
+    as --32 -o p.o <<'END'
+        .globl known
+known:  .fill 7, 1, 0xc3
+        xor %eax, %eax
+        ret
+        .data
+        .long known + 7
+END
+    ld -m elf_i386 -shared -s -Ttext=0x1000 -o p.so p.o
+    ps-functions --image p.so | grep '^1007 3 '
+}
+
 @test "PE32" {
     check i686-w64-mingw32-gcc
 }
