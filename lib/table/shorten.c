@@ -1,8 +1,8 @@
 // Shortening a name in the middle.
 //
 // Most of a long C++ name is template arguments and parameters, which say least about it. So those go first,
-// the most deeply nested before the rest. Then a module loses its version and ending. Only if that is not
-// enough is the middle cut out:
+// the most deeply nested before the rest. Then a module loses its version and ending, and then goes
+// altogether. Only if that is not enough is the middle cut out:
 //
 //     Pool<std::pair<int, Mesh>>::take(Key const&) (0x401000)
 //     Pool<std::pair<...>>::take(Key const&) (0x401000)
@@ -137,6 +137,16 @@ static void add_with_short_module(struct ps_buffer *out, struct ps_text name)
     ps_buffer_add(out, name);
 }
 
+// An unnamed function keeps its module, without which it would pass for one of the exe's.
+static struct ps_text without_module(struct ps_text name)
+{
+    const struct ps_label parts = ps_label_parse(name);
+    if (parts.outside || parts.module.length == 0 || parts.name.length == 0 ||
+        ps_text_starts(parts.name, "FUN_"))
+        return name;
+    return ps_text_between(parts.name.bytes, name.bytes + name.length);
+}
+
 static void add_name(struct ps_buffer *out, struct ps_text name, size_t columns)
 {
     struct ps_buffer collapsed = {0};
@@ -155,6 +165,8 @@ static void add_name(struct ps_buffer *out, struct ps_text name, size_t columns)
         best.length -= strlen(" const");
     if (ps_text_columns(best) > columns && ps_text_ends(best, "(" DOTS ")"))
         best.length -= strlen("(" DOTS ")");
+    if (ps_text_columns(best) > columns)
+        best = without_module(best);
     add_cut(out, best, columns);
     ps_buffer_free(&shorter);
     ps_buffer_free(&collapsed);

@@ -22,6 +22,8 @@ TEST(arguments_go_first_and_the_address_stays)
     check_short("Log<char, traits>::operator<<(long long) (0x10) [v2 -]", 45,
                 "Log<...>::operator<<(...) (0x10) [v2 -]");
     check_short("libSDL2-2.0.so.0!SDL_Delay (0x10)", 30, "libSDL2!SDL_Delay (0x10)");
+    check_short("ntdll.dll!NtDelayExecution (0x7bc0ba50)", 31, "NtDelayExecution (0x7bc0ba50)");
+    check_short("libSDL2-2.0.so.0!FUN_00076230", 18, "libSDL..._00076230");
     check_short("operator<<char, traits>(a, b) (0x10)", 30, "operator<<...>(...) (0x10)");
     check_short("unmatched>bracket_in_a_name", 13, "unma...a_name");
 }
