@@ -129,6 +129,25 @@ widest() {
 	ps-diff pool pool | grep -Fx 'Idle     2 threads: 3, 4 (see --show-all)'
 }
 
+@test "ps-diff warns if only one stream was resolved with -a" {
+	sample 0 1 m 'main (0x1000);ntdll.dll!NtDelayExecution (0x7300)' >all
+	sample 0 1 mo 'main (0x1000);[ntdll.dll!NtDelayExecution]' >exe
+	for streams in 'all exe' 'exe all' '--folded exe all'; do
+		run -0 --separate-stderr ps-diff $streams
+		[[ ${stderr?} == "ps-diff: exe lacks the system's functions that all has"* ]]
+	done
+	for name in all exe; do
+		run -0 --separate-stderr ps-diff $name $name
+		[ -z "$stderr" ]
+	done
+}
+
+@test "ps-annotate does not count the system's code as the program's" {
+	# Of 16,000 samples, 7 in 10 of the main thread's and 2 in 10 of the second's are not in Sleep.
+	run -0 --separate-stderr ps-annotate stream
+	has_line 'Samples  16000 in all threads: 3600 (22.50%) in the program, 12400 outside it'
+}
+
 @test "a thread that waits in two places is not idle" {
 	awk -F'\t' '$4 == 3 && $1 % 10 == 0 { sub(/Timer/, "Load (0x1600);Timer") } 1' stream >loading
 	ps-tally loading | grep -Fx 'Idle     1 thread: 4 (see --show-all)'

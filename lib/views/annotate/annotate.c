@@ -305,17 +305,30 @@ static void write_footing(const struct ps_report *report, struct ps_table *table
     write_images(report, table);
 }
 
+// The system's functions count as outside, as in the text of ps-tally.
+static uint64_t count_inside(const struct ps_annotate *annotate)
+{
+    const struct ps_profile *profile = &annotate->report.profile;
+    uint64_t inside = profile->samples - profile->outside;
+    for (uint32_t id = 0; id < profile->symbol_count; id++) {
+        const struct ps_hot_symbol *symbol = ps_profile_symbol(profile, id);
+        if (symbol->info->image != PS_NO_ID && is_system(annotate, symbol))
+            inside -= symbol->heat.self;
+    }
+    return inside;
+}
+
 static void write_heading(const struct ps_annotate *annotate, struct ps_table *table,
                           const struct ps_error *error)
 {
     const struct ps_profile *profile = &annotate->report.profile;
-    const uint64_t inside = profile->samples - profile->outside;
+    const uint64_t inside = count_inside(annotate);
     ps_overview_write(annotate->overview, table, error);
     if (profile->samples > 0)
-        ps_table_fact(table, "Samples",
-                      "%" PRIu64 " in all threads: %" PRIu64 " (%.2f%%) in the program, %" PRIu64
-                      " outside it",
-                      profile->samples, inside, ps_percent(inside, profile->samples), profile->outside);
+        ps_table_fact(
+            table, "Samples",
+            "%" PRIu64 " in all threads: %" PRIu64 " (%.2f%%) in the program, %" PRIu64 " outside it",
+            profile->samples, inside, ps_percent(inside, profile->samples), profile->samples - inside);
     if (profile->unpaired)
         ps_warn(error,
                 "fields 8 and 10 disagree on the number of callers in %" PRIu64

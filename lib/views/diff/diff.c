@@ -51,6 +51,17 @@ static void warn_of_span(const struct ps_diff *diff, size_t side, const struct p
         ps_warn(error, "%s has no frame count, so both are compared by share of time", name);
 }
 
+// The same wait would be `[outside game code]` on one side and a function on the other, and seem a change.
+static void warn_of_resolving(const struct ps_diff *diff, size_t side, const struct ps_error *error)
+{
+    const struct ps_side *own = diff->sides[side], *other = diff->sides[!side];
+    if (own->has_system_outside && !own->has_system_function && other->has_system_function)
+        ps_warn(error,
+                "%s lacks the system's functions that %s has, so they show as changes; give ps-resolve the "
+                "same options for both, such as -a",
+                diff->options.names[side], diff->options.names[!side]);
+}
+
 bool ps_diff_write(struct ps_diff *diff, struct ps_output *output, struct ps_error *error)
 {
     for (size_t side = 0; side < PS_DIFF_SIDES; side++) {
@@ -58,8 +69,10 @@ bool ps_diff_write(struct ps_diff *diff, struct ps_output *output, struct ps_err
         if (ps_overview_sample_count(diff->sides[side]->overview) == 0)
             return ps_fail_placed(error, "%s: no samples to compare", diff->options.names[side]);
     }
-    for (size_t side = 0; side < PS_DIFF_SIDES; side++)
+    for (size_t side = 0; side < PS_DIFF_SIDES; side++) {
         warn_of_span(diff, side, error);
+        warn_of_resolving(diff, side, error);
+    }
     diff->per_frame = has_frames(diff->sides[PS_DIFF_BEFORE]) && has_frames(diff->sides[PS_DIFF_AFTER]);
     diff->match = ps_match_sides(diff->sides, diff->options.merge_threads, error);
     if (diff->options.folded)

@@ -31,6 +31,15 @@ static void vote_for_root(struct ps_side *side, const struct ps_stack *stack)
         *root = (struct root){label, stack->samples - root->lead};
 }
 
+static void note_leaf(struct ps_side *side, const struct ps_stack *stack)
+{
+    const uint32_t leaf = stack->frames[stack->depth - 1];
+    if (ps_code_kind_at(ps_overview_system(side->overview), side->labels, leaf) < PS_CODE_SYSTEM)
+        return;
+    side->has_system_outside |= stack->outside;
+    side->has_system_function |= !stack->outside;
+}
+
 static void append(struct ps_id_list *list, uint32_t id)
 {
     list->ids = ps_grow(list->ids, &list->capacity, list->count + 1, sizeof id);
@@ -69,6 +78,7 @@ static void count_stack(struct ps_side *side, uint32_t id)
     struct ps_stack stack = ps_stack_table_stack(side->stacks, id);
     stack.samples = side->known[id].samples;
     side->known[id].samples = 0;
+    note_leaf(side, &stack);
     const size_t kept_count = trim(side, &stack);
     if (kept_count > 0)
         vote_for_root(side, &stack);
@@ -209,6 +219,7 @@ void ps_side_finish(struct ps_side *side)
         ps_stack_table_flush(side->stacks);
     for (uint32_t id = 0; id < ps_stack_table_count(side->stacks); id++) {
         const struct ps_stack stack = ps_stack_table_stack(side->stacks, id);
+        note_leaf(side, &stack);
         if (trim(side, &stack) > 0)
             vote_for_root(side, &stack);
     }

@@ -47,7 +47,8 @@ struct ps_side {
     size_t cost_count, cost_capacity;
     struct ps_map *roots;
     uint64_t stack_count;
-    uint32_t *kept; // what ps_stack_trim kept of the present stack
+    bool has_system_function, has_system_outside; // among the leaves: with ps-resolve -a, and without
+    uint32_t *kept;                               // what ps_stack_trim kept of the present stack
     size_t kept_capacity;
 };
 
