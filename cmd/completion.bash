@@ -17,15 +17,24 @@ _profstream() {
             kind=${BASH_REMATCH[5]:-FILE}
         fi
     done < <("${tool/#\~\//$HOME/}" --help 2>/dev/null)
-    # A crowded --help has no room for it.
-    [[ " ${options[*]} " == *' --version '* ]] || options+=(--version)
+    # A crowded --help has no room for these.
+    for line in --help --version; do
+        [[ " ${options[*]} " == *" $line "* ]] || options+=("$line")
+    done
+    # What follows -- is not the tool's to read. For the recorder, it is a command.
+    if [[ $previous == -- && $tool == *ps-record ]]; then
+        kind=COMMAND
+    elif [[ " ${COMP_WORDS[*]:0:COMP_CWORD} " == *' -- '* ]]; then
+        kind=FILE options=()
+    fi
 
     mapfile -t COMPREPLY < <(
         case $kind:$word in
         FILE:-*) compgen -W "${options[*]}" -- "$word" ;;
         FILE:*) compgen -f -- "$word" ;;
+        COMMAND:*) compgen -c -- "$word" | sort -u ;;
         DIR:*) compgen -d -- "$word" ;;
         *'|'*:*) compgen -W "${kind//|/ }" -- "$word" ;;
-        esac
+        esac || true
     )
 }

@@ -29,7 +29,7 @@ static const struct cli_option own_options[] = {
     {SYNTAX, "syntax", "intel|att", "the assembly syntax (default: intel)", 0},
     {NO_FOLD, "no-fold", NULL, "show long stretches without samples too", 0},
     {EXPORTS, "exports", "DIR", "name unsampled call targets from these exports", 0},
-    {FUNCTIONS, "functions", "FILE", "name unsampled call targets from this list, MODULE=FILE or DIR", 0},
+    {FUNCTIONS, "functions", "FILE", "name them from this list, MODULE=FILE or DIR", 0},
     {SYMBOLS, "symbols", "DIR", "name them from the PDBs and debug files in DIR", 0},
     {SOURCE, "source", NULL, "show source lines, from DWARF or a PDB", 0},
     {ASSEMBLY, "assembly", NULL, "with --source, interleave the two", 0},
@@ -47,7 +47,7 @@ static const struct cli_about about = {
     .name = "ps-annotate",
     .operands = "[STREAM]...",
     .summary = "Show the samples beside the assembly or the source, hottest first.",
-    .example = "ps-annotate game.resolved --function Physics_Step | less",
+    .example = "ps-annotate game.stream --function Physics_Step | less",
     .options = {own_options, cli_activity_options},
 };
 

@@ -21,7 +21,7 @@ static const struct cli_about about = {
     .name = "ps-calls",
     .operands = "[STREAM]...",
     .summary = "Show the callers and callees of each function, or each sample's stack.",
-    .example = "ps-calls --function Render_BindTextures --exact game.resolved",
+    .example = "ps-calls --function Render_BindTextures --exact game.stream",
     .options = {own_options, cli_table_options, cli_activity_options},
 };
 

@@ -15,7 +15,7 @@ static const struct cli_about about = {
     .name = "ps-diff",
     .operands = "BEFORE AFTER",
     .summary = "Show which functions cost more or less than before, beyond sampling noise.",
-    .example = "ps-diff original.resolved patched.resolved",
+    .example = "ps-diff original.stream patched.stream",
     .options = {own_options, cli_table_options, cli_activity_options},
 };
 

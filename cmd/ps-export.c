@@ -18,7 +18,7 @@ static const struct cli_about about = {
     .operands = "[STREAM]...",
     .summary = "Write a profile for pprof (.pb.gz), the Firefox Profiler (.json, .json.gz),\n"
                "speedscope (.speedscope.json) or x64dbg (.dd32, .dd64).",
-    .example = "ps-export game.resolved -o game.json.gz",
+    .example = "ps-export game.stream -o game.json.gz",
     .options = {own_options, cli_activity_options},
 };
 

@@ -15,7 +15,7 @@ static const struct cli_about about = {
     .name = "ps-fold",
     .operands = "[STREAM]...",
     .summary = "Write each distinct stack with its count, as flame graph tools read them.",
-    .example = "ps-fold game.resolved | flamegraph.pl > game.svg",
+    .example = "ps-fold game.stream | flamegraph.pl > game.svg",
     .options = {own_options, cli_activity_options},
 };
 

@@ -18,7 +18,7 @@ static const struct cli_about about = {
     .name = "ps-frames",
     .operands = "[STREAM]...",
     .summary = "Show frame times, the slow frames, and the functions to blame for them.",
-    .example = "ps-frames --slower-than 50 --select game.resolved | ps-tick",
+    .example = "ps-frames --slower-than 50 --select game.stream | ps-tick",
     .options = {own_options, cli_table_options, cli_activity_options},
 };
 

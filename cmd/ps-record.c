@@ -14,11 +14,10 @@ static const struct cli_option own_options[] = {
     {PID, "pid", "PID", "record this running process", 'p'},
     {EXE, "exe", "NAME", "wait for the process of this name, and record it", 0},
     {HZ, "hz", "N", "ticks a second, from 1 to 1000 (99)", 0},
-    {DURATION, "duration", "SECONDS", "stop after this long; 0 for never (60; 0 with a command or --last)",
-     0},
-    {LAST, "last", "SECONDS", "write only the last so many, at the end and on SIGUSR1", 0},
-    {BUFFER, "buffer", "SIZE", "keep this much for a slow reader, or for --last (16M, 256M)", 0},
-    {FRAME_CALL, "frame-call", "FUNCTION", "[MODULE!]NAME, MODULE+0xOFFSET, auto or none (auto)", 0},
+    {DURATION, "duration", "SECONDS", "time limit, or 0 (60; 0 with a command or --last)", 0},
+    {LAST, "last", "SECONDS", "keep only the last; write at the end and on SIGUSR1", 0},
+    {BUFFER, "buffer", "SIZE", "memory for a slow reader (16M), or --last (256M)", 0},
+    {FRAME_CALL, "frame-call", "FUNCTION", "count frames by its calls: a name, auto or none", 0},
     {FRAME_COUNTER, "frame-counter", "ADDRESS", "read the program's 32-bit frame count here", 0},
     {DUMP, "dump", "DIR", "save each module here as it is in memory, unpacked", 0},
     {OUTPUT, "output", "FILE", "write here, not to standard output", 'o'},
@@ -28,8 +27,8 @@ static const struct cli_option own_options[] = {
 static const struct cli_about about = {
     "ps-record",
     "-p PID | --exe NAME | -- COMMAND...",
-    "Sample every thread of a live program, native or under Wine, and write raw stream lines.",
-    "ps-record -- wine game.exe | ps-resolve | ps-tally",
+    "Sample every thread of a live program, native or under Wine.",
+    "ps-record -- wine game.exe | ps-resolve -a | ps-why",
     {own_options},
 };
 

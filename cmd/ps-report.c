@@ -19,7 +19,7 @@ static const struct cli_option own_options[] = {
 
 static const struct cli_about about = {
     .name = "ps-report",
-    .operands = "CAPTURE...",
+    .operands = "[CAPTURE]...",
     .summary = "Print the tables of ps-tally and ps-tick straight from a capture.",
     .example = "ps-report game.samples --image game.exe --exports exports --top 10",
     .options = {own_options, cli_resolve_options, cli_activity_options},

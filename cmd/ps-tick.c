@@ -7,10 +7,10 @@
 enum { PAIR = 1, MAIN, SELECT, SLOW, SLOWER_THAN };
 
 static const struct cli_option own_options[] = {
-    {PAIR, "pair", "FUNCTION", "also show the ticks with this name or 0xADDRESS on the stack; repeatable", 0},
+    {PAIR, "pair", "FUNCTION", "also show the ticks in this name or 0xADDRESS", 0},
     {MAIN, "main", "TID", "take this thread in place of the main one", 0},
-    {SELECT, "select", NULL, "write the ticks that match --pair as a stream, instead of tables", 0},
-    {SLOW, "slow", NULL, "rank functions by how much more common they are in slow frames", 0},
+    {SELECT, "select", NULL, "write the ticks of --pair instead of tables", 0},
+    {SLOW, "slow", NULL, "rank what is more common in slow frames", 0},
     {SLOWER_THAN, "slower-than", "MS", "the same, where a frame is slow above this", 0},
     {0},
 };
@@ -18,8 +18,8 @@ static const struct cli_option own_options[] = {
 static const struct cli_about about = {
     .name = "ps-tick",
     .operands = "[STREAM]...",
-    .summary = "Show what the other threads did while the main thread waited, or was in a function.",
-    .example = "ps-tick --pair Render_BindTextures game.resolved",
+    .summary = "Show what the other threads did while the main thread waited or worked.",
+    .example = "ps-tick --pair Render_BindTextures game.stream",
     .options = {own_options, cli_table_options, cli_activity_options},
 };
 

@@ -28,7 +28,7 @@ static const struct cli_option standard_options[] = {
 
 const struct cli_option cli_activity_options[] = {
     {ID_RUNNING, "running", NULL, "leave out the samples of waiting threads", 0},
-    {ID_ON_CPU, "on-cpu", NULL, "leave out those, and those of threads queued for a processor", 0},
+    {ID_ON_CPU, "on-cpu", NULL, "also those of threads that wait for a processor", 0},
     {0},
 };
 

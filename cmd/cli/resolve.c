@@ -33,7 +33,7 @@ enum {
 const struct cli_option cli_resolve_options[] = {
     {ALL_MODULES, "all-modules", NULL, "resolve every DLL and library too", 'a'},
     {IMAGE, "image", "FILE", "the exe, a dump of it, or a DLL; may repeat", 0},
-    {FUNCTIONS, "functions", "FILE", "names for the --image before it; or MODULE=FILE, or a DIR of lists", 0},
+    {FUNCTIONS, "functions", "FILE", "a list of names; also MODULE=FILE, or a DIR of them", 0},
     {EXPORTS, "exports", "DIR", "names from Ghidra's JSON exports ($PS_EXPORTS)", 0},
     {IMAGES, "images", "DIR", "look for images and dumps under DIR ($PS_IMAGES)", 0},
     {SYMBOLS, "symbols", "DIR", "look for PDBs and debug files in DIR ($PS_SYMBOLS)", 0},
@@ -44,7 +44,7 @@ const struct cli_option cli_resolve_options[] = {
     {BASE, "base", "ADDRESS", "where the image loaded, if # lines are lost", 0},
     {NO_DEMANGLE, "no-demangle", NULL, "leave C++ names as they are", 0},
     {FORCE, "force", NULL, "go on although a build or a list does not fit", 0},
-    {JOBS, "jobs", "N", "resolve on N threads (default: by the cores, at most 6)", 0},
+    {JOBS, "jobs", "N", "resolve on N threads (default: the cores, up to 6)", 0},
     {0},
 };
 

@@ -57,7 +57,7 @@ completions() {
     check() {
         "$tool" --help >usage 2>message
         [[ ! -s message && $(head -n 1 usage) == "usage: $tool "* ]]
-        [[ $(wc -l <usage) -le 24 && $(wc -L <usage) -le 100 ]]
+        [[ $(wc -l <usage) -le 24 && $(wc -L <usage) -le 80 ]]
         grep -A 1 '^example' usage | grep -- "$tool"
     }
     each_tool check
@@ -155,9 +155,18 @@ completions() {
     [ "$(completions ps-tally --merge-threads 'my fi')" = 'my file' ]
 }
 
+@test "completion offers a command after ps-record's --, and leaves that command's options alone" {
+    touch 'my file'
+    [ "$(completions ps-record -- ps-fol)" = ps-fold ]
+    [ "$(completions ps-record -- wine 'my fi')" = 'my file' ]
+    [ "$(completions ps-record -- wine --h)" = '' ]
+    [ "$(completions ps-tally -- 'my fi')" = 'my file' ]
+}
+
 @test "completion knows every tool" {
     check() {
         [ "$(completions "$tool" --vers)" = --version ]
+        [ "$(completions "$tool" --hel)" = --help ]
         bash -o pipefail -c 'source "$BUILD/completion.bash" && complete -p "$1"' - "$tool"
     }
     each_tool check
