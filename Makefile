@@ -90,7 +90,7 @@ $(BUILD)/bin/ps-record.exe $(BUILD)/bin/ps-record64.exe: $(WINDOWS_SOURCES) $(WI
 	$(MINGW)-gcc $(PS_CPPFLAGS) $(PS_CFLAGS) $(WINDOWS_CFLAGS) $(WINDOWS_LDFLAGS) -municode -static -s -o $@ \
 		$(WINDOWS_SOURCES) $(BUILD)/obj/manifest-$(MINGW).o -ladvapi32 -lbcrypt -lntdll
 
-DEMO := ps-decode lantern.samples | ps-resolve -a --image lantern.exe --exports exports | ps-why
+DEMO := ps-decode lantern.samples | ps-resolve --image lantern.exe --exports exports | ps-why
 
 # For the demo, the build does not show its commands.
 ifneq ($(filter demo,$(MAKECMDGOALS)),)
@@ -98,10 +98,10 @@ ifneq ($(filter demo,$(MAKECMDGOALS)),)
 $(info Building the tools, if need be...)
 endif
 
-# The example comes without Wine's libraries, and those of your own prefix would change the screen.
+# The example comes without Wine's libraries, so there are none for -a to resolve.
 demo: all
 	@printf '\n$$ cd examples/lantern\n$$ %s\n' '$(DEMO)'
-	@cd examples/lantern && export $(WITH_TOOLS) WINEPREFIX=/dev/null && $(DEMO)
+	@cd examples/lantern && export $(WITH_TOOLS) && $(DEMO)
 
 install: all
 	install -d '$(DESTDIR)$(BINDIR)' '$(DESTDIR)$(COMPLETIONDIR)'

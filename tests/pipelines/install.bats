@@ -29,6 +29,7 @@ in_source() {
 
 @test "make demo ends on the screen that the README shows" {
     run -0 --separate-stderr in_source demo
+    [[ ${stderr?} != *ps-resolve:* ]]
     sed -n '/^    [0-9]* frames in /,/^    *ps-tick --slow/s/^    //p' "$ROOT/README.md" >shown
     [ "$(wc -l <shown)" -ge 10 ]
     grep . <<<"$output" | tail -n "$(wc -l <shown)" | diff shown -

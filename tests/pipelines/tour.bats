@@ -6,7 +6,8 @@ load ../support/common
     cp -r "$EXAMPLE"/{lantern.exe,lantern.samples,exports} .
     sed -n '/^\.Ss Hunting/,/^\.Sh /p' "$ROOT/man/profstream.7" | sed -n '/^\.Bd/,/^\.Ed/{/^\./!p}' |
         awk '/^\$ / || continued { continued = /\|$/; sub(/^\$ /, ""); print >"commands"; next } { print >"shown" }'
-    WINEPREFIX=/dev/null bash -e -o pipefail commands >printed
+    bash -e -o pipefail commands >printed 2>warnings
+    [ ! -s warnings ]
     [ "$(wc -l <shown)" -ge 5 ]
     run -1 grep -vxFf printed shown
 }
