@@ -97,6 +97,25 @@ static uint32_t large(void)
     return visit("large.dll", 1000000, 0);
 }
 
+// The test writes another name, of the same length, over this one.
+__declspec(dllexport) DWORD WINAPI visit_by_a_name(void *unused)
+{
+    (void)unused;
+    const FARPROC describe = GetProcAddress(GetModuleHandleA("kernel32.dll"), "SetThreadDescription");
+    REQUIRE(describe != NULL);
+    // The last is half of a surrogate pair.
+    ((HRESULT(WINAPI *)(HANDLE, PCWSTR))(void (*)(void))describe)(GetCurrentThread(),
+                                                                  L"t\t\n;\033[1m<&\"\xd800");
+    return visit("named.dll", 10000000, 0) + 1;
+}
+
+static uint32_t names(void)
+{
+    // One frame in four is slow, for the views that explain slow frames.
+    visit("named.dll", frame_count % 4 ? 1000000 : 60000000, 0);
+    return join(start(visit_by_a_name));
+}
+
 static volatile LONG received;
 
 static LONG WINAPI count_exception(EXCEPTION_POINTERS *exception)
@@ -146,7 +165,8 @@ int main(int argc, char **argv)
     static const struct scenario scenarios[] = {
         {"churn", churn},     {"crowd", crowd},         {"orphans", orphans}, {"forks", forks},
         {"reloads", reloads}, {"libraries", libraries}, {"large", large},     {"signals", signals},
-        {"waits", waits},     {"recursion", recursion}, {"medley", medley},   {NULL, NULL},
+        {"waits", waits},     {"recursion", recursion}, {"medley", medley},   {"names", names},
+        {NULL, NULL},
     };
     all_there = CreateEventA(NULL, TRUE, FALSE, NULL);
     AddVectoredExceptionHandler(1, count_exception);

@@ -1,12 +1,12 @@
 #!/usr/bin/env bats
 # Hostile Linux programs come to no harm, and their streams resolve. `make stress` runs the long form.
 # shellcheck disable=SC2016,SC2030,SC2031,SC2034,SC2154 # awk expands them, and stress.bash shares variables
-# shellcheck disable=SC2094 # is_clean only reads
 # Seconds: 15
 
 load ../support/common
 load ../support/record
 load ../support/stress
+load mishaps
 
 setup_file() {
     mkdir "$BATS_FILE_TMPDIR/built"
@@ -108,46 +108,15 @@ teardown() {
 }
 
 @test "SIGSTOP stops every thread, and SIGCONT lets them go on" {
-    is_stopped() { [ "$(grep -sh '^State:' /proc/"$1"/task/*/status | cut -f 2 | sort -u)" = 'T (stopped)' ]; }
-    expect medley
-    for mode in $(chosen_modes); do
-        begin "$mode" medley
-        pid=$(value capture main)
-        for _ in {1..10}; do
-            kill -STOP "$pid"
-            kill -CONT "$pid"
-            kill -STOP "$pid"
-            eventually is_stopped "$pid"
-            kill -CONT "$pid"
-            sleep 0.01
-        done
-        end
-    done
+    stop_and_continue
 }
 
 @test "a second recorder shares the program" {
-    expect medley
-    for mode in $(chosen_modes); do
-        begin "$mode" medley
-        timeout 60 ps-record -p "$(value capture main)" --hz 997 --duration 0.2 -o second
-        end
-        resolves second
-    done
+    add_second_recorder
 }
 
 @test "the samples that a debugger takes away are reported" {
-    need_command strace
-    expect recursion
-    for mode in $(chosen_modes); do
-        begin "$mode" recursion
-        pid=$(value capture main)
-        # It cannot attach in the moments for which the recorder holds the thread.
-        debug() { timeout 0.3 strace -qo /dev/null -p "$pid" || [ $? -eq 124 ]; }
-        eventually debug
-        end
-        (($(value recorded refused) > 0))
-        cat answers report | grep 'were not taken.*a debugger'
-    done
+    add_debugger
 }
 
 @test "a recorder that is killed at random moments" {
@@ -155,30 +124,12 @@ teardown() {
 }
 
 @test "a reader that stalls holds up no thread, and the loss is counted" {
-    expect medley
-    start_target medley
-    mkfifo pipe
-    ps-record -p "$target" --hz 1000 --buffer 4K >pipe 2>report 3>&- &
-    recorder=$!
-    exec 8<pipe
-    is_stalled() { grep -qs pipe_write /proc/"$recorder"/task/*/wchan; }
-    eventually is_stalled
-    linger
-    end_target
-    cat <&8 >raw
-    wait "$recorder"
-    (($(value recorded dropped) > 0 && $(value recorded kept) == $(grep -avc '^#' raw)))
-    resolves raw
+    stall_reader
 }
 
 @test "a full disk ends the recording with its cause, and what was written resolves" {
-    expect medley
+    fill_disk
     start_target medley
-    for mode in attached last frame-call; do
-        set_command "$mode"
-        fails_with 'No space left on device' timeout 60 "${command[@]}" -p "$target" --duration 0.1 -o /dev/full
-        [[ $stderr != *'fidelity 100'* ]]
-    done
     fails_with 'File too large' timeout 60 prlimit --fsize=200000 ps-record -p "$target" --hz 1000 -o raw
     resolves_as_far_as_it_goes raw
     if is_full; then
@@ -192,13 +143,13 @@ teardown() {
 }
 
 @test "hostile names of threads, modules and functions stay text in every view and export" {
-    local name=$'a\t\n;\033[31m\xff<&"%b' view
+    local name=$hostile_name
     objcopy --redefine-sym "visit_by_name=$name" hostile named
     cc -O1 -shared -fPIC -o plain.so "$ROOT/tests/stress/library.c"
     objcopy --redefine-sym "visit=$name" plain.so "$name.so"
     exe=named program=(./named)
     expect names "./$name.so"
-    for mode in $(is_full && echo dump) frame-counter; do
+    for mode in $(if is_full; then chosen_modes; else echo frame-counter; fi); do
         begin "$mode" names "./$name.so"
         eventually has_more_than 600
         end
@@ -206,37 +157,6 @@ teardown() {
         grep -a '^#function module=a%09%0a' resolved
         LC_ALL=C grep -a '^#function .*label=a??:[^!]*$' resolved
         grep -a '^#thread .*name=t%09%0a' raw
+        names_stay_text
     done
-    # Text has no control character but tabs and line ends. A label keeps its other bytes, which may be in an old
-    # code page, but a raw stream and JSON must be valid UTF-8.
-    is_clean() { [ -e "$1" ] && ! LC_ALL=C grep -aP '[\x00-\x08\x0b-\x1f\x7f]' "$1"; }
-    is_utf8() { is_clean "$1" && iconv -f UTF-8 -t UTF-8 "$1" >/dev/null; }
-    is_utf8 raw
-    is_clean resolved
-    for view in ps-tally 'ps-tally --by address' ps-calls 'ps-calls --traces' ps-tick 'ps-tick --slow' ps-frames \
-        ps-why ps-annotate 'ps-diff resolved'; do
-        echo "$view"
-        $view --show-all resolved >text 2>messages
-        is_clean text
-        is_clean messages
-        $view --format json resolved >json
-        is_utf8 json
-        jq -e . json >/dev/null
-        $view --format tsv resolved >table
-        is_clean table
-        [ "$(awk -F '\t' '{ print NF }' table | sort -u | wc -l)" -eq 1 ]
-    done
-    ps-fold resolved >folded
-    is_clean folded
-    [ "$(awk '{ n += $NF } END { print n }' folded)" -eq "$(grep -avc '^#' raw)" ]
-    ps-frames --svg frames.svg resolved >/dev/null
-    python3 -c 'import sys, xml.dom.minidom as dom; dom.parse(sys.argv[1])' frames.svg
-    for format in firefox speedscope; do
-        ps-export --format "$format" resolved | gzip -dcf >json
-        is_utf8 json
-        jq -e . json >/dev/null
-    done
-    ps-export --format pprof resolved | gzip -dc >pprof
-    grep -ac '31m' pprof
-    run -1 env LC_ALL=C grep -ac $'31m\xff' pprof
 }

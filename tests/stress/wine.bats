@@ -7,6 +7,7 @@ load ../support/common
 load ../support/record
 load ../support/stress
 load ../support/wine
+load mishaps
 
 setup_file() {
     have_wine || return 0
@@ -48,6 +49,26 @@ trials() {
     done
 }
 
+# Windows forbids such a name for a file, but the program reaches the library through a link.
+give_hostile_names() {
+    cp lib.dll "$hostile_name.dll"
+    ln -s "$hostile_name.dll" named.dll
+    NAME=$hostile_name perl -0777 -pe 's/visit_by_a_name/$ENV{NAME}/g' hostile.exe >named.exe
+    exe=named.exe program=(wine named.exe)
+    expect names
+    for mode in $(chosen_modes); do
+        begin "$mode" names
+        eventually has_more_than 600
+        end
+        LC_ALL=C grep -a '^#function .*label=a??:[^!]*$' resolved
+        if [[ $mode != exe ]]; then
+            grep -a '^#module.* name=a%09%0a' raw
+            grep -a '^#thread .*name=t%09%0a' raw
+        fi
+        names_stay_text
+    done
+}
+
 @test "threads: short ones, 250 at once, and a main thread that exits first" {
     trials churn crowd orphans
 }
@@ -62,4 +83,14 @@ trials() {
 
 @test "a recorder that is killed at random moments" {
     if is_full; then kill_at_random 200; else kill_at_random 2; fi
+}
+
+@test "SIGSTOP, a second recorder, a debugger, a reader that stalls, a full disk and hostile names" {
+    stop_and_continue
+    is_full || return 0
+    add_second_recorder
+    add_debugger
+    stall_reader
+    fill_disk
+    give_hostile_names
 }

@@ -60,11 +60,31 @@ start_target() {
     eventually test -e ready
 }
 
-has_samples() {
-    # A flight recorder writes only when it is asked to, and catches that signal before it starts its third thread.
-    if [[ $mode == last ]] && grep -q '^Threads:.[3-9]' "/proc/$recorder/status"; then
-        kill -USR1 "$recorder"
+# Prints the Unix id of the process that does the work. Wine may have left that to another than the one it began in.
+unix_pid() {
+    local thread
+    if [[ $exe != *.exe ]]; then
+        echo "${target:-$(value capture main)}"
+        return
     fi
+    for thread in /proc/[0-9]*/task/*; do
+        if [[ $thread/cwd -ef . ]] && grep -qsx "$exe" "${thread%/task/*}/comm"; then
+            cut -d / -f 3 <<<"$thread"
+            return
+        fi
+    done
+    return 1
+}
+
+# A flight recorder writes only when it is asked to, and catches that signal before it starts its third thread.
+ask_for_save() {
+    if [[ $mode == last ]] && grep -qs '^Threads:.[3-9]' "/proc/$recorder/status"; then
+        kill -USR1 "$recorder" 2>/dev/null || true
+    fi
+}
+
+has_samples() {
+    ask_for_save
     grep -q '^[0-9]' raw
 }
 
@@ -72,23 +92,31 @@ has_more_than() {
     has_samples && has "$1" 1
 }
 
-# begin MODE SCENARIO...: returns once the program is at work and is being recorded.
-begin() {
+# start_recording MODE 'OPTION...' SCENARIO...: starts the program and its recorder.
+start_recording() {
+    local options pid
     mode=$1 target=''
-    echo "mode $mode, scenario $2"
+    echo "mode $mode, scenario $3"
     set_command "$mode"
+    read -ra options <<<"$2"
     rm -rf stop ready dump
     : >raw
     : >report
     case $mode in
-    launched* | dump) "${command[@]}" -o raw -- "${program[@]}" "${@:2}" 2>answers 3>&- & ;;
-    exe) "${command[@]}" -o raw -- "$exe" "${@:2}" 2>answers 3>&- & ;;
+    launched* | dump) "${command[@]}" "${options[@]}" -- "${program[@]}" "${@:3}" 2>answers 3>&- & ;;
+    exe) "${command[@]}" "${options[@]}" -- "$exe" "${@:3}" 2>answers 3>&- & ;;
     *)
-        start_target "${@:2}"
-        "${command[@]}" -o raw -p "$target" 2>report 3>&- &
+        start_target "${@:3}"
+        pid=$(unix_pid)
+        "${command[@]}" "${options[@]}" -p "$pid" 2>report 3>&- &
         ;;
     esac
     recorder=$!
+}
+
+# begin MODE SCENARIO...: returns once the program is at work and is being recorded.
+begin() {
+    start_recording "$1" '-o raw' "${@:2}"
     eventually test -e ready
     eventually has_samples
 }
@@ -112,13 +140,18 @@ resolves() {
     [ "$(grep -avc '^#' resolved)" -eq "$(grep -avc '^#' "$1")" ]
 }
 
-# end: as end_target. The recorder ends too, has counted its samples rightly, and all of them resolve.
-end() {
-    end_target
+# The recorder ends, has counted its samples rightly, and all of them resolve.
+end_recording() {
     eventually has_ended "$recorder"
     wait "$recorder"
+    run -1 grep -a 'start.exe, which only waits' answers report
     [ "$(value recorded kept)" -eq "$(grep -avc '^#' raw)" ]
     resolves raw
+}
+
+end() {
+    end_target
+    end_recording
 }
 
 linger() {
@@ -138,19 +171,20 @@ trial() {
 
 # kill_at_random COUNT: kills so many recorders of one program, taking the modes that can attach in turn.
 kill_at_random() {
-    local count kinds=(attached no-perf last dump frame-call frame-counter)
+    local count pid kinds=(attached no-perf last dump frame-call frame-counter)
     expect medley
     start_target medley
+    pid=$(unix_pid)
     for ((count = 0; count < $1; count++)); do
         set_command "${kinds[count % ${#kinds[@]}]}"
         rm -rf dump
         : >raw
-        "${command[@]}" -o raw -p "$target" 2>report 3>&- &
+        "${command[@]}" -o raw -p "$pid" 2>report 3>&- &
         recorder=$!
         sleep "$(printf '0.%03d' $((RANDOM % 150)))"
         kill -KILL "$recorder"
         wait "$recorder" || [ $? -eq 137 ]
-        run -1 grep -s "^TracerPid:.$recorder\$" <(cat /proc/"$target"/task/*/status 2>/dev/null || true)
+        run -1 grep -s "^TracerPid:.$recorder\$" <(cat /proc/"$pid"/task/*/status 2>/dev/null || true)
         [[ ! -s raw ]] || resolves_as_far_as_it_goes raw
     done
     end_target
