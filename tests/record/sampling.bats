@@ -130,13 +130,16 @@ end_recorder() {
         END { print n, known; exit !(n > 0 && known > 0.7 * n) }' raw
 }
 
-@test "Ctrl-Z leaves no thread waiting for the recorder" {
+@test "Ctrl-Z, or a background job's use of the terminal, leaves no thread waiting for the recorder" {
     start_puppet
     crowd 10
-    tell start spin
+    # With more busy threads than processors, one of them has nearly always been asked to stop.
+    for ((count = 0; count <= $(nproc); count++)); do
+        tell start spin
+    done
     attach_with without-perf --hz 1000
-    for _ in 1 2 3; do
-        kill -TSTP "$recorder"
+    for signal in TSTP TTIN TTOU TSTP TTIN TTOU; do
+        kill "-$signal" "$recorder"
         eventually grep -q '^State:.T' "/proc/$recorder/status"
         is_untraced
         kill -CONT "$recorder"

@@ -53,7 +53,8 @@ static bool launch(struct ps_children *children, const char *const *command, str
 static void catch_signals(struct ps_children *children)
 {
     sigemptyset(&children->caught);
-    const int always[] = {SIGCHLD, SIGINT, SIGTERM, SIGUSR1, SIGIO}, unless_ignored[] = {SIGHUP, SIGTSTP};
+    const int always[] = {SIGCHLD, SIGINT, SIGTERM, SIGUSR1, SIGIO};
+    const int unless_ignored[] = {SIGHUP, SIGTSTP, SIGTTIN, SIGTTOU};
     for (size_t i = 0; i < PS_COUNT(always); i++)
         sigaddset(&children->caught, always[i]);
     for (size_t i = 0; i < PS_COUNT(unless_ignored); i++) {
@@ -134,7 +135,7 @@ static void sleep_for(struct ps_children *children, uint64_t span_us)
     const int caught = sigtimedwait(&children->caught, NULL, &span);
     children->has_snapshot |= caught == SIGIO;
     children->wants_save |= caught == SIGUSR1;
-    children->wants_pause |= caught == SIGTSTP;
+    children->wants_pause |= caught == SIGTSTP || caught == SIGTTIN || caught == SIGTTOU;
     children->is_interrupted |= caught == SIGINT || caught == SIGTERM || caught == SIGHUP;
 }
 

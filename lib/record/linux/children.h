@@ -14,7 +14,7 @@ struct ps_children {
     uint32_t status;
     bool are_all_gone;
     bool is_interrupted;      // the user wants the recording to end
-    bool wants_pause;         // the user typed Ctrl-Z
+    bool wants_pause;         // the user typed Ctrl-Z, or our job used the terminal from the background
     bool wants_save;          // the user sent SIGUSR1
     bool has_snapshot;        // one has been taken, which is yet to be reported
     atomic_bool is_attaching; // the sampler is in a call of ptrace that may wait for an exec
