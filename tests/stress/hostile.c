@@ -1,4 +1,5 @@
-// hostile SCENARIO [LIBRARY]: a Linux program that is hard to record, and that checks whether it is harmed.
+// hostile SCENARIO [LIBRARY | CALL]: a Linux program that is hard to record, and that checks whether it is
+// harmed.
 #define _GNU_SOURCE
 #include "rounds.h"
 
@@ -271,6 +272,18 @@ static void *wait_in_epoll(void *unused)
         REQUIRE(epoll_wait(epoll, &(struct epoll_event){0}, 1, -1) == 0);
 }
 
+// A read fails in the same way if it is of a socket that has a timeout.
+static void *wait_in_read(void *unused)
+{
+    (void)unused;
+    int pair[2];
+    const struct timeval timeout = {.tv_sec = 1000};
+    REQUIRE(socketpair(AF_UNIX, SOCK_STREAM, 0, pair) == 0);
+    REQUIRE(setsockopt(pair[0], SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof timeout) == 0);
+    for (;;)
+        REQUIRE(read(pair[0], &(char){0}, 1) == -1 && errno == EAGAIN);
+}
+
 static void sit_out_storm(void)
 {
     busy_threads++;
@@ -309,7 +322,7 @@ static uint32_t ignored(void)
 {
     if (!go[0]) {
         REQUIRE(pipe(go) == 0);
-        start(wait_in_epoll, NULL);
+        start(strcmp(arguments[2], "read") == 0 ? wait_in_read : wait_in_epoll, NULL);
         usleep(50000);
     }
     busy_threads = is_storm_over = 0;

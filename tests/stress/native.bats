@@ -97,13 +97,15 @@ teardown() {
 @test "signals that the program ignores make no other thread's call fail with EINTR" {
     # In the other modes they still can: see CAVEATS in ps-record(1).
     perf stat -e task-clock:k true 2>/dev/null || skip 'perf is not installed, or may not look into the kernel here'
-    expect ignored
+    expect ignored epoll_wait
     for mode in $(if is_full; then chosen_modes; else echo attached; fi); do
         [[ $mode != *no-perf && $mode != unprivileged ]] || continue
-        begin "$mode" ignored
-        linger
-        end
-        has 10 '$5 ~ /m/ && $5 !~ /w/'
+        for call in epoll_wait read; do
+            begin "$mode" ignored "$call"
+            linger
+            end
+            has 10 '$5 ~ /m/ && $5 !~ /w/'
+        done
     done
 }
 

@@ -17,11 +17,17 @@ static bool parse_blocked(struct ps_text line, struct ps_thread_position *positi
     return ps_text_address(sp, &position->sp) && ps_text_address(ip, &position->ip);
 }
 
-static bool is_fragile_call(const struct ps_threads *threads, struct ps_text line)
+static bool is_fragile_call(const struct ps_threads *threads, const struct ps_live_thread *thread,
+                            struct ps_text line)
 {
-    uint64_t call = 0;
-    ps_text_decimal(ps_text_word(&line), &call);
-    return ps_hold_is_fragile(call, threads->wine.bits ? threads->wine.bits : threads->bits);
+    // The number is -1 if the thread is blocked in no call.
+    uint64_t call, fd;
+    if (!ps_text_decimal(ps_text_word(&line), &call) || !ps_text_address(ps_text_word(&line), &fd))
+        return false;
+    const uint32_t bits = threads->wine.bits ? threads->wine.bits : threads->bits;
+    // A socket's timeout cannot be seen from outside, so any socket is taken to have one.
+    return ps_hold_is_fragile(call, bits) ||
+           (ps_hold_is_fragile_on_socket(call, bits) && ps_proc_is_socket((pid_t)thread->tid, (uint32_t)fd));
 }
 
 // Only the registers lead to a thread's TEB, so under Wine even a blocked thread must stop once.
@@ -31,7 +37,7 @@ static bool wants_probe(const struct ps_threads *threads, const struct ps_live_t
     if (!threads->wine.bits || thread->windows.teb || thread->probed_sp == sp)
         return false;
     return thread->tid == (uint32_t)threads->pid ||
-           (thread->probes < MOST_PROBES && !is_fragile_call(threads, line));
+           (thread->probes < MOST_PROBES && !is_fragile_call(threads, thread, line));
 }
 
 void ps_live_thread_probe(const struct ps_threads *threads, struct ps_live_thread *thread,
@@ -118,7 +124,7 @@ bool ps_live_thread_take_blocked(struct ps_threads *threads, struct ps_live_thre
         return false;
     if (take_unmoved(threads, thread, line, true))
         return true;
-    if (is_fragile_call(threads, line))
+    if (!thread->is_fragile && is_fragile_call(threads, thread, line))
         ps_live_thread_set_fragile(threads, thread);
     const struct ps_schedule schedule = ps_schedule_read(thread->schedstat, &threads->scratch);
     struct ps_thread_state *state = &thread->now.state;

@@ -17,7 +17,7 @@ enum ps_role {
 struct ps_relative {
     pid_t pid;
     enum ps_role role;
-    uint64_t born_us; // on the clock of ps_proc_uptime_us
+    uint64_t born_us; // on the clock of ps_clock_uptime_us
     uint64_t cpu_us;
 };
 

@@ -10,9 +10,10 @@
 //         game.exe       recorded from then on
 //           crashpad.exe not recorded when the game exits, since it has been there too long
 //
-// All times here are those of ps_proc_uptime_us.
+// All times here are those of ps_clock_uptime_us.
 #include "follow.h"
 
+#include "clock.h"
 #include "family.h"
 #include "find.h"
 
@@ -56,7 +57,7 @@ struct survey {
 struct ps_follower *ps_follower_create(const struct ps_children *children, const char *named)
 {
     struct ps_follower *follower = ps_alloc(1, sizeof *follower);
-    *follower = (struct ps_follower){.children = children, .named = named, .quiet_us = ps_proc_uptime_us()};
+    *follower = (struct ps_follower){.children = children, .named = named, .quiet_us = ps_clock_uptime_us()};
     follower->ended_us = follower->quiet_us;
     return follower;
 }
@@ -222,7 +223,7 @@ void ps_follower_keep(struct ps_follower *follower, const struct ps_error *error
 enum ps_target_state ps_follower_choose(struct ps_follower *follower, bool is_sampling, pid_t *pid,
                                         struct ps_error *error)
 {
-    const uint64_t now_us = ps_proc_uptime_us();
+    const uint64_t now_us = ps_clock_uptime_us();
     enum ps_target_state state = follower->choice.pid ? PS_TARGET_READY : PS_TARGET_ABSENT;
     if (now_us >= follower->look_us || (follower->is_recorded && !is_sampling)) {
         if (follower->is_recorded)
@@ -231,7 +232,7 @@ enum ps_target_state ps_follower_choose(struct ps_follower *follower, bool is_sa
             look_for_better(follower, now_us);
         else
             state = search(follower, now_us, error);
-        const uint64_t cost_us = ps_proc_uptime_us() - now_us;
+        const uint64_t cost_us = ps_clock_uptime_us() - now_us;
         uint64_t pause_us = PS_MIN(SEARCH_SHARE * cost_us, LONGEST_SEARCH_PAUSE_US);
         if (follower->is_recorded)
             pause_us = PS_MIN(PS_MAX(WATCH_SHARE * cost_us, SHORTEST_WATCH_PAUSE_US), LONGEST_WATCH_PAUSE_US);
@@ -250,5 +251,5 @@ bool ps_follower_saw_game_end(struct ps_follower *follower)
 
 pid_t ps_follower_runner_up(struct ps_follower *follower)
 {
-    return follower->is_recorded ? take_survey(follower, ps_proc_uptime_us()).best.pid : 0;
+    return follower->is_recorded ? take_survey(follower, ps_clock_uptime_us()).best.pid : 0;
 }

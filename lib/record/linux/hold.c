@@ -23,12 +23,23 @@ bool ps_hold_has_stopped(pid_t tid)
     return ptrace(PTRACE_GETEVENTMSG, tid, 0L, &message) == 0;
 }
 
+// A system call's numbers in 64-bit and in 32-bit code.
+struct call_numbers {
+    uint16_t wide, narrow;
+};
+
+static bool is_among(const struct call_numbers *calls, size_t count, uint64_t call, uint32_t bits)
+{
+    for (size_t i = 0; i < count; i++)
+        if (call == (bits == 64 ? calls[i].wide : calls[i].narrow))
+            return true;
+    return false;
+}
+
 bool ps_hold_is_fragile(uint64_t call, uint32_t bits)
 {
     // Those that signal(7) lists as failing with EINTR after a stop, and io_uring_enter, which does too.
-    static const struct {
-        uint16_t wide, narrow;
-    } calls[] = {
+    static const struct call_numbers calls[] = {
         {232, 256}, {281, 319}, {441, 441}, // epoll_wait, epoll_pwait, epoll_pwait2
         {128, 177}, {128, 421},             // rt_sigtimedwait, and its form with 64-bit times
         {220, 117}, {220, 420},             // semtimedop, through ipc or with 64-bit times
@@ -36,13 +47,20 @@ bool ps_hold_is_fragile(uint64_t call, uint32_t bits)
         {208, 247}, {426, 426},             // io_getevents, io_uring_enter
         {45, 371},  {47, 372},  {299, 337}, // recvfrom, recvmsg, recvmmsg
         {44, 369},  {46, 370},  {42, 362},  // sendto, sendmsg, connect
-        {299, 417},                         // recvmmsg with 64-bit times
+        {299, 417}, {307, 345},             // recvmmsg with 64-bit times, sendmmsg
         {43, 102},  {288, 364},             // accept or socketcall, accept4
     };
-    for (size_t i = 0; i < PS_COUNT(calls); i++)
-        if (call == (bits == 64 ? calls[i].wide : calls[i].narrow))
-            return true;
-    return false;
+    return is_among(calls, PS_COUNT(calls), call, bits);
+}
+
+bool ps_hold_is_fragile_on_socket(uint64_t call, uint32_t bits)
+{
+    static const struct call_numbers calls[] = {
+        {0, 3},    {19, 145}, {327, 378}, // read, readv, preadv2
+        {1, 4},    {20, 146}, {328, 379}, // write, writev, pwritev2
+        {40, 187}, {40, 239}, {275, 313}, // sendfile, sendfile64, splice
+    };
+    return is_among(calls, PS_COUNT(calls), call, bits);
 }
 
 void ps_hold_release(const struct ps_event *stop)

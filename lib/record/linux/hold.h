@@ -27,6 +27,9 @@ bool ps_hold_has_stopped(pid_t tid);
 // on. After a stop it is restarted, but its timeout then starts afresh.
 bool ps_hold_is_fragile(uint64_t call, uint32_t bits);
 
+// The same for a call that does so only if its first argument is a socket that has a timeout.
+bool ps_hold_is_fragile_on_socket(uint64_t call, uint32_t bits);
+
 // Every stop needs both of these, in this order. The first also mends a call that the stop broke into.
 bool ps_hold_inspect(const struct ps_event *stop, struct ps_registers *registers);
 void ps_hold_release(const struct ps_event *stop);

@@ -5,7 +5,6 @@
 #include <inttypes.h>
 #include <limits.h>
 #include <stdio.h>
-#include <time.h>
 #include <unistd.h>
 
 enum { PATH_BYTES = 96, LINE_BYTES = 2048, BLOCK_BYTES = 16384 };
@@ -129,21 +128,13 @@ bool ps_proc_is_brief_tracer(pid_t tracer, struct ps_buffer *scratch)
     return tracer == getpid() || ps_text_starts(name, "wineserver") || ps_text_is(name, "ps-record\n");
 }
 
-static uint64_t read_clock_us(clockid_t clock)
+bool ps_proc_is_socket(pid_t pid, uint32_t fd)
 {
-    struct timespec now;
-    clock_gettime(clock, &now);
-    return (uint64_t)now.tv_sec * 1000000 + (uint64_t)now.tv_nsec / 1000;
-}
-
-uint64_t ps_proc_uptime_us(void)
-{
-    return read_clock_us(CLOCK_BOOTTIME);
-}
-
-uint64_t ps_proc_own_cpu_us(void)
-{
-    return read_clock_us(CLOCK_THREAD_CPUTIME_ID);
+    // The link is read, not followed, since a file on a stalled mount would stall us too.
+    static const char prefix[] = "socket:";
+    char path[PATH_BYTES], link[sizeof prefix] = "";
+    snprintf(path, sizeof path, "/proc/%d/fd/%" PRIu32, pid, fd);
+    return readlink(path, link, sizeof link - 1) > 0 && strcmp(link, prefix) == 0;
 }
 
 size_t ps_memory_read(int memory, uint64_t address, void *bytes, size_t size)

@@ -31,7 +31,7 @@ struct ps_proc_stat {
     bool has_ended;  // every thread has
     bool has_memory; // unlike a kernel thread, or one that is exiting
     pid_t parent;
-    uint64_t born_us, cpu_us; // both in steps of about 10 ms
+    uint64_t born_us, cpu_us; // both in steps of about 10 ms; the first is of ps_clock_uptime_us
     uint64_t stack_start;     // above it lie the arguments and the environment
 };
 
@@ -42,11 +42,7 @@ bool ps_proc_is_dumping_core(pid_t pid, struct ps_buffer *scratch);
 // Says whether a process is one that traces a thread only for moments, unlike a debugger.
 bool ps_proc_is_brief_tracer(pid_t tracer, struct ps_buffer *scratch);
 
-// The time since the system started, which is the clock of `born_us`.
-uint64_t ps_proc_uptime_us(void);
-
-// Returns the processor time that the calling thread has used.
-uint64_t ps_proc_own_cpu_us(void);
+bool ps_proc_is_socket(pid_t pid, uint32_t fd);
 
 // This takes an open /proc/PID/mem, which stays with the one program that it was opened on.
 // It returns how many of the bytes could be read.

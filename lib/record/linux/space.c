@@ -2,6 +2,7 @@
 #include "space.h"
 
 #include "../dump/access.h"
+#include "clock.h"
 #include "mounts.h"
 #include "proc.h"
 
@@ -276,9 +277,9 @@ bool ps_space_has_swapped(const struct ps_space *space, struct ps_buffer *scratc
 
 bool ps_space_read(struct ps_space *space, pid_t tid)
 {
-    const uint64_t start_us = ps_proc_own_cpu_us();
+    const uint64_t start_us = ps_clock_own_cpu_us();
     read_mappings(space, tid);
-    space->cost_us = ps_proc_own_cpu_us() - start_us;
+    space->cost_us = ps_clock_own_cpu_us() - start_us;
     if (!space->exe_base)
         space->exe_base = find_exe_base(tid);
     struct ps_loaded *files = NULL;

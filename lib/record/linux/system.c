@@ -1,4 +1,4 @@
-// The clock, the outlet and the writer's thread on Linux.
+// The outlet and the writer's thread on Linux.
 #include "../system.h"
 
 #include "profstream/base/alloc.h"
@@ -10,25 +10,7 @@
 #include <pthread.h>
 #include <signal.h>
 #include <sys/stat.h>
-#include <time.h>
 #include <unistd.h>
-
-static uint64_t read_clock_us(clockid_t clock)
-{
-    struct timespec now;
-    clock_gettime(clock, &now);
-    return (uint64_t)now.tv_sec * 1000000 + (uint64_t)now.tv_nsec / 1000;
-}
-
-uint64_t ps_clock_us(void)
-{
-    return read_clock_us(CLOCK_MONOTONIC);
-}
-
-uint64_t ps_clock_unix_us(void)
-{
-    return read_clock_us(CLOCK_REALTIME);
-}
 
 struct ps_outlet {
     int fd;
