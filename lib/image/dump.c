@@ -8,19 +8,6 @@
 #include "profstream/base/alloc.h"
 #include "profstream/image/identity.h"
 
-#include <unistd.h>
-
-static size_t read_descriptor(intptr_t descriptor, uint64_t offset, void *bytes, size_t size)
-{
-    const ssize_t count = pread((int)descriptor, bytes, size, (off_t)offset);
-    return count > 0 ? (size_t)count : 0;
-}
-
-struct ps_byte_source ps_image_source(const struct ps_image *image)
-{
-    return (struct ps_byte_source){read_descriptor, image->file->descriptor, .is_loaded = image->is_raw_dump};
-}
-
 // Says whether the first import descriptor leads to the name of a DLL.
 static bool has_imports(const struct ps_byte_source *source, const struct ps_headers *headers)
 {

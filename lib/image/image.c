@@ -23,13 +23,17 @@ static void note_failure(const struct ps_image *image, bool has_errno, uint64_t 
     file->failed = true;
 }
 
-struct ps_cursor ps_image_read_file(const struct ps_image *image, uint64_t offset, size_t size,
-                                    struct ps_buffer *scratch)
+// Returns how many of the bytes lie within the file.
+static size_t clamp_to_file(const struct ps_image_file *file, uint64_t offset, size_t size)
+{
+    return offset < file->size ? (size_t)PS_MIN(size, file->size - offset) : 0;
+}
+
+// Every read goes through here, so that ps_image_check can name the cause of one that failed.
+static size_t read_bytes(const struct ps_image *image, uint64_t offset, char *bytes, size_t size)
 {
     struct ps_image_file *file = image->file;
-    size = offset < file->size ? (size_t)PS_MIN(size, file->size - offset) : 0;
-    scratch->length = 0;
-    char *bytes = ps_buffer_reserve(scratch, size);
+    size = clamp_to_file(file, offset, size);
     for (size_t done = 0; done < size && !file->is_failing;) {
         const ssize_t count = pread(file->descriptor, bytes + done, size - done, (off_t)(offset + done));
         if (count > 0)
@@ -37,7 +41,26 @@ struct ps_cursor ps_image_read_file(const struct ps_image *image, uint64_t offse
         else
             note_failure(image, count < 0, offset + done);
     }
-    return ps_cursor_of(bytes, file->is_failing ? 0 : size);
+    return file->is_failing ? 0 : size;
+}
+
+static size_t read_source(intptr_t image, uint64_t offset, void *bytes, size_t size)
+{
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): it was a pointer
+    return read_bytes((const struct ps_image *)image, offset, bytes, size);
+}
+
+struct ps_byte_source ps_image_source(const struct ps_image *image)
+{
+    return (struct ps_byte_source){read_source, (intptr_t)image, .is_loaded = image->is_raw_dump};
+}
+
+struct ps_cursor ps_image_read_file(const struct ps_image *image, uint64_t offset, size_t size,
+                                    struct ps_buffer *scratch)
+{
+    scratch->length = 0;
+    char *bytes = ps_buffer_reserve(scratch, clamp_to_file(image->file, offset, size));
+    return ps_cursor_of(bytes, read_bytes(image, offset, bytes, size));
 }
 
 struct ps_cursor ps_image_read(const struct ps_image *image, uint64_t va, size_t size,
