@@ -101,7 +101,7 @@ static uint32_t large(void)
 __declspec(dllexport) DWORD WINAPI visit_by_a_name(void *unused)
 {
     (void)unused;
-    const FARPROC describe = GetProcAddress(GetModuleHandleA("kernel32.dll"), "SetThreadDescription");
+    FARPROC describe = GetProcAddress(GetModuleHandleA("kernel32.dll"), "SetThreadDescription");
     REQUIRE(describe != NULL);
     // The last is half of a surrogate pair.
     ((HRESULT(WINAPI *)(HANDLE, PCWSTR))(void (*)(void))describe)(GetCurrentThread(),

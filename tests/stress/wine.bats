@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # Hostile Windows programs under Wine come to no harm. `make stress` runs the long form, in 32 and 64 bits.
-# shellcheck disable=SC2034 # stress.bash reads the variables
+# shellcheck disable=SC2034,SC2154 # stress.bash and mishaps.bash share the variables
 # Seconds: 10
 
 load ../support/common
