@@ -65,18 +65,24 @@ static bool relocation_at(Elf_Data *table, int index, struct relocation *relocat
     return true;
 }
 
+// A table may run through several sections: `-z nocombreloc` keeps one for each section that is relocated.
+static void each_in_table(const struct ps_elf *elf, const struct symbols *symbols, take_relocation *take,
+                          int64_t address_tag, int64_t size_tag, Elf_Type type)
+{
+    const uint64_t va = ps_elf_tag(elf, address_tag), size = ps_elf_tag(elf, size_tag);
+    struct relocation relocation;
+    Elf_Data *part;
+    for (uint64_t done = 0; (part = chunk_at(elf, va + done, size - done, type)); done += part->d_size)
+        for (int index = 0; relocation_at(part, index, &relocation); index++)
+            take(elf->image, symbols, &relocation);
+}
+
 static void each_relocation(const struct ps_elf *elf, const struct symbols *symbols, take_relocation *take)
 {
-    Elf_Data *const tables[] = {
-        chunk_at(elf, ps_elf_tag(elf, DT_RELA), ps_elf_tag(elf, DT_RELASZ), ELF_T_RELA),
-        chunk_at(elf, ps_elf_tag(elf, DT_REL), ps_elf_tag(elf, DT_RELSZ), ELF_T_REL),
-        chunk_at(elf, ps_elf_tag(elf, DT_JMPREL), ps_elf_tag(elf, DT_PLTRELSZ),
-                 ps_elf_tag(elf, DT_PLTREL) == DT_RELA ? ELF_T_RELA : ELF_T_REL),
-    };
-    struct relocation relocation;
-    for (size_t i = 0; i < PS_COUNT(tables); i++)
-        for (int index = 0; tables[i] && relocation_at(tables[i], index, &relocation); index++)
-            take(elf->image, symbols, &relocation);
+    each_in_table(elf, symbols, take, DT_RELA, DT_RELASZ, ELF_T_RELA);
+    each_in_table(elf, symbols, take, DT_REL, DT_RELSZ, ELF_T_REL);
+    each_in_table(elf, symbols, take, DT_JMPREL, DT_PLTRELSZ,
+                  ps_elf_tag(elf, DT_PLTREL) == DT_RELA ? ELF_T_RELA : ELF_T_REL);
 }
 
 static bool symbol_of(const struct symbols *symbols, const struct relocation *relocation, GElf_Sym *symbol)

@@ -66,6 +66,28 @@ END
     ps-functions --image p.so | grep '^1007 3 '
 }
 
+@test "a table of relocations may run through several sections" {
+    need_command as
+    as --32 -o p.o <<'END'
+        .globl known
+known:  .fill 7, 1, 0xc3
+        xor %eax, %eax
+        ret
+        xor %eax, %eax
+        inc %eax
+        ret
+        .data
+        .long known + 7
+        .section .data.rel.ro, "aw"
+        .long known + 10
+END
+    ld -m elf_i386 -shared -s -Ttext=0x1000 -z nocombreloc -o p.so p.o
+    [ "$(readelf -S p.so | grep -c ' REL ')" = 2 ]
+    ps-functions --image p.so >found
+    grep '^1007 3 ' found
+    grep '^100a 4 ' found
+}
+
 @test "PE32" {
     check i686-w64-mingw32-gcc
 }
