@@ -143,6 +143,20 @@ check_windows() {
     done
 }
 
+@test "a 64-bit DLL's 32-bit addresses go back to its preferred base too" {
+    need_wine
+    printf '%s\n' .data '.long play' '.quad play' >narrow.s
+    build x86_64-w64-mingw32- host.exe -DHOST -Wl,--image-base,0x400000,--disable-dynamicbase
+    build x86_64-w64-mingw32- mod.dll -DLIBRARY -shared -Wl,--image-base,0x400000 narrow.s
+    record --dump dump -- wine game/host.exe 1.5 game/mod.dll
+    grep '^#module .* name=mod.dll ' raw | grep -v 'base=0x400000 '
+    local play
+    play=$(address_of mod.dll play)
+    pack "4:$play" "8:$play" >wanted
+    "${tools}objcopy" -O binary -j .data dump/mod.dll data
+    [[ $(od -An -v -tx1 data | tr -d '\n') == *"$(od -An -v -tx1 wanted)"* ]]
+}
+
 @test "a dump replaces no file but an earlier dump of the same build" {
     build '' sealed
     cp game/sealed before

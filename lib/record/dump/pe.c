@@ -74,8 +74,11 @@ static void relocate(struct ps_snapshot *snapshot, uint64_t shift)
         const uint64_t page = ps_bytes_get(bytes, block, 32);
         for (uint64_t at = block + 8; at < PS_MIN(block + size, end); at += 2) {
             const uint64_t entry = ps_bytes_get(bytes, at, 16), place = page + entry % PAGE_BYTES;
-            if (entry / PAGE_BYTES == (headers->bits == 64 ? RELOCATION_64 : RELOCATION_32))
-                ps_bytes_set(bytes, place, headers->bits, ps_bytes_get(bytes, place, headers->bits) + shift);
+            // A 64-bit module that is linked for low addresses may have both types.
+            const uint64_t type = entry / PAGE_BYTES;
+            const uint32_t bits = type == RELOCATION_64 ? 64 : 32;
+            if (type == RELOCATION_32 || type == RELOCATION_64)
+                ps_bytes_set(bytes, place, bits, ps_bytes_get(bytes, place, bits) + shift);
         }
     }
 }
