@@ -41,6 +41,25 @@ teardown() {
     trial orphans
 }
 
+@test "a program is found by its name, and behind a script, although its main thread has gone" {
+    local name=orphans-$$-$RANDOM
+    ln hostile "$name"
+    program=("./$name")
+    expect orphans
+    start_target orphans
+    eventually grep -q '^State:.Z' "/proc/$target/status"
+    timeout 20 ps-record --exe "$name" --duration 0.05 -o raw 2>report
+    [ "$(value capture main)" = "$target" ]
+    end_target
+    rm stop
+    : >raw
+    ps-record -o raw -- sh -c '"$0" orphans; true' "./$name" 2>answers 3>&- &
+    recorder=$!
+    PATIENCE=20 eventually grep -aq "^#module .*name=$name" raw
+    touch stop
+    end_recording
+}
+
 @test "fork and vfork" {
     trial forks
 }

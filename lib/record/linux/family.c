@@ -69,8 +69,8 @@ static enum ps_role role_of(pid_t pid, struct ps_buffer *scratch)
 struct ps_relative ps_relative_read(pid_t pid, struct ps_buffer *scratch)
 {
     const struct ps_proc_stat stat = ps_proc_stat(pid, scratch);
-    return (struct ps_relative){pid, stat.has_ended ? PS_ROLE_NONE : role_of(pid, scratch), stat.born_us,
-                                stat.cpu_us};
+    const enum ps_role role = stat.has_ended ? PS_ROLE_NONE : role_of(ps_proc_live_thread(pid), scratch);
+    return (struct ps_relative){pid, role, stat.born_us, stat.cpu_us};
 }
 
 // The kernel lists a child under the thread that started it.

@@ -24,16 +24,22 @@ bool ps_is_same_name(struct ps_text path, const char *name)
                                                    without_exe(ps_text_basename(ps_text_of(name))));
 }
 
-struct ps_text ps_process_name(pid_t pid, struct ps_buffer *scratch)
+static struct ps_text command_name(pid_t tid, struct ps_buffer *scratch)
 {
     // Wine puts the exe first in the command line. A script has its interpreter there.
-    return ps_text_basename(ps_text_of(ps_proc_read(pid, "cmdline", scratch).bytes));
+    return ps_text_basename(ps_text_of(ps_proc_read(tid, "cmdline", scratch).bytes));
+}
+
+struct ps_text ps_process_name(pid_t pid, struct ps_buffer *scratch)
+{
+    return command_name(ps_proc_live_thread(pid), scratch);
 }
 
 bool ps_has_name(pid_t pid, const char *name, struct ps_buffer *scratch)
 {
-    return ps_is_same_name(ps_process_name(pid, scratch), name) ||
-           ps_is_same_name(ps_proc_exe(pid, scratch), name);
+    const pid_t tid = ps_proc_live_thread(pid);
+    return tid && (ps_is_same_name(command_name(tid, scratch), name) ||
+                   ps_is_same_name(ps_proc_exe(tid, scratch), name));
 }
 
 static bool is_descendant(pid_t pid, struct ps_buffer *scratch)

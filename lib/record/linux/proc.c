@@ -1,6 +1,9 @@
 // Reading a process through /proc, without stopping it.
 #include "proc.h"
 
+#include "profstream/base/alloc.h"
+
+#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
@@ -73,6 +76,29 @@ pid_t ps_proc_next_id(DIR *folder)
         if (ps_text_decimal(ps_text_of(entry->d_name), &id))
             return (pid_t)id;
     return 0;
+}
+
+// A link that we may not read is still there.
+static bool lacks_program(pid_t tid)
+{
+    char path[PATH_BYTES], first;
+    snprintf(path, sizeof path, "/proc/%d/exe", tid);
+    return readlink(path, &first, sizeof first) < 0 && errno == ENOENT;
+}
+
+pid_t ps_proc_live_thread(pid_t pid)
+{
+    if (!lacks_program(pid))
+        return pid;
+    const int folder = ps_proc_open(pid, "task");
+    if (folder < 0)
+        return 0;
+    DIR *tasks = ps_must_exist(fdopendir(folder));
+    pid_t tid;
+    while ((tid = ps_proc_next_id(tasks)) && lacks_program(tid))
+        continue;
+    closedir(tasks);
+    return tid;
 }
 
 uint64_t ps_proc_number(struct ps_text file, const char *key)

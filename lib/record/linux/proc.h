@@ -24,6 +24,10 @@ struct ps_text ps_proc_mapped_file(pid_t pid, uint64_t start, uint64_t end, stru
 // Returns the next entry of `folder` that is a number, or 0.
 pid_t ps_proc_next_id(DIR *folder);
 
+// Returns a thread that has the process's memory, or 0. The main thread may have left before the others, and
+// then files such as `exe`, `cmdline` and `maps` are empty under the process's own id.
+pid_t ps_proc_live_thread(pid_t pid);
+
 // Returns the number after `key` in a file such as `status`, or 0.
 uint64_t ps_proc_number(struct ps_text file, const char *key);
 

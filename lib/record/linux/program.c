@@ -17,17 +17,6 @@
 enum { CHANGED_SHARE = 30, MOST_IN_A_BURST = 16, ROUTINE_SHARE = 300, ROUTINE_US = 250000 };
 enum { MOST_REFUSALS = 20, MOST_WINE_CHECKS = 300 };
 
-// Returns a thread that has the process's memory, or 0. The main thread may have left before the others.
-static pid_t live_thread(struct ps_live_program *program)
-{
-    rewinddir(program->threads.tasks);
-    pid_t tid;
-    while ((tid = ps_proc_next_id(program->threads.tasks)) &&
-           ps_proc_exe(tid, &program->scratch).length == 0 && errno == ENOENT)
-        continue;
-    return tid;
-}
-
 static enum ps_target_state refuse(struct ps_live_program *program, struct ps_error *error)
 {
     struct ps_buffer *scratch = &program->scratch;
@@ -56,7 +45,7 @@ static enum ps_target_state open_files(struct ps_live_program *program, struct p
 {
     const int tasks = ps_proc_open(program->pid, "task");
     program->threads.tasks = tasks < 0 ? NULL : ps_must_exist(fdopendir(tasks));
-    const pid_t tid = tasks < 0 ? 0 : live_thread(program);
+    const pid_t tid = tasks < 0 ? 0 : ps_proc_live_thread(program->pid);
     program->space.memory = tid ? ps_proc_open(tid, "mem") : -1;
     const bool is_denied = tid && program->space.memory < 0 && (errno == EACCES || errno == EPERM);
     const struct ps_proc_stat stat = ps_proc_stat(tid ? tid : program->pid, &program->scratch);
@@ -114,7 +103,7 @@ static bool read_space(struct ps_live_program *program)
 {
     program->has_new_code = false;
     program->fixed_pages = count_fixed_pages(program);
-    const bool ok = ps_space_read(&program->space, live_thread(program));
+    const bool ok = ps_space_read(&program->space, ps_proc_live_thread(program->pid));
     program->read_us = ps_clock_us();
     const uint64_t pause_us = CHANGED_SHARE * program->space.cost_us;
     const uint64_t earliest_us = program->read_us - PS_MIN(MOST_IN_A_BURST * pause_us, program->read_us);
@@ -223,7 +212,7 @@ static enum ps_target_state find_exe(struct ps_live_program *program, const stru
                                      struct ps_error *error)
 {
     // The kernel sets the stack's start once it has mapped the program.
-    const pid_t tid = live_thread(program);
+    const pid_t tid = ps_proc_live_thread(program->pid);
     program->threads.stack_start = ps_proc_stat(tid, &program->scratch).stack_start;
     const uint32_t loader_bits = wine_loader_bits(program, tid);
     if (!read_space(program) || !ps_space_at(&program->space, program->threads.stack_start))
@@ -306,7 +295,7 @@ enum ps_target_state ps_live_program_sample(struct ps_live_program *program, str
 
 bool ps_live_program_has_crashed(struct ps_live_program *program)
 {
-    if (ps_proc_is_dumping_core(program->pid, &program->scratch))
+    if (ps_proc_is_dumping_core(ps_proc_live_thread(program->pid), &program->scratch))
         return true;
     const struct ps_threads *threads = &program->threads;
     for (size_t i = 0; i < threads->count; i++)
