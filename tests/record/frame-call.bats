@@ -143,6 +143,9 @@ build_for_wine() {
     record
     order load
     eventually counts 'libscreen.so.1!glXSwapBuffers' glXSwapBuffers
+    # While the inner function is called steadily, the outer one is not watched.
+    counts_after_silence() { sleep 0.2 && counts "$@"; }
+    eventually counts_after_silence 'libscreen.so.1!SDL_RenderPresent' SDL_RenderPresent
     thousand_frames 'libscreen.so.1!SDL_RenderPresent' SDL_RenderPresent
 }
 
