@@ -83,6 +83,8 @@ last_burst_is() {
 thousand_frames() {
     order load
     eventually counts "$1" "$2"
+    # Among the first 30 frames, ps-frames could take the pause for start-up.
+    order call "$2" 30 1000
     order call "$2" 1 1000000
     order call "$2" 999 0
     last_burst_is 1000
@@ -108,7 +110,7 @@ build_for_wine() {
         wrong && !said++ { print "after frame " frame " at " us ": " $0 }
         END { exit wrong || !samples }' raw
     ps-resolve raw | ps-frames --format json |
-        jq -e --argjson notes "$(grep -c '^#frame ' raw)" '.overview | .exact_frames == $notes - 1 and .max_ms >= 1000'
+        jq -e --argjson notes "$(grep -c '^#frame ' raw)" '.overview | debug | .exact_frames == $notes - 1 and .max_ms >= 1000'
 }
 
 @test "a module and a name, or a module and an offset, name the function too" {
