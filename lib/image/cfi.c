@@ -66,7 +66,8 @@ static struct ps_buffer wrap(const struct ps_image *image, uint64_t va)
     const size_t names_at =
         word == 8 ? sizeof(Elf64_Ehdr) + 3 * sizeof(Elf64_Shdr) : sizeof(Elf32_Ehdr) + 3 * sizeof(Elf32_Shdr);
     struct ps_buffer file = {0}, scratch = {0};
-    const struct ps_cursor section = ps_image_read(image, va, UINT32_MAX, &scratch);
+    struct ps_cursor section = ps_image_read(image, va, UINT32_MAX, &scratch);
+    section.size = ps_eh_frame_sound_size(image, section);
     put_file_header(&file, word, 3);
     put_section_header(&file, word, (Elf64_Shdr){0});
     put_section_header(&file, word,

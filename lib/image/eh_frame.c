@@ -1,5 +1,10 @@
-// Reading the extents of functions from .eh_frame, as the Linux Standard Base lays it out.
+// Reading the records of .eh_frame, as the Linux Standard Base lays them out. cfi.c has libdw run their
+// instructions.
 #include "format.h"
+
+#include "profstream/base/alloc.h"
+
+#include <dwarf.h>
 
 enum {
     FORM_MASK = 0x0f,
@@ -19,7 +24,7 @@ enum {
 };
 
 struct frames {
-    struct ps_image *image;
+    const struct ps_image *image;
     uint64_t va; // of the first byte that the cursors hold
 };
 
@@ -77,36 +82,80 @@ static uint64_t read_address(const struct frames *frames, struct ps_cursor *curs
     return frames->image->bits == 32 ? (uint32_t)address : address;
 }
 
-// Returns how the records of the CIE at `offset` encode addresses, or ENCODING_NONE if they are of no use.
-static uint8_t encoding_of(const struct frames *frames, struct ps_cursor cie, uint64_t offset)
+// Returns the next record, from just past its length up to its end. It has failed if there is none.
+static struct ps_cursor take_record(struct ps_cursor *section)
 {
-    ps_cursor_seek(&cie, offset);
-    read_length(&cie);
-    const uint32_t id = ps_cursor_u32(&cie);
-    const uint8_t version = ps_cursor_u8(&cie);
-    struct ps_text letters = ps_cursor_string(&cie, LONGEST_AUGMENTATION);
+    const uint64_t length = read_length(section);
+    const size_t start = section->at;
+    const bool is_whole = length != 0 && ps_cursor_take(section, length);
+    return (struct ps_cursor){section->bytes, is_whole ? section->at : start, start, !is_whole};
+}
+
+// A common information entry, which the records of many functions share.
+struct cie {
+    uint8_t encoding; // of their addresses, or ENCODING_NONE if the entry cannot be read
+    bool has_data;    // it and they have a block of data before their instructions
+    bool is_signal;   // they are of a signal's trampoline, and start before its code
+    struct ps_cursor instructions;
+};
+
+static struct cie read_cie(const struct frames *frames, struct ps_cursor section, uint64_t offset)
+{
+    ps_cursor_seek(&section, offset);
+    struct ps_cursor record = take_record(&section);
+    const uint32_t id = ps_cursor_u32(&record);
+    const uint8_t version = ps_cursor_u8(&record);
+    struct ps_text letters = ps_cursor_string(&record, LONGEST_AUGMENTATION);
     if (version == 4)
-        ps_cursor_u16(&cie); // the sizes of an address and of a segment
+        ps_cursor_u16(&record); // the sizes of an address and of a segment
     if (ps_text_skip(&letters, "eh"))
-        ps_cursor_word(&cie, frames->image->bits); // GCC 2's pointer to its exception table
+        ps_cursor_word(&record, frames->image->bits); // GCC 2's pointer to its exception table
     // The alignments of code and data, and the return register, which on x86 is one byte in every version.
-    read_leb(&cie, false);
-    read_leb(&cie, true);
-    read_leb(&cie, false);
-    uint8_t encoding = FORM_WORD;
-    for (size_t i = 0; i < letters.length; i++) {
-        if (letters.bytes[i] == 'z')
-            read_leb(&cie, false);
-        else if (letters.bytes[i] == 'R')
-            encoding = ps_cursor_u8(&cie);
-        else if (letters.bytes[i] == 'L')
-            ps_cursor_u8(&cie);
-        else if (letters.bytes[i] == 'P')
-            read_number(&cie, ps_cursor_u8(&cie), frames->image->bits);
-        else // Such as S: a signal's trampoline, whose record starts before its code.
-            return ENCODING_NONE;
+    read_leb(&record, false);
+    read_leb(&record, true);
+    record.failed |= ps_cursor_u8(&record) > INT8_MAX;
+    struct cie cie = {FORM_WORD, .has_data = ps_text_skip(&letters, "z"), .instructions = record};
+    if (cie.has_data) {
+        ps_cursor_take(&cie.instructions, read_leb(&cie.instructions, false));
+        read_leb(&record, false);
     }
-    return cie.failed || id != 0 || version > 4 ? ENCODING_NONE : encoding;
+    for (size_t i = 0; i < letters.length; i++) {
+        if (letters.bytes[i] == 'R')
+            cie.encoding = ps_cursor_u8(&record);
+        else if (letters.bytes[i] == 'L')
+            ps_cursor_u8(&record);
+        else if (letters.bytes[i] == 'P')
+            read_number(&record, ps_cursor_u8(&record), frames->image->bits);
+        else if (letters.bytes[i] == 'S')
+            cie.is_signal = true;
+        else
+            record.failed = true;
+    }
+    if (record.failed || id != 0 || version > 4 || (letters.length > 0 && !cie.has_data))
+        cie.encoding = ENCODING_NONE;
+    return cie;
+}
+
+// A function's record, or frame description entry.
+struct fde {
+    struct cie cie;
+    uint64_t va, size;
+    struct ps_cursor instructions; // it has failed if the record cannot be read
+};
+
+// Returns false if the record is a CIE.
+static bool read_fde(const struct frames *frames, struct ps_cursor record, struct fde *fde)
+{
+    const uint64_t place = record.at, distance = ps_cursor_u32(&record);
+    if (distance == 0)
+        return false;
+    fde->cie = read_cie(frames, record, place - distance);
+    fde->va = read_address(frames, &record, fde->cie.encoding);
+    fde->size = read_number(&record, fde->cie.encoding, frames->image->bits);
+    if (fde->cie.has_data)
+        ps_cursor_take(&record, read_leb(&record, false));
+    fde->instructions = record;
+    return true;
 }
 
 // Linkers give one record to a whole PLT. It starts with a jump through a slot, after at most a push of
@@ -128,28 +177,17 @@ static bool is_plt(const struct ps_image *image, uint64_t va, uint64_t size)
     return jumps;
 }
 
-// `record` is just past its length, and ends where the record does.
-static void read_record(const struct frames *frames, struct ps_cursor record)
-{
-    const uint64_t place = record.at, distance = ps_cursor_u32(&record);
-    const uint8_t encoding = distance ? encoding_of(frames, record, place - distance) : ENCODING_NONE;
-    const uint64_t va = read_address(frames, &record, encoding);
-    const uint64_t size = read_number(&record, encoding, frames->image->bits);
-    if (!record.failed && size > 0 && !is_plt(frames->image, va, size))
-        ps_image_add_symbol(frames->image, va, size, (struct ps_text){0}, false);
-}
-
 void ps_eh_frame_read(struct ps_image *image, uint64_t va)
 {
     const struct frames frames = {image, va};
     image->file->eh_frame_va = va;
     struct ps_buffer scratch = {0};
-    struct ps_cursor cursor = ps_image_read(image, va, UINT32_MAX, &scratch);
-    for (uint64_t length; (length = read_length(&cursor)) != 0;) {
-        const size_t start = cursor.at;
-        if (ps_cursor_take(&cursor, length))
-            read_record(&frames, (struct ps_cursor){cursor.bytes, cursor.at, start, false});
-    }
+    struct ps_cursor section = ps_image_read(image, va, UINT32_MAX, &scratch);
+    struct fde fde;
+    for (struct ps_cursor record; !(record = take_record(&section)).failed;)
+        if (read_fde(&frames, record, &fde) && !fde.instructions.failed && !fde.cie.is_signal &&
+            fde.size > 0 && !is_plt(image, fde.va, fde.size))
+            ps_image_add_symbol(image, fde.va, fde.size, (struct ps_text){0}, false);
     ps_buffer_free(&scratch);
 }
 
@@ -163,4 +201,88 @@ void ps_eh_frame_read_by_header(struct ps_image *image, uint64_t va)
     ps_buffer_free(&scratch);
     if (version == 1 && !cursor.failed)
         ps_eh_frame_read(image, frames_va);
+}
+
+// Checking the instructions
+
+// Returns a letter for each operand, or NULL if the opcode is unknown: `r` for a register, `n` for another
+// LEB128 number, `b` for a block, `a` for an address, and a digit for so many bytes.
+static const char *operands_of(uint8_t opcode)
+{
+    static const char *const operands[] = {
+        [DW_CFA_nop] = "",
+        [DW_CFA_set_loc] = "a",
+        [DW_CFA_advance_loc1] = "1",
+        [DW_CFA_advance_loc2] = "2",
+        [DW_CFA_advance_loc4] = "4",
+        [DW_CFA_offset_extended] = "rn",
+        [DW_CFA_restore_extended] = "r",
+        [DW_CFA_undefined] = "r",
+        [DW_CFA_same_value] = "r",
+        [DW_CFA_register] = "rr",
+        [DW_CFA_remember_state] = "",
+        [DW_CFA_restore_state] = "",
+        [DW_CFA_def_cfa] = "rn",
+        [DW_CFA_def_cfa_register] = "r",
+        [DW_CFA_def_cfa_offset] = "n",
+        [DW_CFA_def_cfa_expression] = "b",
+        [DW_CFA_expression] = "rb",
+        [DW_CFA_offset_extended_sf] = "rn",
+        [DW_CFA_def_cfa_sf] = "rn",
+        [DW_CFA_def_cfa_offset_sf] = "n",
+        [DW_CFA_val_offset] = "rn",
+        [DW_CFA_val_offset_sf] = "rn",
+        [DW_CFA_val_expression] = "rb",
+        [DW_CFA_GNU_args_size] = "n",
+        [DW_CFA_GNU_negative_offset_extended] = "rn",
+    };
+    // These three hold their first operand in the opcode.
+    if (opcode >= DW_CFA_advance_loc)
+        return opcode >= DW_CFA_offset && opcode < DW_CFA_restore ? "n" : "";
+    return opcode < PS_COUNT(operands) ? operands[opcode] : NULL;
+}
+
+static bool are_sound(const struct frames *frames, struct ps_cursor instructions, uint8_t encoding)
+{
+    enum { MOST_REGISTERS = 256, MOST_STATES = 1024 };
+    int64_t states = 0;
+    while (!instructions.failed && ps_cursor_left(&instructions) > 0) {
+        const uint8_t opcode = ps_cursor_u8(&instructions);
+        const char *operand = operands_of(opcode);
+        states += (opcode == DW_CFA_remember_state) - (opcode == DW_CFA_restore_state);
+        if (!operand || states > MOST_STATES)
+            return false;
+        for (; *operand; operand++) {
+            if (*operand == 'r' && read_leb(&instructions, false) >= MOST_REGISTERS)
+                return false;
+            if (*operand == 'n')
+                read_leb(&instructions, false);
+            else if (*operand == 'b')
+                ps_cursor_take(&instructions, read_leb(&instructions, false));
+            else if (*operand == 'a')
+                read_number(&instructions, encoding, frames->image->bits);
+            else if (*operand != 'r')
+                ps_cursor_take(&instructions, (uint64_t)(*operand - '0'));
+        }
+    }
+    return !instructions.failed;
+}
+
+static bool is_sound(const struct frames *frames, const struct fde *fde)
+{
+    enum { MOST_CIE_BYTES = 1024 }; // they are checked again for each function
+    return ps_cursor_left(&fde->cie.instructions) <= MOST_CIE_BYTES &&
+           are_sound(frames, fde->cie.instructions, fde->cie.encoding) &&
+           are_sound(frames, fde->instructions, fde->cie.encoding);
+}
+
+size_t ps_eh_frame_sound_size(const struct ps_image *image, struct ps_cursor section)
+{
+    const struct frames frames = {image, image->file->eh_frame_va};
+    size_t size = 0;
+    struct fde fde;
+    for (struct ps_cursor record; !(record = take_record(&section)).failed; size = section.at)
+        if (read_fde(&frames, record, &fde) && !is_sound(&frames, &fde))
+            break;
+    return size;
 }

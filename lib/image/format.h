@@ -74,6 +74,11 @@ bool ps_image_add_pointer_at(struct ps_image *image, uint64_t va);
 void ps_eh_frame_read(struct ps_image *image, uint64_t va);
 void ps_eh_frame_read_by_header(struct ps_image *image, uint64_t va);
 
+// Returns how many bytes of the image's .eh_frame come before any damaged record. libdw must see no more,
+// since it makes room for every register up to the highest that is named, and so can be made to take
+// gigabytes.
+size_t ps_eh_frame_sound_size(const struct ps_image *image, struct ps_cursor section);
+
 // Returns the image's file as a source, which lasts as long as the image.
 struct ps_byte_source ps_image_source(const struct ps_image *image);
 

@@ -18,6 +18,8 @@ __asm__(".pushsection .text\n"
         ".cfi_undefined rip; nop\n"
         ".cfi_endproc\n"
         ".cfi_startproc; .cfi_signal_frame; nop; .cfi_endproc\n"
+        // A register that no processor has marks a damaged record.
+        ".cfi_startproc; .cfi_signal_frame; .cfi_undefined 100000; nop; .cfi_endproc\n"
         ".popsection");
 extern const char rows[] __attribute__((visibility("hidden")));
 extern const char first_byte[] __asm__("__executable_start");
@@ -36,6 +38,7 @@ static const struct ps_frame_rule wanted[] = {
     {.kind = PS_RULE_NONE},
     {.kind = PS_RULE_OUTERMOST},
     {.kind = PS_RULE_DISPATCHER},
+    {.kind = PS_RULE_NONE},
 };
 
 TEST(each_row_gives_its_rule)
