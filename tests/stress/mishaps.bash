@@ -6,6 +6,12 @@ is_stopped() {
     [ "$(grep -sh '^State:' /proc/"$1"/task/*/status | cut -f 2 | sort -u)" = 'T (stopped)' ]
 }
 
+# wineserver reads memory for the Windows recorder by a SIGSTOP of its own, and can take ours for that one.
+has_stopped() {
+    [[ $mode != exe ]] || kill -STOP "$1"
+    is_stopped "$1"
+}
+
 stop_and_continue() {
     local pid
     expect medley
@@ -16,7 +22,7 @@ stop_and_continue() {
             kill -STOP "$pid"
             kill -CONT "$pid"
             kill -STOP "$pid"
-            eventually is_stopped "$pid"
+            eventually has_stopped "$pid"
             kill -CONT "$pid"
             sleep 0.01
         done

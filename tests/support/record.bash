@@ -29,7 +29,7 @@ record_teardown() {
 eventually() {
     local deadline=$((SECONDS + ${PATIENCE:-60}))
     until "$@"; do
-        ((SECONDS < deadline)) || { echo "never true: $*" && tail -n 5 raw answers && return 1; }
+        ((SECONDS < deadline)) || { echo "never true: $*" && tail -n 5 raw answers | cut -c -300 && return 1; }
         sleep 0.02
     done
 }
