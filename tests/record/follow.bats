@@ -132,6 +132,20 @@ ends_with() {
     wait "$recorder"
 }
 
+@test "a process that mapped an exe, and then became Wine's start.exe, is left for the one that runs it" {
+    need_programs
+    mkdir x86_64-windows
+    cp idler.exe x86_64-windows/start.exe
+    cp idler.exe game.exe
+    THEN='unset THEN; ./wine64-preloader.static game.exe 0x378 <&0 &
+        exec -a start.exe ./wine64-preloader.static x86_64-windows/start.exe 0x378' \
+        launch -- ./wine64-preloader.static idler.exe 0x378
+    printf '\n\n' >&7
+    eventually grep -q '^#module .* name=game.exe ' raw
+    exec 7>&-
+    wait "$recorder"
+}
+
 @test "a Wine whose layout is unknown is refused, and nothing is written" {
     need_programs
     ./wine64-preloader.static idler.exe 0x300 <orders 3>&- 7>&- &

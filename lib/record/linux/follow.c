@@ -130,13 +130,23 @@ static struct survey take_survey(struct ps_follower *follower, uint64_t now_us)
     return survey;
 }
 
+// Wine maps an exe before it finds that another process must run it. This one then becomes its start.exe.
+static bool has_handed_over(struct ps_follower *follower)
+{
+    struct ps_buffer *scratch = &follower->family.scratch;
+    const pid_t pid = follower->choice.pid;
+    return follower->choice.role == PS_ROLE_WINDOWS &&
+           (!follower->is_recorded || ps_has_name(pid, "start.exe", scratch)) &&
+           ps_relative_read(pid, scratch).role == PS_ROLE_WINES_OWN;
+}
+
 // Brings the recorded choice up to date, and drops it if it has ended.
 static void refresh_choice(struct ps_follower *follower, uint64_t now_us)
 {
     const pid_t pid = follower->choice.pid;
     if (!ps_proc_stat(pid, &follower->family.scratch).has_ended) {
         // An exec changes its role, but one that is exiting must not lose its rank to a helper.
-        if (follower->choice.role == PS_ROLE_WINDOWS)
+        if (follower->choice.role == PS_ROLE_WINDOWS && !has_handed_over(follower))
             return;
         const struct ps_relative process = ps_relative_read(pid, &follower->family.scratch);
         if (process.role != PS_ROLE_NONE)
@@ -225,7 +235,7 @@ enum ps_target_state ps_follower_choose(struct ps_follower *follower, bool is_sa
 {
     const uint64_t now_us = ps_clock_uptime_us();
     enum ps_target_state state = follower->choice.pid ? PS_TARGET_READY : PS_TARGET_ABSENT;
-    if (now_us >= follower->look_us || (follower->is_recorded && !is_sampling)) {
+    if (now_us >= follower->look_us || (follower->is_recorded ? !is_sampling : has_handed_over(follower))) {
         if (follower->is_recorded)
             refresh_choice(follower, now_us);
         if (follower->is_recorded)

@@ -1,7 +1,7 @@
 // mock_wine EXE SLOT [suspended]: lays a 64-bit thread out as versions of Wine do that the tests cannot run.
 // The TEB points at offset SLOT to a system-call frame, whose IP is 0x1010 into EXE. If `suspended`, a signal
 // then takes the thread off its Windows stack, to a signal stack that lies apart from the TEB.
-// Its first line of input attaches a debugger, and its second ends it.
+// Its first line of input attaches a debugger, and its second ends it, or makes it run the commands in $THEN.
 #define _GNU_SOURCE
 #include <asm/prctl.h>
 #include <fcntl.h>
@@ -16,11 +16,14 @@
 enum { BLOCK_BYTES = 0x10000, BLOCK_WORDS = BLOCK_BYTES / 8, PAGE_BYTES = 0x1000 };
 
 static uint64_t peb[8] = {[3] = 1}, frame[0x20], windows_stack[BLOCK_WORDS];
+static const char *then;
 
 static void obey(int signal_number __attribute__((unused)))
 {
     for (char byte; read(STDIN_FILENO, &byte, 1) == 1 && !peb[0];)
         peb[0] = 1 << 16;
+    if (then)
+        execl("/bin/bash", "bash", "-c", then, (char *)NULL);
     _exit(0);
 }
 
@@ -46,6 +49,7 @@ int main(int argc, char **argv)
 {
     if (argc < 3)
         return 2;
+    then = getenv("THEN");
     char *image = mmap(NULL, 1 << 20, PROT_READ | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     static _Alignas(BLOCK_BYTES) uint64_t teb[BLOCK_WORDS];
     teb[1] = (uintptr_t)(windows_stack + BLOCK_WORDS);
