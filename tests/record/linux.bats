@@ -140,7 +140,7 @@ check_caller() {
     launch --hz 1000 -- ./puppet
     for job in signal poll churn; do
         tell start "$job"
-        eventually has 400 "\$5 !~ /m/ && \$1 > $(grep -v '^#' raw | tail -n 2 | sed -n 1p | cut -f 1)"
+        eventually has 400 "\$5 !~ /m/ && \$1 > $(latest_tick)"
         tell join
     done
     finish

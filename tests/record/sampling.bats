@@ -143,7 +143,7 @@ end_recorder() {
         eventually grep -q '^State:.T' "/proc/$recorder/status"
         is_untraced
         kill -CONT "$recorder"
-        eventually has 20 "\$1 > $(grep -v '^#' raw | tail -n 2 | sed -n 1p | cut -f 1)"
+        eventually has 20 "\$1 > $(latest_tick)"
     done
 }
 
@@ -164,10 +164,13 @@ check_locks() {
     [ "$(wc -l <expected)" -eq "$1" ]
     has_all() { [ "$(waits raw | wc -l)" -ge "$1" ]; }
     eventually has_all "$1"
-    eventually has 100 "\$1 > $(grep -v '^#' raw | tail -n 2 | sed -n 1p | cut -f 1)"
+    first=$(latest_tick)
+    eventually has 100 "\$1 > $first"
+    last=$(latest_tick)
     echo >&7
     wait "$recorder"
-    waits raw | diff - expected
+    # As threads start and end, they truly wait for the loaders' locks too.
+    waits <(awk -F '[ =]' -v first="$first" -v last="$last" '$3 > first && $3 <= last' raw) | diff - expected
     # Each note stands just before its sample, and gets through the resolver.
     awk -F '\t' 'note { wrong += note != "tick=" $1 " tid=" $4 || $5 !~ /w/; note = "" }
         /^#wait/ { split($0, word, " "); note = word[2] " " word[3] } END { exit wrong }' raw

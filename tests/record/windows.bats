@@ -73,10 +73,14 @@ guest_runs_on() {
 
 @test "a stack is read from above its guard page" {
 	start_guest perch
-	"${recorder[@]}" -p "$pid" -o raw 3>&- &
-	await raw "$(i686-w64-mingw32-nm "$guest" | sed -n 's/^0*\(.*\) t _perch@4$/\1/p')@1100"
+	word=$(i686-w64-mingw32-nm "$guest" | sed -n 's/^0*\(.*\) t _perch@4$/\1/p')@1100
+	# The recorder ends first, since Wine may never answer VirtualQueryEx for a process that is exiting.
+	for _ in {1..50}; do
+		"${recorder[@]}" -p "$pid" --duration 0.1 -o raw
+		if grep -q "$word" raw; then break; fi
+	done
 	guest_runs_on
-	wait $!
+	grep -q "$word" raw
 }
 
 @test "a thread that its program has suspended is waiting" {

@@ -39,6 +39,11 @@ has() {
     awk -F '\t' -v least="$1" "!/^#/ && NF == 10 && ($2) { n++ } END { exit n < least }" raw
 }
 
+# The last line may not be whole yet.
+latest_tick() {
+    grep -v '^#' raw | tail -n 2 | sed -n 1p | cut -f 1
+}
+
 # value KIND KEY: its value in the last note that starts so.
 value() {
     sed -n "/^#$1/s/.* $2=\([^ ]*\).*/\1/p" raw | tail -n 1
@@ -52,6 +57,7 @@ launch() {
 }
 
 start_puppet() {
+    : >answers # or `tell` could count an earlier puppet's
     "${1:-./puppet}" <orders >answers 3>&- 7>&- &
     target=$!
     tell hello
