@@ -177,9 +177,8 @@ static void close_thread(struct thread *thread)
 struct ps_breakpoints *ps_breakpoints_create(pid_t pid)
 {
     struct ps_breakpoints *breakpoints = ps_alloc(1, sizeof *breakpoints);
-    const int tasks = ps_proc_open(pid, "task");
     breakpoints->pid = pid;
-    breakpoints->tasks = tasks < 0 ? NULL : ps_must_exist(fdopendir(tasks));
+    breakpoints->tasks = ps_proc_open_tasks(pid);
     return breakpoints;
 }
 

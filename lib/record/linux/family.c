@@ -76,10 +76,9 @@ struct ps_relative ps_relative_read(pid_t pid, struct ps_buffer *scratch)
 // The kernel lists a child under the thread that started it.
 static void add_children(struct ps_family *family, pid_t parent)
 {
-    const int folder = ps_proc_open(parent, "task");
-    if (folder < 0)
+    DIR *tasks = ps_proc_open_tasks(parent);
+    if (!tasks)
         return;
-    DIR *tasks = ps_must_exist(fdopendir(folder));
     for (pid_t tid; (tid = ps_proc_next_id(tasks));) {
         char name[64];
         snprintf(name, sizeof name, "task/%d/children", tid);

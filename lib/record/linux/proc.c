@@ -69,6 +69,12 @@ struct ps_text ps_proc_mapped_file(pid_t pid, uint64_t start, uint64_t end, stru
     return read_link(path, scratch);
 }
 
+DIR *ps_proc_open_tasks(pid_t pid)
+{
+    const int folder = ps_proc_open(pid, "task");
+    return folder < 0 ? NULL : ps_must_exist(fdopendir(folder));
+}
+
 pid_t ps_proc_next_id(DIR *folder)
 {
     uint64_t id = 0;
@@ -90,10 +96,9 @@ pid_t ps_proc_live_thread(pid_t pid)
 {
     if (!lacks_program(pid))
         return pid;
-    const int folder = ps_proc_open(pid, "task");
-    if (folder < 0)
+    DIR *tasks = ps_proc_open_tasks(pid);
+    if (!tasks)
         return 0;
-    DIR *tasks = ps_must_exist(fdopendir(folder));
     pid_t tid;
     while ((tid = ps_proc_next_id(tasks)) && lacks_program(tid))
         continue;

@@ -21,6 +21,9 @@ struct ps_text ps_proc_exe(pid_t pid, struct ps_buffer *scratch);
 // Returns the path of the file that is mapped at exactly this range, or sets errno and returns nothing.
 struct ps_text ps_proc_mapped_file(pid_t pid, uint64_t start, uint64_t end, struct ps_buffer *scratch);
 
+// Opens the folder that lists a process's threads, or returns NULL.
+DIR *ps_proc_open_tasks(pid_t pid);
+
 // Returns the next entry of `folder` that is a number, or 0.
 pid_t ps_proc_next_id(DIR *folder);
 

@@ -43,9 +43,8 @@ static enum ps_target_state refuse(struct ps_live_program *program, struct ps_er
 
 static enum ps_target_state open_files(struct ps_live_program *program, struct ps_error *error)
 {
-    const int tasks = ps_proc_open(program->pid, "task");
-    program->threads.tasks = tasks < 0 ? NULL : ps_must_exist(fdopendir(tasks));
-    const pid_t tid = tasks < 0 ? 0 : ps_proc_live_thread(program->pid);
+    program->threads.tasks = ps_proc_open_tasks(program->pid);
+    const pid_t tid = program->threads.tasks ? ps_proc_live_thread(program->pid) : 0;
     program->space.memory = tid ? ps_proc_open(tid, "mem") : -1;
     const bool is_denied = tid && program->space.memory < 0 && (errno == EACCES || errno == EPERM);
     const struct ps_proc_stat stat = ps_proc_stat(tid ? tid : program->pid, &program->scratch);
