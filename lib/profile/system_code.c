@@ -143,8 +143,7 @@ enum ps_code_kind ps_code_kind_of(const struct ps_system_code *system, struct ps
         return PS_CODE_START_UP;
     if (parts.module.length > 0 ? !is_system_module(system, parts.module) : !parts.outside)
         return PS_CODE_OWN;
-    const bool has_name = parts.name.length > 0 && !ps_text_starts(parts.name, "FUN_");
-    return has_name ? PS_CODE_SYSTEM : PS_CODE_SYSTEM_UNNAMED;
+    return ps_label_is_unnamed(&parts) ? PS_CODE_SYSTEM_UNNAMED : PS_CODE_SYSTEM;
 }
 
 enum ps_code_kind ps_code_kind_at(struct ps_system_code *system, const struct ps_label_table *labels,

@@ -141,8 +141,7 @@ static void add_with_short_module(struct ps_buffer *out, struct ps_text name)
 static struct ps_text without_module(struct ps_text name)
 {
     const struct ps_label parts = ps_label_parse(name);
-    if (parts.outside || parts.module.length == 0 || parts.name.length == 0 ||
-        ps_text_starts(parts.name, "FUN_"))
+    if (parts.outside || parts.module.length == 0 || ps_label_is_unnamed(&parts))
         return name;
     return ps_text_between(parts.name.bytes, name.bytes + name.length);
 }

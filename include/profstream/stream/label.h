@@ -25,6 +25,12 @@ void ps_label_format(const struct ps_label *label, struct ps_buffer *buffer);
 // Takes a label apart; the parts point into `text`. What fits no pattern is all name.
 struct ps_label ps_label_parse(struct ps_text text);
 
+// Says whether the label has no name, or only one that was made from its address.
+static inline bool ps_label_is_unnamed(const struct ps_label *label)
+{
+    return label->name.length == 0 || ps_text_starts(label->name, "FUN_");
+}
+
 // Removes the innermost label from `*stack` and returns it. After the last, `*stack` is zeroed.
 struct ps_text ps_stack_pop(struct ps_text *stack);
 

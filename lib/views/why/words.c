@@ -18,7 +18,7 @@ static struct ps_label label_of(const struct ps_why *why, uint32_t label)
 void ps_why_add_name(const struct ps_why *why, uint32_t label, size_t columns, struct ps_buffer *out)
 {
     const struct ps_label parts = label_of(why, label);
-    const bool is_unnamed = parts.name.length == 0 || ps_text_starts(parts.name, "FUN_");
+    const bool is_unnamed = ps_label_is_unnamed(&parts);
     struct ps_buffer name = {0};
     if (!ps_why_is_own(why, label) && is_unnamed && parts.module.length > 0) {
         ps_buffer_add_byte(&name, '[');
