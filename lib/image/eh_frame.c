@@ -114,11 +114,10 @@ static struct cie read_cie(const struct frames *frames, struct ps_cursor section
     read_leb(&record, false);
     read_leb(&record, true);
     record.failed |= ps_cursor_u8(&record) > INT8_MAX;
-    struct cie cie = {FORM_WORD, .has_data = ps_text_skip(&letters, "z"), .instructions = record};
-    if (cie.has_data) {
-        ps_cursor_take(&cie.instructions, read_leb(&cie.instructions, false));
-        read_leb(&record, false);
-    }
+    struct cie cie = {FORM_WORD, .has_data = ps_text_skip(&letters, "z")};
+    const uint64_t data_size = cie.has_data ? read_leb(&record, false) : 0;
+    cie.instructions = record;
+    ps_cursor_take(&cie.instructions, data_size);
     for (size_t i = 0; i < letters.length; i++) {
         if (letters.bytes[i] == 'R')
             cie.encoding = ps_cursor_u8(&record);
