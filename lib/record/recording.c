@@ -261,6 +261,8 @@ static void add_sample(struct ps_recording *recording, struct ps_open_tick *tick
         .flags = (state->tid == recording->program.main_tid ? PS_FLAG_MAIN : 0) | activity |
                  (state->is_cut ? PS_FLAG_SCAN_LIMIT : 0),
     };
+    if (activity == PS_FLAG_WAITING && state->has_run)
+        sample.flags |= PS_FLAG_RAN;
     ps_modules_locate(recording->modules, &sample);
     set_words(recording, thread, state, &sample);
     ps_watch_sample(recording->watch, &sample);

@@ -58,6 +58,7 @@ struct ps_thread_state {
     bool is_refused; // it has no sample, because the system would not let us stop it
     bool is_sampled; // if not, it is only known to be present, and the rest is ignored
     bool is_waiting;
+    bool has_run;                // it is known to have had a processor since the previous tick
     bool is_cut;                 // the stack goes on past PS_MAX_STACK_BYTES
     struct ps_time_range queued; // at a tick in this range it was ready, but had no processor
     struct ps_lock_wait wait;

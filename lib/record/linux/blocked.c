@@ -99,6 +99,7 @@ static bool take_unmoved(struct ps_threads *threads, struct ps_live_thread *thre
     }
     struct ps_thread_state *state = &thread->now.state;
     state->is_sampled = true;
+    state->has_run = false;
     state->queued = (struct ps_time_range){0, is_blocked ? 0 : UINT64_MAX};
     state->wait = find_lock(threads, thread, line);
     return true;
@@ -130,6 +131,7 @@ bool ps_live_thread_take_blocked(struct ps_threads *threads, struct ps_live_thre
     struct ps_thread_state *state = &thread->now.state;
     ps_thread_copy_read(&thread->now, threads, &thread->windows, position);
     state->is_waiting = true;
+    state->has_run = thread->age > 0 && schedule.turns > 0 && !thread->now.is_end_guessed;
     state->wait = find_lock(threads, thread, line);
     state->is_sampled = ps_text_equal(line, ps_proc_reread(thread->syscall, &threads->line_after));
     if (state->is_sampled && !thread->now.is_end_guessed)
