@@ -311,23 +311,26 @@ uint64_t ps_recording_tick_us(const struct ps_recording *recording)
     return recording->first_us + recording->now.time_us;
 }
 
-void ps_recording_frame_call(struct ps_recording *recording, const char *label, uint32_t tid)
+void ps_recording_frame_source(struct ps_recording *recording, const char *label, uint32_t tid)
 {
     struct ps_note_draft note = ps_note_start(PS_NOTE_FRAMES);
+    ps_note_add_text(&note, "source", ps_text_of(label ? "call" : "display"));
     ps_note_add_text(&note, "call", ps_text_of(label));
     if (tid)
         ps_note_add_number(&note, "tid", tid);
     send_note(recording, &note);
 }
 
-void ps_recording_frame(struct ps_recording *recording, uint64_t number, uint64_t clock_us, bool is_in_tick)
+void ps_recording_frame(struct ps_recording *recording, const struct ps_frame_start *frame, bool is_in_tick)
 {
-    if ((!is_in_tick && recording->now.tick == 0) || clock_us < recording->first_us)
+    if ((!is_in_tick && recording->now.tick == 0) || frame->clock_us < recording->first_us)
         return;
-    recording->now.frame = number;
+    recording->now.frame = frame->number;
     struct ps_note_draft note = ps_note_start(PS_NOTE_FRAME);
-    ps_note_add_number(&note, "number", number);
-    ps_note_add_number(&note, "us", clock_us - recording->first_us);
+    ps_note_add_number(&note, "number", frame->number);
+    ps_note_add_number(&note, "us", frame->clock_us - recording->first_us);
+    if (frame->was_hidden)
+        ps_note_add_number(&note, "hidden", 1);
     if (is_in_tick)
         add_among_samples(&recording->now, &note);
     else

@@ -88,11 +88,17 @@ void ps_recording_late_thread(struct ps_recording *recording, const struct ps_th
 // Returns when the present tick began, by ps_clock_us.
 uint64_t ps_recording_tick_us(const struct ps_recording *recording);
 
-// Says which function's calls are the frames from now on, and which thread called it, or 0.
-void ps_recording_frame_call(struct ps_recording *recording, const char *label, uint32_t tid);
+// Says which function's calls are the frames from now on, and which thread called it, or 0. With no `label`,
+// they come from the display.
+void ps_recording_frame_source(struct ps_recording *recording, const char *label, uint32_t tid);
 
-// Tells of a call at `clock_us` that began a frame: before the threads of a tick, or after the last tick.
-void ps_recording_frame(struct ps_recording *recording, uint64_t number, uint64_t clock_us, bool is_in_tick);
+struct ps_frame_start {
+    uint64_t number, clock_us;
+    bool was_hidden; // for some of the time since the frame before, no frame could have been seen
+};
+
+// Tells of the start of a frame: before the threads of a tick, or after the last tick.
+void ps_recording_frame(struct ps_recording *recording, const struct ps_frame_start *frame, bool is_in_tick);
 
 // For the tick loop.
 

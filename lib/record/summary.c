@@ -38,8 +38,13 @@ void ps_record_tell_figures(const struct ps_record_summary *summary, uint32_t hz
             ps_percent(summary->threads_seen, summary->threads_present), summary->threads_seen,
             summary->threads_present);
     ps_warn(error, "overhead %.2f%%: threads held for %.1f ms in all, and %" PRIu64 " us at the longest",
-            ps_percent(summary->held_us, summary->elapsed_us), (double)summary->held_us / 1e3,
-            summary->longest_hold_us);
+            ps_percent(summary->held_us + summary->breakpoint_us, summary->elapsed_us),
+            (double)summary->held_us / 1e3, summary->longest_hold_us);
+    if (summary->breakpoint_us)
+        ps_warn(error, "that overhead includes about %.1f ms for the breakpoints that counted frames",
+                (double)summary->breakpoint_us / 1e3);
+    if (summary->frame_report[0])
+        ps_warn(error, "%s", summary->frame_report);
     if (summary->child[0] && summary->running * IDLE_SHARE < summary->kept)
         ps_warn(error, "the process did little but wait, and started %s; to record that, give --exe %s",
                 summary->child, summary->child);

@@ -41,9 +41,11 @@ struct ps_record_summary {
     uint64_t refused;       // samples that were not taken, because the thread could not be stopped
     uint64_t threads_seen, threads_present;
     uint64_t held_us, longest_hold_us;
-    uint64_t cut_to_us; // if the buffer was too small for `last_us`, the time that it held
-    bool timed_out;     // the duration ended it
-    char child[64];     // the name of a program that the recorded one started, or empty
+    uint64_t breakpoint_us;  // an estimate of what counting frames by breakpoints cost the program
+    char frame_report[1024]; // where the frames came from, or why there were none; or empty
+    uint64_t cut_to_us;      // if the buffer was too small for `last_us`, the time that it held
+    bool timed_out;          // the duration ended it
+    char child[64];          // the name of a program that the recorded one started, or empty
     enum ps_command_fate fate;
     uint32_t status; // the command's exit status, or the signal that killed it
 };

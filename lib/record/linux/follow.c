@@ -35,6 +35,7 @@ enum { WATCH_SHARE = 300, SHORTEST_WATCH_PAUSE_US = 50000, LONGEST_WATCH_PAUSE_U
 
 struct ps_follower {
     const struct ps_children *children;
+    struct ps_frame_source *frames;
     const char *named;
     struct ps_family family;
 
@@ -54,10 +55,12 @@ struct survey {
     bool may_one_come;  // a script or a wrapper may yet start one
 };
 
-struct ps_follower *ps_follower_create(const struct ps_children *children, const char *named)
+struct ps_follower *ps_follower_create(const struct ps_children *children, struct ps_frame_source *frames,
+                                       const char *named)
 {
     struct ps_follower *follower = ps_alloc(1, sizeof *follower);
-    *follower = (struct ps_follower){.children = children, .named = named, .quiet_us = ps_clock_uptime_us()};
+    *follower = (struct ps_follower){
+        .children = children, .frames = frames, .named = named, .quiet_us = ps_clock_uptime_us()};
     follower->ended_us = follower->quiet_us;
     return follower;
 }

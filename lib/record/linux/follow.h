@@ -2,13 +2,15 @@
 #ifndef PROFSTREAM_RECORD_LINUX_FOLLOW_H
 #define PROFSTREAM_RECORD_LINUX_FOLLOW_H
 
+#include "../frames/source.h"
 #include "../target.h"
 #include "children.h"
 
 struct ps_follower;
 
-// `named` is the Windows program that the command line names, or NULL. Both arguments outlive the follower.
-struct ps_follower *ps_follower_create(const struct ps_children *children, const char *named);
+// `named` is the Windows program that the command line names, or NULL. The arguments outlive the follower.
+struct ps_follower *ps_follower_create(const struct ps_children *children, struct ps_frame_source *frames,
+                                       const char *named);
 void ps_follower_destroy(struct ps_follower *follower);
 
 // Comes before each tick, and sets `*pid` to the process to record, or to 0 unless it returns READY.

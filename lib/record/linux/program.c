@@ -76,7 +76,7 @@ void ps_live_program_close(struct ps_live_program *program)
 {
     if (!program)
         return;
-    ps_frame_calls_end(program->frame_calls);
+    ps_frame_source_end(program->frames);
     if (program->threads.tasks)
         closedir(program->threads.tasks);
     ps_proc_close(program->space.memory);
@@ -243,6 +243,11 @@ static void warn_of_go_between(struct ps_live_program *program, const struct ps_
             program->pid, PS_QUOTE(exe), PS_QUOTE(exe));
 }
 
+static uint32_t stream_tid(const void *threads, pid_t tid)
+{
+    return ps_threads_stream_tid(threads, tid);
+}
+
 enum ps_target_state ps_live_program_begin(struct ps_live_program *program, struct ps_recording *recording,
                                            struct ps_error *error)
 {
@@ -269,7 +274,10 @@ enum ps_target_state ps_live_program_begin(struct ps_live_program *program, stru
     ps_recording_begin(recording, &(struct ps_recorded_program){
                                       hash.hex, exe->base, exe->preferred_base, exe->bits, main_tid,
                                       exe->is_pe, program->space.memory, (uint32_t)program->pid});
-    ps_frame_calls_begin(program->frame_calls, &program->threads, recording);
+    const struct ps_presenter presenter = {program->pid, exe->entry, program->threads.wine.bits != 0,
+                                           stream_tid, &program->threads};
+    ps_frame_source_begin(program->frames, &presenter, recording);
+    ps_frame_source_set_modules(program->frames, &program->space);
     return ps_space_tell(&program->space, recording, error) ? PS_TARGET_READY : PS_TARGET_FAILED;
 }
 
@@ -286,8 +294,9 @@ enum ps_target_state ps_live_program_sample(struct ps_live_program *program, str
             return PS_TARGET_ABSENT;
         if (!ps_space_tell(&program->space, recording, error))
             return PS_TARGET_FAILED;
+        ps_frame_source_set_modules(program->frames, &program->space);
     }
-    ps_frame_calls_tell(program->frame_calls);
+    ps_frame_source_emit(program->frames);
     ps_threads_tell(&program->threads, recording);
     return PS_TARGET_READY;
 }

@@ -2,7 +2,7 @@
 #ifndef PROFSTREAM_RECORD_LINUX_PROGRAM_H
 #define PROFSTREAM_RECORD_LINUX_PROGRAM_H
 
-#include "../frames/frame_calls.h"
+#include "../frames/source.h"
 #include "../target.h"
 #include "threads.h"
 
@@ -10,9 +10,9 @@ struct ps_live_program {
     pid_t pid;
     struct ps_space space;
     struct ps_threads threads;
-    struct ps_frame_calls *frame_calls; // borrowed; the owner sets it
-    bool has_begun;                     // the recording has been told of it
-    uint32_t wine_checks;               // that found no layout
+    struct ps_frame_source *frames; // borrowed; the owner sets it
+    bool has_begun;                 // the recording has been told of it
+    uint32_t wine_checks;           // that found no layout
 
     int sizes; // the open /proc/PID/statm
     uint64_t fixed_pages, read_us;

@@ -28,7 +28,7 @@ struct ps_target {
     pid_t pid; // or 0
     struct ps_live_program *program;
     struct ps_recording *recording; // that its threads were last told to, or NULL
-    struct ps_frame_calls *frame_calls;
+    struct ps_frame_source *frames;
     bool has_ended, has_crashed;
     uint64_t crash_check_us; // when to look again
     uint64_t ticks;
@@ -57,11 +57,11 @@ struct ps_target *ps_target_open(const struct ps_record_options *options, struct
     ps_fail(error, "recording needs a build for x86-64, which also records i386 programs");
     return NULL;
 #endif
-    struct ps_frame_calls *frame_calls = ps_frame_calls_open(&options->frame_call, error);
-    if (!frame_calls)
+    struct ps_frame_source *frames = ps_frame_source_open(&options->frame_call, error);
+    if (!frames)
         return NULL;
     struct ps_target *target = ps_alloc(1, sizeof *target);
-    target->frame_calls = frame_calls;
+    target->frames = frames;
     target->options = options;
     target->exe = options->exe;
     if (!ps_children_open(&target->children, options->command, error) ||
@@ -71,7 +71,8 @@ struct ps_target *ps_target_open(const struct ps_record_options *options, struct
     }
     target->punctual = ps_punctual_start(&target->children);
     if (options->command && !options->exe)
-        target->follower = ps_follower_create(&target->children, ps_command_windows_exe(options->command));
+        target->follower =
+            ps_follower_create(&target->children, frames, ps_command_windows_exe(options->command));
     if (options->exe && !options->command && !ps_find_process(options->exe, false, &target->scratch))
         ps_warn(error, "waiting for a process named %s; Ctrl-C gives up", options->exe);
     return target;
@@ -114,7 +115,7 @@ static void settle(struct ps_target *target)
 void ps_target_close(struct ps_target *target, struct ps_record_summary *summary)
 {
     settle(target);
-    ps_frame_calls_end(target->frame_calls);
+    ps_frame_source_end(target->frames);
     ps_punctual_stop(target->punctual);
     // A launcher ends just after its game does, and a command just after the same Ctrl-C as we.
     const bool may_end = target->has_ended || target->children.is_interrupted;
@@ -126,7 +127,7 @@ void ps_target_close(struct ps_target *target, struct ps_record_summary *summary
     summary->fate = target->children.fate;
     summary->status = target->children.status;
     ps_live_program_close(target->program);
-    ps_frame_calls_close(target->frame_calls);
+    ps_frame_source_close(target->frames, summary);
     ps_follower_destroy(target->follower);
     ps_children_close(&target->children);
     ps_buffer_free(&target->scratch);
@@ -203,7 +204,7 @@ static enum ps_target_state prepare(struct ps_target *target, struct ps_recordin
         target->program = ps_live_program_open(target->pid, &target->children, &state, error);
     if (!target->program)
         return (target->exe || target->follower) && state == PS_TARGET_ENDED ? PS_TARGET_ABSENT : state;
-    target->program->frame_calls = target->frame_calls;
+    target->program->frames = target->frames;
     return target->program->has_begun ? state : ps_live_program_begin(target->program, recording, error);
 }
 

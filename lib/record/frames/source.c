@@ -3,8 +3,9 @@
 // A thread of its own, the scout, follows the program's modules and threads and keeps the breakpoints set. It
 // reads symbols, which would hold up a tick, and must act sooner than the next tick if no frame is to be
 // missed.
-#include "frame_calls.h"
+#include "source.h"
 
+#include "../linux/proc.h"
 #include "../system.h"
 #include "frame_choice.h"
 
@@ -28,14 +29,14 @@ struct call {
     char *label; // of the function, if it is another than before; else NULL
 };
 
-struct ps_frame_calls {
+struct ps_frame_source {
     const struct ps_frame_call *wanted;
     struct ps_error error; // the scout's, while it runs
     int probe;
     bool has_warned, was_found, was_called;
 
     // Of the present program.
-    const struct ps_threads *threads; // the sampler's; NULL unless the scout runs
+    struct ps_presenter presenter; // zeroed unless the scout runs
     struct ps_recording *recording;
     pid_t pid;
     struct ps_worker *scout;
@@ -53,7 +54,7 @@ struct ps_frame_calls {
     size_t waiting_count, waiting_capacity;
 };
 
-struct ps_frame_calls *ps_frame_calls_open(const struct ps_frame_call *wanted, struct ps_error *error)
+struct ps_frame_source *ps_frame_source_open(const struct ps_frame_call *wanted, struct ps_error *error)
 {
     const bool is_named = wanted->kind != PS_FRAME_CALL_AUTO && wanted->kind != PS_FRAME_CALL_NONE;
     const int probe = wanted->kind == PS_FRAME_CALL_NONE ? -1 : ps_breakpoints_probe();
@@ -62,7 +63,7 @@ struct ps_frame_calls *ps_frame_calls_open(const struct ps_frame_call *wanted, s
         ps_error_place(error, "--frame-call");
         return NULL;
     }
-    struct ps_frame_calls *calls = ps_alloc(1, sizeof *calls);
+    struct ps_frame_source *calls = ps_alloc(1, sizeof *calls);
     calls->wanted = wanted;
     calls->error.warn = error->warn;
     calls->probe = probe;
@@ -70,7 +71,7 @@ struct ps_frame_calls *ps_frame_calls_open(const struct ps_frame_call *wanted, s
     return calls;
 }
 
-static void explain_no_frames(const struct ps_frame_calls *calls)
+static void explain_no_frames(const struct ps_frame_source *calls)
 {
     const struct ps_frame_call *wanted = calls->wanted;
     if (calls->was_found)
@@ -84,8 +85,9 @@ static void explain_no_frames(const struct ps_frame_calls *calls)
                 wanted->text);
 }
 
-void ps_frame_calls_close(struct ps_frame_calls *calls)
+void ps_frame_source_close(struct ps_frame_source *calls, struct ps_record_summary *summary)
 {
+    summary->breakpoint_us = 0;
     if (calls->pid && calls->wanted->kind != PS_FRAME_CALL_AUTO && !calls->was_called && !calls->has_warned)
         explain_no_frames(calls);
     ps_proc_close(calls->probe);
@@ -96,7 +98,7 @@ void ps_frame_calls_close(struct ps_frame_calls *calls)
 
 // With the lock held
 
-static void read_hits(struct ps_frame_calls *calls)
+static void read_hits(struct ps_frame_source *calls)
 {
     struct ps_frame_choice *choice = &calls->choice;
     size_t count;
@@ -114,16 +116,17 @@ static void read_hits(struct ps_frame_calls *calls)
     }
 }
 
-static void announce(struct ps_frame_calls *calls, const struct call *call)
+static void announce(struct ps_frame_source *calls, const struct call *call)
 {
-    ps_recording_frame_call(calls->recording, call->label, ps_threads_stream_tid(calls->threads, call->tid));
+    ps_recording_frame_source(calls->recording, call->label,
+                              calls->presenter.stream_tid(calls->presenter.context, call->tid));
     struct ps_buffer label = {0};
     ps_buffer_add_printable(&label, ps_text_of(call->label));
     ps_warn(&calls->error, "counting frames by the calls of %s", ps_buffer_string(&label));
     ps_buffer_free(&label);
 }
 
-static void tell_waiting(struct ps_frame_calls *calls, bool is_in_tick)
+static void tell_waiting(struct ps_frame_source *calls, bool is_in_tick)
 {
     const uint64_t until_us = is_in_tick ? ps_recording_tick_us(calls->recording) : UINT64_MAX;
     read_hits(calls);
@@ -132,7 +135,8 @@ static void tell_waiting(struct ps_frame_calls *calls, bool is_in_tick)
         const struct call *call = &calls->waiting[told];
         if (call->label)
             announce(calls, call);
-        ps_recording_frame(calls->recording, call->number, call->us, is_in_tick);
+        ps_recording_frame(calls->recording, &(struct ps_frame_start){call->number, call->us, false},
+                           is_in_tick);
         free(call->label);
     }
     if (told == 0)
@@ -145,12 +149,12 @@ static void tell_waiting(struct ps_frame_calls *calls, bool is_in_tick)
 // The scout
 
 // Linux gives a thread's debug registers to us or to the program, and not to both.
-static bool must_stand_back(const struct ps_frame_calls *calls)
+static bool must_stand_back(const struct ps_frame_source *calls)
 {
     return calls->wanted->kind == PS_FRAME_CALL_AUTO && calls->search.register_user != NULL;
 }
 
-static void explain_standing_back(struct ps_frame_calls *calls)
+static void explain_standing_back(struct ps_frame_source *calls)
 {
     if (calls->search.found.count == 0 || calls->has_warned)
         return;
@@ -166,7 +170,7 @@ static void explain_standing_back(struct ps_frame_calls *calls)
     ps_buffer_free(&user);
 }
 
-static void take_functions(struct ps_frame_calls *calls)
+static void take_functions(struct ps_frame_source *calls)
 {
     static const struct ps_present_list none;
     calls->was_found |= calls->search.found.count > 0;
@@ -178,7 +182,7 @@ static void take_functions(struct ps_frame_calls *calls)
     pthread_mutex_unlock(&calls->lock);
 }
 
-static void set_breakpoints(struct ps_frame_calls *calls)
+static void set_breakpoints(struct ps_frame_source *calls)
 {
     uint64_t addresses[PS_BREAKPOINTS];
     pthread_mutex_lock(&calls->lock);
@@ -194,7 +198,7 @@ static void set_breakpoints(struct ps_frame_calls *calls)
             calls->error.message);
 }
 
-static void look(struct ps_frame_calls *calls)
+static void look(struct ps_frame_source *calls)
 {
     pthread_mutex_lock(&calls->lock);
     const pid_t tid = ps_breakpoints_list_threads(calls->breakpoints);
@@ -207,7 +211,7 @@ static void look(struct ps_frame_calls *calls)
 
 // Returns how long to leave the next change unheeded. A program's start brings a burst of changes, and each
 // is followed at once. But one that never stops starting threads or compiling code must not keep us busy.
-static uint64_t rest_after_look(struct ps_frame_calls *calls, uint64_t quiet_us)
+static uint64_t rest_after_look(struct ps_frame_source *calls, uint64_t quiet_us)
 {
     enum { SHORT_REST_US = 1000, LONG_REST_US = 100000, BURST_LOOKS = 100 };
     bool has_new_module = false;
@@ -219,7 +223,7 @@ static uint64_t rest_after_look(struct ps_frame_calls *calls, uint64_t quiet_us)
 
 static void scout(void *context)
 {
-    struct ps_frame_calls *calls = context;
+    struct ps_frame_source *calls = context;
     uint64_t earliest_us = 0, latest_us = 0; // for the next look
     bool has_changed = false;
     while (!calls->is_stopping) {
@@ -242,27 +246,28 @@ static void scout(void *context)
 
 // The sampler
 
-static void free_program(struct ps_frame_calls *calls)
+static void free_program(struct ps_frame_source *calls)
 {
     ps_breakpoints_destroy(calls->breakpoints);
     ps_present_search_free(&calls->search);
     ps_space_free(&calls->space);
     ps_proc_close(calls->stop);
-    calls->threads = NULL;
+    ps_proc_close(calls->space.memory);
+    calls->presenter.pid = 0;
 }
 
-void ps_frame_calls_begin(struct ps_frame_calls *calls, const struct ps_threads *threads,
-                          struct ps_recording *recording)
+void ps_frame_source_begin(struct ps_frame_source *calls, const struct ps_presenter *presenter,
+                           struct ps_recording *recording)
 {
     if (calls->wanted->kind == PS_FRAME_CALL_NONE)
         return;
-    calls->threads = threads;
+    calls->presenter = *presenter;
     calls->recording = recording;
-    calls->pid = threads->pid;
+    calls->pid = presenter->pid;
     calls->is_stopping = false;
-    calls->space = (struct ps_space){.memory = threads->space->memory};
-    calls->search = (struct ps_present_search){.wanted = calls->wanted, .entry = threads->entry};
-    calls->breakpoints = ps_breakpoints_create(threads->pid);
+    calls->space = (struct ps_space){.memory = ps_proc_open(ps_proc_live_thread(presenter->pid), "mem")};
+    calls->search = (struct ps_present_search){.wanted = calls->wanted, .entry = presenter->entry};
+    calls->breakpoints = ps_breakpoints_create(presenter->pid);
     calls->choice = (struct ps_frame_choice){0};
     calls->announced = 0;
     calls->stop = eventfd(0, EFD_CLOEXEC);
@@ -275,18 +280,24 @@ void ps_frame_calls_begin(struct ps_frame_calls *calls, const struct ps_threads 
     free_program(calls);
 }
 
-void ps_frame_calls_tell(struct ps_frame_calls *calls)
+void ps_frame_source_set_modules(struct ps_frame_source *calls, const struct ps_space *space)
+{
+    if (calls->presenter.pid && space->file_count)
+        eventfd_write(calls->stop, 0);
+}
+
+void ps_frame_source_emit(struct ps_frame_source *calls)
 {
     // If the scout has the lock, the calls keep until the next tick.
-    if (!calls->threads || pthread_mutex_trylock(&calls->lock) != 0)
+    if (!calls->presenter.pid || pthread_mutex_trylock(&calls->lock) != 0)
         return;
     tell_waiting(calls, true);
     pthread_mutex_unlock(&calls->lock);
 }
 
-void ps_frame_calls_end(struct ps_frame_calls *calls)
+void ps_frame_source_end(struct ps_frame_source *calls)
 {
-    if (!calls || !calls->threads)
+    if (!calls || !calls->presenter.pid)
         return;
     calls->is_stopping = true;
     eventfd_write(calls->stop, 1);
