@@ -7,7 +7,7 @@ static const struct cli_about about = {
     .name = "ps-resolve",
     .operands = "[STREAM]...",
     .summary = "Find and name each raw sample's true callers, or rename those of a resolved one.",
-    .example = "ps-record -- wine game.exe | ps-resolve -a | ps-tally",
+    .example = "ps-record -- wine game.exe | ps-resolve | ps-tally",
     .options = {cli_resolve_options},
 };
 

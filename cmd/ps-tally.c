@@ -18,7 +18,7 @@ static const struct cli_about about = {
     .name = "ps-tally",
     .operands = "[STREAM]...",
     .summary = "Show where each thread spent its time, by function and by module.",
-    .example = "ps-record -- wine game.exe | ps-resolve -a | ps-tally --running",
+    .example = "ps-record -- wine game.exe | ps-resolve | ps-tally --running",
     .options = {cli_table_options, own_options, cli_activity_options},
 };
 

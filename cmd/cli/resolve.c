@@ -31,7 +31,7 @@ enum {
 };
 
 const struct cli_option cli_resolve_options[] = {
-    {ALL_MODULES, "all-modules", NULL, "resolve every DLL and library too", 'a'},
+    {ALL_MODULES, "all-modules", NULL, "add every other module to those of --image", 'a'},
     {IMAGE, "image", "FILE", "the exe, a dump of it, or a DLL; may repeat", 0},
     {FUNCTIONS, "functions", "FILE", "a list of names; also MODULE=FILE, or a DIR of them", 0},
     {EXPORTS, "exports", "DIR", "names from Ghidra's JSON exports ($PS_EXPORTS)", 0},

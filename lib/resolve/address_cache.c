@@ -121,7 +121,7 @@ static struct ps_location locate(struct ps_address_cache *cache, uint64_t addres
 
 static bool is_shown(const struct ps_address_cache *cache, const struct ps_module_file *file)
 {
-    return file && (file->choice || cache->space->images.options->shows_all_modules);
+    return file && (file->choice || cache->space->images.shows_all_modules);
 }
 
 // A call to an import of another chosen file is as good as a direct one.
@@ -142,7 +142,7 @@ static void follow_imports(struct ps_address_cache *cache, struct ps_candidate *
                 site->enters_program |= import->module != NULL;
         }
         // A capture with `#code` ranges keeps no word of any other module.
-        site->enters_program |= space->images.options->shows_all_modules && space->code_count == 0;
+        site->enters_program |= space->images.shows_all_modules && space->code_count == 0;
     }
 }
 
@@ -159,8 +159,8 @@ static void describe_jit_code(const struct ps_address_space *space, struct ps_ad
     if (!function || (!is_ip && va == function->start))
         return;
     address->jit = function;
-    address->candidate = ps_candidate_of_jit(va, space->exe ? space->exe->image->bits : 64);
-    address->is_shown = space->jit.is_named || space->images.options->shows_all_modules;
+    address->candidate = ps_candidate_of_jit(va, space->bits ? space->bits : 64);
+    address->is_shown = space->jit.is_named || space->images.shows_all_modules;
 }
 
 struct ps_address ps_describe_address(struct ps_address_cache *cache, uint64_t address, bool is_ip)
@@ -226,7 +226,7 @@ static bool is_return(struct ps_address_cache *cache, uint64_t word)
             return !site->follows_no_call;
         return site->call.reach != NULL;
     }
-    if (!cache->space->images.options->shows_all_modules)
+    if (!cache->space->images.shows_all_modules)
         return false;
     const struct ps_location location = locate(cache, word);
     return location.file && location.file->image && ps_may_follow_call(location.file->image, location.va);

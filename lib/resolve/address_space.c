@@ -121,7 +121,8 @@ static bool load_library(struct ps_address_space *space, struct ps_module_file *
 static bool load_exe(struct ps_address_space *space, struct ps_error *error)
 {
     const struct ps_exe exe = {space->sha256,
-                               space->has_base ? ps_modules_at(space->modules, space->base) : NULL};
+                               space->has_base ? ps_modules_at(space->modules, space->base) : NULL,
+                               .is_optional = space->is_live && space->images.shows_all_modules};
     struct ps_module_file *file = NULL;
     struct ps_dump dump;
     if (!ps_choose_exe(&space->images, &exe, &file, &dump, error))
@@ -130,6 +131,8 @@ static bool load_exe(struct ps_address_space *space, struct ps_error *error)
         !ps_image_set_prefer_dump(&space->images, file, exe.module, &exe.sha256, error))
         return false;
     space->exe = file;
+    if (file)
+        space->bits = file->image->bits;
     return !file || load(space, file, space->has_base ? exe.module : module_of(space, file), &dump, error);
 }
 
@@ -170,6 +173,10 @@ static bool check_changed_code(struct ps_address_space *space, const struct ps_m
 
 bool ps_address_space_settle(struct ps_address_space *space, struct ps_error *error)
 {
+    const struct ps_resolve_options *options = space->images.options;
+    space->images.shows_all_modules =
+        options->shows_all_modules ||
+        (space->is_live && !options->images[0].path && options->method == PS_METHOD_CHAIN);
     if (!open_waiting_files(space, error) || !load_exe(space, error) ||
         !ps_jit_start(&space->jit, space->images.lists, error))
         return false;
@@ -269,6 +276,9 @@ static bool note_capture(struct ps_address_space *space, const struct ps_note *n
     const bool ok = ps_sha256_parse(sha256, &space->sha256) || !sha256 ||
                     ps_fail(error, "#capture has a sha256 that is not 64 hex digits");
     free(sha256);
+    uint64_t bits = 0;
+    ps_note_number(note, "bits", &bits);
+    space->bits = bits == 32 || bits == 64 ? (uint32_t)bits : 0;
     space->has_capture = true;
     space->has_base = ps_note_number(note, "base", &space->base);
     return ok;
@@ -288,7 +298,8 @@ static bool note_code(struct ps_address_space *space, const struct ps_note *note
 static void forget_capture(struct ps_address_space *space)
 {
     space->capture_number++;
-    space->has_capture = space->has_base = space->is_settled = false;
+    space->has_capture = space->has_base = space->is_settled = space->is_live = false;
+    space->bits = 0;
     space->sha256 = (struct ps_sha256){0};
     space->code_count = space->placement_count = 0;
     space->exe = NULL;
@@ -305,9 +316,11 @@ bool ps_address_space_note(struct ps_address_space *space, const struct ps_note 
     case PS_NOTE_CAPTURE:
         return note_capture(space, note, error);
     case PS_NOTE_PROCESS:
+        space->is_live = true;
         ps_note_number(note, "pid", &space->jit.pid);
         return true;
     case PS_NOTE_BUILD:
+        space->is_live = true;
         return ps_modules_add_note(space->modules, note, false, error);
     case PS_NOTE_MODULE:
         return note_module(space, note, error);

@@ -29,6 +29,8 @@ struct ps_address_space {
     // Of the present capture.
     uint32_t capture_number;
     bool has_capture, has_base, is_settled;
+    bool is_live;  // ps-record made it, so its notes say where every module's file is
+    uint32_t bits; // of the program, or 0 if that is unknown
     struct ps_sha256 sha256;
     uint64_t base;
     struct ps_modules *modules;

@@ -161,7 +161,7 @@ static struct ps_module_file *add_unnamed_exe(struct ps_image_set *set, const st
             &(struct ps_wanted_image){exe->module->name, exe->module->path, .sha256 = exe->sha256}, error);
     struct ps_module_file *file = image ? ps_image_set_choose(set, image, &unchosen, error) : NULL;
     if (!file) {
-        if (!set->options->shows_all_modules)
+        if (!set->shows_all_modules)
             ps_warn(error,
                     "only libraries were named, so the exe counts as outside; add it with --image FILE");
         return NULL;
@@ -172,6 +172,15 @@ static struct ps_module_file *add_unnamed_exe(struct ps_image_set *set, const st
     return file;
 }
 
+// `error` says why the exe was not found. It is then sought like any other module, and reported if it is met.
+static bool do_without(const struct ps_image_set *set, const struct ps_exe *exe, const struct ps_error *error)
+{
+    const char *list = set->options->images[0].functions;
+    if (exe->is_optional && list)
+        ps_warn(error, "%s: is not used: %s", list, error->message);
+    return exe->is_optional;
+}
+
 bool ps_choose_exe(struct ps_image_set *set, const struct ps_exe *exe, struct ps_module_file **file,
                    struct ps_dump *dump, struct ps_error *error)
 {
@@ -180,7 +189,7 @@ bool ps_choose_exe(struct ps_image_set *set, const struct ps_exe *exe, struct ps
         ps_catalogue_find(set->catalogue, &exe->sha256, dump, error);
     if (!set->options->images[0].path) {
         *file = find_unnamed(set, exe, dump, error);
-        return *file && check_hash(set, exe, *file, dump, error);
+        return *file ? check_hash(set, exe, *file, dump, error) : do_without(set, exe, error);
     }
     *file = chosen_with_hash(set, &dump->sha256);
     if (!*file)

@@ -83,7 +83,7 @@ static struct ps_image *open_module(struct ps_image_set *set, const struct ps_mo
                                            module->path,
                                            .loaded_size = module->size,
                                            .identity = module->identity,
-                                           .may_be_in_prefix = set->options->shows_all_modules,
+                                           .may_be_in_prefix = set->shows_all_modules,
                                            .accepts_other_build = module->identity != NULL};
     return ps_finder_open(set->finder, &wanted, error);
 }
@@ -212,7 +212,7 @@ static void analyse(struct ps_image_set *set, struct ps_module_file *file, const
         return;
     struct ps_error failure = {.warn = error->warn};
     const bool is_hashed =
-        !set->options->shows_all_modules || ps_sha256_of_file(file->image->path, &file->sha256, &failure);
+        !set->shows_all_modules || ps_sha256_of_file(file->image->path, &file->sha256, &failure);
     if (!is_hashed || !ps_module_file_analyse(file, set->options, false, NULL, &failure))
         file->problem = ps_text_copy(ps_text_of(failure.message));
 }

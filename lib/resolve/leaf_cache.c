@@ -104,7 +104,7 @@ static bool agrees_with_notes(const struct ps_address_space *space, const struct
     if (!module)
         return space->jit.map && module_name.length == 0;
     if (module_name.length == 0)
-        return space->images.options->shows_all_modules;
+        return space->images.shows_all_modules;
     return ps_text_is_nocase(module_name, module->name) && sample->ip - module->base == sample->module_offset;
 }
 

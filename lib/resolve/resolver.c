@@ -121,7 +121,7 @@ static bool pass_thread(struct ps_resolver *resolver, const struct ps_note *note
     if (!set_root(resolver, note, start, error))
         return false;
     struct ps_location location = ps_address_space_locate_chosen(&resolver->space, start);
-    if (resolver->options->shows_all_modules &&
+    if (resolver->space.images.shows_all_modules &&
         !ps_address_space_locate(&resolver->space, start, &location, error))
         return false;
     if (!start || !location.file)
@@ -256,7 +256,7 @@ bool ps_resolver_announce(struct ps_resolver *resolver, const char *function, st
         return true;
     for (size_t i = 0; i < files->count; i++) {
         struct ps_module_file *file = files->items[i];
-        const bool is_shown = file->choice ? file->load_count > 0 : resolver->options->shows_all_modules;
+        const bool is_shown = file->choice ? file->load_count > 0 : resolver->space.images.shows_all_modules;
         const struct ps_function *found =
             is_shown && file->analysis ? ps_functions_at(&file->analysis->functions, va) : NULL;
         if (found)

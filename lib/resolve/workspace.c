@@ -120,7 +120,7 @@ static const struct ps_function_node *root_of(struct ps_workspace *workspace, ui
 static void unwind_by_rule(struct ps_workspace *workspace)
 {
     struct ps_walk *walk = &workspace->walk;
-    workspace->slots.bits = workspace->space->exe ? workspace->space->exe->image->bits : 0;
+    workspace->slots.bits = workspace->space->bits;
     ps_unwind_by_rule(walk, &workspace->slots, workspace->gap_search);
     uint32_t live = 0;
     for (uint32_t i = 1; i < walk->candidate_count; i++) {
@@ -198,7 +198,7 @@ static uint32_t choose_shown(struct ps_workspace *workspace, const struct ps_add
     for (uint32_t i = 0; i < walk->caller_count; i++) {
         const struct ps_address *frame = ps_address_of(walk->candidates[walk->callers[i]]);
         const bool has_function = frame->candidate.function || frame->jit;
-        if (!frame->is_shown || (!has_function && !options->shows_all_modules))
+        if (!frame->is_shown || (!has_function && !workspace->space->images.shows_all_modules))
             continue;
         if (identity_of(frame) != inner || options->keeps_recursion) {
             workspace->words[count] = frame->candidate.va;

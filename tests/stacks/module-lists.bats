@@ -136,6 +136,6 @@ C
     ps-resolve -a --jobs 3 raw | cmp - stream
     ps-fold stream | sed 's/ (0x[0-9a-f]*)//g' | grep ';main;jit!outer;jit!inner '
     [ "$(grep -c '^#function module=jit' stream)" -eq 2 ]
-    ps-resolve raw >stream
+    ps-resolve --image compiler raw >stream
     grep -m 1 'main (0x[0-9a-f]*);\[jit!inner\]$' stream
 }

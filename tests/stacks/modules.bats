@@ -77,7 +77,7 @@ END
     cc -O2 -shared -fPIC -o libengine.so engine.c
     cc -O2 -o game game.c "$PWD/libengine.so"
     ps-record --hz 500 -o raw -- ./game
-    ps-resolve raw >alone
+    ps-resolve --image game raw >alone
     grep -q ';main (0x[0-9a-f]*);\[libengine.so!Engine::step(void (\*)())\]$' alone
     grep -qP '\tmwou\t.*;main \S+;rest \S+;\[libc.so.6!clock_nanosleep\]$' alone
     ps-resolve --image game --image libengine.so raw >both
@@ -101,15 +101,18 @@ END
     ps-record --hz 1000 -o raw -- ./game
 }
 
-@test "-a shows every module, tells of each image before its functions, and is suggested without it" {
+@test "a live recording shows every module, each image before its functions; with --image, -a is suggested" {
     record_engine
-    run -0 --separate-stderr ps-resolve -a raw
+    run -0 --separate-stderr ps-resolve raw
+    ps-resolve -a --image game raw | cmp - <(echo "$output")
+    # The Windows recorder writes no #process note.
+    grep -v '^#process' raw | ps-resolve | cmp - <(grep -v '^#process' <<<"$output")
     [ -z "$stderr" ]
     grep -qP '\tmu\t.*\t_start \S+;libc.so.6!.*;main \S+;libengine.so!step \S+;libengine.so!churn \S+$' <<<"$output"
     [[ $output == *'#image module=libengine.so '*'#function module=libengine.so '* ]]
     [ "$(grep -c '^#image module=libengine.so' <<<"$output")" -eq 1 ]
     awk '{ print } /libengine.so\+/ { for (i = 0; i < 100; i++) print }' raw >mostly-engine
-    run -0 --separate-stderr ps-resolve mostly-engine
+    run -0 --separate-stderr ps-resolve --image game mostly-engine
     [[ $stderr == *'% of the running time is in modules that were not loaded; -a '* && $stderr != *$'\n'* ]]
     grep -qP '\t_start \S+;main \S+;\[libengine.so!churn\]$' <<<"$output"
 }
@@ -124,6 +127,27 @@ END
     grep -qP '\tm\t.*;main \S+;\[libengine.so\];think \S+$' <<<"$output"
     run -0 ps-resolve -a --images moved raw
     [[ $output == *';libengine.so!step '* ]]
+}
+
+@test "an exe that is gone loses its names, and the other modules keep theirs" {
+    record_engine
+    nm game >names
+    mkdir moved
+    mv game moved
+    run -0 --separate-stderr ps-resolve raw
+    [[ $stderr == *'game: its functions are not shown: '*'No such file'* && $stderr != *$'\n'* ]]
+    grep -qP '\t\[game\];libc.so.6!.*;\[game\];libengine.so!step \S+;libengine.so!churn \S+$' <<<"$output"
+    run -0 --separate-stderr ps-resolve --functions names raw
+    [[ $stderr == *'names: is not used: '*'No such file'* ]]
+    fails_with 'game: No such file or directory' ps-resolve --image ./game raw
+}
+
+@test "each of two joined captures has its own default: all modules only if it was recorded live" {
+    record_engine
+    grep -vE '^#(process|build) ' raw >not-live
+    cat raw not-live raw | ps-resolve 2>/dev/null |
+        awk -F '\t' '/^#profstream/ { n++ } $7 ~ /^libengine/ && $10 ~ /churn/ { print n, $10 ~ /\[libengine/ }' | uniq >got
+    printf '1 0\n2 1\n3 0\n' | diff - got
 }
 
 @test "--image takes a module's bare name, and refuses one that no module has" {

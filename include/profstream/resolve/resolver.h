@@ -25,7 +25,7 @@ struct ps_resolve_options {
     const char *also_id;
     enum ps_method method;
     uint32_t jobs;          // the most threads that resolve samples; 0 is taken as 1
-    bool shows_all_modules; // and not only the exe and the named images
+    bool shows_all_modules; // as a live recording does anyway, if no image is named
     bool keeps_recursion;
     bool keeps_mangling;
     bool force; // go on when hashes disagree
