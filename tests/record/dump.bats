@@ -97,6 +97,19 @@ check_windows() {
     grep -x 'msvcrt.dll clock' imports
 }
 
+# Release 0.1.0 dumped two small programs that decrypt themselves. The streams keep only their own modules.
+@test "dumps in the first release's format open whole" {
+    local saved=$ROOT/tests/data/v1-dump
+    ps-resolve --images "$saved/images" "$saved/tiny.stream" 2>warnings | ps-fold --merge-threads >folded
+    ps-resolve --images "$saved/images" "$saved/tiny.exe.stream" 2>>warnings | ps-fold --merge-threads >>folded
+    [ ! -s warnings ]
+    # The addresses are those that the linker gave to start, play, outer, inner and leaf.
+    diff folded - <<END
+FUN_004001fa;FUN_004001d8;FUN_004001cf;FUN_004001c6;FUN_0040010d 21
+FUN_0040110c;FUN_004010e4;FUN_004010ce;FUN_004010b8;FUN_00401001 20
+END
+}
+
 @test "a native program that decrypts itself resolves from its dump alone" {
     build '' sealed
     seal sealed
@@ -205,6 +218,13 @@ reads_raw_dump() {
     build '' sealed
     record -- game/sealed 0.3
     sed -i 's/ sha256=[^ ]*//; /^#build /d' raw
+    # Some processors report only a few places in a hot loop, so add a sample at each of its instructions.
+    base=$(sed -n 's/^#module base=\([^ ]*\) .*name=sealed .*/\1/p' raw)
+    for place in $(objdump --disassemble=leaf twin-sealed | awk -F : '/^ +[0-9a-f]+:/ { print $1 }'); do
+        printf '0\t0\t-\t1\t-\t0x%016x\tsealed+0x%s\t-\t-\t-\n' $((base + 0x$place)) "$place"
+    done >places
+    awk '/^[0-9]/ && !added++ { while (getline line < "places") print line } 1' raw >spread
+    mv spread raw
     ps-resolve raw 2>warnings >resolved
     run -1 grep -e --dump warnings
     "$ROOT/tests/support/tamper" seal game/sealed 0x1000 0x1800
