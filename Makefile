@@ -72,7 +72,7 @@ $(BUILD)/completion.bash: cmd/completion.bash $(BUILD)/parts.stamp
 WINDOWS_CFLAGS ?= -O2
 WINDOWS_SOURCES := cmd/ps-record.c cmd/cli/options.c $(wildcard lib/record/windows/*.c) \
 	$(wildcard lib/record/dump/*.c) $(patsubst %,lib/image/%.c,headers identity pe_headers) \
-	$(patsubst %,lib/record/%.c,backlog contexts history queue record recording summary words) \
+	$(wildcard lib/record/*.c) \
 	$(patsubst %,lib/stream/%.c,modules note sample sink) \
 	$(patsubst %,lib/base/%.c,alloc buffer digits error text)
 WINDOWS_HEADERS := $(wildcard cmd/cli/*.h include/profstream/*/*.h lib/image/*.h lib/record/*.h lib/record/*/*.h)

@@ -146,9 +146,9 @@ int main(int argc, char **argv)
     else if (summary.ticks == 0)
         cli_say("the recording ended before its first tick");
     else
-        ps_record_tell_figures(&summary, request.options.hz, &cli.error);
+        ps_record_report_figures(&summary, request.options.hz, &cli.error);
     if (ok || summary.ticks == 0)
-        ps_record_tell_fate(&summary, &cli.error);
+        ps_record_report_fate(&summary, &cli.error);
     ps_buffer_free(&request.clamped);
     cli_options_finish(&cli);
     return ok ? 0 : CLI_EXIT_FAILURE;

@@ -2,9 +2,9 @@
 #include "profstream/record/record.h"
 
 #include "dump/folder.h"
-#include "queue.h"
 #include "system.h"
 #include "target.h"
+#include "ticks.h"
 
 #include "profstream/base/alloc.h"
 
@@ -16,11 +16,12 @@ enum { SEARCH_US = 5000, SECOND_US = 1000000 };
 struct run {
     const struct ps_record_options *options;
     struct ps_record_summary *summary;
-    struct ps_queue *queue;
+    struct ps_ticks *ticks;
     struct ps_target *target;
     struct ps_recording *recording;
-    uint64_t first_us;  // when the first tick began
-    uint64_t absent_us; // since then, for which there was no program to sample
+    uint64_t first_us;     // when the first tick began
+    uint64_t first_cpu_us; // what we had used by then
+    uint64_t absent_us;    // since then, for which there was no program to sample
     bool has_warned;
 };
 
@@ -45,8 +46,10 @@ static enum ps_target_state tick(struct run *run, struct ps_error *error)
     if (state != PS_TARGET_READY)
         return state;
     const uint64_t now_us = ps_clock_us();
-    if (run->summary->ticks == 0)
+    if (run->summary->ticks == 0) {
         run->first_us = now_us;
+        run->first_cpu_us = ps_clock_process_cpu_us();
+    }
     uint32_t reading = 0;
     ps_recording_start_tick(run->recording, now_us, read_counter(run, &reading, error) ? &reading : NULL);
     state = ps_target_sample(run->target, run->recording, error);
@@ -65,11 +68,11 @@ static uint64_t next_tick_us(const struct run *run)
     return run->first_us + (slot * SECOND_US + hz - 1) / hz;
 }
 
-static void save_if_asked(struct run *run, const struct ps_error *error)
+static void save_on_request(struct run *run, const struct ps_error *error)
 {
     const char *cause = run->options->last_us ? ps_target_cause_to_save(run->target) : NULL;
     if (cause)
-        ps_warn(error, "%s: saved the last %.2f s", cause, (double)ps_recording_save(run->recording) / 1e6);
+        ps_warn(error, "%s: saved the last %.2f s", cause, (double)ps_ticks_release(run->ticks) / 1e6);
 }
 
 static enum ps_target_state tick_to_the_end(struct run *run, struct ps_error *error)
@@ -77,9 +80,9 @@ static enum ps_target_state tick_to_the_end(struct run *run, struct ps_error *er
     const uint64_t duration_us = run->options->duration_us;
     for (;;) {
         const enum ps_target_state state = tick(run, error);
-        if (state == PS_TARGET_ENDED || state == PS_TARGET_FAILED || ps_queue_has_failed(run->queue))
+        if (state == PS_TARGET_ENDED || state == PS_TARGET_FAILED || ps_ticks_have_failed(run->ticks))
             return state;
-        save_if_asked(run, error);
+        save_on_request(run, error);
         const bool has_ticked = run->summary->ticks > 0;
         const uint64_t end_us = has_ticked && duration_us ? run->first_us + duration_us : UINT64_MAX;
         const uint64_t next_us = has_ticked ? next_tick_us(run) : ps_clock_us() + SEARCH_US;
@@ -101,9 +104,10 @@ static bool record_target(struct run *run, struct ps_error *error)
     run->target = ps_target_open(run->options, error);
     if (!run->target)
         return false;
-    run->recording = ps_recording_create(run->options, run->queue, run->summary);
+    run->recording = ps_recording_create(run->options, run->ticks, run->summary);
     const enum ps_target_state state = tick_to_the_end(run, error);
     run->summary->elapsed_us = run->summary->ticks ? ps_clock_us() - run->first_us - run->absent_us : 0;
+    run->summary->cpu_us = ps_clock_process_cpu_us() - run->first_cpu_us;
     ps_target_close(run->target, run->summary);
     // Nothing is written of an attach that failed, so the file keeps what it held.
     if (state != PS_TARGET_FAILED || run->summary->ticks > 0)
@@ -120,11 +124,9 @@ bool ps_record(const struct ps_record_options *options, struct ps_record_summary
     if (options->dump_folder && !ps_dump_folder_prepare(options->dump_folder, error))
         return false;
     struct run run = {.options = options, .summary = summary};
-    // A save may fill the buffer's size at once, and the next may come while it is still being written.
-    run.queue =
-        ps_queue_open(options->output_path, options->buffer_bytes * (options->last_us ? 2 : 1), error);
-    if (!run.queue)
+    run.ticks = ps_ticks_open(options, summary, error);
+    if (!run.ticks)
         return false;
     const bool recorded = record_target(&run, error);
-    return ps_queue_close(run.queue, error) && recorded;
+    return ps_ticks_close(run.ticks, error) && recorded;
 }

@@ -1,10 +1,10 @@
 // Turning what a back end sees of a process into stream lines, and keeping the summary.
 #include "recording.h"
 
-#include "backlog.h"
-#include "dump/watch.h"
-#include "history.h"
+#include "contexts.h"
+#include "module_table.h"
 #include "system.h"
+#include "ticks.h"
 #include "words.h"
 
 #include "profstream/base/alloc.h"
@@ -28,48 +28,71 @@ struct thread {
 
 struct ps_recording {
     const struct ps_record_options *options;
-    struct ps_queue *queue;
-    struct ps_history *history; // with --last, ticks wait here on their way to the queue
     struct ps_record_summary *summary;
-    struct ps_watch *watch;
+    struct ps_ticks *ticks;
+    struct ps_module_table *modules;
     bool has_begun;
 
     // Of the present capture.
     struct ps_recorded_program program;
-    struct ps_modules *modules;
     struct ps_word_filter filter;
     struct ps_frame_counter counter;
     struct thread *threads; // by id
     size_t thread_count, thread_capacity;
     uint64_t first_us;
 
-    struct ps_backlog backlog;
-    struct ps_open_tick now;
+    struct ps_tick now;
+
+    // The notes of the modules at these addresses come only at this tick, so earlier samples of them are
+    // doubtful.
+    struct ps_code_range replaced;
+    uint64_t replaced_tick;
+    bool is_replacing; // the module that is being added takes the place of another
 };
 
-static bool keep_note(void *context, const struct ps_note *note, struct ps_error *error)
+static void add_line(struct ps_buffer *lines, struct ps_text line)
+{
+    ps_buffer_add(lines, line);
+    ps_buffer_add_byte(lines, '\n');
+}
+
+static void add_note(struct ps_buffer *lines, struct ps_note_draft *note)
+{
+    add_line(lines, ps_buffer_text(&note->line));
+    ps_buffer_free(&note->line);
+}
+
+// A late sample may be the first to show a module, so the news goes before the open ticks. That would give
+// their samples the wrong name if the module takes the place of another.
+static bool add_module_note(void *context, const struct ps_note *note, struct ps_error *error)
 {
     (void)error;
     struct ps_recording *recording = context;
-    // A late sample may be the first to show a module, so the news goes before the ticks that are held back.
-    struct ps_open_tick *oldest = recording->backlog.oldest;
-    const bool is_of_module = note->kind == PS_NOTE_MODULE || note->kind == PS_NOTE_BUILD;
-    struct ps_open_tick *tick = is_of_module && oldest ? oldest : &recording->now;
-    ps_buffer_add(&tick->notes, note->line);
-    ps_buffer_add_byte(&tick->notes, '\n');
+    struct ps_tick *open = ps_ticks_first_open(recording->ticks);
+    if (!open || open->number >= recording->replaced_tick) {
+        recording->replaced = (struct ps_code_range){.start = UINT64_MAX};
+        if (!open || !recording->is_replacing) {
+            add_line(open ? &open->notes : &recording->now.notes, note->line);
+            return true;
+        }
+    }
+    uint64_t base = 0, size = 0;
+    ps_note_number(note, "base", &base);
+    ps_note_number(note, "size", &size);
+    recording->replaced.start = PS_MIN(recording->replaced.start, base);
+    recording->replaced.end = PS_MAX(recording->replaced.end, base + size);
+    recording->replaced_tick = recording->now.number;
+    add_line(&recording->now.notes, note->line);
     return true;
 }
 
-struct ps_recording *ps_recording_create(const struct ps_record_options *options, struct ps_queue *queue,
+struct ps_recording *ps_recording_create(const struct ps_record_options *options, struct ps_ticks *ticks,
                                          struct ps_record_summary *summary)
 {
     struct ps_recording *recording = ps_alloc(1, sizeof *recording);
-    *recording = (struct ps_recording){
-        .options = options, .queue = queue, .summary = summary, .modules = ps_modules_create()};
-    recording->watch =
-        ps_watch_create(options->dump_folder, (struct ps_sink){.context = recording, .note = keep_note});
-    if (options->last_us)
-        recording->history = ps_history_create(options->last_us, options->buffer_bytes);
+    *recording = (struct ps_recording){.options = options, .ticks = ticks, .summary = summary};
+    const struct ps_sink notes = {.context = recording, .note = add_module_note};
+    recording->modules = ps_module_table_create(options->dump_folder, notes);
     return recording;
 }
 
@@ -89,11 +112,8 @@ void ps_recording_destroy(struct ps_recording *recording)
 {
     forget_threads(recording);
     free(recording->threads);
-    ps_watch_destroy(recording->watch);
-    ps_history_destroy(recording->history);
-    ps_modules_destroy(recording->modules);
+    ps_module_table_destroy(recording->modules);
     ps_word_filter_free(&recording->filter);
-    ps_backlog_free(&recording->backlog);
     ps_buffer_free(&recording->now.notes);
     ps_buffer_free(&recording->now.samples);
     free(recording);
@@ -101,38 +121,29 @@ void ps_recording_destroy(struct ps_recording *recording)
 
 static void send_note(struct ps_recording *recording, struct ps_note_draft *note)
 {
-    ps_sink_send(&(struct ps_sink){.context = recording, .note = keep_note}, note, NULL);
+    add_note(&recording->now.notes, note);
 }
 
-// Sends on the ticks before `end`, and those that have waited for too long.
-static void send_ticks(struct ps_recording *recording, uint64_t end)
+// Seals the ticks before `end`, and those that have been open for too long.
+static void seal_ticks(struct ps_recording *recording, uint64_t end)
 {
-    for (const struct ps_open_tick *tick; (tick = recording->backlog.oldest);
-         ps_backlog_pop(&recording->backlog)) {
-        if (tick->tick >= end && recording->now.time_us - tick->time_us < MOST_LATE_US)
+    for (const struct ps_tick *tick; (tick = ps_ticks_first_open(recording->ticks));) {
+        if (tick->number >= end && recording->now.clock_us - tick->clock_us < MOST_LATE_US)
             return;
-        const struct ps_tick_lines lines = {recording->first_us + tick->time_us, ps_buffer_text(&tick->notes),
-                                            ps_buffer_text(&tick->samples), tick->sample_count};
-        if (recording->history)
-            ps_history_add(recording->history, &lines);
-        else if (ps_queue_put(recording->queue, lines.notes, lines.samples))
-            recording->summary->kept += tick->sample_count;
-        else
-            recording->summary->dropped += tick->sample_count;
+        ps_ticks_seal(recording->ticks);
     }
 }
 
 void ps_recording_begin(struct ps_recording *recording, const struct ps_recorded_program *program)
 {
-    send_ticks(recording, UINT64_MAX);
+    seal_ticks(recording, UINT64_MAX);
     forget_threads(recording);
-    ps_modules_clear(recording->modules);
     ps_word_filter_set(&recording->filter, NULL, 0);
-    ps_watch_begin(recording->watch, program->memory, program->base);
+    ps_module_table_begin(recording->modules, program->memory, program->base);
     recording->has_begun = true;
     recording->program = *program;
     recording->counter = (struct ps_frame_counter){0};
-    recording->now.tick = 0;
+    recording->now.number = recording->replaced_tick = 0;
     recording->now.frame = PS_NO_FRAME;
 
     struct ps_note_draft note = ps_note_start(PS_NOTE_START);
@@ -156,13 +167,10 @@ void ps_recording_begin(struct ps_recording *recording, const struct ps_recorded
 bool ps_recording_module(struct ps_recording *recording, const struct ps_module *module, bool is_new,
                          struct ps_error *error)
 {
-    const struct ps_module *known = ps_modules_at(recording->modules, module->base);
-    if (!is_new && known && known->base == module->base && known->size == module->size &&
-        strcmp(known->name, module->name) == 0 &&
-        ps_text_equal(ps_text_of(known->path), ps_text_of(module->path)))
-        return true;
-    return ps_modules_add(recording->modules, module, true, error) &&
-           ps_watch_module(recording->watch, module, error);
+    recording->is_replacing = ps_module_table_overlaps(recording->modules, module);
+    const bool ok = ps_module_table_add(recording->modules, module, is_new, error);
+    recording->is_replacing = false;
+    return ok;
 }
 
 void ps_recording_set_code(struct ps_recording *recording, const struct ps_code_range *ranges, size_t count)
@@ -213,22 +221,14 @@ static uint64_t activity_flag(const struct ps_thread_state *state, uint64_t cloc
     return state->is_waiting ? PS_FLAG_WAITING : 0;
 }
 
-// A note that stands among the samples is dropped with them.
-static void add_among_samples(struct ps_open_tick *tick, struct ps_note_draft *note)
-{
-    ps_buffer_add(&tick->samples, ps_buffer_text(&note->line));
-    ps_buffer_add_byte(&tick->samples, '\n');
-    ps_buffer_free(&note->line);
-}
-
-static void note_wait(struct ps_open_tick *tick, const struct ps_thread_state *state)
+static void note_wait(struct ps_tick *tick, const struct ps_thread_state *state)
 {
     struct ps_note_draft note = ps_note_start(PS_NOTE_WAIT);
-    ps_note_add_number(&note, "tick", tick->tick);
+    ps_note_add_number(&note, "tick", tick->number);
     ps_note_add_number(&note, "tid", state->tid);
     ps_note_add_number(&note, "owner", state->wait.owner);
     ps_note_add_hex(&note, "lock", state->wait.lock);
-    add_among_samples(tick, &note);
+    add_note(&tick->samples, &note);
 }
 
 static void set_words(struct ps_recording *recording, struct thread *thread,
@@ -240,32 +240,32 @@ static void set_words(struct ps_recording *recording, struct thread *thread,
         thread->has_too_many = (sample->flags & PS_FLAG_SCAN_LIMIT) != 0;
         thread->words.length = 0;
         ps_words_format(sample, &thread->words);
+        ps_module_table_check_code(recording->modules, sample);
     }
     sample->words_text = ps_buffer_text(&thread->words);
     sample->flags |= thread->has_too_many ? PS_FLAG_SCAN_LIMIT : 0;
 }
 
-static void add_sample(struct ps_recording *recording, struct ps_open_tick *tick, struct thread *thread,
+static void add_sample(struct ps_recording *recording, struct ps_tick *tick, struct thread *thread,
                        const struct ps_thread_state *state)
 {
-    const uint64_t activity = activity_flag(state, recording->first_us + tick->time_us);
+    const uint64_t activity = activity_flag(state, tick->clock_us);
     if (activity == PS_FLAG_WAITING && state->wait.owner)
         note_wait(tick, state);
     recording->summary->running += activity != PS_FLAG_WAITING;
     struct ps_sample sample = {
-        .tick = tick->tick,
-        .time_us = tick->time_us,
+        .tick = tick->number,
+        .time_us = tick->clock_us - recording->first_us,
         .frame = tick->frame,
         .tid = state->tid,
         .ip = state->ip,
         .flags = (state->tid == recording->program.main_tid ? PS_FLAG_MAIN : 0) | activity |
-                 (state->is_cut ? PS_FLAG_SCAN_LIMIT : 0),
+                 (state->is_cut ? PS_FLAG_SCAN_LIMIT : 0) | (state->is_doubtful ? PS_FLAG('d') : 0),
     };
     if (activity == PS_FLAG_WAITING && state->has_run)
         sample.flags |= PS_FLAG_RAN;
-    ps_modules_locate(recording->modules, &sample);
+    ps_module_table_locate(recording->modules, &sample);
     set_words(recording, thread, state, &sample);
-    ps_watch_sample(recording->watch, &sample);
     ps_sample_format(&sample, &tick->samples);
     tick->sample_count++;
 }
@@ -285,13 +285,23 @@ void ps_recording_thread(struct ps_recording *recording, const struct ps_thread_
     struct thread *thread = thread_of(recording, state->tid);
     if (!thread->name || (state->name && strcmp(state->name, thread->name) != 0))
         announce(recording, thread, state);
-    thread->last_tick = recording->now.tick;
+    thread->last_tick = recording->now.number;
     if (!thread->is_late)
-        thread->first_late_tick = recording->now.tick;
+        thread->first_late_tick = recording->now.number;
     thread->is_late = state->is_late;
     count_thread(recording->summary, thread, state);
     if (state->is_sampled)
         add_sample(recording, &recording->now, thread, state);
+}
+
+static bool points_into(const struct ps_thread_state *state, uint32_t bits, struct ps_code_range range)
+{
+    bool is_in = state->ip >= range.start && state->ip < range.end;
+    for (size_t offset = 0; !is_in && offset < state->stack.bytes.length; offset += bits / 8) {
+        const uint64_t word = ps_stack_word(state->stack.bytes, offset, bits);
+        is_in = word >= range.start && word < range.end;
+    }
+    return is_in;
 }
 
 void ps_recording_late_thread(struct ps_recording *recording, const struct ps_thread_state *state)
@@ -301,14 +311,17 @@ void ps_recording_late_thread(struct ps_recording *recording, const struct ps_th
         return;
     thread->is_late = false;
     count_thread(recording->summary, thread, state);
-    for (struct ps_open_tick *tick = recording->backlog.oldest; tick; tick = tick->next)
-        if (tick->tick >= thread->first_late_tick)
-            add_sample(recording, tick, thread, state);
+    struct ps_thread_state early = *state;
+    if (thread->first_late_tick < recording->replaced_tick)
+        early.is_doubtful |= points_into(state, recording->program.bits, recording->replaced);
+    for (struct ps_tick *tick = ps_ticks_first_open(recording->ticks); tick; tick = tick->next)
+        if (tick->number >= thread->first_late_tick)
+            add_sample(recording, tick, thread, tick->number < recording->replaced_tick ? &early : state);
 }
 
 uint64_t ps_recording_tick_us(const struct ps_recording *recording)
 {
-    return recording->first_us + recording->now.time_us;
+    return recording->now.clock_us;
 }
 
 void ps_recording_frame_source(struct ps_recording *recording, const char *label, uint32_t tid)
@@ -323,7 +336,7 @@ void ps_recording_frame_source(struct ps_recording *recording, const char *label
 
 void ps_recording_frame(struct ps_recording *recording, const struct ps_frame_start *frame, bool is_in_tick)
 {
-    if ((!is_in_tick && recording->now.tick == 0) || frame->clock_us < recording->first_us)
+    if ((!is_in_tick && recording->now.number == 0) || frame->clock_us < recording->first_us)
         return;
     recording->now.frame = frame->number;
     struct ps_note_draft note = ps_note_start(PS_NOTE_FRAME);
@@ -331,10 +344,7 @@ void ps_recording_frame(struct ps_recording *recording, const struct ps_frame_st
     ps_note_add_number(&note, "us", frame->clock_us - recording->first_us);
     if (frame->was_hidden)
         ps_note_add_number(&note, "hidden", 1);
-    if (is_in_tick)
-        add_among_samples(&recording->now, &note);
-    else
-        send_note(recording, &note);
+    add_note(is_in_tick ? &recording->now.samples : &recording->now.notes, &note);
 }
 
 uint64_t ps_recording_counter_address(const struct ps_recording *recording)
@@ -344,9 +354,9 @@ uint64_t ps_recording_counter_address(const struct ps_recording *recording)
 
 void ps_recording_start_tick(struct ps_recording *recording, uint64_t now_us, const uint32_t *counter)
 {
-    if (recording->now.tick == 0)
+    if (recording->now.number == 0)
         recording->first_us = now_us;
-    recording->now.time_us = now_us - recording->first_us;
+    recording->now.clock_us = now_us;
     if (recording->options->has_frame_counter)
         recording->now.frame = counter ? ps_frame_counter_read(&recording->counter, *counter) : PS_NO_FRAME;
     recording->now.samples.length = 0;
@@ -358,13 +368,13 @@ static void note_exits(struct ps_recording *recording, bool of_all)
     size_t kept = 0;
     for (size_t i = 0; i < recording->thread_count; i++) {
         struct thread thread = recording->threads[i];
-        if (!of_all && thread.last_tick == recording->now.tick) {
+        if (!of_all && thread.last_tick == recording->now.number) {
             recording->threads[kept++] = thread;
             continue;
         }
         struct ps_note_draft note = ps_note_start(PS_NOTE_EXIT);
         ps_note_add_number(&note, "tid", thread.tid);
-        ps_note_add_number(&note, "tick", recording->now.tick);
+        ps_note_add_number(&note, "tick", recording->now.number);
         send_note(recording, &note);
         free_thread(&thread);
     }
@@ -374,49 +384,35 @@ static void note_exits(struct ps_recording *recording, bool of_all)
 void ps_recording_end_tick(struct ps_recording *recording)
 {
     note_exits(recording, false);
-    ps_backlog_push(&recording->backlog, &recording->now);
+    ps_module_table_tick(recording->modules, recording->now.clock_us);
+    ps_ticks_add(recording->ticks, &recording->now);
     uint64_t first_late_tick = UINT64_MAX;
     for (size_t i = 0; i < recording->thread_count; i++)
         if (recording->threads[i].is_late)
             first_late_tick = PS_MIN(first_late_tick, recording->threads[i].first_late_tick);
-    send_ticks(recording, first_late_tick);
+    seal_ticks(recording, first_late_tick);
     recording->summary->ticks++;
-    recording->now.tick++;
-}
-
-uint64_t ps_recording_save(struct ps_recording *recording)
-{
-    return recording->history ? ps_history_save(recording->history, recording->queue, recording->summary) : 0;
+    recording->now.number++;
 }
 
 bool ps_recording_finish_dump(struct ps_recording *recording, struct ps_error *error)
 {
-    return ps_watch_finish(recording->watch, error);
+    return ps_module_table_finish(recording->modules, error);
 }
 
 void ps_recording_finish(struct ps_recording *recording, bool has_ended)
 {
     if (!recording->has_begun)
         return;
-    send_ticks(recording, UINT64_MAX);
-    ps_recording_save(recording);
+    seal_ticks(recording, UINT64_MAX);
+    ps_ticks_release(recording->ticks);
     if (has_ended)
         note_exits(recording, true);
-    const struct ps_record_summary *summary = recording->summary;
-    struct ps_note_draft note = ps_note_start(PS_NOTE_RECORDED);
-    ps_note_add_number(&note, "ticks", summary->ticks);
-    ps_note_add_number(&note, "us", summary->elapsed_us);
-    ps_note_add_number(&note, "kept", summary->kept);
-    ps_note_add_number(&note, "dropped", summary->dropped);
-    ps_note_add_number(&note, "threads_seen", summary->threads_seen);
-    ps_note_add_number(&note, "threads_present", summary->threads_present);
-    ps_note_add_number(&note, "held_us", summary->held_us);
-    ps_note_add_number(&note, "longest_hold_us", summary->longest_hold_us);
-    if (summary->refused)
-        ps_note_add_number(&note, "refused", summary->refused);
-    if (recording->history)
-        ps_note_add_number(&note, "last_us", recording->options->last_us);
-    ps_note_add_text(&note, "clamped", ps_text_of(recording->options->clamped));
+    struct ps_note_draft note = ps_record_summary_note(recording->summary, recording->options);
     send_note(recording, &note);
-    ps_queue_put(recording->queue, ps_buffer_text(&recording->now.notes), (struct ps_text){0});
+    recording->now.samples.length = 0;
+    recording->now.sample_count = 0;
+    ps_ticks_add(recording->ticks, &recording->now);
+    ps_ticks_seal(recording->ticks);
+    ps_ticks_release(recording->ticks);
 }

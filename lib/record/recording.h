@@ -52,13 +52,14 @@ struct ps_thread_state {
     uint32_t tid;
     uint64_t start;   // its entry point, or 0
     const char *name; // or NULL
-    uint64_t held_us; // for how long it was stopped
+    uint64_t held_us; // the time that it lost to stops and interrupts
 
     bool is_late;    // its sample for this tick will come through ps_recording_late_thread
     bool is_refused; // it has no sample, because the system would not let us stop it
     bool is_sampled; // if not, it is only known to be present, and the rest is ignored
     bool is_waiting;
     bool has_run;                // it is known to have had a processor since the previous tick
+    bool is_doubtful;            // the modules may be out of date, or it may have moved before the copy
     bool is_cut;                 // the stack goes on past PS_MAX_STACK_BYTES
     struct ps_time_range queued; // at a tick in this range it was ready, but had no processor
     struct ps_lock_wait wait;
@@ -70,19 +71,20 @@ struct ps_thread_state {
 // Opens a capture, and forgets the modules, code and threads of any earlier one.
 void ps_recording_begin(struct ps_recording *recording, const struct ps_recorded_program *program);
 
-// Tells of a loaded module. One that is already known is passed over, so all may be told again, unless it
-// `is_new`: it has just been loaded, and may be another build.
+// Adds a loaded module, before the threads of a tick. One that is already known is passed over, so all may be
+// added again, unless it `is_new`: it has just been loaded, and may be another build.
 bool ps_recording_module(struct ps_recording *recording, const struct ps_module *module, bool is_new,
                          struct ps_error *error);
 
 // Replaces the addresses that a stack word must point into to be kept. They may come in any order.
 void ps_recording_set_code(struct ps_recording *recording, const struct ps_code_range *ranges, size_t count);
 
-// Tells of a thread in this tick. One that a tick does not tell of has exited.
+// Adds a thread to this tick. One that is missing from a tick has exited.
 void ps_recording_thread(struct ps_recording *recording, const struct ps_thread_state *state);
 
 // Gives the sample for the latest run of past ticks at which a thread was late. Those ticks, and all after
-// them, are held back until then, but for no more than a second.
+// them, stay open until then, but for no more than a second. At a tick before a module took another's place,
+// a sample that points there is doubtful.
 void ps_recording_late_thread(struct ps_recording *recording, const struct ps_thread_state *state);
 
 // Returns when the present tick began, by ps_clock_us.
@@ -97,14 +99,14 @@ struct ps_frame_start {
     bool was_hidden; // for some of the time since the frame before, no frame could have been seen
 };
 
-// Tells of the start of a frame: before the threads of a tick, or after the last tick.
+// Notes the start of a frame: before the threads of a tick, or after the last tick.
 void ps_recording_frame(struct ps_recording *recording, const struct ps_frame_start *frame, bool is_in_tick);
 
 // For the tick loop.
 
-struct ps_queue;
+struct ps_ticks;
 
-struct ps_recording *ps_recording_create(const struct ps_record_options *options, struct ps_queue *queue,
+struct ps_recording *ps_recording_create(const struct ps_record_options *options, struct ps_ticks *ticks,
                                          struct ps_record_summary *summary);
 void ps_recording_destroy(struct ps_recording *recording);
 
@@ -115,11 +117,8 @@ uint64_t ps_recording_counter_address(const struct ps_recording *recording);
 void ps_recording_start_tick(struct ps_recording *recording, uint64_t now_us, const uint32_t *counter);
 void ps_recording_end_tick(struct ps_recording *recording);
 
-// With --last, queues the ticks that are held, and returns the time that they cover.
-uint64_t ps_recording_save(struct ps_recording *recording);
-
-// Saves, and queues the `#recorded` note, if a capture was opened. If the process `has_ended`, so have its
-// threads.
+// Releases all ticks and the `#recorded` note, if a capture was opened. If the process `has_ended`, so have
+// its threads.
 void ps_recording_finish(struct ps_recording *recording, bool has_ended);
 
 // Waits until --dump is complete.

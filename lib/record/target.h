@@ -5,8 +5,8 @@
 #include "recording.h"
 
 enum ps_target_state {
-    PS_TARGET_READY,  // it has a program, and ps_recording_begin was told of it
-    PS_TARGET_ABSENT, // not yet, or not just now: ask again at the next tick
+    PS_TARGET_READY,  // it has a program, and ps_recording_begin was called for it
+    PS_TARGET_ABSENT, // not yet, or not just now: try again at the next tick
     PS_TARGET_ENDED,
     PS_TARGET_FAILED, // the error says why, and what to do about it
 };
@@ -23,12 +23,12 @@ void ps_target_close(struct ps_target *target, struct ps_record_summary *summary
 // Sleeps until ps_clock_us reaches `until_us`. Returns false, at once, if the user has asked to stop.
 bool ps_target_wait(struct ps_target *target, uint64_t until_us);
 
-// Comes before each tick. Looks for the process if need be, and tells `recording` of a new program and of
+// Comes before each tick. Looks for the process if need be, and gives `recording` any new program and any
 // changes to the modules.
 enum ps_target_state ps_target_prepare(struct ps_target *target, struct ps_recording *recording,
                                        struct ps_error *error);
 
-// Calls ps_recording_thread for every thread, never while it holds one. Any state but READY voids the tick.
+// Calls ps_recording_thread for every thread, never while one is stopped. Any state but READY voids the tick.
 enum ps_target_state ps_target_sample(struct ps_target *target, struct ps_recording *recording,
                                       struct ps_error *error);
 

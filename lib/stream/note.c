@@ -25,9 +25,8 @@ static const struct {
     [PS_NOTE_FRAME] = {"#frame", "number us"},
     [PS_NOTE_SPAN] = {"#span", "ticks us frames"},
     [PS_NOTE_WAIT] = {"#wait", "tick tid owner lock"},
-    [PS_NOTE_RECORDED] =
-        {"#recorded",
-         "ticks us kept dropped threads_seen threads_present held_us longest_hold_us refused last_us"},
+    [PS_NOTE_RECORDED] = {"#recorded", "ticks us kept dropped threads_seen threads_present held_us "
+                                       "longest_hold_us cost_us refused last_us"},
 };
 
 static bool read_number(struct ps_text text, uint64_t *value)

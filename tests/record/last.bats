@@ -1,5 +1,5 @@
 #!/usr/bin/env bats
-# ps-record --last. tests/unit/history.c covers which notes a save has.
+# ps-record --last. tests/unit/ticks.c covers which notes a save has.
 # shellcheck disable=SC2016,SC2030,SC2031,SC2154 # awk expands them, and each test has its own recorder and target
 # Seconds: 6
 

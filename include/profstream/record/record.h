@@ -4,6 +4,7 @@
 
 #include "profstream/base/buffer.h"
 #include "profstream/base/error.h"
+#include "profstream/stream/note.h"
 
 // The function whose calls are the video frames. Zeroed, it is `auto`.
 struct ps_frame_call {
@@ -27,7 +28,7 @@ struct ps_record_options {
     bool has_frame_counter;
     uint64_t frame_counter; // at the exe's preferred base
     struct ps_frame_call frame_call;
-    const char *clamped; // the options that were held to their range, separated by commas, or NULL
+    const char *clamped; // the options that were clamped to their range, separated by commas, or NULL
 };
 
 enum ps_command_fate { PS_COMMAND_NONE, PS_COMMAND_RUNNING, PS_COMMAND_EXITED, PS_COMMAND_KILLED };
@@ -40,12 +41,13 @@ struct ps_record_summary {
     uint64_t running;       // of those samples
     uint64_t refused;       // samples that were not taken, because the thread could not be stopped
     uint64_t threads_seen, threads_present;
-    uint64_t held_us, longest_hold_us;
-    uint64_t breakpoint_us;  // an estimate of what counting frames by breakpoints cost the program
-    char frame_report[1024]; // where the frames came from, or why there were none; or empty
-    uint64_t cut_to_us;      // if the buffer was too small for `last_us`, the time that it held
-    bool timed_out;          // the duration ended it
-    char child[64];          // the name of a program that the recorded one started, or empty
+    uint64_t held_us, longest_hold_us; // that threads lost to stops and interrupts
+    uint64_t cpu_us;                   // the recorder's own, from the first tick
+    uint64_t breakpoint_us;            // an estimate of what counting frames by breakpoints cost the program
+    char frame_report[1024];           // where the frames came from, or why there were none; or empty
+    uint64_t cut_to_us;                // if the buffer was too small for `last_us`, the time that it held
+    bool timed_out;                    // the duration ended it
+    char child[64];                    // the name of a program that the recorded one started, or empty
     enum ps_command_fate fate;
     uint32_t status; // the command's exit status, or the signal that killed it
 };
@@ -55,10 +57,14 @@ struct ps_record_summary {
 bool ps_record(const struct ps_record_options *options, struct ps_record_summary *summary,
                struct ps_error *error);
 
-// Each tells the user through the error's warnings: the rate, fidelity, coverage and overhead, and whether a
+// Returns the `#recorded` note.
+struct ps_note_draft ps_record_summary_note(const struct ps_record_summary *summary,
+                                            const struct ps_record_options *options);
+
+// Each reports through the error's warnings: the rate, fidelity, coverage and overhead, and whether a
 // launcher was recorded; the command's fate.
-void ps_record_tell_figures(const struct ps_record_summary *summary, uint32_t hz,
-                            const struct ps_error *error);
-void ps_record_tell_fate(const struct ps_record_summary *summary, const struct ps_error *error);
+void ps_record_report_figures(const struct ps_record_summary *summary, uint32_t hz,
+                              const struct ps_error *error);
+void ps_record_report_fate(const struct ps_record_summary *summary, const struct ps_error *error);
 
 #endif

@@ -12,11 +12,11 @@ enum { MOST_NAMESAKES = 1000 };
 
 static bool write_file(const char *path, struct ps_text bytes, struct ps_error *error)
 {
-    struct ps_outlet *outlet = ps_outlet_open(path, error);
-    if (!outlet)
+    struct ps_stream_file *output = ps_stream_file_open(path, error);
+    if (!output)
         return false;
-    const bool is_written = ps_outlet_write(outlet, bytes, error);
-    return ps_outlet_close(outlet, error) && is_written;
+    const bool is_written = ps_stream_file_write(output, bytes, error);
+    return ps_stream_file_close(output, error) && is_written;
 }
 
 static char *temporary_path(const char *folder, uint64_t base)

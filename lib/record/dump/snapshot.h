@@ -8,7 +8,8 @@
 // A module as it was first seen. None of this changes, so any thread may read it.
 struct ps_seen_module {
     uint64_t base, size;
-    char *name, *path; // `path` may be NULL
+    char *name, *path;             // `path` may be NULL
+    struct ps_buffer encoded_name; // as a sample has it
     struct ps_headers headers;
     struct ps_identity identity;
     bool is_replaced; // a packer has put another module, with headers of its own, in place of its file

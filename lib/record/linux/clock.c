@@ -22,6 +22,11 @@ uint64_t ps_clock_unix_us(void)
     return read_clock_us(CLOCK_REALTIME);
 }
 
+uint64_t ps_clock_process_cpu_us(void)
+{
+    return read_clock_us(CLOCK_PROCESS_CPUTIME_ID);
+}
+
 uint64_t ps_clock_uptime_us(void)
 {
     return read_clock_us(CLOCK_BOOTTIME);

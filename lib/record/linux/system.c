@@ -1,4 +1,4 @@
-// The outlet and the writer's thread on Linux.
+// The stream's file and the writer's thread on Linux.
 #include "../system.h"
 
 #include "profstream/base/alloc.h"
@@ -12,13 +12,13 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-struct ps_outlet {
+struct ps_stream_file {
     int fd;
     const char *name;
     bool has_no_reader, is_stale;
 };
 
-struct ps_outlet *ps_outlet_open(const char *path, struct ps_error *error)
+struct ps_stream_file *ps_stream_file_open(const char *path, struct ps_error *error)
 {
     const char *name = path ? path : "stdout";
     const int fd = path ? ps_file_open(path, O_WRONLY | O_CREAT, PS_WAIT_ON, error)
@@ -28,46 +28,46 @@ struct ps_outlet *ps_outlet_open(const char *path, struct ps_error *error)
             ps_fail_errno(error, name);
         return NULL;
     }
-    struct ps_outlet *outlet = ps_alloc(1, sizeof *outlet);
-    *outlet = (struct ps_outlet){.fd = fd, .name = name};
+    struct ps_stream_file *output = ps_alloc(1, sizeof *output);
+    *output = (struct ps_stream_file){.fd = fd, .name = name};
     struct stat status;
-    outlet->is_stale = path && fstat(fd, &status) == 0 && S_ISREG(status.st_mode);
-    return outlet;
+    output->is_stale = path && fstat(fd, &status) == 0 && S_ISREG(status.st_mode);
+    return output;
 }
 
-static bool fail_to_write(const struct ps_outlet *outlet, struct ps_error *error)
+static bool fail_to_write(const struct ps_stream_file *output, struct ps_error *error)
 {
-    return ps_fail_placed(error, "%s: cannot write: %s", outlet->name, strerror(errno));
+    return ps_fail_placed(error, "%s: cannot write: %s", output->name, strerror(errno));
 }
 
-bool ps_outlet_write(struct ps_outlet *outlet, struct ps_text bytes, struct ps_error *error)
+bool ps_stream_file_write(struct ps_stream_file *output, struct ps_text bytes, struct ps_error *error)
 {
-    if (outlet->is_stale && ftruncate(outlet->fd, 0) != 0)
-        return fail_to_write(outlet, error);
-    outlet->is_stale = false;
+    if (output->is_stale && ftruncate(output->fd, 0) != 0)
+        return fail_to_write(output, error);
+    output->is_stale = false;
     for (size_t at = 0; at < bytes.length;) {
-        const ssize_t count = write(outlet->fd, bytes.bytes + at, bytes.length - at);
+        const ssize_t count = write(output->fd, bytes.bytes + at, bytes.length - at);
         if (count >= 0) {
             at += (size_t)count;
         } else if (errno == EAGAIN) {
-            poll(&(struct pollfd){.fd = outlet->fd, .events = POLLOUT}, 1, -1);
+            poll(&(struct pollfd){.fd = output->fd, .events = POLLOUT}, 1, -1);
         } else if (errno != EINTR) {
-            outlet->has_no_reader = errno == EPIPE;
-            return fail_to_write(outlet, error);
+            output->has_no_reader = errno == EPIPE;
+            return fail_to_write(output, error);
         }
     }
     return true;
 }
 
-bool ps_outlet_close(struct ps_outlet *outlet, struct ps_error *error)
+bool ps_stream_file_close(struct ps_stream_file *output, struct ps_error *error)
 {
-    // A closed pipe ends us silently, like any filter, but only now that no thread is held.
-    if (outlet->has_no_reader) {
+    // A closed pipe ends us silently, like any filter, but only now that no thread is stopped.
+    if (output->has_no_reader) {
         signal(SIGPIPE, SIG_DFL);
         raise(SIGPIPE);
     }
-    const bool ok = close(outlet->fd) == 0 || fail_to_write(outlet, error);
-    free(outlet);
+    const bool ok = close(output->fd) == 0 || fail_to_write(output, error);
+    free(output);
     return ok;
 }
 

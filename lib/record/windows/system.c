@@ -1,4 +1,4 @@
-// The clock, the outlet and the writer's thread on Windows.
+// The clock, the stream's file and the writer's thread on Windows.
 #include "../system.h"
 
 #include "win32.h"
@@ -16,15 +16,27 @@ uint64_t ps_clock_us(void)
                       count.QuadPart % rate.QuadPart * 1000000 / rate.QuadPart);
 }
 
+static uint64_t microseconds_in(FILETIME time)
+{
+    return ((uint64_t)time.dwHighDateTime << 32 | time.dwLowDateTime) / 10;
+}
+
+uint64_t ps_clock_process_cpu_us(void)
+{
+    FILETIME start, end, kernel = {0}, user = {0};
+    GetProcessTimes(GetCurrentProcess(), &start, &end, &kernel, &user);
+    return microseconds_in(kernel) + microseconds_in(user);
+}
+
 uint64_t ps_clock_unix_us(void)
 {
     const uint64_t from_1601_to_1970_us = UINT64_C(11644473600000000);
     FILETIME now;
     GetSystemTimeAsFileTime(&now);
-    return ((uint64_t)now.dwHighDateTime << 32 | now.dwLowDateTime) / 10 - from_1601_to_1970_us;
+    return microseconds_in(now) - from_1601_to_1970_us;
 }
 
-struct ps_outlet {
+struct ps_stream_file {
     HANDLE file;
     const char *path; // or NULL
     bool has_no_reader, is_stale;
@@ -45,7 +57,7 @@ static HANDLE create_file(const char *path)
     return file;
 }
 
-struct ps_outlet *ps_outlet_open(const char *path, struct ps_error *error)
+struct ps_stream_file *ps_stream_file_open(const char *path, struct ps_error *error)
 {
     HANDLE out = GetStdHandle(STD_OUTPUT_HANDLE);
     SetHandleInformation(out, HANDLE_FLAG_INHERIT, 0);
@@ -54,40 +66,40 @@ struct ps_outlet *ps_outlet_open(const char *path, struct ps_error *error)
         fail_to_write(path, error);
         return NULL;
     }
-    struct ps_outlet *outlet = ps_alloc(1, sizeof *outlet);
-    *outlet = (struct ps_outlet){
+    struct ps_stream_file *output = ps_alloc(1, sizeof *output);
+    *output = (struct ps_stream_file){
         .file = file, .path = path, .is_stale = path && GetFileType(file) == FILE_TYPE_DISK};
-    return outlet;
+    return output;
 }
 
-bool ps_outlet_write(struct ps_outlet *outlet, struct ps_text bytes, struct ps_error *error)
+bool ps_stream_file_write(struct ps_stream_file *output, struct ps_text bytes, struct ps_error *error)
 {
-    if (outlet->is_stale && !SetEndOfFile(outlet->file))
-        return fail_to_write(outlet->path, error);
-    outlet->is_stale = false;
+    if (output->is_stale && !SetEndOfFile(output->file))
+        return fail_to_write(output->path, error);
+    output->is_stale = false;
     DWORD count = 0;
     for (size_t at = 0; at < bytes.length; at += count) {
-        if (WriteFile(outlet->file, bytes.bytes + at, (DWORD)(bytes.length - at), &count, NULL)) {
+        if (WriteFile(output->file, bytes.bytes + at, (DWORD)(bytes.length - at), &count, NULL)) {
             // A full pipe that does not block takes nothing, and that counts as success.
             if (count == 0)
                 Sleep(1);
             continue;
         }
         const DWORD cause = GetLastError();
-        outlet->has_no_reader =
+        output->has_no_reader =
             cause == ERROR_BROKEN_PIPE || cause == ERROR_NO_DATA || cause == ERROR_PIPE_NOT_CONNECTED;
-        return fail_to_write(outlet->path, error);
+        return fail_to_write(output->path, error);
     }
     return true;
 }
 
-bool ps_outlet_close(struct ps_outlet *outlet, struct ps_error *error)
+bool ps_stream_file_close(struct ps_stream_file *output, struct ps_error *error)
 {
-    // A closed pipe ends us silently, like any filter, but only now that no thread is held.
-    if (outlet->has_no_reader)
+    // A closed pipe ends us silently, like any filter, but only now that no thread is stopped.
+    if (output->has_no_reader)
         _Exit(EXIT_FAILURE);
-    const bool ok = !outlet->path || CloseHandle(outlet->file) || fail_to_write(outlet->path, error);
-    free(outlet);
+    const bool ok = !output->path || CloseHandle(output->file) || fail_to_write(output->path, error);
+    free(output);
     return ok;
 }
 

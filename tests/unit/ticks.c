@@ -1,43 +1,48 @@
-// The flight recorder: which ticks and notes a save holds.
+// The buffer of ticks with --last: which ticks and notes a save holds.
 #include "unit.h"
 
-#include "../../lib/record/history.h"
+#include "../../lib/record/ticks.h"
 
 #include <stdio.h>
 #include <unistd.h>
 
 struct flight {
     char path[32];
-    struct ps_queue *queue;
-    struct ps_history *history;
+    struct ps_record_options options;
     struct ps_record_summary summary;
+    struct ps_ticks *ticks;
 };
 
 static void take_off(struct flight *flight, uint64_t span_us, size_t limit_bytes)
 {
-    *flight =
-        (struct flight){.path = "/tmp/history-XXXXXX", .history = ps_history_create(span_us, limit_bytes)};
+    *flight = (struct flight){.path = "/tmp/ticks-XXXXXX"};
     assert_int_equal(close(mkstemp(flight->path)), 0);
-    flight->queue = ps_queue_open(flight->path, 1 << 20, &(struct ps_error){0});
-    assert_non_null(flight->queue);
+    flight->options = (struct ps_record_options){
+        .output_path = flight->path, .last_us = span_us, .buffer_bytes = limit_bytes};
+    flight->ticks = ps_ticks_open(&flight->options, &flight->summary, &(struct ps_error){0});
+    assert_non_null(flight->ticks);
 }
 
 static void tick(struct flight *flight, uint64_t clock_us, const char *notes, const char *sample)
 {
-    ps_history_add(flight->history,
-                   &(struct ps_tick_lines){clock_us, ps_text_of(notes), ps_text_of(sample), 1});
+    struct ps_tick lines = {.clock_us = clock_us, .sample_count = *sample != 0};
+    ps_buffer_add_string(&lines.notes, notes);
+    ps_buffer_add_string(&lines.samples, sample);
+    ps_ticks_add(flight->ticks, &lines);
+    ps_ticks_seal(flight->ticks);
+    ps_buffer_free(&lines.notes);
+    ps_buffer_free(&lines.samples);
 }
 
 static uint64_t save(struct flight *flight)
 {
-    return ps_history_save(flight->history, flight->queue, &flight->summary);
+    return ps_ticks_release(flight->ticks);
 }
 
 static void land(struct flight *flight, const char *wanted)
 {
     save(flight);
-    ps_history_destroy(flight->history);
-    assert_true(ps_queue_close(flight->queue, &(struct ps_error){0}));
+    assert_true(ps_ticks_close(flight->ticks, &(struct ps_error){0}));
     char written[1024] = {0};
     FILE *file = fopen(flight->path, "r");
     assert_non_null(file);
@@ -107,7 +112,7 @@ TEST(empty_ticks_push_no_sample_out)
     struct flight flight;
     take_off(&flight, 10, 1 << 20);
     tick(&flight, 0, "#profstream 1\n", "a\n");
-    ps_history_add(flight.history, &(struct ps_tick_lines){.clock_us = 100});
+    tick(&flight, 100, "", "");
     land(&flight, "#profstream 1\na\n");
 }
 
