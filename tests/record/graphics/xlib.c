@@ -1,0 +1,80 @@
+// A game that draws with Xlib, for game.h. In place of an API it takes a way of drawing:
+//     whole     one fill of the window
+//     sprites   a fill, and then many small ones
+//     strips    the window in four parts
+//     twice     two fills of the window
+//     pair      a fill of each of two windows
+//     replace   as `whole`, but halfway the window gives way to a new one
+//     hide      as `whole`, but halfway the window is unmapped for a while
+//     host      prints the id of its window, and waits for input; PARENT_WINDOW puts a game inside it
+#include "game.h"
+
+#include <X11/Xlib.h>
+
+static Display *display;
+static Window window, second;
+static const char *way;
+static int halfway;
+
+static int is(const char *name)
+{
+    return strcmp(way, name) == 0;
+}
+
+// It has no background, so the server draws nothing in it.
+static Window open_window(Display *client, Window parent, int x)
+{
+    const Window opened = XCreateWindow(client, parent, x, 0, WIDTH, HEIGHT, 0, CopyFromParent, InputOutput, CopyFromParent, 0, NULL);
+    XMapWindow(client, opened);
+    XSync(client, False);
+    return opened;
+}
+
+static void fill(Window target, int x, int y, unsigned width, unsigned height, int colour)
+{
+    GC pen = DefaultGC(display, DefaultScreen(display));
+    XSetForeground(display, pen, (unsigned long)colour);
+    XFillRectangle(display, target, pen, x, y, width, height);
+}
+
+static void draw(int frame)
+{
+    if (frame == halfway && is("replace")) {
+        XDestroyWindow(display, window);
+        window = open_window(display, DefaultRootWindow(display), 0);
+    } else if (frame == halfway && is("hide")) {
+        XUnmapWindow(display, window);
+        XSync(display, False);
+        sleep_ms(300);
+        XMapWindow(display, window);
+    }
+    const int parts = is("strips") ? 4 : 1;
+    for (int i = 0; i < parts; i++)
+        fill(window, 0, i * HEIGHT / parts, WIDTH, (unsigned)(HEIGHT / parts), frame + i);
+    for (int i = 0; is("sprites") && i < 20; i++)
+        fill(window, (frame + 15 * i) % (WIDTH - 8), 10 * i, 8, 8, i);
+    if (is("twice") || is("pair"))
+        fill(is("pair") ? second : window, 0, 0, WIDTH, HEIGHT, frame + 1);
+    XSync(display, False);
+}
+
+int main(int argc, char **argv)
+{
+    display = XOpenDisplay(NULL);
+    if (argc != 5 || !display)
+        return 2;
+    way = argv[1];
+    halfway = (int)strtol(argv[2], NULL, 10) / 2;
+    const char *parent = getenv("PARENT_WINDOW");
+    window = open_window(display, parent ? strtoul(parent, NULL, 0) : DefaultRootWindow(display), 0);
+    if (is("pair"))
+        second = open_window(display, DefaultRootWindow(display), WIDTH);
+    if (is("host")) {
+        printf("%lu\n", window);
+        fflush(stdout);
+    }
+    // A test may hold the game here until the recorder is ready.
+    if (is("host") || getenv("AWAIT_INPUT"))
+        getchar();
+    return Game_Run(argv, draw);
+}
