@@ -23,7 +23,7 @@ LEFT_OUT := $(if $(filter Linux,$(SYSTEM)),,cmd/ps-record.c lib/record/%)
 
 TOOLS := $(sort $(notdir $(basename $(filter-out $(LEFT_OUT),$(wildcard cmd/ps-*.c)))))
 PROGRAMS := $(TOOLS:%=$(BUILD)/bin/%)
-LIB_SOURCES := $(filter-out lib/record/windows/%,$(wildcard lib/*/*.c lib/*/*/*.c))
+LIB_SOURCES := $(filter-out lib/record/windows/%,$(wildcard lib/*/*.c lib/*/*/*.c lib/*/*/*/*.c))
 LIB_OBJECTS := $(patsubst %.c,$(BUILD)/obj/%.o,$(sort $(filter-out $(LEFT_OUT),$(LIB_SOURCES))))
 CLI_OBJECTS := $(patsubst %.c,$(BUILD)/obj/%.o,$(sort $(wildcard cmd/cli/*.c)))
 # Each page as it lies under MANDIR, such as man1/ps-decode.1.
@@ -126,4 +126,4 @@ clean:
 	rm -rf $(BUILD)
 
 include tests/tests.mk
--include $(wildcard $(BUILD)/obj/*/*.d $(BUILD)/obj/*/*/*.d $(BUILD)/obj/*/*/*/*.d)
+-include $(wildcard $(BUILD)/obj/*/*.d $(BUILD)/obj/*/*/*.d $(BUILD)/obj/*/*/*/*.d $(BUILD)/obj/*/*/*/*/*.d)

@@ -17,7 +17,7 @@ static const struct cli_option own_options[] = {
     {DURATION, "duration", "SECONDS", "time limit, or 0 (60; 0 with a command or --last)", 0},
     {LAST, "last", "SECONDS", "keep only the last; write at the end and on SIGUSR1", 0},
     {BUFFER, "buffer", "SIZE", "memory for a slow reader (16M), or --last (256M)", 0},
-    {FRAME_CALL, "frame-call", "FUNCTION", "count frames by its calls: a name, auto or none", 0},
+    {FRAME_CALL, "frame-call", "FUNCTION", "count its calls as frames; auto uses the display", 0},
     {FRAME_COUNTER, "frame-counter", "ADDRESS", "read the program's 32-bit frame count here", 0},
     {DUMP, "dump", "DIR", "save each module here as it is in memory, unpacked", 0},
     {OUTPUT, "output", "FILE", "write here, not to standard output", 'o'},
@@ -54,7 +54,10 @@ static struct ps_frame_call read_frame_call(const struct cli *cli)
 {
     const struct ps_text text = ps_text_of(cli->value);
     const char *end = text.bytes + text.length;
-    const char *bang = ps_text_last_byte(text, '!'), *plus = ps_text_last_byte(text, '+');
+    // A C++ operator's name may hold either sign.
+    const char *cxx_operator = ps_text_find(text, "operator");
+    const struct ps_text head = ps_text_between(text.bytes, cxx_operator ? cxx_operator : end);
+    const char *bang = ps_text_last_byte(head, '!'), *plus = ps_text_last_byte(head, '+');
     const char *separator = bang ? bang : plus;
     struct ps_frame_call call = {.kind = PS_FRAME_CALL_NAME, .text = cli->value, .name = text};
     if (separator) {

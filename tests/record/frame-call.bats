@@ -21,6 +21,7 @@ teardown_file() {
 setup() {
     common_setup
     cp "$BATS_FILE_TMPDIR"/{presenter,libscreen.so.1} .
+    unset DISPLAY
     mkfifo orders
     exec 7<>orders
     touch raw answers
@@ -63,7 +64,7 @@ order() {
 # counts LABEL FUNCTION: calls the function a little, and says whether LABEL is what is counted.
 counts() {
     order call "$2" 10 1000
-    [[ $(awk '/^#frames / { last = $0 } END { print last }' raw) == "#frames call=$1 tid="* ]]
+    [[ $(awk '/^#frames / { last = $0 } END { print last }' raw) == "#frames source=call call=$1 tid="* ]]
 }
 
 finish() {
@@ -141,6 +142,41 @@ build_for_wine() {
     eventually counts "presenter+$(printf %#x $((address - 0x400000)))" Present
 }
 
+@test "a C++ function is found by its demangled name" {
+    need_command c++
+    need_command c++filt
+    echo 'namespace gfx { struct Screen { void Flip(int); void operator!(); }; void Screen::Flip(int) {} void Screen::operator!() {} }' |
+        c++ -x c++ -shared -fPIC -o libscreen.so.1 -
+    finds() {
+        exec 7<>orders
+        orders=0
+        : >answers
+        record --frame-call "$1"
+        order load
+        eventually counts "libscreen.so.1!${1#libscreen!}" "$2"
+        finish
+    }
+    finds gfx::Screen::Flip _ZN3gfx6Screen4FlipEi
+    finds 'libscreen!gfx::Screen::Flip(int)' _ZN3gfx6Screen4FlipEi
+    finds 'gfx::Screen::operator!' _ZN3gfx6ScreenntEv
+}
+
+@test "a breakpoint beside a busy loop moves into its function or to its caller, or else is removed" {
+    grep -q AuthenticAMD /proc/cpuinfo || skip 'only AMD processors slow the code beside a breakpoint'
+    cc -O1 -o crowded "$ROOT/tests/record/targets/crowded.c"
+    # The first few frames may come before the breakpoint.
+    counts_in_all() {
+        run -0 ps-record -o raw --frame-call "$1" -- ./crowded "$1"
+        echo "$output"
+        [[ $output == *'ms for the breakpoints'* && $output != *removed* && $output =~ ([0-9]+)\ frames\ from ]]
+        ((BASH_REMATCH[1] > $2 - 100 && BASH_REMATCH[1] <= $2))
+    }
+    counts_in_all Present_Long 400
+    counts_in_all Present_Short 300
+    run -0 ps-record -o raw --frame-call Present_Short -- ./crowded pointer
+    [[ $output == *'the breakpoint was removed'* ]]
+}
+
 @test "auto counts a frame once when one present call makes another" {
     record
     order load
@@ -193,7 +229,7 @@ build_for_wine() {
     run -2 ps-record --frame-call Present --frame-counter 0x1000 -- true
 }
 
-@test "where the kernel forbids breakpoints, auto records and a named function is refused, each with the remedy" {
+@test "where the kernel forbids breakpoints, auto records and a named function is refused, each with advice that works" {
     need_command strace
     prefix=(env ASAN_OPTIONS=detect_leaks=0 strace -f -b execve -o /dev/null -e trace=perf_event_open -e inject=perf_event_open:error=EPERM)
     run -1 "${prefix[@]}" ps-record --frame-call Present -- touch ran
@@ -203,9 +239,10 @@ build_for_wine() {
     order load
     "${prefix[@]}" ps-record -o raw -p "$target" 2>messages 3>&- 7>&- &
     recorder=$!
-    eventually grep -q 'cannot count frames: .*perf_event_paranoid' messages
     eventually grep -qv '^#' raw
     finish
+    grep 'no frames: the program has no DISPLAY, and breakpoints are forbidden' messages
+    run -1 grep -e --frame-call -e sysctl messages
 }
 
 @test "a program runs on when the recorder is killed in the midst of its calls" {
@@ -232,32 +269,18 @@ build_for_wine() {
     grep -x "#frames .* tid=$(sed -n 's/^#capture.* main=\([0-9]*\).*/\1/p' raw)" raw
 }
 
-@test "64-bit Wine: auto counts every frame once" {
+@test "under Wine, auto counts the calls on Direct3D's thread, and leaves the other threads their debug registers" {
     build_for_wine x86_64
     record
-    thousand_frames 'screen.dll!SDL_RenderPresent' SDL_RenderPresent
-}
-
-@test "auto leaves the debug registers to a Windows program that may set them" {
-    build_for_wine x86_64 -DDEBUG_REGISTERS
-    # Wine sets them with ptrace, which a tick could get in the way of.
-    record --hz 1
     order load
-    eventually grep -q 'presenter.exe imports SetThreadContext.*--frame-call SDL_Flip' answers
-    order registers
-    grep '^registers set' answers
-}
-
-@test "auto gives the debug registers back when a DLL that may set them is loaded" {
-    build_for_wine x86_64
-    x86_64-w64-mingw32-gcc -shared -DDEBUG_REGISTERS -o mod.dll "$ROOT/tests/record/targets/presenter.c"
-    record --hz 1
-    order load
-    eventually counts 'screen.dll!SDL_RenderPresent' SDL_RenderPresent
-    order load mod.dll
-    eventually grep -q 'mod.dll imports SetThreadContext.*--frame-call SDL_RenderPresent' answers
-    sets_registers() { order call set_registers 1 0 && grep -q '^registers set' answers; }
+    order call SDL_Flip 500 1000
+    counts_graphics() { order thread SDL_RenderPresent 500 1000 && grep -q '^#frame ' raw; }
+    eventually counts_graphics
+    sets_registers() { order registers && grep -q '^registers set' answers; }
     eventually sets_registers
+    finish
+    grep '^#frames source=call call=screen.dll!SDL_RenderPresent' raw
+    run -1 grep SDL_Flip raw
 }
 
 @test "the Windows recorder refuses --frame-call by name" {

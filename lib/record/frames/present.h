@@ -7,7 +7,7 @@
 enum { PS_MAX_PRESENT_FUNCTIONS = 32, PS_PRESENT_LABEL_BYTES = 512 };
 
 struct ps_present_function {
-    uint64_t address;
+    uint64_t address, module_base;
     uint32_t layer;   // of graphics code: a function may call those of higher layers, but none of a lower one
     bool is_imported; // by the exe
     char label[PS_PRESENT_LABEL_BYTES]; // MODULE!NAME or MODULE+0xOFFSET
@@ -19,26 +19,30 @@ struct ps_present_list {
     size_t count;
 };
 
+// What has happened to the process's modules since the search last looked. Zeroed, nothing has.
+struct ps_module_changes {
+    struct ps_new_module *loaded;
+    size_t loaded_count, loaded_capacity;
+    uint64_t *bases; // of all the modules now, or NULL
+    size_t base_count;
+};
+
+// Notes the modules that are new in `space`, or all of them if it `is_first`.
+void ps_module_changes_add(struct ps_module_changes *changes, const struct ps_space *space, bool is_first);
+void ps_module_changes_free(struct ps_module_changes *changes);
+
 struct ps_present_search {
     // The owner sets these, and zeroes the rest.
     const struct ps_frame_call *wanted;
     uint64_t entry; // of the exe, as loaded
 
     struct ps_present_list found;
-    char *register_user; // the first module that may set debug registers, or NULL
-
+    uint32_t bits;     // of the exe
     uint32_t imported; // a bit for each usual function
-    struct ps_examined {
-        uint64_t base, inode;
-    } * examined;
-    size_t examined_count;
 };
 
-void ps_present_search_free(struct ps_present_search *search);
-
-// Looks through the modules that are new, and forgets those that have gone. Says whether `found` or
-// `register_user` changed.
-bool ps_present_search_update(struct ps_present_search *search, const struct ps_space *space,
+// Looks through the modules that are new, and forgets those that have gone. Says whether `found` changed.
+bool ps_present_search_update(struct ps_present_search *search, const struct ps_module_changes *changes,
                               const struct ps_error *error);
 
 #endif

@@ -1,307 +1,297 @@
-// Counting a program's video frames by its present calls.
+// Choosing between the display and a present function's calls as the source of a program's frames.
 //
-// A thread of its own, the scout, follows the program's modules and threads and keeps the breakpoints set. It
-// reads symbols, which would hold up a tick, and must act sooner than the next tick if no frame is to be
-// missed.
+// A function that the user names is the source, unless counting it slows the program. Otherwise the display
+// is, and breakpoints are set only while it shows nothing. Both may then see the same frames, a little apart.
+// So one takes over only after several frames in a row that the other has not seen, and no frame counts
+// twice.
 #include "source.h"
 
 #include "../linux/proc.h"
 #include "../system.h"
-#include "frame_choice.h"
-
-#include "profstream/base/alloc.h"
+#include "breakpoints.h"
+#include "calls.h"
 
 #include <errno.h>
-#include <pthread.h>
-#include <stdatomic.h>
-#include <sys/eventfd.h>
-#include <unistd.h>
+#include <inttypes.h>
+#include <stdio.h>
 
 enum {
-    ROUTINE_US = 1000000, // between looks at the process when the kernel tells of no change
-    MOST_WAITING_CALLS = 1 << 18,
+    BLANK_US = 1000000,  // with no frame on the display, after which breakpoints are set
+    TAKEOVER_FRAMES = 6, // more than are ever on their way from a call to the display
 };
 
-// A counted call that the recording has yet to be told of.
-struct call {
-    uint64_t number, us;
-    pid_t tid;
-    char *label; // of the function, if it is another than before; else NULL
+enum origin { NOWHERE, DISPLAY, CALLS };
+
+// The counting in one program.
+struct count {
+    struct ps_presenter presenter; // zeroed between programs
+    struct ps_recording *recording;
+    struct ps_calls *calls; // or NULL
+    bool uses_display;
+    struct ps_frame_queue queue;
+    enum origin origin;
+    uint32_t rival_frames; // from the other origin, in a row
+    uint64_t number, frame_us;
+    uint64_t display_us; // of its last frame, or of the beginning
+    char *label;         // of the function whose calls are seen
+    bool is_announced;
 };
 
 struct ps_frame_source {
     const struct ps_frame_call *wanted;
-    struct ps_error error; // the scout's, while it runs
-    int probe;
-    bool has_warned, was_found, was_called;
+    struct ps_error error;
+    int probe; // as ps_breakpoints_probe returns it
+    struct ps_display *display;
+    struct count count;
 
-    // Of the present program.
-    struct ps_presenter presenter; // zeroed unless the scout runs
-    struct ps_recording *recording;
-    pid_t pid;
-    struct ps_worker *scout;
-    int stop; // an eventfd that wakes the scout to see `is_stopping`
-    atomic_bool is_stopping;
-    struct ps_space space; // the scout's own, as is the search
-    struct ps_present_search search;
-    uint64_t restless_looks; // in a row, with no new module and no quiet time between them
-
-    pthread_mutex_t lock; // over the rest
-    struct ps_breakpoints *breakpoints;
-    struct ps_frame_choice choice;
-    uint64_t announced; // the address of the function whose label was last queued
-    struct call *waiting;
-    size_t waiting_count, waiting_capacity;
+    // For the summary.
+    uint64_t display_frames, call_frames, cost_us;
+    struct ps_buffer counted_label;
+    struct ps_buffer lack; // why the last program would have no frames
+    bool was_harmful;
 };
+
+static bool is_named(const struct ps_frame_call *wanted)
+{
+    return wanted->kind != PS_FRAME_CALL_AUTO && wanted->kind != PS_FRAME_CALL_NONE;
+}
 
 struct ps_frame_source *ps_frame_source_open(const struct ps_frame_call *wanted, struct ps_error *error)
 {
-    const bool is_named = wanted->kind != PS_FRAME_CALL_AUTO && wanted->kind != PS_FRAME_CALL_NONE;
-    const int probe = wanted->kind == PS_FRAME_CALL_NONE ? -1 : ps_breakpoints_probe();
-    if (probe < 0 && is_named) {
-        ps_breakpoints_explain(errno, error);
-        ps_error_place(error, "--frame-call");
+    const int probe = wanted->kind == PS_FRAME_CALL_NONE ? -1 : ps_breakpoints_probe(),
+              refusal = probe < 0 ? errno : 0;
+    if (probe < 0 && is_named(wanted)) {
+        struct ps_error cause = {0};
+        ps_breakpoints_explain(refusal, &cause);
+        ps_fail_placed(error, "--frame-call: %s; or leave the option out, and frames come from the X server",
+                       cause.message);
         return NULL;
     }
-    struct ps_frame_source *calls = ps_alloc(1, sizeof *calls);
-    calls->wanted = wanted;
-    calls->error.warn = error->warn;
-    calls->probe = probe;
-    pthread_mutex_init(&calls->lock, NULL);
-    return calls;
+    struct ps_frame_source *source = ps_alloc(1, sizeof *source);
+    *source = (struct ps_frame_source){
+        .wanted = wanted, .error = {.warn = error->warn}, .probe = probe, .display = ps_display_create()};
+    return source;
 }
 
-static void explain_no_frames(const struct ps_frame_source *calls)
+struct ps_showing ps_frame_source_showing(struct ps_frame_source *source, pid_t pid)
 {
-    const struct ps_frame_call *wanted = calls->wanted;
-    if (calls->was_found)
-        ps_warn(&calls->error, "no frames: %s was never called", wanted->text);
+    return source->wanted->kind == PS_FRAME_CALL_NONE ? (struct ps_showing){0}
+                                                      : ps_display_showing(source->display, pid);
+}
+
+// The summary
+
+static void explain_named(struct ps_frame_source *source, const struct ps_calls_outcome *outcome)
+{
+    const struct ps_frame_call *wanted = source->wanted;
+    if (outcome->was_found)
+        ps_buffer_format(&source->lack, "%s was never called", wanted->text);
     else if (wanted->kind == PS_FRAME_CALL_NAME)
-        ps_warn(&calls->error,
-                "no frames: no loaded module has %s; give a function that has no symbol as MODULE+0xOFFSET",
-                wanted->text);
+        ps_buffer_format(&source->lack,
+                         "no loaded module has %s; give a function that has no symbol as MODULE+0xOFFSET",
+                         wanted->text);
     else
-        ps_warn(&calls->error, "no frames: %s is in no loaded module; the #module notes list them",
-                wanted->text);
+        ps_buffer_format(&source->lack, "%s is in no loaded module; the #module notes list them",
+                         wanted->text);
 }
 
-void ps_frame_source_close(struct ps_frame_source *calls, struct ps_record_summary *summary)
+// The advice names --frame-call only where that would work.
+static void explain_lack(struct ps_frame_source *source, const struct ps_calls_outcome *outcome)
 {
-    summary->breakpoint_us = 0;
-    if (calls->pid && calls->wanted->kind != PS_FRAME_CALL_AUTO && !calls->was_called && !calls->has_warned)
-        explain_no_frames(calls);
-    ps_proc_close(calls->probe);
-    pthread_mutex_destroy(&calls->lock);
-    free(calls->waiting);
-    free(calls);
+    struct ps_buffer *lack = &source->lack;
+    lack->length = 0;
+    if (is_named(source->wanted)) {
+        explain_named(source, outcome);
+        return;
+    }
+    ps_buffer_format(lack, "%s, and ", ps_display_explain(source->display));
+    if (source->probe < 0)
+        ps_buffer_add_string(
+            lack, "breakpoints are forbidden here; ps-why will look for stalls in the samples alone. For "
+                  "frame times, run the game on X11 or Xwayland, or give --frame-counter");
+    else
+        ps_buffer_add_string(lack, "no usual present function was seen to be called; if it draws, name its "
+                                   "function with --frame-call");
 }
 
-// With the lock held
-
-static void read_hits(struct ps_frame_source *calls)
+static void report(struct ps_frame_source *source, struct ps_buffer *text)
 {
-    struct ps_frame_choice *choice = &calls->choice;
-    size_t count;
-    const struct ps_hit *hits = ps_breakpoints_read(calls->breakpoints, &count);
-    for (size_t i = 0; i < count; i++) {
-        if (!ps_frame_choice_judge(choice, &hits[i]) || calls->waiting_count == MOST_WAITING_CALLS)
-            continue;
-        struct call call = {choice->frames, choice->last_frame_us, hits[i].tid, NULL};
-        if (calls->announced != choice->chosen.address)
-            call.label = ps_text_copy(ps_text_of(choice->chosen.label));
-        calls->announced = choice->chosen.address;
-        calls->waiting =
-            ps_grow(calls->waiting, &calls->waiting_capacity, calls->waiting_count + 1, sizeof call);
-        calls->waiting[calls->waiting_count++] = call;
+    if (source->display_frames)
+        ps_buffer_format(text, "%" PRIu64 " frames from the display", source->display_frames);
+    if (source->call_frames)
+        ps_buffer_format(text, "%s%" PRIu64 " frames from the calls of %s", text->length ? ", and " : "",
+                         source->call_frames, ps_buffer_string(&source->counted_label));
+    if (text->length == 0 && source->lack.length > 0)
+        ps_buffer_format(text, "no frames: %s", ps_buffer_string(&source->lack));
+    if (source->was_harmful)
+        ps_buffer_add_string(
+            text, "; the breakpoint was removed, since busy code lies beside it and would have run several "
+                  "times slower. Give --frame-call another function, or an address further into this one");
+}
+
+void ps_frame_source_close(struct ps_frame_source *source, struct ps_record_summary *summary)
+{
+    struct ps_buffer text = {0};
+    report(source, &text);
+    snprintf(summary->frame_report, sizeof summary->frame_report, "%s", ps_buffer_string(&text));
+    summary->breakpoint_us = source->cost_us;
+    ps_buffer_free(&text);
+    ps_buffer_free(&source->counted_label);
+    ps_buffer_free(&source->lack);
+    ps_display_destroy(source->display);
+    ps_proc_close(source->probe);
+    free(source);
+}
+
+// Frames
+
+static void announce(struct ps_frame_source *source, pid_t tid)
+{
+    struct count *count = &source->count;
+    count->is_announced = true;
+    if (count->origin == DISPLAY) {
+        ps_recording_frame_source(count->recording, NULL, 0);
+        return;
+    }
+    ps_recording_frame_source(count->recording, count->label,
+                              count->presenter.stream_tid(count->presenter.context, tid));
+    source->counted_label.length = 0;
+    ps_buffer_add_printable(&source->counted_label, ps_text_of(count->label));
+    ps_warn(&source->error, "counting frames by the calls of %s", ps_buffer_string(&source->counted_label));
+}
+
+// Says whether the frame counts.
+static bool choose_origin(struct ps_frame_source *source, struct ps_seen_frame *frame)
+{
+    struct count *count = &source->count;
+    const enum origin origin = frame->tid ? CALLS : DISPLAY;
+    if (origin != count->origin) {
+        // A call comes just before the display shows its frame.
+        const bool has_rival =
+            count->origin != NOWHERE || (origin == CALLS && ps_display_is_watched(source->display));
+        if (has_rival && ++count->rival_frames < TAKEOVER_FRAMES)
+            return false;
+        frame->was_hidden |= count->origin != NOWHERE;
+        count->origin = origin;
+        count->is_announced = false;
+    }
+    count->rival_frames = 0;
+    return true;
+}
+
+static void emit_frame(struct ps_frame_source *source, struct ps_seen_frame frame, bool is_in_tick)
+{
+    struct count *count = &source->count;
+    if (frame.label) {
+        free(count->label);
+        count->label = frame.label;
+        count->is_announced &= count->origin != CALLS;
+    }
+    if (!frame.tid)
+        count->display_us = frame.us;
+    if (!choose_origin(source, &frame))
+        return;
+    if (!count->is_announced)
+        announce(source, frame.tid);
+    *(frame.tid ? &source->call_frames : &source->display_frames) += frame.count;
+    count->number += frame.count;
+    count->frame_us = PS_MAX(count->frame_us, frame.us);
+    ps_recording_frame(count->recording,
+                       &(struct ps_frame_start){count->number, count->frame_us, frame.was_hidden},
+                       is_in_tick);
+}
+
+// Each origin's frames are in order, and a stable merge is needed only while there are two.
+static void sort_by_time(struct ps_frame_queue *queue)
+{
+    for (size_t i = 1; i < queue->count; i++) {
+        const struct ps_seen_frame frame = queue->items[i];
+        size_t at = i;
+        for (; at > 0 && queue->items[at - 1].us > frame.us; at--)
+            queue->items[at] = queue->items[at - 1];
+        queue->items[at] = frame;
     }
 }
 
-static void announce(struct ps_frame_source *calls, const struct call *call)
+static void emit_queue(struct ps_frame_source *source, bool is_in_tick)
 {
-    ps_recording_frame_source(calls->recording, call->label,
-                              calls->presenter.stream_tid(calls->presenter.context, call->tid));
-    struct ps_buffer label = {0};
-    ps_buffer_add_printable(&label, ps_text_of(call->label));
-    ps_warn(&calls->error, "counting frames by the calls of %s", ps_buffer_string(&label));
-    ps_buffer_free(&label);
+    struct ps_frame_queue *queue = &source->count.queue;
+    const uint64_t until_us = is_in_tick ? ps_recording_tick_us(source->count.recording) : UINT64_MAX;
+    sort_by_time(queue);
+    size_t done = 0;
+    for (; done < queue->count && queue->items[done].us <= until_us; done++)
+        emit_frame(source, queue->items[done], is_in_tick);
+    if (done == 0)
+        return;
+    queue->count -= done;
+    memmove(queue->items, queue->items + done, queue->count * sizeof *queue->items);
 }
 
-static void tell_waiting(struct ps_frame_source *calls, bool is_in_tick)
+static void steer(struct ps_frame_source *source)
 {
-    const uint64_t until_us = is_in_tick ? ps_recording_tick_us(calls->recording) : UINT64_MAX;
-    read_hits(calls);
-    size_t told = 0;
-    for (; told < calls->waiting_count && calls->waiting[told].us <= until_us; told++) {
-        const struct call *call = &calls->waiting[told];
-        if (call->label)
-            announce(calls, call);
-        ps_recording_frame(calls->recording, &(struct ps_frame_start){call->number, call->us, false},
-                           is_in_tick);
-        free(call->label);
+    struct count *count = &source->count;
+    if (!count->uses_display &&
+        (!is_named(source->wanted) || !count->calls || ps_calls_are_harmful(count->calls))) {
+        count->uses_display = true;
+        ps_display_select(source->display, count->presenter.pid, &count->queue);
     }
-    if (told == 0)
-        return;
-    calls->was_called = true;
-    calls->waiting_count -= told;
-    memmove(calls->waiting, calls->waiting + told, calls->waiting_count * sizeof *calls->waiting);
+    const bool is_blank =
+        !ps_display_is_watched(source->display) || ps_clock_us() > count->display_us + BLANK_US;
+    if (count->calls)
+        ps_calls_arm(count->calls, is_blank || count->origin == CALLS);
 }
 
-// The scout
-
-// Linux gives a thread's debug registers to us or to the program, and not to both.
-static bool must_stand_back(const struct ps_frame_source *calls)
-{
-    return calls->wanted->kind == PS_FRAME_CALL_AUTO && calls->search.register_user != NULL;
-}
-
-static void explain_standing_back(struct ps_frame_source *calls)
-{
-    if (calls->search.found.count == 0 || calls->has_warned)
-        return;
-    calls->has_warned = true;
-    struct ps_buffer user = {0};
-    ps_buffer_add_printable(&user, ps_text_of(calls->search.register_user));
-    const char *label =
-        calls->choice.chosen.address ? calls->choice.chosen.label : calls->search.found.items[0].label;
-    ps_warn(&calls->error,
-            "frames are not counted, since %s imports SetThreadContext and may need the debug "
-            "registers; if it does not, give --frame-call %s",
-            ps_buffer_string(&user), strrchr(label, '!') + 1);
-    ps_buffer_free(&user);
-}
-
-static void take_functions(struct ps_frame_source *calls)
-{
-    static const struct ps_present_list none;
-    calls->was_found |= calls->search.found.count > 0;
-    pthread_mutex_lock(&calls->lock);
-    read_hits(calls);
-    if (must_stand_back(calls))
-        explain_standing_back(calls);
-    ps_frame_choice_set_functions(&calls->choice, must_stand_back(calls) ? &none : &calls->search.found);
-    pthread_mutex_unlock(&calls->lock);
-}
-
-static void set_breakpoints(struct ps_frame_source *calls)
-{
-    uint64_t addresses[PS_BREAKPOINTS];
-    pthread_mutex_lock(&calls->lock);
-    read_hits(calls);
-    ps_frame_choice_watch(&calls->choice, ps_clock_us(), addresses);
-    const int cause = ps_breakpoints_set(calls->breakpoints, addresses);
-    pthread_mutex_unlock(&calls->lock);
-    if (!cause || calls->has_warned)
-        return;
-    calls->has_warned = true;
-    ps_breakpoints_explain(cause, &calls->error);
-    ps_warn(&calls->error, "cannot count frames%s: %s", calls->probe < 0 ? "" : " on every thread",
-            calls->error.message);
-}
-
-static void look(struct ps_frame_source *calls)
-{
-    pthread_mutex_lock(&calls->lock);
-    const pid_t tid = ps_breakpoints_list_threads(calls->breakpoints);
-    pthread_mutex_unlock(&calls->lock);
-    set_breakpoints(calls);
-    if (tid && ps_space_read(&calls->space, tid) && !ps_space_is_gone(&calls->space) &&
-        ps_present_search_update(&calls->search, &calls->space, &calls->error))
-        take_functions(calls);
-}
-
-// Returns how long to leave the next change unheeded. A program's start brings a burst of changes, and each
-// is followed at once. But one that never stops starting threads or compiling code must not keep us busy.
-static uint64_t rest_after_look(struct ps_frame_source *calls, uint64_t quiet_us)
-{
-    enum { SHORT_REST_US = 1000, LONG_REST_US = 100000, BURST_LOOKS = 100 };
-    bool has_new_module = false;
-    for (size_t i = 0; i < calls->space.file_count; i++)
-        has_new_module |= calls->space.files[i].is_module && calls->space.files[i].is_new;
-    calls->restless_looks = has_new_module || quiet_us > LONG_REST_US ? 0 : calls->restless_looks + 1;
-    return calls->restless_looks < BURST_LOOKS ? SHORT_REST_US : LONG_REST_US;
-}
-
-static void scout(void *context)
-{
-    struct ps_frame_source *calls = context;
-    uint64_t earliest_us = 0, latest_us = 0; // for the next look
-    bool has_changed = false;
-    while (!calls->is_stopping) {
-        if (ps_clock_us() >= (has_changed ? earliest_us : latest_us)) {
-            const uint64_t quiet_us = ps_clock_us() - earliest_us;
-            look(calls);
-            earliest_us = ps_clock_us() + rest_after_look(calls, quiet_us);
-            latest_us = earliest_us + ROUTINE_US;
-            has_changed = false;
-        }
-        set_breakpoints(calls);
-        const uint64_t now_us = ps_clock_us(), due_us = has_changed ? earliest_us : latest_us;
-        uint64_t sleep_us = due_us - PS_MIN(due_us, now_us);
-        if (calls->search.found.count > 1)
-            sleep_us = PS_MIN(sleep_us, PS_FRAME_CHOICE_TURN_US);
-        has_changed |= ps_breakpoints_wait(calls->breakpoints, calls->stop, (int)((sleep_us + 999) / 1000),
-                                           !has_changed);
-    }
-}
-
-// The sampler
-
-static void free_program(struct ps_frame_source *calls)
-{
-    ps_breakpoints_destroy(calls->breakpoints);
-    ps_present_search_free(&calls->search);
-    ps_space_free(&calls->space);
-    ps_proc_close(calls->stop);
-    ps_proc_close(calls->space.memory);
-    calls->presenter.pid = 0;
-}
-
-void ps_frame_source_begin(struct ps_frame_source *calls, const struct ps_presenter *presenter,
+void ps_frame_source_begin(struct ps_frame_source *source, const struct ps_presenter *presenter,
                            struct ps_recording *recording)
 {
-    if (calls->wanted->kind == PS_FRAME_CALL_NONE)
+    if (source->wanted->kind == PS_FRAME_CALL_NONE)
         return;
-    calls->presenter = *presenter;
-    calls->recording = recording;
-    calls->pid = presenter->pid;
-    calls->is_stopping = false;
-    calls->space = (struct ps_space){.memory = ps_proc_open(ps_proc_live_thread(presenter->pid), "mem")};
-    calls->search = (struct ps_present_search){.wanted = calls->wanted, .entry = presenter->entry};
-    calls->breakpoints = ps_breakpoints_create(presenter->pid);
-    calls->choice = (struct ps_frame_choice){0};
-    calls->announced = 0;
-    calls->stop = eventfd(0, EFD_CLOEXEC);
-    if (calls->stop < 0)
-        ps_fail_errno(&calls->error, "eventfd");
-    else if (ps_worker_start(&calls->scout, scout, calls, &calls->error))
-        return;
-    ps_warn(&calls->error, "cannot count frames: %s", calls->error.message);
-    calls->has_warned = true;
-    free_program(calls);
+    source->count =
+        (struct count){.presenter = *presenter, .recording = recording, .display_us = ps_clock_us()};
+    // Linux gives a thread's debug registers to us or to the program, and a Windows program may want its own.
+    const struct ps_calls_options options = {source->wanted, presenter->pid, presenter->entry,
+                                             presenter->is_wine && !is_named(source->wanted),
+                                             source->error.warn};
+    if (source->probe >= 0 && !(source->count.calls = ps_calls_start(&options, &source->error)))
+        ps_warn(&source->error, "cannot count calls: %s", source->error.message);
+    steer(source);
 }
 
-void ps_frame_source_set_modules(struct ps_frame_source *calls, const struct ps_space *space)
+void ps_frame_source_set_modules(struct ps_frame_source *source, const struct ps_space *space)
 {
-    if (calls->presenter.pid && space->file_count)
-        eventfd_write(calls->stop, 0);
+    if (source->count.calls)
+        ps_calls_set_modules(source->count.calls, space);
 }
 
-void ps_frame_source_emit(struct ps_frame_source *calls)
+void ps_frame_source_emit(struct ps_frame_source *source)
 {
-    // If the scout has the lock, the calls keep until the next tick.
-    if (!calls->presenter.pid || pthread_mutex_trylock(&calls->lock) != 0)
+    if (!source->count.presenter.pid)
         return;
-    tell_waiting(calls, true);
-    pthread_mutex_unlock(&calls->lock);
+    ps_display_read(source->display);
+    if (source->count.calls)
+        ps_calls_read(source->count.calls, &source->count.queue);
+    emit_queue(source, true);
+    steer(source);
 }
 
-void ps_frame_source_end(struct ps_frame_source *calls)
+void ps_frame_source_end(struct ps_frame_source *source)
 {
-    if (!calls || !calls->presenter.pid)
+    if (!source || !source->count.presenter.pid)
         return;
-    calls->is_stopping = true;
-    eventfd_write(calls->stop, 1);
-    ps_worker_join(calls->scout);
-    tell_waiting(calls, false);
-    free_program(calls);
+    struct count *count = &source->count;
+    const struct ps_calls_outcome outcome =
+        count->calls ? ps_calls_stop(count->calls, &count->queue) : (struct ps_calls_outcome){0};
+    ps_display_read(source->display);
+    emit_queue(source, false);
+    explain_lack(source, &outcome);
+    if (outcome.refusal && count->origin != DISPLAY) {
+        ps_breakpoints_explain(outcome.refusal, &source->error);
+        ps_warn(&source->error, "could not count calls on every thread: %s", source->error.message);
+    }
+    source->cost_us += outcome.cost_us;
+    source->was_harmful |= outcome.was_harmful;
+    ps_display_select(source->display, 0, NULL);
+    ps_frame_queue_free(&count->queue);
+    free(count->label);
+    *count = (struct count){0};
 }

@@ -1,10 +1,11 @@
 // Where a program's video frames come from: the X server, or the calls of a present function.
 //
-// All these calls come from the sampling thread, and none waits for the X server or reads a file.
+// All these calls come from the sampling thread, and none waits for the X server.
 #ifndef PROFSTREAM_RECORD_FRAMES_SOURCE_H
 #define PROFSTREAM_RECORD_FRAMES_SOURCE_H
 
 #include "../linux/space.h"
+#include "display.h"
 
 struct ps_frame_source;
 
@@ -13,6 +14,9 @@ struct ps_frame_source *ps_frame_source_open(const struct ps_frame_call *wanted,
 
 // Comes after ps_frame_source_end. Sets the summary's `frame_report` and `breakpoint_us`.
 void ps_frame_source_close(struct ps_frame_source *source, struct ps_record_summary *summary);
+
+// As ps_display_showing, for any process. With `--frame-call none` no display is watched.
+struct ps_showing ps_frame_source_showing(struct ps_frame_source *source, pid_t pid);
 
 struct ps_presenter {
     pid_t pid;

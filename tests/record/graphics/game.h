@@ -78,7 +78,8 @@ NAMED static int Game_Run(char **argv, void (*draw)(int frame))
         if (last_ms < start_ms + period_ms)
             sleep_ms(start_ms + period_ms - last_ms);
     }
-    printf("drew %ld frames at %.2f fps with %ld stutters\n", frames, 1e3 * (double)(frames - 1) / (last_ms - first_ms), stutters);
+    printf("drew %ld frames at %.2f fps with %ld stutters\n", frames,
+           1e3 * (double)(frames - 1) / (last_ms - first_ms), stutters);
     // The last frames are still on their way to the screen.
     sleep_ms(50);
     return 0;

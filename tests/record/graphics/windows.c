@@ -1,5 +1,5 @@
-// A Windows game, for game.h. Its API is d3d9, ddraw, opengl or gdi; or `registers`, which is gdi in a program
-// that sets all four debug registers from an exception handler, and needs each to trap.
+// A Windows game, for game.h. Its API is d3d9, ddraw, opengl or gdi; or `registers`, which is gdi in a
+// program that sets all four debug registers from an exception handler, and needs each to trap.
 #define COBJMACROS
 #include <windows.h>
 
@@ -26,7 +26,9 @@ static BOOL open_d3d9(void)
     D3DPRESENT_PARAMETERS parameters = {.Windowed = TRUE,
                                         .SwapEffect = D3DSWAPEFFECT_DISCARD,
                                         .PresentationInterval = D3DPRESENT_INTERVAL_IMMEDIATE};
-    return direct3d && SUCCEEDED(IDirect3D9_CreateDevice(direct3d, 0, D3DDEVTYPE_HAL, window, D3DCREATE_SOFTWARE_VERTEXPROCESSING, &parameters, &device));
+    return direct3d &&
+           SUCCEEDED(IDirect3D9_CreateDevice(direct3d, 0, D3DDEVTYPE_HAL, window,
+                                             D3DCREATE_SOFTWARE_VERTEXPROCESSING, &parameters, &device));
 }
 
 static void draw_d3d9(int frame)
@@ -59,8 +61,12 @@ static void draw_ddraw(int frame)
 
 static BOOL open_opengl(void)
 {
-    const PIXELFORMATDESCRIPTOR format = {.nSize = sizeof format, .nVersion = 1, .dwFlags = PFD_DRAW_TO_WINDOW | PFD_SUPPORT_OPENGL | PFD_DOUBLEBUFFER};
-    return SetPixelFormat(canvas, ChoosePixelFormat(canvas, &format), &format) && wglMakeCurrent(canvas, wglCreateContext(canvas));
+    const PIXELFORMATDESCRIPTOR format = {.nSize = sizeof format,
+                                          .nVersion = 1,
+                                          .dwFlags =
+                                              PFD_DRAW_TO_WINDOW | PFD_SUPPORT_OPENGL | PFD_DOUBLEBUFFER};
+    return SetPixelFormat(canvas, ChoosePixelFormat(canvas, &format), &format) &&
+           wglMakeCurrent(canvas, wglCreateContext(canvas));
 }
 
 static void draw_opengl(int frame)
@@ -119,7 +125,8 @@ int main(int argc, char **argv)
     if (argc != 5)
         return 2;
     RegisterClassA(&(WNDCLASSA){.lpfnWndProc = DefWindowProcA, .lpszClassName = "game"});
-    window = CreateWindowA("game", "game", WS_VISIBLE | WS_POPUP, 0, 0, WIDTH, HEIGHT, NULL, NULL, NULL, NULL);
+    window =
+        CreateWindowA("game", "game", WS_VISIBLE | WS_POPUP, 0, 0, WIDTH, HEIGHT, NULL, NULL, NULL, NULL);
     canvas = GetDC(window);
     if (strcmp(argv[1], "d3d9") == 0)
         return !open_d3d9() || Game_Run(argv, draw_d3d9);

@@ -24,7 +24,8 @@ static int is(const char *name)
 // It has no background, so the server draws nothing in it.
 static Window open_window(Display *client, Window parent, int x)
 {
-    const Window opened = XCreateWindow(client, parent, x, 0, WIDTH, HEIGHT, 0, CopyFromParent, InputOutput, CopyFromParent, 0, NULL);
+    const Window opened = XCreateWindow(client, parent, x, 0, WIDTH, HEIGHT, 0, CopyFromParent, InputOutput,
+                                        CopyFromParent, 0, NULL);
     XMapWindow(client, opened);
     XSync(client, False);
     return opened;

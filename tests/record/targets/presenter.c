@@ -2,7 +2,7 @@
 //   load [FILE]                loads LIBRARY, or FILE
 //   unload
 //   call FUNCTION COUNT US     calls it so many times, with so long a pause before each
-//   thread FUNCTION COUNT US   the same on a new thread
+//   thread FUNCTION COUNT US   the same on a new thread, which on Windows has the name of Direct3D's
 //   registers                  on Windows, sets a debug register, and says whether that worked
 #include <stdio.h>
 #include <string.h>
@@ -39,6 +39,9 @@ static void present(void)
 #ifdef _WIN32
 static DWORD WINAPI run(void *unused)
 {
+    HRESULT(WINAPI * describe)
+    (HANDLE, PCWSTR) = (void *)find(GetModuleHandleA("kernelbase"), "SetThreadDescription");
+    describe(GetCurrentThread(), L"wined3d_cs");
     present();
     return unused != NULL;
 }
@@ -62,10 +65,9 @@ static void present_on_thread(void)
 }
 #endif
 
-// Built as a DLL, this file exports it.
-void set_registers(void)
+static void set_registers(void)
 {
-#ifdef DEBUG_REGISTERS
+#ifdef _WIN32
     CONTEXT context = {.ContextFlags = CONTEXT_DEBUG_REGISTERS, .Dr0 = (DWORD_PTR)run, .Dr7 = 1};
     puts(SetThreadContext(GetCurrentThread(), &context) ? "registers set" : "registers refused");
 #endif
