@@ -43,6 +43,8 @@ static bool read_counter(struct run *run, uint32_t *reading, const struct ps_err
 static enum ps_target_state tick(struct run *run, struct ps_error *error)
 {
     enum ps_target_state state = ps_target_prepare(run->target, run->recording, error);
+    if (state == PS_TARGET_ABSENT)
+        ps_recording_count_absence(run->recording);
     if (state != PS_TARGET_READY)
         return state;
     const uint64_t now_us = ps_clock_us();

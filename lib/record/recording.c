@@ -13,6 +13,9 @@
 
 enum { MOST_LATE_US = 1000000 };
 
+// Even a program that is running may take a few tries to open. So many take a tenth of a second.
+enum { FEW_ABSENCES = 20 };
+
 struct thread {
     uint64_t tid;
     uint64_t last_tick; // in which it was present
@@ -31,6 +34,7 @@ struct ps_recording {
     struct ps_record_summary *summary;
     struct ps_ticks *ticks;
     struct ps_module_table *modules;
+    uint64_t absences; // tries that found no program
     bool has_begun;
 
     // Of the present capture.
@@ -136,6 +140,9 @@ static void seal_ticks(struct ps_recording *recording, uint64_t end)
 
 void ps_recording_begin(struct ps_recording *recording, const struct ps_recorded_program *program)
 {
+    const struct ps_record_options *options = recording->options;
+    const bool was_running =
+        !recording->has_begun && !options->command && (options->pid || recording->absences <= FEW_ABSENCES);
     seal_ticks(recording, UINT64_MAX);
     forget_threads(recording);
     ps_word_filter_set(&recording->filter, NULL, 0);
@@ -152,10 +159,12 @@ void ps_recording_begin(struct ps_recording *recording, const struct ps_recorded
     ps_note_add_text(&note, "sha256", ps_text_of(program->sha256));
     ps_note_add_hex(&note, "base", program->base);
     ps_note_add_number(&note, "bits", program->bits);
-    ps_note_add_number(&note, "period_us", 1000000 / recording->options->hz);
+    ps_note_add_number(&note, "period_us", 1000000 / options->hz);
     if (program->main_tid)
         ps_note_add_number(&note, "main", program->main_tid);
     ps_note_add_number(&note, "started_us", ps_clock_unix_us());
+    if (was_running)
+        ps_note_add_number(&note, "attached", 1);
     send_note(recording, &note);
     if (!program->pid)
         return;
@@ -345,6 +354,11 @@ void ps_recording_frame(struct ps_recording *recording, const struct ps_frame_st
     if (frame->was_hidden)
         ps_note_add_number(&note, "hidden", 1);
     add_note(is_in_tick ? &recording->now.samples : &recording->now.notes, &note);
+}
+
+void ps_recording_count_absence(struct ps_recording *recording)
+{
+    recording->absences++;
 }
 
 uint64_t ps_recording_counter_address(const struct ps_recording *recording)

@@ -110,6 +110,9 @@ struct ps_recording *ps_recording_create(const struct ps_record_options *options
                                          struct ps_record_summary *summary);
 void ps_recording_destroy(struct ps_recording *recording);
 
+// Counts a try that found no program to sample.
+void ps_recording_count_absence(struct ps_recording *recording);
+
 // Returns where the frame counter lies in the present program.
 uint64_t ps_recording_counter_address(const struct ps_recording *recording);
 

@@ -71,6 +71,7 @@ keeps_only() {
     kill -INT "$recorder"
     wait "$recorder"
     [[ $(grep -c '^#capture' raw) == 2 && $(grep -c 'name=puppet path' raw) == 2 ]]
+    [ "$(value capture attached)" = 1 ]
     [ -z "$(grep -v '^#' raw | cut -f 1 | sort | uniq -d)" ]
     [ "$(ps-resolve raw | ps-fold | awk '/;main/ { n += $NF } END { print n }')" -eq "$(value recorded kept)" ]
 }
