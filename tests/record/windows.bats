@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # ps-record.exe, under Wine.
-# Seconds: 13
+# Seconds: 20
 
 load ../support/common
 load ../support/tables
@@ -74,13 +74,67 @@ guest_runs_on() {
 @test "a stack is read from above its guard page" {
 	start_guest perch
 	word=$(i686-w64-mingw32-nm "$guest" | sed -n 's/^0*\(.*\) t _perch@4$/\1/p')@1100
-	# The recorder ends first, since Wine may never answer VirtualQueryEx for a process that is exiting.
-	for _ in {1..50}; do
-		"${recorder[@]}" -p "$pid" --duration 0.1 -o raw
-		if grep -q "$word" raw; then break; fi
+	"${recorder[@]}" -p "$pid" -o raw 3>&- &
+	await raw "$word"
+	guest_runs_on
+	wait $!
+}
+
+@test "the recorder ends with a program that exits while a thread is on a stack of its own" {
+	for _ in {1..8}; do
+		timeout 30 "${recorder[@]}" --hz 1000 -o raw -- "$guest" flee
+	done
+}
+
+@test "a recorder that is killed leaves no thread suspended" {
+	start_guest outlive
+	for _ in {1..5}; do
+		rm -f raw
+		"${recorder[@]}" -p "$pid" --hz 1000 -o raw 3>&- &
+		await raw '^[1-9]'
+		kill -KILL $!
+		wait $! || [ $? -eq 137 ]
 	done
 	guest_runs_on
-	grep -q "$word" raw
+}
+
+@test "with Windows 11's calls, a thread that has not moved is sampled without being suspended" {
+	make -s -C "$ROOT" BUILD="$PWD" "$PWD/bin/ps-record.exe" \
+		WINDOWS_CFLAGS='-Wl,--wrap=ps_win32_find tests/record/targets/windows11.c'
+	start_guest mixed
+	wine bin/ps-record.exe -p "$pid" -o raw 2>said 3>&- &
+	await raw '^[1-9][0-9][0-9]'
+	guest_runs_on
+	wait $!
+	# figures FUNCTION: its thread's suspensions, samples, waiting samples and new waits.
+	figures() {
+		local start tid
+		start=$(i686-w64-mingw32-nm "$guest" | sed -n "s/^0*\(.*\) t _$1@4\$/\1/p")
+		tid=$(sed -n "s/^#thread tid=\([0-9]*\) start=0x$start.*/\1/p" raw)
+		awk -v tid="$tid" '$1 == "suspended" && $2 == tid { stops = $3 }
+			/^[0-9]/ && $4 == tid { all++; waits += $5 ~ /w/; new += $5 ~ /r/ }
+			END { print stops + 0, all + 0, waits + 0, new + 0 }' said raw
+	}
+	read -r stops all waits new < <(figures sleep_for_ever)
+	((stops > 0 && stops < all / 4 && waits > all / 2 && new < all / 4))
+	read -r stops all waits new < <(figures labour)
+	((all > 50 && stops >= all && waits < all / 4))
+}
+
+@test "DLLs that take turns at one address keep their own names, or are in doubt" {
+	local name compile=(i686-w64-mingw32-gcc -O1 -fno-optimize-sibling-calls)
+	"${compile[@]}" -o "$guest" "$ROOT/tests/record/harm/code.c"
+	for name in red ivy sky; do
+		SOURCE_DATE_EPOCH=1 "${compile[@]}" -shared -Wl,--image-base,0x20000000 "-DNAME=$name" -DSTEPS=20000000 \
+			-o "$name.dll" "$ROOT/tests/record/harm/plugin.c"
+	done
+	"${recorder[@]}" --hz 1000 -o raw -- "$guest" plugins 3>&- &
+	player=$!
+	await raw '^[4-9][0-9][0-9]'
+	guest_runs_on
+	awk -F '\t' '$5 !~ /d/' raw | ps-resolve -a | grep -oE 'use_[a-z]+ [^;]*;(red|ivy|sky)[.]dll' |
+		sed 's/ .*;/ /' | sort -u >pairs
+	diff pairs - <<<$'use_ivy ivy.dll\nuse_red red.dll\nuse_sky sky.dll'
 }
 
 @test "a thread that its program has suspended is waiting" {
@@ -166,6 +220,7 @@ guest_runs_on() {
 	await raw '^[1-9][0-9]'
 	kill -INT $!
 	wait $!
+	grep '^#capture .* attached=1' raw
 	tail -n 1 raw | grep "^#recorded .* kept=$(grep -vc '^#' raw) dropped=0 "
 	guest_runs_on
 }
@@ -177,6 +232,7 @@ guest_runs_on() {
 	await raw '^[0-9]'
 	touch arrive leave
 	guest_runs_on
+	run -1 grep attached= raw
 	grep -m 1 '^#module' raw | grep -F "name=$guest"
 	fails_with "ended without starting $guest" "${recorder[@]}" --exe "$guest" -- launcher.exe echo
 }
@@ -210,5 +266,5 @@ guest_runs_on() {
 	guest_runs_on
 	awk -F '\t' '!/^#/ { if (!n++) { first = $1; from = $2 } to = $2 } END { exit !(first > 0 && to - from <= 200000) }' raw
 	grep "^#recorded .* kept=$(grep -vc '^#' raw) .* last_us=200000" raw
-	ps-resolve raw | ps-fold | grep wmain
+	ps-resolve raw | ps-fold | grep -E 'wmain|play'
 }

@@ -2,30 +2,39 @@
 // ours.
 #include "loader.h"
 
+#include "../contexts.h"
 #include "../dump/access.h"
 #include "../system.h"
 
 #include "profstream/base/alloc.h"
 #include "profstream/base/limits.h"
+#include "profstream/base/rank.h"
 
-// New modules join the end of the list, so a glance at that finds them. Only a walk finds those that left.
-enum { GLANCE_US = 5000, WALK_US = 2000000 };
-enum { PAGE_BYTES = 4096 };
+// New modules join the end of the list, so reading that finds them. Only a walk finds all those that left.
+enum { WALK_US = 2000000 };
+enum { PAGE_BYTES = 4096, MOST_PATH_BYTES = UINT16_MAX };
 
 struct entry {
-    uint64_t next, base, size, path, path_bytes, stamp;
+    uint64_t link, next, previous; // its own address in the list, and its neighbours'
+    uint64_t base, size, path, path_bytes, stamp;
 };
 
 struct ps_loaded {
     struct entry entry;
+    wchar_t *path;
     bool is_listed;
+    bool is_permanent; // it is the exe, or the library that holds the loader
+    bool is_confirmed; // for the sample in hand
     struct ps_code_range code[PS_MAX_SEGMENTS];
     size_t code_count;
 };
 
 void ps_loader_free(struct ps_loader *loader)
 {
+    for (size_t i = 0; i < loader->count; i++)
+        free(loader->modules[i].path);
     free(loader->modules);
+    free(loader->path);
 }
 
 static bool read_entry(const struct ps_loader *loader, uint64_t link, struct entry *entry)
@@ -35,7 +44,9 @@ static bool read_entry(const struct ps_loader *loader, uint64_t link, struct ent
         !ps_win32_read(loader->process, link - offsetof(LDR_DATA_TABLE_ENTRY, InMemoryOrderLinks), &raw,
                        sizeof raw))
         return false;
-    *entry = (struct entry){.next = (uintptr_t)raw.InMemoryOrderLinks.Flink,
+    *entry = (struct entry){.link = link,
+                            .next = (uintptr_t)raw.InMemoryOrderLinks.Flink,
+                            .previous = (uintptr_t)raw.InMemoryOrderLinks.Blink,
                             .base = (uintptr_t)raw.DllBase,
                             .size = (uint32_t)(uintptr_t)raw.Reserved3[1], // SizeOfImage
                             .path = (uintptr_t)raw.FullDllName.Buffer,
@@ -53,14 +64,15 @@ static bool read_end(const struct ps_loader *loader, enum end end, struct entry 
            read_entry(loader, (uintptr_t)(end == FIRST ? head.Flink : head.Blink), entry);
 }
 
-// Returns the path, for the caller to free, or NULL.
-static wchar_t *read_path(const struct ps_loader *loader, const struct entry *entry)
+// Returns the path, which lasts until the next is read, or NULL.
+static const wchar_t *read_path(struct ps_loader *loader, const struct entry *entry)
 {
-    wchar_t *path = ps_alloc((size_t)entry->path_bytes / sizeof *path + 2, sizeof *path);
-    if (ps_win32_read(loader->process, entry->path, path, (size_t)entry->path_bytes) && *path)
-        return path;
-    free(path);
-    return NULL;
+    if (!loader->path)
+        loader->path = ps_alloc(MOST_PATH_BYTES + sizeof(wchar_t), 1);
+    if (!ps_win32_read(loader->process, entry->path, loader->path, (size_t)entry->path_bytes))
+        return NULL;
+    loader->path[entry->path_bytes / sizeof(wchar_t)] = 0;
+    return loader->path[0] ? loader->path : NULL;
 }
 
 static void find_code(const struct ps_loader *loader, struct ps_loaded *module)
@@ -120,7 +132,7 @@ static void read_exe(const wchar_t *path, struct ps_recorded_program *program, s
 bool ps_loader_program(struct ps_loader *loader, struct ps_recorded_program *program, struct ps_sha256 *hash)
 {
     struct entry exe;
-    wchar_t *path = find_head(loader) && read_end(loader, FIRST, &exe) ? read_path(loader, &exe) : NULL;
+    const wchar_t *path = find_head(loader) && read_end(loader, FIRST, &exe) ? read_path(loader, &exe) : NULL;
     if (!path)
         return false;
     *program = (struct ps_recorded_program){.base = exe.base,
@@ -128,30 +140,50 @@ bool ps_loader_program(struct ps_loader *loader, struct ps_recorded_program *pro
                                             .bits = 8 * sizeof(void *),
                                             .memory = (intptr_t)loader->process};
     read_exe(path, program, hash);
-    free(path);
     return true;
 }
 
-static struct ps_loaded *find_known(const struct ps_loader *loader, const struct entry *entry)
+// Returns the last module that has any of the `size` addresses from `base` on, or NULL.
+static struct ps_loaded *find(const struct ps_loader *loader, uint64_t base, uint64_t size)
 {
-    for (size_t i = 0; i < loader->count; i++) {
-        const struct entry *known = &loader->modules[i].entry;
-        if (known->base == entry->base && known->size == entry->size && known->path == entry->path &&
-            known->path_bytes == entry->path_bytes && known->stamp == entry->stamp)
-            return &loader->modules[i];
+    const size_t rank = PS_RANK(loader->modules, loader->count, entry.base, base + size - 1);
+    struct ps_loaded *module = rank ? &loader->modules[rank - 1] : NULL;
+    return module && module->entry.base + module->entry.size > base ? module : NULL;
+}
+
+// A module that takes another's place often gets the same memory for its entry and its path too.
+static struct ps_loaded *find_known(struct ps_loader *loader, const struct entry *entry)
+{
+    struct ps_loaded *known = find(loader, entry->base, 1);
+    if (!known || known->entry.base != entry->base || known->entry.size != entry->size ||
+        known->entry.stamp != entry->stamp)
+        return NULL;
+    const wchar_t *path = known->is_permanent ? known->path : read_path(loader, entry);
+    return path && wcscmp(path, known->path) == 0 ? known : NULL;
+}
+
+static struct ps_loaded *insert(struct ps_loader *loader, const struct entry *entry)
+{
+    for (struct ps_loaded *old; (old = find(loader, entry->base, entry->size));) {
+        free(old->path);
+        memmove(old, old + 1, (size_t)(loader->modules + --loader->count - old) * sizeof *old);
     }
-    return NULL;
+    const size_t at = PS_RANK(loader->modules, loader->count, entry.base, entry->base);
+    loader->modules = ps_grow(loader->modules, &loader->capacity, loader->count + 1, sizeof *loader->modules);
+    struct ps_loaded *loaded = &loader->modules[at];
+    memmove(loaded + 1, loaded, (loader->count++ - at) * sizeof *loaded);
+    *loaded = (struct ps_loaded){.entry = *entry, .is_listed = true};
+    return loaded;
 }
 
 static bool add_module(struct ps_loader *loader, const struct entry *entry, struct ps_recording *recording,
                        struct ps_error *error)
 {
-    wchar_t *wide = entry->base && entry->size ? read_path(loader, entry) : NULL;
+    const wchar_t *wide = entry->base && entry->size ? read_path(loader, entry) : NULL;
     if (!wide)
         return true;
-    loader->modules = ps_grow(loader->modules, &loader->capacity, loader->count + 1, sizeof *loader->modules);
-    struct ps_loaded *loaded = &loader->modules[loader->count++];
-    *loaded = (struct ps_loaded){.entry = *entry, .is_listed = true};
+    struct ps_loaded *loaded = insert(loader, entry);
+    loaded->path = wcscpy(ps_alloc(wcslen(wide) + 1, sizeof *wide), wide);
     find_code(loader, loaded);
 
     char *path = ps_win32_host_path(wide);
@@ -159,10 +191,11 @@ static bool add_module(struct ps_loader *loader, const struct entry *entry, stru
                                      .size = entry->size,
                                      .name = ps_text_basename(ps_text_of(path)).bytes,
                                      .path = path};
+    loaded->is_permanent =
+        entry->previous == loader->head || ps_text_is_nocase(ps_text_of(module.name), "ntdll.dll");
     ps_waits_learn(&loader->waits, &module);
     const bool ok = ps_recording_module(recording, &module, true, error);
     free(path);
-    free(wide);
     return ok;
 }
 
@@ -171,20 +204,13 @@ static void send_code(const struct ps_loader *loader, struct ps_recording *recor
     struct ps_code_range *ranges = ps_alloc(loader->count * PS_MAX_SEGMENTS, sizeof *ranges);
     size_t count = 0;
     for (size_t i = 0; i < loader->count; i++)
-        for (size_t k = 0; k < loader->modules[i].code_count; k++)
+        for (size_t k = 0; loader->modules[i].is_listed && k < loader->modules[i].code_count; k++)
             ranges[count++] = loader->modules[i].code[k];
     ps_recording_set_code(recording, ranges, count);
     free(ranges);
 }
 
-static void forget_unlisted(struct ps_loader *loader)
-{
-    for (size_t i = loader->count; i-- > 0;)
-        if (!loader->modules[i].is_listed)
-            loader->modules[i] = loader->modules[--loader->count];
-}
-
-// The list may change under us. A walk that does not come back to the head proves no module gone.
+// The list may change under us, so a walk that does not come back to the head is done again at the next tick.
 static bool walk(struct ps_loader *loader, struct ps_recording *recording, struct ps_error *error)
 {
     for (size_t i = 0; i < loader->count; i++)
@@ -193,27 +219,59 @@ static bool walk(struct ps_loader *loader, struct ps_recording *recording, struc
     bool has_entry = read_end(loader, FIRST, &entry);
     for (size_t steps = 0; has_entry && steps < PS_MAX_MODULES; steps++) {
         struct ps_loaded *known = find_known(loader, &entry);
-        if (known)
+        if (known) {
+            known->entry = entry;
             known->is_listed = true;
-        else if (!add_module(loader, &entry, recording, error))
+        } else if (!add_module(loader, &entry, recording, error)) {
             return false;
+        }
+        loader->last_base = entry.base;
         has_entry = read_entry(loader, entry.next, &entry);
     }
-    if (entry.next == loader->head)
-        forget_unlisted(loader);
+    loader->walked_us = entry.next == loader->head ? ps_clock_us() : 0;
     send_code(loader, recording);
     return true;
 }
 
+bool ps_loader_has_same_end(struct ps_loader *loader)
+{
+    struct entry last;
+    return read_end(loader, LAST, &last) && last.base == loader->last_base && find_known(loader, &last);
+}
+
 bool ps_loader_refresh(struct ps_loader *loader, struct ps_recording *recording, struct ps_error *error)
 {
-    const uint64_t now_us = ps_clock_us();
-    if (loader->count > 0 && now_us - loader->glanced_us < GLANCE_US)
+    if (loader->walked_us && ps_clock_us() - loader->walked_us < WALK_US && ps_loader_has_same_end(loader))
         return true;
-    loader->glanced_us = now_us;
-    struct entry last;
-    if (now_us - loader->walked_us < WALK_US && read_end(loader, LAST, &last) && find_known(loader, &last))
-        return true;
-    loader->walked_us = now_us;
     return walk(loader, recording, error);
+}
+
+// An entry that has been freed may still look the same, but its neighbour no longer points to it.
+static bool is_still_loaded(struct ps_loader *loader, struct ps_loaded *module)
+{
+    struct entry entry;
+    uintptr_t link = 0;
+    module->is_confirmed =
+        module->is_confirmed || module->is_permanent ||
+        (read_entry(loader, module->entry.link, &entry) && find_known(loader, &entry) == module &&
+         ps_win32_read(loader->process, entry.previous, &link, sizeof link) && link == entry.link);
+    return module->is_confirmed;
+}
+
+bool ps_loader_confirms(struct ps_loader *loader, const struct ps_thread_state *state, bool has_same_end)
+{
+    for (size_t i = 0; i < loader->count; i++)
+        loader->modules[i].is_confirmed = false;
+    struct ps_loaded *module = find(loader, state->ip, 1);
+    // The stream has no note for a module that leaves, so other code in its place would get its name.
+    if (module && !module->is_listed)
+        return false;
+    bool is_same = has_same_end && loader->walked_us && (!module || is_still_loaded(loader, module));
+    for (size_t offset = 0; is_same && offset < state->stack.bytes.length; offset += sizeof(void *)) {
+        module = find(loader, ps_stack_word(state->stack.bytes, offset, 8 * sizeof(void *)), 1);
+        is_same = !module || !module->is_listed || is_still_loaded(loader, module);
+    }
+    if (!is_same)
+        loader->walked_us = 0;
+    return is_same;
 }

@@ -30,7 +30,7 @@ void ps_pace_start(struct ps_pace *pace)
 {
     is_catching = true;
     SetConsoleCtrlHandler(on_console_event, TRUE);
-    // To be preempted while holding a thread would lengthen the hold.
+    // To be preempted while a thread is suspended would keep it so for longer.
     SetThreadPriority(GetCurrentThread(), THREAD_PRIORITY_TIME_CRITICAL);
     // Wine's timers go through its server and round to a millisecond; its plain sleep does neither.
     pace->timer = ps_win32_is_wine()

@@ -8,7 +8,7 @@ struct ps_pace {
     HANDLE timer; // of high resolution, or NULL
 };
 
-// Between these two, neither Ctrl-C nor a closing console ends the process, so neither leaves a thread held.
+// Between these two, neither Ctrl-C nor a closing console ends the process.
 void ps_pace_start(struct ps_pace *pace);
 void ps_pace_end(struct ps_pace *pace);
 

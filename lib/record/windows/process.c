@@ -139,10 +139,10 @@ uint32_t ps_process_find(const char *name, HANDLE job)
 static bool is_wow64(HANDLE process)
 {
     // On an ARM machine only the newer call, from Windows 10, tells a 32-bit process from a 64-bit one.
-    typedef BOOL WINAPI asker(HANDLE, USHORT *, USHORT *);
-    asker *ask = (asker *)ps_win32_find(L"kernel32", "IsWow64Process2");
+    typedef BOOL WINAPI tester(HANDLE, USHORT *, USHORT *);
+    tester *test = (tester *)ps_win32_find(L"kernel32", "IsWow64Process2");
     USHORT machine = 0, native_machine = 0;
-    if (ask && ask(process, &machine, &native_machine))
+    if (test && test(process, &machine, &native_machine))
         return machine != IMAGE_FILE_MACHINE_UNKNOWN;
     BOOL is = FALSE;
     return IsWow64Process(process, &is) && is;

@@ -9,7 +9,7 @@
 
 #include "profstream/base/alloc.h"
 
-// A snapshot of every process is dear, so it is taken less often than the core asks.
+// A snapshot of every process is dear, so it is taken less often than the core calls for it.
 enum { SEARCH_US = 25000, PATIENCE_US = 5000000 };
 
 struct ps_target {
@@ -26,8 +26,10 @@ struct ps_target {
 static bool attach(struct ps_target *target, uint32_t pid, struct ps_error *error)
 {
     target->process = target->loader.process = target->threads.process = ps_process_open(pid, error);
+    // It comes second, so that it inherits any privilege that opening the process needed.
+    target->threads.watchdog = target->process ? ps_watchdog_start(error) : NULL;
     target->opened_us = ps_clock_us();
-    return target->process != NULL;
+    return target->threads.watchdog != NULL;
 }
 
 static bool launch(struct ps_target *target, struct ps_error *error)
@@ -125,10 +127,11 @@ static enum ps_target_state explain_absence(const struct ps_target *target, stru
         return PS_TARGET_ENDED;
     if (target->was_sampled || !target->has_begun || ps_clock_us() - target->opened_us < PATIENCE_US)
         return PS_TARGET_ABSENT;
-    ps_fail_placed(error,
-                   "cannot hold any thread of process %lu; run the recorder as administrator, and turn off "
-                   "whatever protects the program",
-                   GetProcessId(target->process));
+    ps_fail_placed(
+        error,
+        "cannot suspend any thread of process %lu; run the recorder as administrator, and turn off "
+        "whatever protects the program",
+        GetProcessId(target->process));
     return PS_TARGET_FAILED;
 }
 
@@ -146,7 +149,7 @@ enum ps_target_state ps_target_prepare(struct ps_target *target, struct ps_recor
 enum ps_target_state ps_target_sample(struct ps_target *target, struct ps_recording *recording,
                                       struct ps_error *error)
 {
-    if (ps_threads_sample(&target->threads, &target->loader.waits, recording) == 0)
+    if (ps_threads_sample(&target->threads, &target->loader, recording) == 0)
         return explain_absence(target, error);
     target->was_sampled = true;
     return PS_TARGET_READY;

@@ -3,11 +3,14 @@
 
 #include "../system.h"
 #include "process.h"
+#include "stack.h"
 
 #include "profstream/base/alloc.h"
 
-// Most threads are named just after they start, so the name is asked for often at first.
+// Most threads are named just after they start, so the name is read often at first.
 enum { FIRST_NAME_GAP_US = 10000, LONGEST_NAME_GAP_US = 1000000 };
+// Some tens of microseconds: enough for a waiting thread to be suspended and resumed, or to begin a new wait.
+enum { FEW_CYCLES = 200000 };
 enum { TO_LIST = SYNCHRONIZE | THREAD_QUERY_LIMITED_INFORMATION };
 enum { TO_SAMPLE = TO_LIST | THREAD_QUERY_INFORMATION | THREAD_SUSPEND_RESUME | THREAD_GET_CONTEXT };
 
@@ -22,25 +25,31 @@ struct thread_basics {
 };
 
 struct ps_followed {
-    HANDLE handle;
+    struct ps_suspension suspension;
     bool may_sample;
-    uint32_t tid;
-    uintptr_t teb, start;
-    uintptr_t stack_limit, stack_base;
+    uintptr_t start;
+    struct ps_stack_bounds bounds;
     char *name;
     uint64_t name_due_us, name_gap_us;
+
+    uint64_t cycles;             // that it had used by the last tick, or 0 if that is unknown
+    bool was_suspended;          // at the last tick
+    struct ps_thread_state wait; // its last sample, if that was in a wait; otherwise zeroed
+    struct ps_buffer wait_stack;
 };
 
-static void let_go(struct ps_followed *thread)
+static void close_thread(struct ps_followed *thread)
 {
-    CloseHandle(thread->handle);
+    ps_suspension_close(&thread->suspension);
+    CloseHandle(thread->suspension.thread);
     free(thread->name);
+    ps_buffer_free(&thread->wait_stack);
 }
 
 void ps_threads_free(struct ps_threads *threads)
 {
     for (size_t i = 0; i < threads->count; i++)
-        let_go(&threads->threads[i]);
+        close_thread(&threads->threads[i]);
     if (threads->newest)
         CloseHandle(threads->newest);
     free(threads->threads);
@@ -49,13 +58,12 @@ void ps_threads_free(struct ps_threads *threads)
 
 static void follow(struct ps_threads *threads, uint32_t tid)
 {
-    HANDLE handle = OpenThread(TO_SAMPLE, FALSE, tid);
-    const struct ps_followed thread = {.handle = handle ? handle : OpenThread(TO_LIST, FALSE, tid),
-                                       .may_sample = handle != NULL,
-                                       .tid = tid,
-                                       .name_gap_us = FIRST_NAME_GAP_US};
-    if (!thread.handle)
+    HANDLE full = OpenThread(TO_SAMPLE, FALSE, tid), handle = full ? full : OpenThread(TO_LIST, FALSE, tid);
+    if (!handle)
         return;
+    const struct ps_followed thread = {.suspension = ps_suspension_open(handle, tid, threads->watchdog),
+                                       .may_sample = full != NULL,
+                                       .name_gap_us = FIRST_NAME_GAP_US};
     threads->threads = ps_grow(threads->threads, &threads->capacity, threads->count + 1, sizeof thread);
     threads->threads[threads->count++] = thread;
 }
@@ -69,21 +77,21 @@ uint32_t ps_threads_refresh(struct ps_threads *threads)
         if (!ps_process_has_ended(next))
             follow(threads, GetThreadId(next));
     }
-    return threads->count ? threads->threads[0].tid : 0;
+    return threads->count ? threads->threads[0].suspension.tid : 0;
 }
 
 // Under Wine a thread is listed a moment before it has a TEB or an entry point.
 static bool has_started(struct ps_followed *thread)
 {
     struct thread_basics basics;
-    if (thread->teb || !thread->may_sample)
+    if (thread->bounds.teb || !thread->may_sample)
         return true;
-    if (NT_SUCCESS(
-            NtQueryInformationThread(thread->handle, ThreadBasicInformation, &basics, sizeof basics, NULL)))
-        thread->teb = basics.teb;
-    NtQueryInformationThread(thread->handle, ThreadQuerySetWin32StartAddress, &thread->start,
+    if (NT_SUCCESS(NtQueryInformationThread(thread->suspension.thread, ThreadBasicInformation, &basics,
+                                            sizeof basics, NULL)))
+        thread->bounds.teb = basics.teb;
+    NtQueryInformationThread(thread->suspension.thread, ThreadQuerySetWin32StartAddress, &thread->start,
                              sizeof thread->start, NULL);
-    return thread->teb != 0;
+    return thread->bounds.teb != 0;
 }
 
 static void refresh_name(struct ps_followed *thread)
@@ -96,94 +104,86 @@ static void refresh_name(struct ps_followed *thread)
     thread->name_gap_us = PS_MIN(thread->name_gap_us * 2, LONGEST_NAME_GAP_US);
     describer *describe = (describer *)ps_win32_find(L"kernelbase", "GetThreadDescription");
     wchar_t *name = NULL;
-    if (!describe || FAILED(describe(thread->handle, &name)))
+    if (!describe || FAILED(describe(thread->suspension.thread, &name)))
         return;
     free(thread->name);
     thread->name = ps_win32_utf8(name);
     LocalFree(name);
 }
 
-static bool is_on_stack(const struct ps_followed *thread, uintptr_t sp)
+// Returns 0 under Wine, which does not count them.
+static uint64_t read_cycles(const struct ps_followed *thread)
 {
-    return sp >= thread->stack_limit && sp < thread->stack_base;
+    typedef BOOL WINAPI counter(HANDLE, ULONG64 *);
+    static counter *count;
+    if (!count)
+        count = (counter *)ps_win32_find(L"kernel32", "QueryThreadCycleTime");
+    ULONG64 cycles = 0;
+    return count && count(thread->suspension.thread, &cycles) ? cycles : 0;
 }
 
-struct span {
-    uintptr_t start, end;
-};
-
-// A function moves the stack pointer before it touches its frame, so that may point into the guard page, or
-// into the reserved pages below it. Nothing is there yet, and a guard page that is touched stops guarding.
-static struct span find_readable(HANDLE process, uintptr_t sp)
+// Our own suspension makes a waiting thread run a little, so its cycles alone cannot show that it is where it
+// was. Nor can its stack alone, since a loop may need none.
+static bool is_in_same_wait(const struct ps_threads *threads, const struct ps_followed *thread,
+                            uint64_t cycles)
 {
-    enum { MOST_REGIONS = 3 };
-    const void *allocation = NULL;
-    uintptr_t start = sp;
-    for (int i = 0; i < MOST_REGIONS; i++) {
-        MEMORY_BASIC_INFORMATION region;
-        // NOLINTNEXTLINE(performance-no-int-to-ptr): the address is another process's
-        if (!VirtualQueryEx(process, (const void *)start, &region, sizeof region) ||
-            (i > 0 && region.AllocationBase != allocation))
-            break;
-        const uintptr_t end = (uintptr_t)region.BaseAddress + region.RegionSize;
-        if (region.State == MEM_COMMIT && !(region.Protect & (PAGE_GUARD | PAGE_NOACCESS)))
-            return (struct span){start, end};
-        allocation = region.AllocationBase;
-        start = end;
-    }
-    return (struct span){sp, sp};
+    const struct ps_stack_copy *stack = &thread->wait.stack;
+    return thread->wait.is_sampled && !ps_process_has_ended(thread->suspension.thread) &&
+           cycles - thread->cycles < FEW_CYCLES &&
+           ps_win32_read(threads->process, stack->sp, threads->stack, stack->bytes.length) &&
+           memcmp(threads->stack, stack->bytes.bytes, stack->bytes.length) == 0;
 }
 
-// The TEB's bounds change as the stack grows and as fibers switch, and a stack of the program's own has none.
-static struct span find_stack(HANDLE process, struct ps_followed *thread, uintptr_t sp)
+static void remember_wait(struct ps_threads *threads, struct ps_followed *thread,
+                          struct ps_thread_state *state)
 {
-    NT_TIB block;
-    if (!is_on_stack(thread, sp) && ps_win32_read(process, thread->teb, &block, sizeof block)) {
-        thread->stack_limit = (uintptr_t)block.StackLimit;
-        thread->stack_base = (uintptr_t)block.StackBase;
-    }
-    return is_on_stack(thread, sp) ? (struct span){sp, thread->stack_base} : find_readable(process, sp);
+    state->serial = ++threads->serial;
+    thread->wait_stack.length = 0;
+    ps_buffer_add(&thread->wait_stack, state->stack.bytes);
+    thread->wait = *state;
+    thread->wait.stack.bytes = ps_buffer_text(&thread->wait_stack);
+    thread->wait.held_us = 0;
 }
 
-static void copy_held(const struct ps_threads *threads, struct ps_followed *thread,
-                      struct ps_thread_state *state)
-{
-    CONTEXT context = {.ContextFlags = CONTEXT_CONTROL | CONTEXT_INTEGER};
-    if (!GetThreadContext(thread->handle, &context))
-        return;
-#ifdef _WIN64
-    const uintptr_t ip = context.Rip, sp = context.Rsp, fp = context.Rbp;
-#else
-    const uintptr_t ip = context.Eip, sp = context.Esp, fp = context.Ebp;
-#endif
-    const struct span stack = find_stack(threads->process, thread, sp);
-    const size_t length = PS_MIN(stack.end - sp, PS_MAX_STACK_BYTES),
-                 untouched = PS_MIN(stack.start - sp, length);
-    state->ip = ip;
-    state->is_cut = length < stack.end - sp;
-    state->stack = (struct ps_stack_copy){{threads->stack, length}, .sp = sp, .fp = fp};
-    memset(threads->stack, 0, untouched);
-    state->is_sampled =
-        ps_win32_read(threads->process, stack.start, threads->stack + untouched, length - untouched);
-    if (!state->is_sampled)
-        thread->stack_base = 0;
-}
-
-// Nothing between the suspension and the resumption allocates, writes or waits for the reader.
-static void hold(const struct ps_threads *threads, struct ps_followed *thread, struct ps_thread_state *state)
+// Only the process's memory is read while the thread is suspended.
+static void suspend_and_copy(struct ps_threads *threads, struct ps_followed *thread, struct ps_loader *loader,
+                             struct ps_thread_state *state)
 {
     const uint64_t start_us = ps_clock_us();
-    const DWORD earlier_suspensions = SuspendThread(thread->handle);
-    if (earlier_suspensions == (DWORD)-1)
+    if (!ps_suspension_begin(&thread->suspension))
         return;
-    copy_held(threads, thread, state);
-    state->is_waiting = earlier_suspensions > 0;
-    ResumeThread(thread->handle);
+    state->is_sampled =
+        ps_stack_copy(threads->process, thread->suspension.thread, &thread->bounds, threads->stack, state);
+    const bool has_same_end = ps_loader_has_same_end(loader);
+    ps_suspension_end(&thread->suspension);
     state->held_us = ps_clock_us() - start_us;
+    if (!state->is_sampled)
+        return;
+    state->is_doubtful = !ps_loader_confirms(loader, state, has_same_end);
+    const bool is_in_wait = ps_waits_include(&loader->waits, state);
+    state->is_waiting = is_in_wait || thread->suspension.own_count > 0;
+    if (is_in_wait && thread->cycles && !state->is_doubtful && state->stack.bytes.length > 0)
+        remember_wait(threads, thread, state);
 }
 
-size_t ps_threads_sample(struct ps_threads *threads, const struct ps_waits *waits,
-                         struct ps_recording *recording)
+static void sample_thread(struct ps_threads *threads, struct ps_followed *thread, struct ps_loader *loader,
+                          struct ps_thread_state *state)
+{
+    const uint64_t cycles = read_cycles(thread);
+    const bool has_run = thread->cycles && cycles > thread->cycles + (thread->was_suspended ? FEW_CYCLES : 0);
+    const bool is_same = is_in_same_wait(threads, thread, cycles);
+    thread->cycles = cycles;
+    thread->was_suspended = !is_same;
+    if (is_same) {
+        *state = thread->wait;
+    } else {
+        thread->wait = (struct ps_thread_state){0};
+        suspend_and_copy(threads, thread, loader, state);
+    }
+    state->has_run = has_run;
+}
+
+size_t ps_threads_sample(struct ps_threads *threads, struct ps_loader *loader, struct ps_recording *recording)
 {
     if (!threads->stack)
         threads->stack = ps_alloc(PS_MAX_STACK_BYTES, 1);
@@ -192,16 +192,15 @@ size_t ps_threads_sample(struct ps_threads *threads, const struct ps_waits *wait
         struct ps_followed *thread = &threads->threads[i];
         const bool is_started = has_started(thread);
         struct ps_thread_state state = {
-            .tid = thread->tid, .start = thread->start, .is_refused = !thread->may_sample};
+            .tid = thread->suspension.tid, .start = thread->start, .is_refused = !thread->may_sample};
         if (is_started && thread->may_sample)
-            hold(threads, thread, &state);
-        if (!state.is_sampled && ps_process_has_ended(thread->handle)) {
-            let_go(thread);
+            sample_thread(threads, thread, loader, &state);
+        if (!state.is_sampled && ps_process_has_ended(thread->suspension.thread)) {
+            close_thread(thread);
             continue;
         }
         refresh_name(thread);
         state.name = thread->name;
-        state.is_waiting = state.is_sampled && (state.is_waiting || ps_waits_hold(waits, &state));
         if (is_started)
             ps_recording_thread(recording, &state);
         sampled += state.is_sampled;

@@ -68,7 +68,7 @@ void ps_waits_learn(struct ps_waits *waits, const struct ps_module *module)
     FreeLibrary(handle);
 }
 
-bool ps_waits_hold(const struct ps_waits *waits, const struct ps_thread_state *state)
+bool ps_waits_include(const struct ps_waits *waits, const struct ps_thread_state *state)
 {
     uintptr_t place = (uintptr_t)state->ip;
     if (place == waits->shared_return.start && state->stack.bytes.length >= sizeof place)

@@ -17,6 +17,6 @@ struct ps_waits {
 // Learns those of a module of the target.
 void ps_waits_learn(struct ps_waits *waits, const struct ps_module *module);
 
-bool ps_waits_hold(const struct ps_waits *waits, const struct ps_thread_state *state);
+bool ps_waits_include(const struct ps_waits *waits, const struct ps_thread_state *state);
 
 #endif

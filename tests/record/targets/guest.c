@@ -106,6 +106,38 @@ static void pause_worker(void)
     SuspendThread(thread);
 }
 
+// Nothing but a recorder ever stops these. With deep stacks, it has one of them suspended most of the time.
+static volatile LONG turns[4];
+
+static DWORD WINAPI take_turns(void *own)
+{
+    volatile char room[900000];
+    for (room[0] = 0; !room[0]; Sleep(5))
+        InterlockedIncrement(own);
+    return 0;
+}
+
+// Plays, and then succeeds if each of its workers still runs.
+static int outlive(void)
+{
+    for (int i = 0; i < 4; i++)
+        CreateThread(NULL, 2000000, take_turns, (void *)&turns[i], 0, NULL);
+    const int status = play();
+    for (int i = 0; i < 4; i++) {
+        InterlockedExchange(&turns[i], 0);
+        for (int tries = 0; !turns[i]; Sleep(10))
+            if (++tries > 1000)
+                return 3;
+    }
+    return status;
+}
+
+static DWORD WINAPI sleep_for_ever(void *unused)
+{
+    Sleep(INFINITE);
+    return unused != NULL;
+}
+
 // Takes from everyone the right to open this process.
 static int forbid(void)
 {
@@ -140,7 +172,19 @@ int wmain(int argc, wchar_t **argv)
         return 1;
     if (wcscmp(argv[1], L"perch") == 0)
         CreateThread(NULL, 0, perch, NULL, 0, NULL);
+    if (wcscmp(argv[1], L"flee") == 0) {
+        CreateThread(NULL, 0, perch, NULL, 0, NULL);
+        Sleep(60);
+        return 0;
+    }
     if (wcscmp(argv[1], L"pause") == 0)
         pause_worker();
+    if (wcscmp(argv[1], L"outlive") == 0)
+        return outlive();
+    if (wcscmp(argv[1], L"mixed") == 0) {
+        static LONG has_started;
+        CreateThread(NULL, 0, sleep_for_ever, NULL, 0, NULL);
+        CreateThread(NULL, 0, labour, &has_started, 0, NULL);
+    }
     return play();
 }
