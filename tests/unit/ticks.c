@@ -1,10 +1,13 @@
-// The buffer of ticks with --last: which ticks and notes a save holds.
+// The buffer of ticks: which ticks and notes a save holds, and where late samples and modules go.
 #include "unit.h"
 
+#include "../../lib/record/recording.h"
 #include "../../lib/record/ticks.h"
 
 #include <stdio.h>
 #include <unistd.h>
+
+enum { STREAM_BYTES = 2048 };
 
 struct flight {
     char path[32];
@@ -18,7 +21,7 @@ static void take_off(struct flight *flight, uint64_t span_us, size_t limit_bytes
     *flight = (struct flight){.path = "/tmp/ticks-XXXXXX"};
     assert_int_equal(close(mkstemp(flight->path)), 0);
     flight->options = (struct ps_record_options){
-        .output_path = flight->path, .last_us = span_us, .buffer_bytes = limit_bytes};
+        .output_path = flight->path, .hz = 100, .last_us = span_us, .buffer_bytes = limit_bytes};
     flight->ticks = ps_ticks_open(&flight->options, &flight->summary, &(struct ps_error){0});
     assert_non_null(flight->ticks);
 }
@@ -39,16 +42,21 @@ static uint64_t save(struct flight *flight)
     return ps_ticks_release(flight->ticks);
 }
 
-static void land(struct flight *flight, const char *wanted)
+static void read_stream(struct flight *flight, char written[STREAM_BYTES])
 {
     save(flight);
     assert_true(ps_ticks_close(flight->ticks, &(struct ps_error){0}));
-    char written[1024] = {0};
     FILE *file = fopen(flight->path, "r");
     assert_non_null(file);
-    assert_true(fread(written, 1, sizeof written - 1, file) > 0);
+    written[fread(written, 1, STREAM_BYTES - 1, file)] = 0;
     fclose(file);
     unlink(flight->path);
+}
+
+static void land(struct flight *flight, const char *wanted)
+{
+    char written[STREAM_BYTES];
+    read_stream(flight, written);
     assert_string_equal(written, wanted);
 }
 
@@ -131,6 +139,45 @@ TEST(a_long_run_leaves_no_more_than_a_short_one)
     assert_true(flight.summary.cut_to_us > 0);
 }
 
+static void load(struct ps_recording *recording, const char *name, uint64_t base)
+{
+    const struct ps_module module = {.base = base, .size = 0x1000, .name = name};
+    assert_true(ps_recording_module(recording, &module, true, &(struct ps_error){0}));
+}
+
+TEST(a_module_goes_before_the_open_ticks_unless_it_takes_the_place_of_another)
+{
+    struct flight flight;
+    take_off(&flight, 0, 1 << 20);
+    struct ps_recording *recording = ps_recording_create(&flight.options, flight.ticks, &flight.summary);
+    ps_recording_begin(recording, &(struct ps_recorded_program){.bits = 64, .memory = -1});
+    load(recording, "old", 0x1000);
+    ps_recording_start_tick(recording, 100, NULL);
+    ps_recording_thread(recording, &(struct ps_thread_state){.tid = 1, .is_sampled = true, .ip = 0x1001});
+    ps_recording_thread(recording, &(struct ps_thread_state){.tid = 2, .is_late = true});
+    ps_recording_thread(recording, &(struct ps_thread_state){.tid = 3, .is_late = true});
+    ps_recording_end_tick(recording);
+    load(recording, "extra", 0x5000);
+    load(recording, "new", 0x1000);
+    ps_recording_late_thread(recording,
+                             &(struct ps_thread_state){.tid = 2, .is_sampled = true, .ip = 0x5002});
+    ps_recording_late_thread(recording,
+                             &(struct ps_thread_state){.tid = 3, .is_sampled = true, .ip = 0x1003});
+    flight.summary.cpu_us = 30;
+    flight.summary.held_us = 4;
+    ps_recording_finish(recording, false);
+    ps_recording_destroy(recording);
+
+    char written[STREAM_BYTES];
+    read_stream(&flight, written);
+    const char *const in_order[] = {"name=old",    "name=extra", "\t1\t-\t", "old+0x1\t",  "\t2\t-\t",
+                                    "extra+0x2\t", "\t3\td\t",   "name=new", " cost_us=34"};
+    const char *rest = written;
+    for (size_t i = 0; rest && i < sizeof in_order / sizeof *in_order; i++)
+        rest = strstr(rest, in_order[i]);
+    assert_non_null(rest);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -140,6 +187,7 @@ int main(void)
         cmocka_unit_test(a_save_goes_on_from_the_last_unless_there_is_a_gap),
         cmocka_unit_test(empty_ticks_push_no_sample_out),
         cmocka_unit_test(a_long_run_leaves_no_more_than_a_short_one),
+        cmocka_unit_test(a_module_goes_before_the_open_ticks_unless_it_takes_the_place_of_another),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
