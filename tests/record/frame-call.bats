@@ -1,7 +1,7 @@
 #!/usr/bin/env bats
 # ps-record --frame-call, on Linux and under Wine. Each test waits until calls are counted, and none is timed.
 # shellcheck disable=SC2016 # awk expands them
-# Seconds: 25
+# Seconds: 30
 
 load ../support/common
 load ../support/wine

@@ -155,7 +155,8 @@ static void take_event(struct ps_display *display, struct process *process,
     process->other_frames = 0;
     process->is_steady = (is_same && process->is_steady) || event->streak >= STEADY_FRAMES;
     if (event->streak >= STEADY_FRAMES)
-        process->showing = (struct ps_showing){event->us, event->pixels};
+        process->showing = (struct ps_showing){
+            process->showing.first_us ? process->showing.first_us : event->us, event->us, event->pixels};
 }
 
 static void connect_if_due(struct ps_display *display, struct process *process)

@@ -73,32 +73,54 @@ struct ps_relative ps_relative_read(pid_t pid, struct ps_buffer *scratch)
     return (struct ps_relative){pid, role, stat.born_us, stat.cpu_us};
 }
 
+static void add_children_of_thread(struct ps_family *family, pid_t parent, pid_t tid)
+{
+    char name[64];
+    snprintf(name, sizeof name, "task/%d/children", tid);
+    struct ps_text children = ps_proc_read(parent, name, &family->scratch);
+    uint64_t child = 0;
+    while (family->count < MOST_MEMBERS && ps_text_decimal(ps_text_word(&children), &child)) {
+        family->members =
+            ps_grow(family->members, &family->capacity, family->count + 1, sizeof *family->members);
+        family->members[family->count++] = (struct ps_relative){.pid = (pid_t)child};
+    }
+}
+
 // The kernel lists a child under the thread that started it.
 static void add_children(struct ps_family *family, pid_t parent)
 {
     DIR *tasks = ps_proc_open_tasks(parent);
     if (!tasks)
         return;
-    for (pid_t tid; (tid = ps_proc_next_id(tasks));) {
-        char name[64];
-        snprintf(name, sizeof name, "task/%d/children", tid);
-        struct ps_text children = ps_proc_read(parent, name, &family->scratch);
-        uint64_t child = 0;
-        while (family->count < MOST_MEMBERS && ps_text_decimal(ps_text_word(&children), &child)) {
-            family->members =
-                ps_grow(family->members, &family->capacity, family->count + 1, sizeof *family->members);
-            family->members[family->count++] = (struct ps_relative){.pid = (pid_t)child};
-        }
-    }
+    for (pid_t tid; (tid = ps_proc_next_id(tasks));)
+        add_children_of_thread(family, parent, tid);
     closedir(tasks);
 }
 
-void ps_family_read(struct ps_family *family)
+// Reading a Windows program's role takes its whole map, which also holds up its own calls of mmap. Once it is
+// under way its role is fixed.
+static const struct ps_relative *find_settled(const struct ps_family *family, pid_t pid, uint64_t now_us)
 {
-    family->count = 0;
-    add_children(family, getpid());
+    enum { SETTLED_US = 3000000 };
+    for (const struct ps_relative *known = family->members; known && known < family->members + family->count;
+         known++)
+        if (known->pid == pid && known->role >= PS_ROLE_WINES_OWN && now_us > known->born_us + SETTLED_US)
+            return known;
+    return NULL;
+}
+
+void ps_family_read(struct ps_family *family, uint64_t now_us)
+{
+    const struct ps_family before = *family;
+    *family = (struct ps_family){.scratch = before.scratch};
+    // Orphans come to our main thread. What the others start, such as a demangler, is not the command's.
+    add_children_of_thread(family, getpid(), getpid());
     for (size_t i = 0; i < family->count; i++) {
-        family->members[i] = ps_relative_read(family->members[i].pid, &family->scratch);
-        add_children(family, family->members[i].pid);
+        const pid_t pid = family->members[i].pid;
+        const struct ps_relative *known = find_settled(&before, pid, now_us);
+        const bool is_known = known && !ps_proc_stat(pid, &family->scratch).has_ended;
+        family->members[i] = is_known ? *known : ps_relative_read(pid, &family->scratch);
+        add_children(family, pid);
     }
+    free(before.members);
 }

@@ -4,6 +4,7 @@
 
 #include "proc.h"
 
+// Of the roles that a game may have, the later are the likelier.
 enum ps_role {
     PS_ROLE_NONE,          // it is ending, may not be looked at, or is Wine's server
     PS_ROLE_SHELL,         // it runs a script
@@ -31,7 +32,7 @@ struct ps_family {
 void ps_family_free(struct ps_family *family);
 
 // Lists our descendants anew. One whose parent exits meanwhile may be missed.
-void ps_family_read(struct ps_family *family);
+void ps_family_read(struct ps_family *family, uint64_t now_us);
 
 struct ps_relative ps_relative_read(pid_t pid, struct ps_buffer *scratch);
 

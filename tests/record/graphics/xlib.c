@@ -10,6 +10,7 @@
 #include "game.h"
 
 #include <X11/Xlib.h>
+#include <poll.h>
 
 static Display *display;
 static Window window, second;
@@ -59,6 +60,16 @@ static void draw(int frame)
     XSync(display, False);
 }
 
+// A test lets the game go once it has seen a frame. A pause then parts these frames from those that it
+// counts.
+static void draw_until_input(void)
+{
+    for (int frame = halfway + 1; poll(&(struct pollfd){.fd = 0, .events = POLLIN}, 1, 20) == 0; frame++)
+        draw(frame);
+    getchar();
+    sleep_ms(350);
+}
+
 int main(int argc, char **argv)
 {
     display = XOpenDisplay(NULL);
@@ -74,8 +85,9 @@ int main(int argc, char **argv)
         printf("%lu\n", window);
         fflush(stdout);
     }
-    // A test may hold the game here until the recorder is ready.
-    if (is("host") || getenv("AWAIT_INPUT"))
+    if (is("host"))
         getchar();
+    else if (getenv("HELD"))
+        draw_until_input();
     return Game_Run(argv, draw);
 }
