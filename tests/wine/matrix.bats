@@ -28,7 +28,7 @@ teardown() {
 
 # start_wine VERSION WOW LOADER
 start_wine() {
-    root=$BUILD/wines/$1-$2-$3
+    root=$(realpath "$BUILD/wines")/$1-$2-$3
     enter=("$ROOT/tests/wine/enter" "$root")
     export WINEPREFIX=$BUILD/wines/prefix-$1-$2
     "$ROOT/tests/wine/arrange" "$BUILD/wines/$1" "$root" "$2" "$3"
