@@ -1,17 +1,15 @@
 // ps-tick: show what the other threads did at the same tick.
-#include "cli/table.h"
+#include "cli/frames.h"
 
 #include "profstream/base/alloc.h"
 #include "profstream/views/tick/tick.h"
 
-enum { PAIR = 1, MAIN, SELECT, SLOW, SLOWER_THAN };
+enum { PAIR = 1, SELECT, SLOW };
 
 static const struct cli_option own_options[] = {
     {PAIR, "pair", "FUNCTION", "also show the ticks in this name or 0xADDRESS", 0},
-    {MAIN, "main", "TID", "take this thread in place of the main one", 0},
     {SELECT, "select", NULL, "write the ticks of --pair instead of tables", 0},
     {SLOW, "slow", NULL, "rank what is more common in slow frames", 0},
-    {SLOWER_THAN, "slower-than", "MS", "the same, where a frame is slow above this", 0},
     {0},
 };
 
@@ -20,7 +18,7 @@ static const struct cli_about about = {
     .operands = "[STREAM]...",
     .summary = "Show what the other threads did while the main thread waited or worked.",
     .example = "ps-tick --pair Render_BindTextures game.stream",
-    .options = {own_options, cli_table_options, cli_activity_options},
+    .options = {own_options, cli_frame_options, cli_table_options, cli_activity_options},
 };
 
 static bool write_views(struct cli *cli, const struct ps_tick_options *options)
@@ -32,10 +30,9 @@ static bool write_views(struct cli *cli, const struct ps_tick_options *options)
 }
 
 static bool write_slow(struct cli *cli, const struct ps_tick_options *options,
-                       struct ps_frame_log_options frames)
+                       const struct ps_frame_log_options *frames)
 {
-    frames.subject = options->subject;
-    struct ps_frame_log *log = ps_frame_log_create(&frames);
+    struct ps_frame_log *log = ps_frame_log_create(frames);
     const bool ok = cli_read_samples(cli, ps_frame_log_sink(log)) &&
                     ps_tick_write_slow(log, &options->style, cli->out, &cli->error);
     ps_frame_log_destroy(log);
@@ -65,24 +62,20 @@ int main(int argc, char **argv)
     for (int option; (option = cli_next_option(&cli)) != -1;) {
         if (option == PAIR)
             pairs[options.pair_count++] = cli.value;
-        else if (option == MAIN)
-            options.subject = (struct ps_subject_choice){true, (uint32_t)cli_number(&cli, 0, UINT32_MAX)};
         else if (option == SELECT)
             selects = true;
         else if (option == SLOW)
             ranks_slow = true;
-        else if (option == SLOWER_THAN)
-            frames =
-                (struct ps_frame_log_options){.has_threshold = true, .threshold_ms = cli_real(&cli, 0, 1e9)};
-        else
+        else if (!cli_frame_option(&cli, option, &frames))
             cli_table_option(&cli, option, &options.style);
     }
-    ranks_slow |= frames.has_threshold;
+    options.subject = frames.subject;
+    ranks_slow |= frames.has_threshold || frames.boundary;
     if (ranks_slow && (selects || options.pair_count > 0))
         cli_misuse(&cli, "--slow ranks every function, and takes neither --pair nor --select");
     bool ok;
     if (ranks_slow)
-        ok = write_slow(&cli, &options, frames);
+        ok = write_slow(&cli, &options, &frames);
     else if (selects)
         ok = select_ticks(&cli, &options);
     else

@@ -1,24 +1,16 @@
 // ps-why: say why a program stutters, on one screen.
-#include "cli/table.h"
+#include "cli/frames.h"
 
 #include "profstream/views/why/why.h"
 
 #include <sys/stat.h>
 
-enum { SLOWER_THAN = 1, MAIN };
-
-static const struct cli_option own_options[] = {
-    {SLOWER_THAN, "slower-than", "MS", "a frame is slow above this (twice an ordinary one)", 0},
-    {MAIN, "main", "TID", "take this thread in place of the main one", 0},
-    {0},
-};
-
 static const struct cli_about about = {
     .name = "ps-why",
     .operands = "[STREAM]...",
     .summary = "Say why a program stutters: its slow frames by cause, and its steady cost.",
-    .example = "ps-record -- wine game.exe | ps-resolve -a | ps-why",
-    .options = {own_options, cli_table_options},
+    .example = "ps-record -- wine game.exe | ps-resolve | ps-why",
+    .options = {cli_frame_options, cli_table_options},
 };
 
 // Says whether another command could read the same input.
@@ -37,17 +29,9 @@ int main(int argc, char **argv)
 {
     struct cli cli = cli_start(&about, argc, argv);
     struct ps_why_options options = {.style = cli_table_style()};
-    for (int option; (option = cli_next_option(&cli)) != -1;) {
-        if (option == SLOWER_THAN) {
-            options.frames.threshold_ms = cli_real(&cli, 0, 1e9);
-            options.frames.has_threshold = true;
-        } else if (option == MAIN) {
-            options.frames.subject =
-                (struct ps_subject_choice){true, (uint32_t)cli_number(&cli, 0, UINT32_MAX)};
-        } else {
+    for (int option; (option = cli_next_option(&cli)) != -1;)
+        if (!cli_frame_option(&cli, option, &options.frames))
             cli_table_option(&cli, option, &options.style);
-        }
-    }
     options.files = cli.operands;
     options.file_count = reads_files(&cli) ? cli.operand_count : 0;
 

@@ -22,7 +22,7 @@ struct cli_about {
     const char *operands; // for the usage line
     const char *summary;
     const char *example;
-    const struct cli_option *options[3]; // lists, each ended by a zeroed option
+    const struct cli_option *options[4]; // lists, each ended by a zeroed option
 };
 
 struct cli {

@@ -93,13 +93,17 @@ static uint64_t hash_addresses(struct ps_stack_table *table, const struct ps_sam
     return ps_hash(ps_buffer_text(&table->addresses));
 }
 
+bool ps_stack_table_is_full(const struct ps_stack_table *table)
+{
+    return ps_memo_bytes(&table->recent) + ps_map_bytes(table->stacks) >
+           ps_label_table_cache_bytes(table->options.labels);
+}
+
 static void make_room(struct ps_stack_table *table)
 {
-    const size_t recent_bytes = ps_memo_bytes(&table->recent);
-    const size_t limit = ps_label_table_cache_bytes(table->options.labels);
-    if (table->options.is_bounded && recent_bytes + ps_map_bytes(table->stacks) > limit)
+    if (table->options.is_bounded && ps_stack_table_is_full(table))
         ps_stack_table_flush(table);
-    else if (recent_bytes > limit)
+    else if (ps_memo_bytes(&table->recent) > ps_label_table_cache_bytes(table->options.labels))
         ps_memo_clear(&table->recent);
 }
 

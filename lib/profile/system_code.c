@@ -53,6 +53,13 @@ static bool is_listed(struct ps_text text, const char *list)
     return false;
 }
 
+// The folder must be named whole: /lib and /lib64 are the system's, and /library is not.
+static bool is_in_library_folder(struct ps_text path)
+{
+    ps_text_skip(&path, "/usr");
+    return is_listed(path, "/lib/* /lib32/* /lib64/* /libx32/* /libexec/*");
+}
+
 static bool is_system_path(const struct ps_system_code *system, const char *path)
 {
     static const char *const windows[] = {"/windows/system32/", "/windows/syswow64/", "/windows/winsxs/",
@@ -66,7 +73,7 @@ static bool is_system_path(const struct ps_system_code *system, const char *path
     // An installed program's own libraries lie among the system's, as libsqlite3 does for sqlite3.
     const bool is_own =
         ps_text_find(plain, "/games/") || (system->package && ps_text_find(plain, system->package));
-    bool is_system = !is_own && is_listed(plain, "/lib* /usr/lib*");
+    bool is_system = !is_own && is_in_library_folder(plain);
     for (size_t i = 0; i < PS_COUNT(windows); i++)
         is_system |= ps_text_find(plain, windows[i]) != NULL;
     ps_buffer_free(&buffer);
@@ -105,7 +112,7 @@ void ps_system_code_note(struct ps_system_code *system, const struct ps_note *no
     struct ps_buffer key = {0};
     ps_buffer_add_lower(&key, ps_text_of(name));
     // An image may have been found in a folder of copies, which says nothing of where the module came from.
-    const bool is_copy = note->kind == PS_NOTE_IMAGE && !is_listed(ps_text_of(path), "/lib* /usr/lib*");
+    const bool is_copy = note->kind == PS_NOTE_IMAGE && !is_in_library_folder(ps_text_of(path));
     const bool is_system = is_system_path(system, path);
     if (name && (is_system || !is_copy) && ps_map_count(system->modules) < PS_MAX_MODULES)
         *(bool *)ps_map_at(system->modules, ps_buffer_text(&key)) = is_system;

@@ -13,7 +13,7 @@ struct presence {
 
 struct ps_tick_tracker {
     struct ps_overview *overview;
-    struct ps_subject_choice subject;
+    struct ps_subject_choice asked, subject; // a selection of slow frames may name its own
     struct ps_tick_visitor visitor;
     struct presence *threads;
     size_t thread_count, thread_capacity;
@@ -28,7 +28,8 @@ struct ps_tick_tracker *ps_tick_tracker_create(struct ps_overview *overview, str
                                                struct ps_tick_visitor visitor)
 {
     struct ps_tick_tracker *ticks = ps_alloc(1, sizeof *ticks);
-    *ticks = (struct ps_tick_tracker){.overview = overview, .subject = subject, .visitor = visitor};
+    *ticks = (struct ps_tick_tracker){
+        .overview = overview, .asked = subject, .subject = subject, .visitor = visitor};
     return ticks;
 }
 
@@ -52,6 +53,11 @@ bool ps_tick_tracker_note(struct ps_tick_tracker *ticks, const struct ps_note *n
         ps_tick_tracker_end(ticks);
         ticks->capture_start = ticks->number;
     }
+    uint64_t tid;
+    if (note->kind == PS_NOTE_START)
+        ticks->subject = ticks->asked;
+    if (note->kind == PS_NOTE_SELECTION && !ticks->asked.is_chosen && ps_note_number(note, "tid", &tid))
+        ticks->subject = (struct ps_subject_choice){true, (uint32_t)tid};
     return ps_overview_note(ticks->overview, note, error);
 }
 
@@ -92,6 +98,11 @@ bool ps_tick_tracker_sample(struct ps_tick_tracker *ticks, const struct ps_sampl
     ticks->subject_samples += is_subject;
     ticks->visitor.sample(ticks->visitor.context, sample, thread, is_subject);
     return true;
+}
+
+struct ps_subject_choice ps_tick_tracker_subject(const struct ps_tick_tracker *ticks)
+{
+    return ticks->subject;
 }
 
 uint64_t ps_tick_tracker_subject_samples(const struct ps_tick_tracker *ticks)
@@ -142,7 +153,7 @@ bool ps_tick_tracker_check(const struct ps_tick_tracker *ticks, struct ps_error 
     warn_of_order(ticks, error);
     if (ticks->subject_samples > 0)
         warn_of_filter(ticks, error);
-    else if (ticks->subject.is_chosen)
+    else if (ticks->asked.is_chosen)
         return ps_fail_placed(error, "thread %" PRIu32 " has no samples; ps-tally lists the threads",
                               ticks->subject.tid);
     else

@@ -24,6 +24,9 @@ static const struct {
     [PS_NOTE_FRAMES] = {"#frames", "tid"},
     [PS_NOTE_FRAME] = {"#frame", "number us"},
     [PS_NOTE_SPAN] = {"#span", "ticks us frames"},
+    [PS_NOTE_SELECTION] = {"#selection", "tid ordinary_frames ordinary_us slower_than_us"},
+    [PS_NOTE_SLOW] = {"#slow", "number start_us us ticks partial"},
+    [PS_NOTE_ORDINARY] = {"#ordinary", "tid samples ns outside"},
     [PS_NOTE_WAIT] = {"#wait", "tick tid owner lock"},
     [PS_NOTE_RECORDED] = {"#recorded", "ticks us kept dropped threads_seen threads_present held_us "
                                        "longest_hold_us cost_us refused last_us"},

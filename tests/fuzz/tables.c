@@ -154,25 +154,26 @@ static bool run_traces(struct run *run)
 static bool run_frames(struct run *run)
 {
     const unsigned mode = fuzz_choose(&run->knobs, 3);
-    struct ps_frames_options options = {run->style, run->subject, .selects = mode == 1, .draws = mode == 2};
+    struct ps_frame_log_options options = {run->subject, .keeps_lines = mode == 1};
     options.boundary = flip(run) ? *run->function : NULL;
     options.has_threshold = flip(run);
-    run->check = options.selects ? check_selection : check_table;
-    if (options.draws)
+    run->check = options.keeps_lines ? check_selection : check_table;
+    if (mode == 2)
         run->style.format = PS_TABLE_TEXT;
-    struct ps_frames *frames = ps_frames_create(&options);
-    const bool ok = feed(run, ps_frames_sink(frames)) && ps_frames_finish(frames, &run->error) &&
-                    (options.selects ? ps_frames_select
-                     : options.draws ? ps_frames_draw
-                                     : ps_frames_write)(frames, &run->output, &run->error);
-    ps_frames_destroy(frames);
+    struct ps_frame_log *log = ps_frame_log_create(&options);
+    bool ok = feed(run, ps_frame_log_sink(log)) && ps_frames_finish(log, &run->style, &run->error);
+    if (ok && mode == 0)
+        ok = ps_frames_write(log, &run->style, &run->output, &run->error);
+    else if (ok)
+        ok = (options.keeps_lines ? ps_frame_log_select : ps_frames_draw)(log, &run->output, &run->error);
+    ps_frame_log_destroy(log);
     return ok;
 }
 
 static bool run_why(struct run *run)
 {
     const struct ps_why_options options = {
-        run->style, {run->subject, flip(run), .threshold_ms = 10}, NULL, 0};
+        run->style, {run->subject, .has_threshold = flip(run), .threshold_ms = 10}, NULL, 0};
     struct ps_why *why = ps_why_create(&options);
     const bool ok = feed(run, ps_why_sink(why)) && ps_why_write(why, &run->output, &run->error);
     ps_why_destroy(why);
@@ -181,7 +182,8 @@ static bool run_why(struct run *run)
 
 static bool run_tick_slow(struct run *run)
 {
-    const struct ps_frame_log_options options = {run->subject, flip(run), .threshold_ms = 10};
+    const struct ps_frame_log_options options = {run->subject, .has_threshold = flip(run),
+                                                 .threshold_ms = 10};
     struct ps_frame_log *log = ps_frame_log_create(&options);
     const bool ok =
         feed(run, ps_frame_log_sink(log)) && ps_tick_write_slow(log, &run->style, &run->output, &run->error);

@@ -76,6 +76,5 @@ setup() {
 	awk -F'\t' -v OFS='\t' '/^#frame/ { next } !/^#/ { $3 = "-" } 1' stream >bare
 	run -0 --separate-stderr rows ps-frames --boundary Load bare
 	warned 'only 1 call of Load showed in 1.7'
-	warned 'ps-record --frame-call'
-	fails_with 'ps-record --frame-call' ps-frames --boundary Swap bare
+	fails_with 'samples cannot see a brief call' ps-frames --boundary Swap bare
 }

@@ -41,6 +41,11 @@ resolved() {
 	ps-decode "$1/${1##*/}.samples" | ps-resolve --image "$1/${1##*/}.exe" --exports "$1/exports"
 }
 
+# Leaves out the notes that tell the next tool about the frames.
+selected() {
+	ps-frames --select "$@" | grep -vE '^#(selection|slow|ordinary) '
+}
+
 setup() {
 	common_setup
 	hitches >stream
@@ -125,12 +130,12 @@ both_hitches() {
 
 @test "joined captures each have their own frames and span" {
 	[ "$(overview '.whole_frames, .partial_frames, .slow_frames' stream stream)" = '[38,4,4]' ]
-	ps-frames --select stream >once
-	ps-frames --select stream stream | diff - <(cat once once)
+	selected stream >once
+	selected stream stream | diff - <(cat once once)
 }
 
 @test "--select passes on whole slow frames, with their span" {
-	ps-frames --select <stream >kept
+	selected <stream >kept
 	diff kept <(edit '$3 == 5 || $3 == 12' <stream && echo '#span ticks=40 us=160000 frames=2')
 	rows ps-tally kept | grep -Fx '36|called-out|20|50.00|80.00|40.00|Bind'
 	[ "$(ps-frames --select --slower-than 70 kept | grep '^#span')" = '#span ticks=24 us=96000 frames=1' ]
@@ -143,7 +148,7 @@ both_hitches() {
 	mkdir spool
 	TMPDIR=spool run -0 rows ps-frames long
 	both_hitches
-	TMPDIR=spool ps-frames --select --svg long.svg long | diff - <(ps-frames --select stream)
+	TMPDIR=spool selected --svg long.svg long | diff - <(selected stream)
 	rmdir spool
 	[ "$(wc -c <long.svg)" -lt 20000 ]
 	grep -F '<title>called out from Bind</title>' long.svg
@@ -244,7 +249,7 @@ vsync() {
 	warned 'FRAMES ARE BEING JOINED'
 	warned 'work between calls of Present'
 	warned 'of 607 were missed. Record with --hz 500'
-	run -0 --separate-stderr ps-frames --boundary Present --select light
+	run -0 --separate-stderr selected --boundary Present light
 	warned 'FRAMES ARE BEING JOINED'
 	[[ $output == *Bind* && $output != *Present* ]]
 	[ "$(ps-frames --boundary Present light | sed -n '/^Note/,/^$/p' | wc -L)" -le 80 ]

@@ -40,9 +40,10 @@ causes() {
     ps-why --format tsv "$@" stream | awk -F '\t' '$1 ~ /^(work|wait|no-cpu)$/ { print $1, $3, $4, $9, $10, $11, $13 }'
 }
 
+# A command may be wider, since it must stay whole to be pasted.
 fits_the_screen() {
     ps-why stream >screen
-    awk 'length > 80 { exit 1 } END { exit NR > 30 || NR < 5 }' screen
+    awk 'length > 80 && $1 != "ps-calls" { is_wide = 1; print } END { exit is_wide || NR > 30 || NR < 5 }' screen
 }
 
 @test "a collection is one cause, with its period, and the steady cost follows" {
@@ -72,11 +73,11 @@ END
     echo '#exit tid=1 tick=9999' >>stream
     run -0 ps-why stream
     has_line 'No stutter: the worst frame took 16 ms, and --slower-than is 32 ms.'
-    has_line 'Not counted: 412 ms of start-up, and 206 ms in the frame in which it ended.'
+    has_line 'Not counted: 412 ms of start-up, 206 ms on exit.'
     ps-frames --format json stream | jq -e '.rows == [] and .overview.max_ms == 16 and .overview.start_up_ms == 412'
-    # A recorder that arrives in a long frame of a running program.
+    # A recorder that arrives in a long frame of a running program sees a stutter.
     play 'if (f == 100 || f == 101) spend(200, "", "Load")'
-    awk -F '\t' '!/^#/ && $3 >= 100' stream | ps-frames --format json | jq -e '[.rows[].frame] == [101]'
+    awk -F '\t' '!/^#/ && $3 >= 100' stream | ps-frames --format json | jq -e '[.rows[].frame] == [100, 101]'
 }
 
 @test "a lock's recorded owner is named, and not the thread that is always busy" {
@@ -178,13 +179,13 @@ END
     [ "$(ps-why --top 9 stream | grep -c 'inferred from timing')" -eq 9 ]
 }
 
-@test "without frames it gives the hot and the blocked paths, and says how to get frames" {
+@test "without frames it gives the hot and the blocked paths, and says that it has none" {
     play ''
     awk -F '\t' -v OFS='\t' '!/^#/ { $3 = "-" } !/^#frame/' stream >frameless
     run -0 ps-why frameless
-    [[ $output == *--frame-call*'Hot paths'*'60%  3 '*'Mixer > Mix'*'Blocked paths'*'Present > usleep'* ]]
+    [[ $output == *'no frames'*'No stall'*'hot paths'*'60%  3 '*'Mixer > Mix'*'Blocked paths'*'Present > usleep'* ]]
     [[ $output != *sem_wait* ]]
-    fails_with 'needs whole video frames' ps-tick --slow frameless
+    fails_with 'there are no frames' ps-tick --slow frameless
 }
 
 @test "it reads filtered and joined streams, and frames too long to keep whole" {

@@ -259,14 +259,14 @@ static NAMED void Frame_Finish(double start_ms)
     sink++;
 }
 
-static NAMED void Game_Frame(void)
+static NAMED void Game_Frame(bool may_stutter)
 {
     static void (*const strike[BUSY])(void) = {Heap_Collect, Assets_Get, Jobs_Finish,
                                                Save_Read,    Net_Retry,  Crowd_Run};
     const double start_ms = now_ms();
     double took_ms[BUSY] = {0}, all_ms = 0;
     Physics_Step();
-    for (int i = 0; i < BUSY; i++) {
+    for (int i = 0; may_stutter && i < BUSY; i++) {
         if (!causes[i].is_on || frame_count % causes[i].every != causes[i].first)
             continue;
         const double before_ms = now_ms();
@@ -303,9 +303,9 @@ int main(int argc, char **argv)
     Frame_Present();
     // The last frames are ordinary, so that every stutter lies in a whole frame.
     for (const double end_ms = now_ms() + 1000 * strtod(argv[1], NULL); now_ms() < end_ms; frame_count++)
-        Game_Frame();
-    for (int i = 0; i < 3; i++, frame_count++)
-        Frame_Finish(now_ms());
+        Game_Frame(true);
+    for (int i = 0; i < 6; i++, frame_count++)
+        Game_Frame(false);
     for (int i = 0; i < BUSY; i++)
         if (causes[i].is_on)
             printf("planted %s %u %.1f\n", causes[i].name, causes[i].count, causes[i].lost_ms);

@@ -32,6 +32,9 @@ bool ps_tick_tracker_sample(struct ps_tick_tracker *ticks, const struct ps_sampl
 // Ends the present tick, if there is one.
 void ps_tick_tracker_end(struct ps_tick_tracker *ticks);
 
+// Returns the choice that was given or else, in a selection of slow frames, the thread that those are about.
+struct ps_subject_choice ps_tick_tracker_subject(const struct ps_tick_tracker *ticks);
+
 uint64_t ps_tick_tracker_subject_samples(const struct ps_tick_tracker *ticks);
 
 // Says whether the thread is the subject, and in no capture one of the others.

@@ -20,6 +20,9 @@ enum ps_note_kind {
     PS_NOTE_FRAMES, // which call is counted
     PS_NOTE_FRAME,  // one such call
     PS_NOTE_SPAN,
+    PS_NOTE_SELECTION, // the capture is a selection of slow frames
+    PS_NOTE_SLOW,      // one such frame
+    PS_NOTE_ORDINARY,  // a stack of the frames that the selection left out
     PS_NOTE_WAIT,
     PS_NOTE_RECORDED,
 };

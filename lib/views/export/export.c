@@ -73,7 +73,7 @@ static void visit_sample(void *context, const struct ps_sample *sample, const st
         ps_timeline_pass(&export->timeline, sample->time_us);
     else
         add_sample(export, sample, thread);
-    ps_frame_times_sample(&export->timing, sample, is_main, 0);
+    ps_frame_times_sample(&export->timing, sample, is_main);
 }
 
 static void end_tick(void *context)
@@ -86,7 +86,7 @@ static void end_tick(void *context)
 static void end_capture(struct ps_exporter *export)
 {
     ps_tick_tracker_end(export->ticks);
-    ps_frame_times_end_capture(&export->timing, 0);
+    ps_frame_times_end_capture(&export->timing);
     const struct ps_span span = ps_overview_present_span(export->overview);
     ps_timeline_end_capture(&export->timeline,
                             span.ticks && span.us ? span.us / span.ticks : export->period_us);

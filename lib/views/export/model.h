@@ -6,7 +6,7 @@
 #include "mappings.h"
 #include "timeline.h"
 
-#include "profstream/profile/frame_times.h"
+#include "profstream/profile/frames/times.h"
 #include "profstream/profile/tick_tracker.h"
 #include "profstream/views/export/export.h"
 

@@ -21,8 +21,9 @@ struct side {
 
 struct survey {
     struct ps_chart *chart;
-    const struct ps_frames *frames;
+    const struct ps_frame_log *log;
     uint16_t *lanes; // by thread index: the lane plus one, or 0
+    uint32_t no_caller;
     size_t column;
     struct ps_map *votes; // of that column
 };
@@ -35,24 +36,23 @@ static size_t column_at(const struct ps_chart *chart, uint64_t axis_us)
 
 static void choose_lanes(struct survey *survey)
 {
-    const struct ps_frames *frames = survey->frames;
+    const struct ps_frame_log *log = survey->log;
     struct ps_chart *chart = survey->chart;
     struct ps_ranking threads = {0};
-    for (uint32_t rank = 0; rank < ps_overview_thread_count(frames->overview); rank++) {
-        const struct ps_thread_info *thread = ps_overview_thread(frames->overview, rank);
+    for (uint32_t rank = 0; rank < ps_overview_thread_count(log->overview); rank++) {
+        const struct ps_thread_info *thread = ps_overview_thread(log->overview, rank);
         // The count is the samples in the program, with the rank below it to settle ties.
         const uint64_t busy = PS_MIN(thread->samples - thread->outside, UINT32_MAX);
         if (thread->samples)
-            ps_ranking_add(&threads,
-                           (struct ps_ranked){.group = !ps_tick_tracker_is_subject(frames->ticks, thread),
-                                              .count = ps_ranking_key((uint32_t)busy, ~rank),
-                                              .id = rank});
+            ps_ranking_add(&threads, (struct ps_ranked){.group = (thread != log->subject),
+                                                        .count = ps_ranking_key((uint32_t)busy, ~rank),
+                                                        .id = rank});
     }
     ps_ranking_sort(&threads);
     chart->lane_count = PS_MIN(threads.count, PS_CHART_LANES);
     chart->threads_left_out = threads.count - chart->lane_count;
     for (size_t i = 0; i < chart->lane_count; i++) {
-        chart->lanes[i].thread = ps_overview_thread(frames->overview, threads.rows[i].id);
+        chart->lanes[i].thread = ps_overview_thread(log->overview, threads.rows[i].id);
         chart->lanes[i].is_subject = threads.rows[i].group == 0;
         survey->lanes[chart->lanes[i].thread->index] = (uint16_t)(i + 1);
     }
@@ -87,36 +87,42 @@ static void close_column(struct survey *survey)
     ps_map_clear(survey->votes);
 }
 
-static void visit_record(void *context, const struct ps_video_frame *frame, const struct ps_spooled *record)
+static void count_tick(struct survey *survey, struct ps_replay *replay)
 {
-    struct survey *survey = context;
-    struct ps_sight sight;
-    if (record->kind != PS_KEPT_SIGHT)
-        return;
-    memcpy(&sight, record->bytes.bytes, sizeof sight);
-    if (!survey->lanes[sight.thread])
-        return;
-    const uint64_t into_us = sight.time_us - PS_MIN(sight.time_us, frame->start_us);
-    const size_t column = column_at(survey->chart, frame->axis_us + PS_MIN(into_us, frame->us));
+    const size_t column = column_at(survey->chart, replay->axis_us);
     if (column > survey->column) {
         close_column(survey);
         survey->column = column;
     }
-    const struct vote vote = {sight.function, (uint16_t)(survey->lanes[sight.thread] - 1),
-                              (uint8_t)sight.outside, ps_frames_is_slow(survey->frames, frame)};
-    survey->chart->columns[survey->column].shows_slow |= vote.is_slow;
-    ++*(uint64_t *)ps_map_at(survey->votes, PS_KEY(vote));
+    const bool is_slow = ps_replay_slow_frame(replay) != NULL;
+    for (size_t i = 0; i < replay->count; i++) {
+        const struct ps_short_stack *stack = &replay->samples[i].stack;
+        const uint16_t lane = survey->lanes[ps_frame_log_thread(survey->log, stack->thread)->index];
+        if (!lane || replay->samples[i].is_left_out)
+            continue;
+        const uint32_t depth = ps_own_depth(stack);
+        const struct vote vote = {depth > 0 ? stack->labels[depth - 1] : survey->no_caller,
+                                  (uint16_t)(lane - 1), stack->ends_outside, is_slow};
+        survey->chart->columns[survey->column].shows_slow |= is_slow;
+        ++*(uint64_t *)ps_map_at(survey->votes, PS_KEY(vote));
+    }
 }
 
-static void end_frame(void *context, const struct ps_video_frame *frame)
+static void add_ordinary(struct ps_chart *chart, const struct ps_video_frame *frame)
 {
-    const struct survey *survey = context;
-    struct ps_chart *chart = survey->chart;
-    if (frame->kind == PS_FRAME_NONE || frame->us == 0 || ps_frames_is_slow(survey->frames, frame))
-        return;
     const size_t last = column_at(chart, frame->axis_us + frame->us - 1);
-    for (size_t i = column_at(chart, frame->axis_us); i <= last; i++)
+    for (size_t i = column_at(chart, frame->axis_us); frame->us > 0 && i <= last; i++)
         chart->columns[i].ordinary_us = PS_MAX(chart->columns[i].ordinary_us, frame->us);
+}
+
+static void add_slow(void *context, const struct ps_blamed_frame *frame)
+{
+    struct ps_chart *chart = context;
+    struct ps_chart_column *column = &chart->columns[column_at(chart, frame->axis_us)];
+    if (column->slow_count++ == 0 || frame->us > column->slow.us)
+        column->slow = *frame;
+    if (frame->us >= chart->worst.us + (chart->worst.capture > 0))
+        chart->worst = *frame;
 }
 
 static bool may_have_colour(const struct ps_chart_lane *lane, struct ps_chart_cell cell)
@@ -153,26 +159,27 @@ size_t ps_chart_colour(const struct ps_chart *chart, const struct ps_chart_lane 
     return PS_CHART_COLOURS;
 }
 
-bool ps_chart_fill(struct ps_chart *chart, struct ps_frames *frames, struct ps_error *error)
+bool ps_chart_fill(struct ps_chart *chart, struct ps_frame_log *log, struct ps_error *error)
 {
-    chart->us = PS_MAX(frames->timing.axis_us, 1);
+    chart->us = PS_MAX(log->timing.axis_us, 1);
     // With under two ticks to a column, their jitter would leave holes.
-    const double room = (double)chart->us / PS_MAX(2 * frames->timing.period_us, 1);
+    const double room = (double)chart->us / PS_MAX(2 * log->timing.period_us, 1);
     chart->column_count = (size_t)PS_MAX(PS_MIN(room, PS_CHART_COLUMNS), 1);
-    ps_spool_rewind(&frames->slowest);
-    for (struct ps_slow_frame frame; ps_spool_next_into(&frames->slowest, &frame, sizeof frame);) {
-        struct ps_chart_column *column = &chart->columns[column_at(chart, frame.axis_us)];
-        if (column->slow_count++ == 0)
-            column->slow = frame;
-    }
-    struct survey survey = {chart, frames, .votes = ps_map_create(sizeof(uint64_t))};
-    survey.lanes = ps_alloc((size_t)ps_overview_thread_count(frames->overview) + 1, sizeof *survey.lanes);
+    ps_frame_log_rewind(log);
+    for (struct ps_video_frame frame; ps_frame_log_next_ordinary(log, &frame);)
+        add_ordinary(chart, &frame);
+    if (!ps_frames_blame(log, add_slow, chart, error))
+        return false;
+    struct survey survey = {chart, log, .no_caller = ps_frames_no_caller(log),
+                            .votes = ps_map_create(sizeof(uint64_t))};
+    survey.lanes = ps_alloc((size_t)ps_overview_thread_count(log->overview) + 1, sizeof *survey.lanes);
     choose_lanes(&survey);
-    const bool ok =
-        ps_frames_replay(frames, (struct ps_frames_visitor){&survey, visit_record, end_frame}, error);
+    struct ps_replay replay = ps_replay_start(log);
+    while (ps_replay_next(&replay, 0, UINT64_MAX))
+        count_tick(&survey, &replay);
     close_column(&survey);
-    choose_colours(chart, frames->labels);
+    choose_colours(chart, log->labels);
     ps_map_destroy(survey.votes);
     free(survey.lanes);
-    return ok;
+    return ps_replay_end(&replay, error);
 }

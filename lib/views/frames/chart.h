@@ -2,7 +2,7 @@
 #ifndef PROFSTREAM_VIEWS_FRAMES_CHART_H
 #define PROFSTREAM_VIEWS_FRAMES_CHART_H
 
-#include "model.h"
+#include "blame.h"
 
 enum { PS_CHART_COLUMNS = 380, PS_CHART_LANES = 16, PS_CHART_COLOURS = 9 };
 
@@ -19,22 +19,23 @@ struct ps_chart_lane {
 };
 
 struct ps_chart_column {
-    uint64_t ordinary_us;      // the longest frame that is not slow
-    struct ps_slow_frame slow; // the slowest that starts here, if any does
+    uint64_t ordinary_us;        // the longest frame that is not slow
+    struct ps_blamed_frame slow; // the slowest that starts here, if any does
     uint64_t slow_count;
     bool shows_slow;
 };
 
 struct ps_chart {
     uint64_t us;
+    struct ps_blamed_frame worst;
     size_t column_count, lane_count, threads_left_out, colour_count;
     struct ps_chart_column columns[PS_CHART_COLUMNS];
     struct ps_chart_lane lanes[PS_CHART_LANES]; // the subject thread, then the busiest
     uint32_t coloured[PS_CHART_COLOURS];        // the functions that matter most
 };
 
-// Fills a zeroed chart, which then borrows from `frames`.
-bool ps_chart_fill(struct ps_chart *chart, struct ps_frames *frames, struct ps_error *error);
+// Fills a zeroed chart, which then borrows from `log`.
+bool ps_chart_fill(struct ps_chart *chart, struct ps_frame_log *log, struct ps_error *error);
 
 // Returns the cell's place in `coloured`, or PS_CHART_COLOURS. The waits of other threads have no colour.
 size_t ps_chart_colour(const struct ps_chart *chart, const struct ps_chart_lane *lane,

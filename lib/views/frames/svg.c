@@ -3,6 +3,7 @@
 
 #include "profstream/base/alloc.h"
 #include "profstream/stream/label.h"
+#include "profstream/views/frames/frames.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -30,7 +31,7 @@ static const char style[] =
 
 struct canvas {
     struct ps_buffer *out;
-    const struct ps_frames *frames;
+    const struct ps_frame_log *log;
     const struct ps_chart *chart;
     double top_ms;
     int lanes_bottom;
@@ -66,7 +67,7 @@ static void add_name(struct ps_buffer *out, struct ps_text name, size_t most)
 
 static void add_function(const struct canvas *canvas, uint32_t label, size_t most)
 {
-    add_name(canvas->out, ps_label_table_text(canvas->frames->labels, label), most);
+    add_name(canvas->out, ps_label_table_text(canvas->log->labels, label), most);
 }
 
 // Returns 1, 2 or 5 times a power of ten: the least that is no less than `least`.
@@ -95,38 +96,38 @@ static double y_of(const struct canvas *canvas, double us)
     return BASE - PLOT_HEIGHT * fmin(us / 1000 / canvas->top_ms, 1);
 }
 
-static uint64_t worst_us(const struct ps_frames *frames)
+static uint64_t worst_us(const struct canvas *canvas)
 {
-    return frames->slow.count ? frames->worst.us : frames->percentiles_us[PS_P100];
+    return canvas->log->slow.frames ? canvas->chart->worst.us : canvas->log->percentiles_us[PS_P100];
 }
 
 // Says whether a column has room for several slow frames.
 static bool is_dense(const struct canvas *canvas)
 {
     const double column_us = ps_ratio((double)canvas->chart->us, canvas->chart->column_count);
-    return column_us > 4 * fmax(canvas->frames->threshold_us, (double)canvas->frames->percentiles_us[PS_P50]);
+    return column_us > 4 * fmax(canvas->log->threshold_us, (double)canvas->log->percentiles_us[PS_P50]);
 }
 
 // Frame times
 
 static void draw_heading(const struct canvas *canvas)
 {
-    const struct ps_frames *frames = canvas->frames;
+    const struct ps_frame_log *log = canvas->log;
     ps_buffer_format(canvas->out, "<text class=\"h\" x=\"%d\" y=\"28\">", MARGIN);
-    if (isfinite(frames->threshold_us))
-        ps_buffer_format(canvas->out, "%" PRIu64 " frame%s took longer than %.1f ms", frames->slow.count,
-                         ps_plural(frames->slow.count), frames->threshold_us / 1000);
+    if (isfinite(log->threshold_us))
+        ps_buffer_format(canvas->out, "%" PRIu64 " frame%s took longer than %.1f ms", log->slow.frames,
+                         ps_plural(log->slow.frames), log->threshold_us / 1000);
     else
         ps_buffer_add_string(canvas->out, "No frame is whole");
     ps_buffer_format(canvas->out, "</text>\n<text x=\"%d\" y=\"47\">", MARGIN);
-    if (frames->timing.whole)
-        ps_buffer_format(canvas->out, "The median of %" PRIu64 " is %.1f ms. ", frames->timing.whole,
-                         (double)frames->percentiles_us[PS_P50] / 1000);
-    if (frames->slow.count && frames->worst.function != PS_NO_ID) {
+    if (log->timing.whole)
+        ps_buffer_format(canvas->out, "The median of %" PRIu64 " is %.1f ms. ", log->timing.whole,
+                         (double)log->percentiles_us[PS_P50] / 1000);
+    if (log->slow.frames && canvas->chart->worst.function != PS_NO_ID) {
         ps_buffer_format(canvas->out, "The slowest, frame %" PRIu64 ", took %s%.1f ms, in ",
-                         frames->worst.number, frames->worst.is_partial ? "at least " : "",
-                         (double)worst_us(frames) / 1000);
-        add_function(canvas, frames->worst.function, KEY_NAME + LANE_NAME);
+                         canvas->chart->worst.number, canvas->chart->worst.is_partial ? "at least " : "",
+                         (double)worst_us(canvas) / 1000);
+        add_function(canvas, canvas->chart->worst.function, KEY_NAME + LANE_NAME);
         ps_buffer_add_byte(canvas->out, '.');
     }
     ps_buffer_add_string(canvas->out, "</text>\n");
@@ -141,15 +142,15 @@ static void draw_heading(const struct canvas *canvas)
 // One loading screen must not flatten the rest, so the scale stops well above what is slow.
 static void draw_ms_axis(struct canvas *canvas)
 {
-    const struct ps_frames *frames = canvas->frames;
-    const double cap_us = 10 * fmax(frames->threshold_us, (double)frames->percentiles_us[PS_P99]);
-    const double most_ms = fmax(fmin((double)worst_us(frames), cap_us) / 1000, 1);
+    const struct ps_frame_log *log = canvas->log;
+    const double cap_us = 10 * fmax(log->threshold_us, (double)log->percentiles_us[PS_P99]);
+    const double most_ms = fmax(fmin((double)worst_us(canvas), cap_us) / 1000, 1);
     const double step = round_step(most_ms / 5);
     const int steps = (int)ceil(most_ms / step);
     canvas->top_ms = step * steps;
     for (int i = 0; i <= steps; i++) {
         const int y = BASE - PLOT_HEIGHT * i / steps;
-        const bool is_cut = i == steps && (double)worst_us(frames) > 1000 * canvas->top_ms;
+        const bool is_cut = i == steps && (double)worst_us(canvas) > 1000 * canvas->top_ms;
         ps_buffer_format(
             canvas->out,
             "<path class=\"grid\" d=\"M%d %d.5h%d\"/><text class=\"e\" x=\"%d\" y=\"%d\">%s%g ms</text>\n",
@@ -171,7 +172,7 @@ static void draw_time_axis(const struct canvas *canvas)
             TOP, y - 13, x > LEFT + PLOT_WIDTH - 10 ? 'e' : 'm', x, y, step * i);
     }
     ps_buffer_format(canvas->out, "<text x=\"%d\" y=\"%d\">%s</text>\n", MARGIN, y,
-                     canvas->frames->timing.captures > 1 ? "captures, end to end" : "time");
+                     canvas->log->timing.captures > 1 ? "captures, end to end" : "time");
 }
 
 static void draw_ordinary(const struct canvas *canvas)
@@ -187,7 +188,7 @@ static void draw_ordinary(const struct canvas *canvas)
     ps_buffer_format(canvas->out,
                      "H%dV%dz\"><title>the longest ordinary frame at each moment</title></path>\n",
                      LEFT + PLOT_WIDTH, BASE);
-    const double threshold_us = canvas->frames->threshold_us;
+    const double threshold_us = canvas->log->threshold_us;
     if (threshold_us <= 1000 * canvas->top_ms)
         ps_buffer_format(canvas->out, "<path class=\"limit\" d=\"M%d %.1fh%d\"/>\n", LEFT,
                          y_of(canvas, threshold_us), PLOT_WIDTH);
@@ -196,7 +197,7 @@ static void draw_ordinary(const struct canvas *canvas)
 static void draw_slow(const struct canvas *canvas, size_t index)
 {
     const struct ps_chart_column *column = &canvas->chart->columns[index];
-    const struct ps_slow_frame *frame = &column->slow;
+    const struct ps_blamed_frame *frame = &column->slow;
     const double x =
         is_dense(canvas) ? column_x(canvas, index) : LEFT + width_of(canvas, (double)frame->axis_us);
     // A bar that is wider than its frame leaves the ordinary frames of its column in sight.
@@ -305,12 +306,12 @@ static void draw_legend(const struct canvas *canvas, int bottom)
 {
     const struct ps_chart *chart = canvas->chart;
     draw_key(canvas, 0, "slow", 14,
-             ps_text_of(canvas->frames->slow.count ? "slow frame; lanes are faint elsewhere" : "slow frame"));
+             ps_text_of(canvas->log->slow.frames ? "slow frame; lanes are faint elsewhere" : "slow frame"));
     draw_key(canvas, 1, "c9", 14, ps_text_of("thick: running (grey: any other code)"));
     draw_key(canvas, 2, "wait", 6, ps_text_of("thin: called out, as when waiting"));
     for (size_t i = 0; i < chart->colour_count; i++)
         draw_key(canvas, FIXED_KEYS + i, (const char[]){'c', (char)('0' + i), 0}, 14,
-                 ps_label_table_text(canvas->frames->labels, chart->coloured[i]));
+                 ps_label_table_text(canvas->log->labels, chart->coloured[i]));
     if (chart->threads_left_out)
         ps_buffer_format(canvas->out, "<text x=\"%d\" y=\"%d\">Not shown: %zu less busy thread%s.</text>\n",
                          MARGIN, bottom - 16, chart->threads_left_out, ps_plural(chart->threads_left_out));
@@ -336,18 +337,18 @@ static void draw_chart(struct canvas *canvas)
             draw_slow(canvas, i);
     for (size_t i = 0; i < chart->lane_count; i++)
         draw_lane(canvas, i);
-    if (canvas->frames->slow.count)
+    if (canvas->log->slow.frames)
         draw_veil(canvas);
     draw_legend(canvas, height);
     ps_buffer_add_string(canvas->out, "</svg>\n");
 }
 
-bool ps_frames_draw(struct ps_frames *frames, struct ps_output *output, struct ps_error *error)
+bool ps_frames_draw(struct ps_frame_log *log, struct ps_output *output, struct ps_error *error)
 {
     struct ps_chart *chart = ps_alloc(1, sizeof *chart);
-    const bool ok = ps_chart_fill(chart, frames, error);
+    const bool ok = ps_chart_fill(chart, log, error);
     if (ok)
-        draw_chart(&(struct canvas){&output->buffer, frames, chart,
+        draw_chart(&(struct canvas){&output->buffer, log, chart,
                                     .lanes_bottom = LANES_TOP + (int)chart->lane_count * LANE});
     free(chart);
     return ok;

@@ -44,22 +44,22 @@ static int compare_rows(const void *left, const void *right)
 // Shares are of the subject's ticks, so a thread that exists only during slow frames ranks high too.
 static struct row *rank(const struct ps_frame_log *log, double least_points, size_t *count)
 {
-    const uint64_t slow_ticks = samples_of(&log->slow, PS_SUBJECT_THREAD, PS_NO_ID);
-    const uint64_t ordinary_ticks = samples_of(&log->ordinary, PS_SUBJECT_THREAD, PS_NO_ID);
+    const uint64_t slow_ticks = samples_of(&log->slow.counts, PS_SUBJECT_THREAD, PS_NO_ID);
+    const uint64_t ordinary_ticks = samples_of(&log->ordinary.counts, PS_SUBJECT_THREAD, PS_NO_ID);
     struct row *rows = NULL;
     size_t capacity = 0;
     *count = 0;
     struct ps_function_key key;
     struct ps_function_count slow;
-    for (uint32_t id = 0; ps_stack_counts_next(&log->slow, &id, &key, &slow);) {
+    for (uint32_t id = 0; ps_stack_counts_next(&log->slow.counts, &id, &key, &slow);) {
         if (key.label == PS_NO_ID)
             continue;
         struct row row = {.tid = ps_frame_log_thread(log, key.thread)->tid,
                           .function = ps_label_table_text(log->labels, key.label),
-                          .seen = samples_of(&log->slow, key.thread, PS_NO_ID),
+                          .seen = samples_of(&log->slow.counts, key.thread, PS_NO_ID),
                           .ticks = ps_all_samples(slow),
-                          .ordinary_seen = samples_of(&log->ordinary, key.thread, PS_NO_ID),
-                          .ordinary_ticks = samples_of(&log->ordinary, key.thread, key.label)};
+                          .ordinary_seen = samples_of(&log->ordinary.counts, key.thread, PS_NO_ID),
+                          .ordinary_ticks = samples_of(&log->ordinary.counts, key.thread, key.label)};
         row.points = ps_percent(row.ticks, slow_ticks) - ps_percent(row.ordinary_ticks, ordinary_ticks);
         row.depth = ps_ratio((double)slow.depths, row.ticks);
         if (row.points <= least_points)
@@ -74,7 +74,7 @@ static struct row *rank(const struct ps_frame_log *log, double least_points, siz
 static void show_row(const struct ps_frame_log *log, const struct row *row, struct ps_table *table,
                      void (*show)(struct ps_table *, const struct ps_cell *))
 {
-    const uint64_t slow_ticks = samples_of(&log->slow, PS_SUBJECT_THREAD, PS_NO_ID);
+    const uint64_t slow_ticks = samples_of(&log->slow.counts, PS_SUBJECT_THREAD, PS_NO_ID);
     const double percent = ps_percent(row->ticks, slow_ticks);
     const struct ps_cell text[] = {ps_cell_real(row->points), ps_cell_real(percent),
                                    ps_cell_real(percent - row->points), ps_cell_count(row->tid),
@@ -97,12 +97,12 @@ static void show_row(const struct ps_frame_log *log, const struct row *row, stru
 static void write_rows(const struct ps_frame_log *log, const struct ps_table_style *style,
                        struct ps_table *table)
 {
-    const double threshold_ms = log->timing.threshold_us / 1000;
+    const double threshold_ms = log->threshold_us / 1000;
     size_t count;
     struct row *rows = rank(log, ps_table_is_brief(style) ? LEAST_TEXT_POINTS : 0, &count);
     const size_t shown = (size_t)PS_MIN(count, ps_table_top(style, USUAL_TOP));
     ps_table_gap(table);
-    if (!log->slow.functions)
+    if (!log->slow.counts.functions)
         ps_table_paragraph(table, "No frame with samples took longer than %.2f ms (see --slower-than).",
                            threshold_ms);
     else if (count == 0)
@@ -122,18 +122,22 @@ static void write_rows(const struct ps_frame_log *log, const struct ps_table_sty
 bool ps_tick_write_slow(struct ps_frame_log *log, const struct ps_table_style *style,
                         struct ps_output *output, struct ps_error *error)
 {
-    if (!ps_frame_log_finish(log, error))
+    if (!ps_frame_log_finish(log, error) || !ps_frame_log_need_frames(log, error))
         return false;
     const bool has_samples = ps_overview_sample_count(log->overview) > 0;
     if (has_samples && !log->has_frames)
         return ps_fail_placed(error,
-                              "--slow needs whole video frames; give it the unfiltered stream, recorded "
-                              "with ps-record --frame-call FUNCTION or --frame-counter ADDRESS");
+                              "no frame is whole, so there is no median to judge by; give --slower-than MS");
     struct ps_table *table = style->format == PS_TABLE_TEXT
                                  ? ps_table_start(output, style, text_columns, PS_COUNT(text_columns))
                                  : ps_table_start(output, style, data_columns, PS_COUNT(data_columns));
     ps_overview_write(log->overview, table, error);
-    ps_table_member(table, "slower_than_ms", ps_cell_real(log->timing.threshold_us / 1000));
+    ps_table_member(table, "slower_than_ms", ps_cell_real(log->threshold_us / 1000));
+    if (has_samples && log->boundary.query) {
+        char *caveat = ps_frame_log_describe_boundary(log);
+        ps_warn(error, "%s", caveat);
+        free(caveat);
+    }
     if (has_samples)
         write_rows(log, style, table);
     return ps_table_finish(table, error);

@@ -24,7 +24,6 @@ struct meeting {
 
 struct ps_tick {
     struct ps_table_style style;
-    struct ps_subject_choice subject;
     struct ps_subject_thread subject_thread;
     struct ps_trimmer *trimmer;
     struct ps_label_table *labels; // of subjects and states
@@ -204,7 +203,6 @@ struct ps_tick *ps_tick_create(const struct ps_tick_options *options)
 {
     struct ps_tick *tick = ps_alloc(1, sizeof *tick);
     tick->style = options->style;
-    tick->subject = options->subject;
     tick->subject_thread =
         ps_subject_thread_start(options, (struct ps_tick_visitor){tick, visit_sample, end_tick});
     tick->trimmer = ps_trimmer_create(&options->style);
@@ -416,8 +414,8 @@ static void write_views(const struct ps_tick *tick, struct ps_table *table)
     for (uint32_t rank = 0; rank < ps_overview_thread_count(subject_thread->overview); rank++)
         report.other_count += !ps_tick_tracker_is_subject(subject_thread->ticks,
                                                           ps_overview_thread(subject_thread->overview, rank));
-    report.who = tick->subject.is_chosen ? ps_format("thread %" PRIu32, tick->subject.tid)
-                                         : ps_format("the main thread");
+    const struct ps_subject_choice subject = ps_tick_tracker_subject(subject_thread->ticks);
+    report.who = subject.is_chosen ? ps_format("thread %" PRIu32, subject.tid) : ps_format("the main thread");
     const struct ps_cell widest[PS_COUNT(columns)] = {
         [TICKS_COLUMN] = ps_cell_count(ps_tick_tracker_subject_samples(subject_thread->ticks))};
     ps_table_fit(table, widest);

@@ -40,11 +40,13 @@ struct inquiry {
 static const struct ps_cause_key no_cpu = {PS_CAUSE_NO_CPU, {PS_NO_ID, PS_NO_ID, PS_NO_ID, PS_NO_ID}};
 
 // Returns the time that a frame's samples can speak for. If they cover less than half of it, as when a filter
-// took them or the whole machine stood still, the rest may have gone anywhere.
-static double seen_us(const struct ps_why *why, const struct ps_video_frame *frame)
+// took them or the whole machine stood still, the rest may have gone anywhere. They cover more
+// than the frame if a queue of frames hid the start of its work.
+static double seen_us(const struct ps_why *why, const struct ps_logged_frame *frame)
 {
-    const double us = (double)frame->samples * why->log->timing.period_us;
-    return us < (double)frame->us / 2 ? us : (double)frame->us;
+    const double us = (double)frame->subject_samples * why->log->timing.period_us;
+    const bool is_longer = us > (double)frame->video.us + 1.5 * why->log->timing.period_us;
+    return is_longer || us < (double)frame->video.us / 2 ? us : (double)frame->video.us;
 }
 
 // Finds the frame's ticks, and what grew in it. Returns false if it shows nothing of the subject.
@@ -62,7 +64,7 @@ static bool measure(struct inquiry *inquiry, const struct ps_logged_frame *frame
         if (tick.subject)
             inquiry->ticks[inquiry->tick_count++] = tick;
     }
-    inquiry->sample_us = ps_ratio(seen_us(inquiry->why, &frame->video), inquiry->tick_count);
+    inquiry->sample_us = ps_ratio(seen_us(inquiry->why, frame), inquiry->tick_count);
     if (inquiry->sample_us <= 0)
         return false;
     ps_growth_measure(inquiry->growth, frame, inquiry->sample_us);
@@ -93,7 +95,7 @@ static double extra_of(const struct inquiry *inquiry, uint32_t id)
 {
     const struct ps_cause_key *key = ps_map_key_struct(inquiry->parts, id);
     const uint32_t *samples = part_at(inquiry, id)->samples;
-    const struct ps_stack_counts *ordinary = &inquiry->why->log->ordinary;
+    const struct ps_stack_counts *ordinary = &inquiry->why->log->ordinary.counts;
     if (key->kind == PS_CAUSE_WORK)
         return ps_growth_extra(inquiry->growth, key, samples[PS_RUNNING], samples[PS_QUEUED]);
     uint64_t usual = ps_why_subject(ordinary, PS_NO_ID).samples[PS_QUEUED];
@@ -120,7 +122,7 @@ static void find_parts(struct inquiry *inquiry, double lost_samples)
     for (struct tick *tick = inquiry->ticks; tick < inquiry->ticks + inquiry->tick_count; tick++) {
         struct ps_cause_key key = {.kind = PS_CAUSE_WAIT};
         tick->part = PS_NO_ID;
-        if (tick->subject->activity == PS_BLOCKED || tick->subject->activity == PS_WAITING) {
+        if (ps_is_waiting(tick->subject)) {
             const struct ps_wait_site site = ps_wait_site_of(&tick->subject->stack);
             memcpy(key.labels, site.labels, sizeof key.labels);
         } else if (!ps_growth_key(inquiry->growth, &tick->subject->stack, &key)) {
@@ -187,7 +189,7 @@ static void count_frame(struct ps_cause *cause, const struct ps_logged_frame *fr
     cause->afters += frame->after_count > 0;
     for (size_t i = 0; i < frame->after_count; i++)
         if (frame->after[i].activity != PS_WAITING)
-            ps_stack_counts_add(&cause->after, &frame->after[i].stack, frame->after[i].activity, 1);
+            ps_stack_counts_add(&cause->after, &frame->after[i].stack, frame->after[i].activity, 1, 0);
 }
 
 // Returns the sample of the thread that holds the subject's lock or, if that waits for a lock too, of the
@@ -212,13 +214,13 @@ static void count_tick(const struct inquiry *inquiry, const struct tick *tick, s
     const bool is_wait = cause->key.kind == PS_CAUSE_WAIT;
     for (const struct ps_logged_sample *sample = tick->first; sample < tick->end; sample++) {
         if (sample == tick->subject || (is_wait && sample->activity != PS_WAITING))
-            ps_stack_counts_add(&cause->counts, &sample->stack, sample->activity, 1);
+            ps_stack_counts_add(&cause->counts, &sample->stack, sample->activity, 1, 0);
         if (sample != tick->subject)
             cause->others_active += sample->activity == PS_RUNNING || sample->activity == PS_QUEUED;
     }
     const struct ps_logged_sample *owner = find_owner(inquiry, tick);
     if (owner)
-        ps_stack_counts_add(&cause->owners, &owner->stack, owner->activity, 1);
+        ps_stack_counts_add(&cause->owners, &owner->stack, owner->activity, 1, 0);
 }
 
 static void share_out(struct inquiry *inquiry, const struct ps_logged_frame *frame, double lost_us)
@@ -251,11 +253,10 @@ static void explain_frame(void *context, const struct ps_logged_frame *frame)
 {
     struct inquiry *inquiry = context;
     struct ps_why *why = inquiry->why;
-    const double lost_us = (double)frame->video.us - why->log->ordinary_us;
-    why->slow_frames++;
-    why->slow_samples += frame->video.samples;
+    const double lost_us = fmax((double)frame->video.us - why->log->ordinary_us, 0);
+    why->slow_samples += frame->subject_samples;
     why->lost_us += lost_us;
-    why->unseen_us += fmin(lost_us, (double)frame->video.us - seen_us(why, &frame->video));
+    why->unseen_us += fmin(lost_us, fmax((double)frame->video.us - seen_us(why, frame), 0));
     why->worst_us = fmax(why->worst_us, (double)frame->video.us);
     if (inquiry->is_full || !measure(inquiry, frame))
         return;

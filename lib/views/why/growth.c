@@ -53,10 +53,10 @@ struct ps_growth *ps_growth_create(const struct ps_why *why)
     growth->present = ps_alloc((size_t)count + 1, sizeof *growth->present);
     struct ps_function_key key;
     struct ps_function_count slow;
-    for (uint32_t id = 0; ps_stack_counts_next(&why->log->slow, &id, &key, &slow);) {
+    for (uint32_t id = 0; ps_stack_counts_next(&why->log->slow.counts, &id, &key, &slow);) {
         if (key.thread != PS_SUBJECT_THREAD)
             continue;
-        const struct ps_function_count usual = ps_why_subject(&why->log->ordinary, key.label);
+        const struct ps_function_count usual = ps_why_subject(&why->log->ordinary.counts, key.label);
         growth->suspects[PS_MIN(key.label, count)] =
             (struct suspect){.usual_us = ps_why_ordinary_us(why, ps_active_samples(usual)),
                              .usual_running_us = ps_why_ordinary_us(why, usual.samples[PS_RUNNING]),
@@ -76,8 +76,7 @@ void ps_growth_destroy(struct ps_growth *growth)
 
 static bool is_work(const struct ps_logged_sample *sample)
 {
-    return sample->stack.thread == PS_SUBJECT_THREAD &&
-           (sample->activity == PS_RUNNING || sample->activity == PS_QUEUED);
+    return sample->stack.thread == PS_SUBJECT_THREAD && !ps_is_waiting(sample);
 }
 
 static double extra_of(const struct ps_growth *growth, const struct suspect *suspect)

@@ -4,6 +4,7 @@
 
 #include "profstream/views/why/why.h"
 
+#include "profstream/profile/frames/replay.h"
 #include "profstream/table/ranking.h"
 
 enum ps_cause_kind { PS_CAUSE_WORK, PS_CAUSE_WAIT, PS_CAUSE_NO_CPU };
@@ -64,7 +65,7 @@ struct ps_cause {
 struct ps_why {
     struct ps_why_options options;
     struct ps_frame_log *log;
-    uint64_t slow_frames, slow_samples;
+    uint64_t slow_samples;
     double lost_us, worst_us;
     double unseen_us;        // of the lost time, what passed without samples
     struct ps_cause *causes; // worst first, once they are all found
@@ -75,6 +76,12 @@ struct ps_why {
 static inline struct ps_function_count ps_why_subject(const struct ps_stack_counts *counts, uint32_t label)
 {
     return ps_stack_counts_get(counts, PS_SUBJECT_THREAD, label);
+}
+
+// Says whether the slow frames are stalls, which were found from the samples alone.
+static inline bool ps_why_has_stalls(const struct ps_why *why)
+{
+    return !why->log->has_frames && why->log->slow.frames > 0;
 }
 
 // Returns the time that these samples of the subject stand for in an ordinary frame.

@@ -25,7 +25,7 @@ struct sightings {
 // Returns how strong the case against a function is, or 0 if there is none.
 static double score(const struct ps_why *why, const struct ps_cause *cause, struct sightings seen)
 {
-    const struct ps_stack_counts *ordinary = &why->log->ordinary;
+    const struct ps_stack_counts *ordinary = &why->log->ordinary.counts;
     const uint64_t ordinary_ticks = ps_all_samples(ps_why_subject(ordinary, PS_NO_ID));
     const uint64_t ticks = ps_all_samples(ps_why_subject(&cause->counts, PS_NO_ID));
     const double during = fmin(ps_ratio((double)seen.during, ticks), 1);
@@ -54,7 +54,8 @@ static struct ps_map *pool_sightings(const struct ps_why *why, const struct ps_c
             continue;
         struct sightings *seen = ps_map_at(pool, PS_KEY(key.label));
         seen->during += ps_busy_samples(count);
-        seen->ordinary += ps_busy_samples(ps_stack_counts_get(&why->log->ordinary, key.thread, key.label));
+        seen->ordinary +=
+            ps_busy_samples(ps_stack_counts_get(&why->log->ordinary.counts, key.thread, key.label));
         seen->after += ps_busy_samples(ps_stack_counts_get(&cause->after, key.thread, key.label));
         if (ps_busy_samples(count) > seen->thread_during) {
             seen->thread = key.thread;
@@ -76,7 +77,8 @@ static uint32_t infer(const struct ps_why *why, struct ps_cause *cause)
             continue;
         const struct sightings seen = {
             .during = ps_busy_samples(count),
-            .ordinary = ps_busy_samples(ps_stack_counts_get(&why->log->ordinary, key.thread, key.label)),
+            .ordinary =
+                ps_busy_samples(ps_stack_counts_get(&why->log->ordinary.counts, key.thread, key.label)),
             .after = ps_busy_samples(ps_stack_counts_get(&cause->after, key.thread, key.label)),
             .thread = key.thread};
         // A thread that sleeps, although it is usually busy, is more likely to be held up too.

@@ -62,7 +62,7 @@ struct ps_path ps_why_common_path(const struct ps_stack_counts *counts, uint32_t
 
 static uint64_t usual_samples(const struct ps_why *why, uint32_t label)
 {
-    return ps_all_samples(ps_why_subject(&why->log->ordinary, label));
+    return ps_all_samples(ps_why_subject(&why->log->ordinary.counts, label));
 }
 
 // Returns the place of the function that best tells the cause's stacks from ordinary ones, or the path's
@@ -147,14 +147,14 @@ void ps_why_find_path(const struct ps_why *why, struct ps_cause *cause)
 
 static uint64_t running_in(const struct ps_why *why, uint32_t thread, uint32_t label)
 {
-    return ps_stack_counts_get(&why->log->ordinary, thread, label).samples[PS_RUNNING];
+    return ps_stack_counts_get(&why->log->ordinary.counts, thread, label).samples[PS_RUNNING];
 }
 
 // Ranks a function's callees in ordinary frames or, if `wants_callers`, its callers. Free the rows.
 static struct ps_ranking rank_calls(const struct ps_why *why, uint32_t thread, uint32_t label,
                                     bool wants_callers)
 {
-    const struct ps_map *calls = why->log->ordinary.calls;
+    const struct ps_map *calls = why->log->ordinary.counts.calls;
     struct ps_ranking ranking = {0};
     for (uint32_t id = 0; calls && id < ps_map_count(calls); id++) {
         const struct ps_call_key *call = ps_map_key_struct(calls, id);
@@ -226,7 +226,7 @@ static struct ps_steady *finish_rows(struct rows *rows, size_t most, size_t *cou
 // that do not only wait.
 static void add_waits(const struct ps_why *why, struct rows *rows, bool of_all)
 {
-    const struct ps_stack_counts *ordinary = &why->log->ordinary;
+    const struct ps_stack_counts *ordinary = &why->log->ordinary.counts;
     const struct ps_function_count subject = ps_why_subject(ordinary, PS_NO_ID);
     if (ps_percent(subject.samples[PS_QUEUED], ps_all_samples(subject)) >= LEAST_QUEUE_PERCENT)
         add_row(rows, PS_SUBJECT_THREAD, PS_QUEUED, subject.samples[PS_QUEUED]);
@@ -253,7 +253,7 @@ struct ps_steady *ps_why_frame_parts(const struct ps_why *why, size_t most, size
     struct ps_path trunk = {0};
     descend(why, &trunk, NEARLY_ALL_PERCENT);
     const uint32_t loop = trunk.depth ? trunk.labels[trunk.depth - 1] : PS_NO_ID;
-    const struct ps_function_count subject = ps_why_subject(&why->log->ordinary, PS_NO_ID);
+    const struct ps_function_count subject = ps_why_subject(&why->log->ordinary.counts, PS_NO_ID);
     const uint64_t least = PS_MAX(ps_all_samples(subject) * LEAST_PART_PERCENT / 100, 1);
     const struct ps_ranking callees = rank_calls(why, PS_SUBJECT_THREAD, loop, false);
     for (size_t i = 0; i < callees.count && i < most && callees.rows[i].count >= least; i++) {
@@ -264,7 +264,8 @@ struct ps_steady *ps_why_frame_parts(const struct ps_why *why, size_t most, size
         descend(why, path, MOST_PERCENT);
     }
     free(callees.rows);
-    const uint64_t in_loop = loop == PS_NO_ID ? 0 : ps_why_subject(&why->log->ordinary, loop).leaf_samples;
+    const uint64_t in_loop =
+        loop == PS_NO_ID ? 0 : ps_why_subject(&why->log->ordinary.counts, loop).leaf_samples;
     if (in_loop >= least) {
         ps_path_cut(&trunk, trunk.depth - PS_MIN(trunk.depth, 3));
         trunk.percent = 100;
@@ -276,7 +277,7 @@ struct ps_steady *ps_why_frame_parts(const struct ps_why *why, size_t most, size
 struct ps_steady *ps_why_hot_paths(const struct ps_why *why, size_t most, size_t *count)
 {
     enum { CALLERS = 2 };
-    const struct ps_stack_counts *all = &why->log->ordinary;
+    const struct ps_stack_counts *all = &why->log->ordinary.counts;
     struct rows rows = {0};
     struct ps_function_key key;
     struct ps_function_count function;

@@ -62,9 +62,10 @@ void ps_why_find_rhythm(const struct ps_why *why, struct ps_cause *cause)
     if (count >= LEAST_GAPS) {
         // A timer's work waits for the next frame, and a frame's start may be seen a tick late.
         const struct ps_frame_times *timing = &why->log->timing;
-        const double blur_us =
-            why->log->ordinary_us + (ps_frame_times_are_exact(timing) ? 0 : timing->period_us);
-        const struct rhythm by_frames = find_rhythm(frames, count, 0);
+        const double frame_us = why->log->has_frames ? why->log->ordinary_us : PS_USUAL_FRAME_US;
+        const double blur_us = frame_us + (ps_frame_times_are_exact(timing) ? 0 : timing->period_us);
+        const struct rhythm by_frames =
+            why->log->has_frames ? find_rhythm(frames, count, 0) : (struct rhythm){0};
         const struct rhythm by_time = find_rhythm(times, count, blur_us);
         if (by_frames.is_periodic || by_time.is_periodic) {
             cause->period_frames = by_frames.period;

@@ -7,7 +7,8 @@ struct ps_why *ps_why_create(const struct ps_why_options *options)
 {
     struct ps_why *why = ps_alloc(1, sizeof *why);
     why->options = *options;
-    why->log = ps_frame_log_create(&options->frames);
+    why->options.frames.finds_stalls = true;
+    why->log = ps_frame_log_create(&why->options.frames);
     return why;
 }
 
@@ -37,14 +38,14 @@ struct ps_sink ps_why_sink(struct ps_why *why)
 
 double ps_why_ordinary_us(const struct ps_why *why, uint64_t samples)
 {
-    const uint64_t all = ps_all_samples(ps_why_subject(&why->log->ordinary, PS_NO_ID));
+    const uint64_t all = ps_all_samples(ps_why_subject(&why->log->ordinary.counts, PS_NO_ID));
     return why->log->ordinary_us * ps_ratio((double)samples, all);
 }
 
 bool ps_why_is_rare(const struct ps_why *why, uint32_t label)
 {
     enum { RARE_PERCENT = 2 };
-    const struct ps_stack_counts *ordinary = &why->log->ordinary;
+    const struct ps_stack_counts *ordinary = &why->log->ordinary.counts;
     return ps_percent(ps_all_samples(ps_why_subject(ordinary, label)),
                       ps_all_samples(ps_why_subject(ordinary, PS_NO_ID))) < RARE_PERCENT;
 }
@@ -56,7 +57,7 @@ bool ps_why_is_own(const struct ps_why *why, uint32_t label)
 
 struct ps_rivals ps_why_rivals(const struct ps_why *why, const struct ps_cause *cause)
 {
-    const struct ps_stack_counts *ordinary = &why->log->ordinary;
+    const struct ps_stack_counts *ordinary = &why->log->ordinary.counts;
     uint64_t usual_samples = 0;
     struct ps_function_key key;
     struct ps_function_count count;
@@ -86,7 +87,8 @@ static bool is_starved(const struct ps_why *why, const struct ps_cause *cause)
 static bool is_proven(const struct ps_why *why, const struct ps_cause *cause)
 {
     enum { LEAST_SAMPLES = 3, LEAST_USUAL_SAMPLES = 8, LEAST_USUAL_PERCENT = 5 };
-    if (cause->key.kind == PS_CAUSE_NO_CPU)
+    // A stall has been told from chance already.
+    if (cause->key.kind == PS_CAUSE_NO_CPU || ps_why_has_stalls(why))
         return cause->extra_samples >= LEAST_SAMPLES;
     if (cause->function != PS_NO_ID && ps_why_is_rare(why, cause->function))
         return cause->extra_samples > LEAST_SAMPLES;
@@ -127,6 +129,8 @@ static void judge_causes(struct ps_why *why)
 bool ps_why_write(struct ps_why *why, struct ps_output *output, struct ps_error *error)
 {
     if (!ps_frame_log_finish(why->log, error) || !ps_why_find_causes(why, error))
+        return false;
+    if (why->options.frames.boundary && !ps_frame_log_need_frames(why->log, error))
         return false;
     judge_causes(why);
     if (why->options.style.format != PS_TABLE_TEXT)

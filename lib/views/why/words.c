@@ -131,14 +131,17 @@ static void add_files(const struct ps_why *why, struct ps_buffer *out)
         ps_buffer_add_string(out, " game.stream");
 }
 
-// Adds the options that make another tool see the same thread, and perhaps the same slow frames.
-static void add_options(const struct ps_why *why, bool needs_threshold, struct ps_buffer *out)
+// Adds the options that make another tool see the same thread and the same slow frames.
+static void add_options(const struct ps_frame_log_options *options, struct ps_buffer *out)
 {
-    const struct ps_frame_log *log = why->log;
-    if (log->subject && !log->subject->is_main)
-        ps_buffer_format(out, " --main %" PRIu32, log->subject->tid);
-    if (needs_threshold)
-        ps_buffer_format(out, " --slower-than %.4g", log->timing.threshold_us / 1000);
+    if (options->subject.is_chosen)
+        ps_buffer_format(out, " --main %" PRIu32, options->subject.tid);
+    if (options->has_threshold)
+        ps_buffer_format(out, " --slower-than %g", options->threshold_ms);
+    if (options->boundary) {
+        ps_buffer_add_string(out, " --boundary");
+        add_word(out, ps_text_of(options->boundary));
+    }
 }
 
 static void write_command(struct ps_buffer *command, struct ps_table *table)
@@ -153,7 +156,7 @@ void ps_why_write_commands(const struct ps_why *why, uint32_t function, struct p
     if (why->options.file_count > 0)
         ps_table_title(table, "To dig further");
     else
-        ps_table_title(table, "To dig further, save the stream (ps-resolve -a > game.stream), and run");
+        ps_table_title(table, "To dig further, save the stream (ps-resolve > game.stream), and run");
     struct ps_buffer command = {0};
     if (function != PS_NO_ID) {
         ps_buffer_add_string(&command, "ps-calls --function");
@@ -163,13 +166,9 @@ void ps_why_write_commands(const struct ps_why *why, uint32_t function, struct p
     }
     const bool has_waits = why->cause_count > 0 && why->causes[0].key.kind != PS_CAUSE_WORK &&
                            ps_overview_thread_count(why->log->overview) > 1;
-    const bool has_threshold = why->options.frames.has_threshold;
-    if (has_waits) {
-        ps_buffer_add_string(&command, "ps-tick --slow");
-        add_options(why, has_threshold, &command);
-    } else if (why->slow_frames > 0) {
-        ps_buffer_add_string(&command, "ps-frames");
-        add_options(why, has_threshold || !ps_frame_times_are_exact(&why->log->timing), &command);
+    if (why->log->has_frames && why->log->slow.frames > 0) {
+        ps_buffer_add_string(&command, has_waits ? "ps-tick --slow" : "ps-frames");
+        add_options(&why->options.frames, &command);
     } else {
         ps_buffer_add_string(&command, "ps-tally --running");
     }

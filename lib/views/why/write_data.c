@@ -60,9 +60,9 @@ static void write_cause(const struct ps_why *why, const struct ps_cause *cause, 
         [FRAMES] = ps_cell_count(cause->frames),
         [LOST_MS] = cell_ms(cause->lost_us),
         [MS_PER_FRAME] = cell_ms(ps_ratio(cause->extra_us, cause->frames)),
-        [PERCENT] = ps_cell_real(100 * cause->lost_us / why->lost_us),
+        [PERCENT] = ps_cell_real(cause->lost_us > 0 ? 100 * cause->lost_us / why->lost_us : 0),
         [PERIOD_MS] = ps_cell_if(cause->period_us > 0, cell_ms(cause->period_us)),
-        [PERIOD_FRAMES] = ps_cell_if(cause->period_us > 0, ps_cell_real(cause->period_frames)),
+        [PERIOD_FRAMES] = ps_cell_if(cause->period_frames > 0, ps_cell_real(cause->period_frames)),
         [STACK] = cell_path(why, &cause->path, &stack),
         [OTHER_STACK] = cell_path(why, &cause->partner.path, &other_stack),
     };
@@ -85,7 +85,8 @@ static void write_steady(const struct ps_why *why, struct ps_steady *rows, size_
         [PS_RUNNING] = "hot", [PS_QUEUED] = "queued", [PS_WAITING] = "blocked"};
     for (size_t i = 0; i < count; i++) {
         const struct ps_steady *row = &rows[i];
-        const uint64_t all = ps_all_samples(ps_stack_counts_get(&why->log->ordinary, row->thread, PS_NO_ID));
+        const uint64_t all =
+            ps_all_samples(ps_stack_counts_get(&why->log->ordinary.counts, row->thread, PS_NO_ID));
         struct ps_text function = {0};
         if (row->path.depth > 0) {
             const bool is_part = why->log->has_frames && row->activity == PS_RUNNING;
@@ -110,18 +111,18 @@ static void write_steady(const struct ps_why *why, struct ps_steady *rows, size_
 static void write_summary(const struct ps_why *why, struct ps_table *table)
 {
     const struct ps_frame_log *log = why->log;
-    const struct ps_frame_times *timing = &log->timing;
-    const double rate = ps_ratio(1e6 * (double)timing->whole, timing->whole_us);
-    ps_table_member(table, "whole_frames", ps_cell_count(timing->whole));
+    const double rate = ps_ratio(1e6 * (double)log->drawn_frames, log->drawn_us);
+    ps_table_member(table, "whole_frames", ps_cell_count(log->drawn_frames));
     ps_table_member(table, "frames_per_second", ps_cell_if(rate > 0, ps_cell_real(rate)));
     ps_table_member(table, "ordinary_ms", ps_cell_if(log->ordinary_us > 0, cell_ms(log->ordinary_us)));
-    ps_table_member(table, "slower_than_ms", cell_ms(timing->threshold_us));
-    ps_table_member(table, "slow_frames", ps_cell_count(why->slow_frames));
-    ps_table_member(table, "worst_ms", ps_cell_if(why->slow_frames > 0, cell_ms(why->worst_us)));
+    ps_table_member(table, "slower_than_ms", cell_ms(log->threshold_us));
+    ps_table_member(table, "slow_frames", ps_cell_count(why->log->slow.frames));
+    ps_table_member(table, "worst_ms", ps_cell_if(why->log->slow.frames > 0, cell_ms(why->worst_us)));
     ps_table_member(table, "lost_ms", cell_ms(why->lost_us));
     ps_table_member(table, "unexplained_ms", cell_ms(why->unexplained_us));
-    ps_table_member(table, "start_up_ms", cell_ms((double)timing->start_up_us));
-    ps_table_member(table, "exit_ms", cell_ms((double)timing->exit_us));
+    ps_table_member(table, "start_up_ms", cell_ms((double)log->start_up_us));
+    ps_table_member(table, "exit_ms", cell_ms((double)log->exit_us));
+    ps_table_member(table, "idle_ms", cell_ms((double)log->idle_us));
 }
 
 struct ps_table *ps_why_write_data(const struct ps_why *why, struct ps_output *output,
@@ -141,8 +142,11 @@ struct ps_table *ps_why_write_data(const struct ps_why *why, struct ps_output *o
         rows = ps_why_blocked_paths(why, top, &count);
         write_steady(why, rows, count, table);
         if (ps_overview_sample_count(why->log->overview) > 0)
-            ps_warn(error, "there are no whole frames, so stutters cannot be found; record with "
-                           "ps-record --frame-call FUNCTION or --frame-counter ADDRESS");
+            ps_warn(error, "there are no whole frames, so any stalls were found from the samples alone");
+    } else if (why->log->boundary.query) {
+        char *caveat = ps_frame_log_describe_boundary(why->log);
+        ps_warn(error, "%s", caveat);
+        free(caveat);
     }
     return table;
 }

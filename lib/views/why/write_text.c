@@ -70,44 +70,85 @@ static bool is_filtered(const struct ps_why *why)
 {
     const struct ps_frame_times *timing = &why->log->timing;
     const uint64_t ticks = ps_overview_span(why->log->overview).ticks_present;
-    return timing->missing_ticks + timing->ticks_without_subject > ticks / 50;
+    return (why->log->is_selection ? 0 : timing->missing_ticks) + why->log->ticks_without_subject >
+           ticks / 50;
+}
+
+static void write_left_out(struct screen *screen)
+{
+    const struct ps_frame_log *log = screen->why->log;
+    const struct {
+        uint64_t us;
+        const char *what;
+    } parts[] = {
+        {log->start_up_us, "of start-up"}, {log->idle_us, "idle or hidden"}, {log->exit_us, "on exit"}};
+    for (size_t i = 0; i < PS_COUNT(parts); i++)
+        if (parts[i].us > 0)
+            ps_buffer_format(&screen->line, "%s %.0f ms %s",
+                             screen->line.length ? "," : "Not counted:", (double)parts[i].us / 1000,
+                             parts[i].what);
+    if (screen->line.length == 0)
+        return;
+    ps_buffer_add_byte(&screen->line, '.');
+    end_sentence(screen);
 }
 
 static void write_summary(struct screen *screen)
 {
     const struct ps_why *why = screen->why;
-    const struct ps_frame_times *timing = &why->log->timing;
-    if (timing->whole_us > 0)
-        ps_table_paragraph(
-            screen->table, "%" PRIu64 " frame%s in %.1f s, %.0f a second. An ordinary frame takes %.1f ms.",
-            timing->whole, ps_plural(timing->whole), (double)timing->whole_us / 1e6,
-            ps_ratio(1e6 * (double)timing->whole, timing->whole_us), why->log->ordinary_us / 1000);
-    if (why->slow_frames > 0) {
+    const struct ps_frame_log *log = why->log;
+    if (log->is_selection)
+        ps_buffer_add_string(&screen->line, "This is a selection of slow frames. ");
+    else if (log->drawn_us > 0)
+        ps_buffer_format(&screen->line, "%" PRIu64 " frame%s in %.1f s, %.0f a second. ", log->drawn_frames,
+                         ps_plural(log->drawn_frames), (double)log->drawn_us / 1e6,
+                         ps_ratio(1e6 * (double)log->drawn_frames, log->drawn_us));
+    if (screen->line.length > 0) {
+        ps_buffer_format(&screen->line, "An ordinary frame takes %.1f ms.", log->ordinary_us / 1000);
+        end_sentence(screen);
+    }
+    if (log->slow.frames > 0)
         ps_table_paragraph(screen->table,
                            "%" PRIu64
                            " stutter%s (frames over %.0f ms) lost %.0f ms. The worst frame took %.0f ms.",
-                           why->slow_frames, ps_plural(why->slow_frames), timing->threshold_us / 1000,
+                           log->slow.frames, ps_plural(log->slow.frames), log->threshold_us / 1000,
                            why->lost_us / 1000, why->worst_us / 1000);
-    } else {
-        uint64_t worst_us;
-        ps_frame_times_percentiles(timing, &(const double){100}, &worst_us, 1);
+    else
         ps_table_paragraph(screen->table,
                            "No stutter: the worst frame took %.0f ms, and --slower-than is %.0f ms.",
-                           (double)worst_us / 1000, timing->threshold_us / 1000);
-    }
-    if (is_filtered(why)) {
+                           (double)log->percentiles_us[PS_P100] / 1000, log->threshold_us / 1000);
+    if (is_filtered(why))
         ps_table_paragraph(screen->table,
                            "Samples are missing, as after a filter, so causes may be missing too.");
-    } else if (timing->start_up_us || timing->exit_us) {
-        ps_buffer_add_string(&screen->line, "Not counted:");
-        if (timing->start_up_us)
-            ps_buffer_format(&screen->line, " %.0f ms of start-up", (double)timing->start_up_us / 1000);
-        if (timing->exit_us)
-            ps_buffer_format(&screen->line, "%s %.0f ms in the frame in which it ended",
-                             timing->start_up_us ? ", and" : "", (double)timing->exit_us / 1000);
-        ps_buffer_add_byte(&screen->line, '.');
-        end_sentence(screen);
+    else
+        write_left_out(screen);
+    if (log->boundary.query) {
+        char *caveat = ps_frame_log_describe_boundary(log);
+        ps_table_paragraph(screen->table, "Note: %s", caveat);
+        free(caveat);
     }
+}
+
+static void write_summary_of_stalls(const struct screen *screen)
+{
+    const struct ps_why *why = screen->why;
+    const struct ps_frame_log *log = why->log;
+    if (log->timing.frameless_captures < log->timing.captures) {
+        ps_table_paragraph(screen->table,
+                           "No frame is whole, so nothing shows what is ordinary. Give the whole "
+                           "stream, or say what is slow with --slower-than MS.");
+        return;
+    }
+    ps_table_paragraph(screen->table,
+                       "There are no frames in these %.1f s, so this is from the samples alone.",
+                       (double)ps_overview_span(log->overview).us / 1e6);
+    if (log->slow.frames > 0)
+        ps_table_paragraph(
+            screen->table, "%" PRIu64 " stall%s of the game's loop lost %.0f ms. The worst took %.0f ms.",
+            log->slow.frames, ps_plural(log->slow.frames), why->lost_us / 1000, why->worst_us / 1000);
+    else
+        ps_table_paragraph(screen->table,
+                           "No stall: no loop stayed in one call far longer than it usually does.");
 }
 
 // The causes
@@ -133,6 +174,8 @@ static void add_rhythm(struct screen *screen, const struct ps_cause *cause)
     if (cause->period_us > 0 && cause->keeps_frame_count)
         ps_buffer_format(&screen->line, " Periodic: every %.0f frames (%.2f s).", cause->period_frames,
                          cause->period_us / 1e6);
+    else if (cause->period_us > 0 && cause->period_frames == 0)
+        ps_buffer_format(&screen->line, " Periodic: every %.2f s.", cause->period_us / 1e6);
     else if (cause->period_us > 0)
         ps_buffer_format(&screen->line, " Periodic: every %.2f s (%.0f frames).", cause->period_us / 1e6,
                          cause->period_frames);
@@ -285,7 +328,8 @@ static uint32_t write_rows(struct screen *screen, struct ps_steady *rows, size_t
     uint32_t busiest = PS_NO_ID;
     for (size_t i = 0; i < count; i++) {
         const struct ps_steady *row = &rows[i];
-        const uint64_t all = ps_all_samples(ps_stack_counts_get(&why->log->ordinary, row->thread, PS_NO_ID));
+        const uint64_t all =
+            ps_all_samples(ps_stack_counts_get(&why->log->ordinary.counts, row->thread, PS_NO_ID));
         const struct ps_thread_info *thread = ps_frame_log_thread(why->log, row->thread);
         if (why->log->has_frames)
             ps_buffer_format(&screen->line, "%7.1f ms %3.0f%%  %s",
@@ -310,7 +354,7 @@ static uint32_t write_rows(struct screen *screen, struct ps_steady *rows, size_t
 static uint32_t write_steady(struct screen *screen, size_t most)
 {
     const struct ps_why *why = screen->why;
-    const uint64_t samples = ps_all_samples(ps_why_subject(&why->log->ordinary, PS_NO_ID));
+    const uint64_t samples = ps_all_samples(ps_why_subject(&why->log->ordinary.counts, PS_NO_ID));
     ps_table_gap(screen->table);
     if (samples < LEAST_STEADY_SAMPLES) {
         ps_table_paragraph(screen->table,
@@ -324,38 +368,29 @@ static uint32_t write_steady(struct screen *screen, size_t most)
     return write_rows(screen, rows, count);
 }
 
-static void write_without_frames(struct screen *screen)
+// Returns the hottest function, or PS_NO_ID. Each of the two tables has at most `usual_rows`.
+static uint32_t write_steady_without_frames(struct screen *screen, size_t usual_rows)
 {
     const struct ps_why *why = screen->why;
-    const struct ps_frame_times *timing = &why->log->timing;
     const struct ps_span span = ps_overview_span(why->log->overview);
-    if (timing->frameless_captures < timing->captures)
-        ps_table_paragraph(screen->table,
-                           "No frame is whole, so nothing shows what is ordinary. Give the whole "
-                           "stream, or say what is slow with --slower-than MS.");
-    else
-        ps_table_paragraph(
-            screen->table,
-            "There are no frames in these %.1f s, so stutters cannot be found. To get them, record "
-            "with ps-record --frame-call FUNCTION, naming a function that is called once a frame, or "
-            "with --frame-counter ADDRESS.",
-            (double)span.us / 1e6);
     ps_table_gap(screen->table);
     if (span.ticks_present < LEAST_STEADY_SAMPLES)
         ps_table_paragraph(screen->table, "%" PRIu64 " tick%s too few to trust what follows.",
                            span.ticks_present, span.ticks_present == 1 ? " is" : "s are");
-    const size_t most = (size_t)PS_MIN(ps_table_top(&why->options.style, MORE_PARTS), SIZE_MAX);
+    const size_t most = (size_t)PS_MIN(ps_table_top(&why->options.style, usual_rows), SIZE_MAX);
     size_t count;
     struct ps_steady *rows = ps_why_hot_paths(why, most, &count);
     if (count > 0)
-        ps_table_title(screen->table, "Hot paths, as a share of their thread's time");
+        ps_table_title(screen->table, "Steady cost: hot paths, as a share of their thread's time");
     const uint32_t hottest = write_rows(screen, rows, count);
+    if (ps_why_has_stalls(why))
+        return hottest;
     rows = ps_why_blocked_paths(why, most, &count);
     ps_table_gap(screen->table);
     if (count > 0)
         ps_table_title(screen->table, "Blocked paths, without the threads that mostly idle");
     write_rows(screen, rows, count);
-    ps_why_write_commands(why, hottest, screen->table);
+    return hottest;
 }
 
 // Returns the function to look into for the worst cause that has one, or PS_NO_ID.
@@ -375,14 +410,16 @@ static uint32_t function_to_study(const struct ps_why *why)
 void ps_why_write_text(const struct ps_why *why, struct ps_table *table)
 {
     struct screen screen = {.why = why, .table = table, .width = ps_table_width(table)};
-    if (why->log->has_frames) {
+    const bool has_frames = why->log->has_frames, has_stutters = why->log->slow.frames > 0;
+    if (has_frames)
         write_summary(&screen);
-        const size_t lines = why->slow_frames > 0 ? write_causes(&screen) : 0;
-        const size_t parts = PS_MIN(USUAL_PARTS + CAUSE_LINES - PS_MIN(lines, CAUSE_LINES), MORE_PARTS);
-        const uint32_t busiest = write_steady(&screen, (size_t)ps_table_top(&why->options.style, parts));
-        ps_why_write_commands(why, why->slow_frames > 0 ? function_to_study(why) : busiest, table);
-    } else {
-        write_without_frames(&screen);
-    }
+    else
+        write_summary_of_stalls(&screen);
+    const size_t lines = has_stutters ? write_causes(&screen) : 0;
+    const size_t parts = PS_MIN(USUAL_PARTS + CAUSE_LINES - PS_MIN(lines, CAUSE_LINES), MORE_PARTS);
+    const uint32_t busiest = has_frames
+                                 ? write_steady(&screen, (size_t)ps_table_top(&why->options.style, parts))
+                                 : write_steady_without_frames(&screen, parts);
+    ps_why_write_commands(why, has_stutters ? function_to_study(why) : busiest, table);
     ps_buffer_free(&screen.line);
 }

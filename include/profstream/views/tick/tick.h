@@ -3,7 +3,7 @@
 #ifndef PROFSTREAM_VIEWS_TICK_TICK_H
 #define PROFSTREAM_VIEWS_TICK_TICK_H
 
-#include "profstream/profile/frame_log.h"
+#include "profstream/profile/frames/log.h"
 
 struct ps_tick_options {
     struct ps_table_style style;

@@ -2,7 +2,7 @@
 #ifndef PROFSTREAM_VIEWS_WHY_WHY_H
 #define PROFSTREAM_VIEWS_WHY_WHY_H
 
-#include "profstream/profile/frame_log.h"
+#include "profstream/profile/frames/log.h"
 
 struct ps_why_options {
     struct ps_table_style style;

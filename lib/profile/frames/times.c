@@ -1,17 +1,14 @@
 // Finding where frames start and end, and how long they took.
-#include "profstream/profile/frame_times.h"
+#include "profstream/profile/frames/times.h"
 
 #include "profstream/base/alloc.h"
-#include "profstream/base/radix.h"
-#include "profstream/table/table.h"
+#include "profstream/base/figures.h"
 
 void ps_frame_times_free(struct ps_frame_times *timing)
 {
     ps_spool_free(&timing->frames);
     ps_map_destroy(timing->histogram);
-    free(timing->call);
     free(timing->starts);
-    free(timing->settled);
 }
 
 void ps_frame_times_note(struct ps_frame_times *timing, const struct ps_note *note)
@@ -21,18 +18,11 @@ void ps_frame_times_note(struct ps_frame_times *timing, const struct ps_note *no
         ps_note_number(note, "main", &timing->main_tid);
     if (note->kind == PS_NOTE_EXIT && ps_note_number(note, "tid", &tid))
         timing->has_exited |= tid == timing->main_tid;
-    if (timing->counts_boundaries)
-        return;
-    if (note->kind == PS_NOTE_FRAMES) {
-        ps_note_number(note, "tid", &tid);
-        free(timing->call);
-        timing->call = ps_note_string(note, "call");
-        timing->call_tid = (uint32_t)tid;
-    }
     struct ps_frame_start start;
-    if (note->kind != PS_NOTE_FRAME || !ps_note_number(note, "number", &start.number) ||
-        !ps_note_number(note, "us", &start.us))
+    if (note->kind != PS_NOTE_FRAME || timing->counts_boundaries ||
+        !ps_note_number(note, "number", &start.number) || !ps_note_number(note, "us", &start.us))
         return;
+    start.was_hidden = ps_text_is(ps_note_value(note, "hidden"), "1");
     if (timing->next_start == timing->start_count)
         timing->next_start = timing->start_count = 0;
     timing->starts = ps_grow(timing->starts, &timing->start_capacity, timing->start_count + 1, sizeof start);
@@ -63,6 +53,7 @@ static void open_frame(struct ps_frame_times *timing, const struct ps_frame_tick
                                             .start_us = tick->time_us,
                                             .axis_us = timing->axis_us,
                                             .ticks = 1,
+                                            .first = tick->index,
                                             .kind = saw_start ? PS_FRAME_WHOLE : PS_FRAME_PARTIAL,
                                             .capture = timing->captures};
 }
@@ -72,7 +63,8 @@ static void close_frame(struct ps_frame_times *timing, uint64_t end_us, uint64_t
     struct ps_video_frame *frame = &timing->frame;
     frame->us = end_us - PS_MIN(end_us, frame->start_us);
     frame->end = end;
-    if (frame->number == PS_NO_FRAME)
+    timing->hidden_us += frame->is_hidden ? frame->us : 0;
+    if (frame->number == PS_NO_FRAME || frame->is_hidden)
         frame->kind = PS_FRAME_NONE;
     if (frame->kind == PS_FRAME_WHOLE)
         count_whole(timing, frame->us, 1);
@@ -99,7 +91,7 @@ static void advance(struct ps_frame_times *timing, const struct ps_frame_tick *t
 {
     const uint64_t unseen = tick->frame - timing->last.frame - 1, each_us = step_us / (unseen + 1);
     timing->frame.is_exact = false;
-    close_frame(timing, tick->time_us - unseen * each_us, tick->first_record);
+    close_frame(timing, tick->time_us - unseen * each_us, tick->index);
     if (unseen)
         count_whole(timing, each_us, unseen);
     timing->unseen += unseen;
@@ -113,11 +105,13 @@ static uint64_t axis_at(const struct ps_frame_times *timing, uint64_t us)
     return sum - PS_MIN(sum, timing->last.time_us);
 }
 
-static void open_exact_frame(struct ps_frame_times *timing, const struct ps_frame_start *start)
+static void open_exact_frame(struct ps_frame_times *timing, const struct ps_frame_start *start,
+                             uint64_t first)
 {
     timing->frame = (struct ps_video_frame){.number = start->number,
                                             .start_us = start->us,
                                             .axis_us = axis_at(timing, start->us),
+                                            .first = first,
                                             .is_exact = true,
                                             .kind = PS_FRAME_WHOLE,
                                             .capture = timing->captures};
@@ -130,12 +124,13 @@ static void pass_start(struct ps_frame_times *timing, const struct ps_frame_star
     const bool is_first = frame->number == PS_NO_FRAME;
     if (!is_first && (start->number <= frame->number || (frame->is_exact && start->us < frame->start_us)))
         return;
+    timing->frame.is_hidden = start->was_hidden && !is_first;
     if (is_first || start->number == frame->number + 1)
         close_frame(timing, start->us, end);
     else
         cut_short(timing, end);
     timing->has_advanced = true;
-    open_exact_frame(timing, start);
+    open_exact_frame(timing, start, end);
 }
 
 // The notes go on for a moment after the last tick. If they go on for long, a filter has cut the samples
@@ -162,7 +157,7 @@ static void open_capture(struct ps_frame_times *timing, const struct ps_frame_ti
             continue;
         timing->last = *tick;
         timing->axis_us += tick->time_us - start->us;
-        open_exact_frame(timing, start);
+        open_exact_frame(timing, start, tick->index);
         timing->frame.ticks = 1;
     }
 }
@@ -175,7 +170,7 @@ static void follow(struct ps_frame_times *timing, const struct ps_frame_tick *ti
     const uint64_t step_us = is_in_order ? tick->time_us - last->time_us : usual_step_us(timing);
     const bool advances = tick->frame > last->frame && tick->frame != PS_NO_FRAME;
     for (const struct ps_frame_start *start; is_in_order && (start = take_start(timing, tick->frame));)
-        pass_start(timing, start, tick->first_record);
+        pass_start(timing, start, tick->index);
     const bool has_passed_start = timing->frame.ticks == 0;
     timing->axis_us += step_us;
     timing->has_advanced |= advances;
@@ -189,7 +184,7 @@ static void follow(struct ps_frame_times *timing, const struct ps_frame_tick *ti
     } else if (is_in_order && advances && ticks <= 1 && !has_passed_start) {
         advance(timing, tick, step_us);
     } else {
-        cut_short(timing, tick->first_record);
+        cut_short(timing, tick->index);
         open_frame(timing, tick, false);
     }
 }
@@ -207,26 +202,22 @@ void ps_frame_times_end_tick(struct ps_frame_times *timing)
         open_capture(timing, tick);
     if (tick->is_in_boundary && !timing->frame.has_call) {
         timing->frame.has_call = true;
-        timing->frame.work = (struct ps_frame_part){
-            timing->frame.ticks - 1, tick->time_us - timing->frame.start_us, tick->first_record};
+        timing->frame.work = (struct ps_frame_part){timing->frame.ticks - 1,
+                                                    tick->time_us - timing->frame.start_us, tick->index};
     }
     timing->is_open = true;
     timing->last = *tick;
-    timing->frame.samples += tick->has_subject;
-    timing->ticks_without_subject += !tick->has_subject;
+    timing->tick_count++;
 }
 
-void ps_frame_times_end_capture(struct ps_frame_times *timing, uint64_t record_count)
+void ps_frame_times_end_capture(struct ps_frame_times *timing)
 {
     if (!timing->is_open) {
-        // Every record belongs to some frame.
-        const struct ps_video_frame none = {.axis_us = timing->axis_us, .end = record_count};
-        ps_spool_add(&timing->frames, 0, PS_KEY(none));
         timing->next_start = timing->start_count;
         timing->has_exited = false;
         return;
     }
-    pass_last_starts(timing, record_count);
+    pass_last_starts(timing, timing->tick_count);
     if (timing->has_advanced) {
         timing->period_us = PS_MAX(timing->period_us, ps_ratio((double)timing->steps_us, timing->steps));
     } else {
@@ -234,7 +225,7 @@ void ps_frame_times_end_capture(struct ps_frame_times *timing, uint64_t record_c
         timing->frameless_captures++;
     }
     timing->frame.is_exit = timing->has_exited;
-    cut_short(timing, record_count);
+    cut_short(timing, timing->tick_count);
     timing->axis_us = PS_MAX(timing->axis_us + usual_step_us(timing), timing->frame.axis_us);
     timing->is_open = timing->has_advanced = timing->has_exited = false;
     timing->steps = timing->steps_us = 0;
@@ -244,11 +235,9 @@ struct bin {
     uint64_t us, count;
 };
 
-static bool read_key(const void *item, size_t index, uint64_t *part)
+static int compare_bins(const void *left, const void *right)
 {
-    (void)index;
-    *part = ((const struct bin *)item)->us;
-    return false;
+    return PS_COMPARE(((const struct bin *)left)->us, ((const struct bin *)right)->us);
 }
 
 void ps_frame_times_percentiles(const struct ps_frame_times *timing, const double *percents, uint64_t *us,
@@ -260,7 +249,7 @@ void ps_frame_times_percentiles(const struct ps_frame_times *timing, const doubl
         memcpy(&bins[i].us, ps_map_key(timing->histogram, i).bytes, sizeof bins[i].us);
         bins[i].count = *(const uint64_t *)ps_map_value(timing->histogram, i);
     }
-    ps_radix_sort(bins, bin_count, sizeof *bins, read_key);
+    ps_sort(bins, bin_count, sizeof *bins, compare_bins);
     uint64_t reached = bins[0].count;
     for (size_t i = 0, bin = 0; i < count; i++) {
         while (bin + 1 < bin_count && 100 * (double)reached < percents[i] * (double)timing->whole)
@@ -268,4 +257,29 @@ void ps_frame_times_percentiles(const struct ps_frame_times *timing, const doubl
         us[i] = bins[bin].us;
     }
     free(bins);
+}
+
+double ps_frame_times_mean_us(const struct ps_frame_times *timing, double most_us)
+{
+    double sum_us = 0;
+    uint64_t frames = 0;
+    for (uint32_t id = 0; timing->histogram && id < ps_map_count(timing->histogram); id++) {
+        const double us = (double)*(const uint64_t *)ps_map_key_struct(timing->histogram, id);
+        const uint64_t count = *(const uint64_t *)ps_map_value(timing->histogram, id);
+        if (us <= most_us) {
+            sum_us += us * (double)count;
+            frames += count;
+        }
+    }
+    return ps_ratio(sum_us, frames);
+}
+
+void ps_frame_times_leave_out(struct ps_frame_times *timing, const struct ps_video_frame *frame)
+{
+    if (frame->kind != PS_FRAME_WHOLE)
+        return;
+    --*(uint64_t *)ps_map_at(timing->histogram, PS_KEY(frame->us));
+    timing->whole--;
+    timing->whole_us -= frame->us;
+    timing->exact -= frame->is_exact;
 }

@@ -1,5 +1,5 @@
 // Frames from a boundary function, and how far they can be trusted.
-#include "model.h"
+#include "profstream/profile/frames/boundary.h"
 
 #include "profstream/base/alloc.h"
 
@@ -12,6 +12,11 @@ static void end_run(struct ps_runs *runs)
     runs->of_one += runs->present == 1;
     runs->of_two += runs->present == 2;
     runs->present = 0;
+}
+
+void ps_boundary_end_capture(struct ps_boundary *boundary)
+{
+    boundary->frame = boundary->calls.present = boundary->work.present = 0;
 }
 
 void ps_boundary_update(struct ps_boundary *boundary, struct ps_text stack, struct ps_frame_tick *tick)
@@ -39,63 +44,62 @@ static bool are_often_missed(const struct ps_runs *runs)
 
 // Ticks do not show how long a stretch shorter than a tick is, only what share of the time such stretches
 // take. So the estimate needs a frame rate.
-static void add_remedy(const struct ps_frames *frames, const struct ps_runs *runs, struct ps_buffer *text)
+static void add_remedy(const struct ps_boundary *boundary, double period_us, const struct ps_runs *runs,
+                       struct ps_buffer *text)
 {
     enum { MOST_HZ = 1000, HZ_STEP = 50 };
-    const double period_us = fmax(frames->timing.period_us, 1);
-    const double due = (double)frames->boundary.ticks * period_us / PS_USUAL_FRAME_US;
+    const double due = (double)boundary->ticks * period_us / PS_USUAL_FRAME_US;
     const double seen_share = fmin((double)runs->of_one / due, 0.5);
     const double hz = HZ_STEP * ceil(1e6 / period_us / seen_share / HZ_STEP);
     if (due > 2 * (double)runs->count)
         ps_buffer_format(text, " At 60 frames a second, about %.0f of %.0f were missed.",
                          due - (double)runs->count, due);
     if (hz <= MOST_HZ)
-        ps_buffer_format(text, " Record with --hz %.0f, or with --frame-call.", hz);
+        ps_buffer_format(text, " Record with --hz %.0f.", hz);
     else
-        ps_buffer_format(text, " It would take --hz %.0f, and the most is %d: record with --frame-call.", hz,
-                         MOST_HZ);
+        ps_buffer_format(text, " It would take --hz %.0f, and the most is %d.", hz, MOST_HZ);
 }
 
 // The calls that were seen say nothing of those that were not: the first call may take a second, and the rest
 // a microsecond. So their number is held against the stream's own frame count, or else against any real game.
-static bool are_frames_unseen(const struct ps_frames *frames, const struct ps_span *span)
+static bool are_frames_unseen(const struct ps_boundary *boundary, const struct ps_span *span,
+                              uint64_t median_us)
 {
     enum { LEAST_CALLS = 3, ENOUGH_CALLS = 10, LONGEST_FRAME_US = 200000 };
-    const uint64_t seen = frames->boundary.calls.count;
+    const uint64_t seen = boundary->calls.count;
     if (span->frames)
         return seen < span->frames / 2;
     if (seen < ENOUGH_CALLS)
         return seen < LEAST_CALLS || span->us > seen * LONGEST_FRAME_US;
-    return frames->percentiles_us[PS_P50] > LONGEST_FRAME_US;
+    return median_us > LONGEST_FRAME_US;
 }
 
-static char *describe_unseen(const struct ps_frames *frames, const struct ps_span *span)
+static char *describe_unseen(const struct ps_boundary *boundary, const struct ps_span *span, double period_us)
 {
-    const uint64_t seen = frames->boundary.calls.count;
+    const uint64_t seen = boundary->calls.count;
     struct ps_buffer text = {0};
     ps_buffer_format(&text,
                      "SAMPLES CANNOT SEE THE FRAMES, so their count and times are wrong: only %" PRIu64
                      " call%s of %s showed in %.2f s",
-                     seen, ps_plural(seen), ps_query_label(frames->boundary.query).bytes,
-                     (double)span->us / 1e6);
+                     seen, ps_plural(seen), ps_query_label(boundary->query).bytes, (double)span->us / 1e6);
     if (span->frames)
         ps_buffer_format(&text, ", but the stream counts %" PRIu64 " frames. Leave out --boundary.",
                          span->frames);
     else
         ps_buffer_format(&text,
-                         ". Calls that fall between two ticks (%.2f ms) are missed. Record with "
-                         "ps-record --frame-call, which counts every call.",
-                         frames->timing.period_us / 1000);
+                         ". Calls that fall between two ticks (%.2f ms) are missed. Name a function that "
+                         "takes longer.",
+                         period_us / 1000);
     ps_buffer_string(&text);
     return text.bytes;
 }
 
-char *ps_frames_describe_boundary(const struct ps_frames *frames)
+char *ps_boundary_describe(const struct ps_boundary *boundary, const struct ps_span *span, double period_us,
+                           uint64_t median_us)
 {
-    const struct ps_span span = ps_overview_span(frames->overview);
-    if (are_frames_unseen(frames, &span))
-        return describe_unseen(frames, &span);
-    const struct ps_runs *calls = &frames->boundary.calls, *work = &frames->boundary.work;
+    if (are_frames_unseen(boundary, span, median_us))
+        return describe_unseen(boundary, span, period_us);
+    const struct ps_runs *calls = &boundary->calls, *work = &boundary->work;
     const struct ps_runs *runs = work->of_one > calls->of_one ? work : calls;
     if (are_often_missed(work))
         runs = work;
@@ -111,11 +115,11 @@ char *ps_frames_describe_boundary(const struct ps_frames *frames)
         "%s: %s %s that falls between two ticks (%.2f ms) is missed, and joins two frames. "
         "Of the %" PRIu64 " seen, %.0f%% lasted for one tick only, so %s.",
         missed ? "FRAMES ARE BEING JOINED, so their count and times are wrong" : "frames are coarse",
-        runs == work ? "work between calls of" : "a call of", ps_query_label(frames->boundary.query).bytes,
-        frames->timing.period_us / 1000, runs->count, ps_percent(runs->of_one, runs->count), outcome);
+        runs == work ? "work between calls of" : "a call of", ps_query_label(boundary->query).bytes,
+        period_us / 1000, runs->count, ps_percent(runs->of_one, runs->count), outcome);
     if (missed)
-        add_remedy(frames, runs, &text);
-    if (ps_frames_judges_work(frames))
+        add_remedy(boundary, fmax(period_us, 1), runs, &text);
+    if (ps_boundary_judges_work(boundary))
         ps_buffer_add_string(&text, " A long stay in that function may be many frames, so only the time "
                                     "outside it makes a frame slow.");
     ps_buffer_string(&text);

@@ -1,7 +1,7 @@
 // Counting samples by thread and function, and by what the thread was doing. One set of counts stands for one
 // sort of moment, such as the ordinary frames, so that it can be held against another.
-#ifndef PROFSTREAM_PROFILE_STACK_COUNTS_H
-#define PROFSTREAM_PROFILE_STACK_COUNTS_H
+#ifndef PROFSTREAM_PROFILE_FRAMES_COUNTS_H
+#define PROFSTREAM_PROFILE_FRAMES_COUNTS_H
 
 #include "profstream/base/map.h"
 
@@ -21,7 +21,14 @@ struct ps_short_stack {
     uint32_t thread;        // its index in the overview, or PS_SUBJECT_THREAD
     uint32_t depth;         // at least 1
     const uint32_t *labels; // outermost first
+    bool ends_outside;      // the last label is a call out of the program
 };
+
+// Returns how many of the labels are the program's functions, with the calls that lead to them.
+static inline uint32_t ps_own_depth(const struct ps_short_stack *stack)
+{
+    return stack->depth - stack->ends_outside;
+}
 
 // The end of a stack, which tells one wait from another. A short stack leaves PS_NO_ID at the front.
 struct ps_wait_site {
@@ -39,6 +46,8 @@ struct ps_function_count {
     uint64_t samples[PS_ACTIVITIES]; // with the function anywhere on the stack
     uint64_t leaf_samples;           // running, with it as the innermost
     uint64_t depths;                 // the sum of its places on those stacks
+    double us;      // the time that they stand for, with the function among the program's own
+    double self_us; // the same, as the innermost of those; for the whole thread, with none
 };
 
 // The caller PS_NO_ID stands for the thread's start.
@@ -55,8 +64,9 @@ struct ps_stack_counts {
 };
 
 void ps_stack_counts_free(struct ps_stack_counts *counts);
+void ps_stack_counts_clear(struct ps_stack_counts *counts);
 void ps_stack_counts_add(struct ps_stack_counts *counts, const struct ps_short_stack *stack,
-                         enum ps_activity activity, uint64_t samples);
+                         enum ps_activity activity, uint64_t samples, double us);
 size_t ps_stack_counts_bytes(const struct ps_stack_counts *counts);
 
 // Returns zeros for a function that was never counted.

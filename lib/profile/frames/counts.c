@@ -1,5 +1,5 @@
 // Adding stacks to the counts of their functions, calls and waits.
-#include "profstream/profile/stack_counts.h"
+#include "profstream/profile/frames/counts.h"
 
 #include "profstream/base/alloc.h"
 
@@ -17,6 +17,12 @@ void ps_stack_counts_free(struct ps_stack_counts *counts)
     ps_map_destroy(counts->functions);
     ps_map_destroy(counts->calls);
     ps_map_destroy(counts->waits);
+}
+
+void ps_stack_counts_clear(struct ps_stack_counts *counts)
+{
+    ps_stack_counts_free(counts);
+    *counts = (struct ps_stack_counts){.keeps_paths = counts->keeps_paths};
 }
 
 static void add_paths(struct ps_stack_counts *counts, const struct ps_short_stack *stack,
@@ -41,7 +47,7 @@ static void add_paths(struct ps_stack_counts *counts, const struct ps_short_stac
 }
 
 void ps_stack_counts_add(struct ps_stack_counts *counts, const struct ps_short_stack *stack,
-                         enum ps_activity activity, uint64_t samples)
+                         enum ps_activity activity, uint64_t samples, double us)
 {
     if (!counts->functions)
         counts->functions = ps_map_create(sizeof(struct ps_function_count));
@@ -50,6 +56,8 @@ void ps_stack_counts_add(struct ps_stack_counts *counts, const struct ps_short_s
         struct ps_function_count *count = ps_map_at(counts->functions, PS_KEY(key));
         count->samples[activity] += samples;
         count->depths += place * samples;
+        count->us += place <= ps_own_depth(stack) ? us : 0;
+        count->self_us += place == ps_own_depth(stack) ? us : 0;
         if (activity == PS_RUNNING && place == stack->depth)
             count->leaf_samples += samples;
     }
