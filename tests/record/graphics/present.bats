@@ -1,61 +1,95 @@
 #!/usr/bin/env bats
-# `--frame-call auto` on real present calls. Besides Wine and mingw-w64, this needs:
-#     tests/deps xvfb libgl1 libgl1-mesa-dri libgl1:i386 libgl1-mesa-dri:i386 chocolate-doom freedoom
+# The README's line on each way of drawing, as an ordinary user who is refused perf events. It compares times, so
+# it needs a quiet machine. Besides Wine and mingw-w64, it needs:
+#     tests/deps xvfb libgl1 libgl1-mesa-dri libgl1:i386 libgl1-mesa-dri:i386 libsdl2-dev libvulkan-dev \
+#         mesa-vulkan-drivers chocolate-doom freedoom
 
 load ../../support/common
-load ../../support/wine
+load ../../support/screen
+
+# Root plays as nobody, in a folder that anyone may enter.
+as_player() {
+    local become=()
+    ((EUID != 0)) || become=(setpriv --reuid=nobody --regid=nogroup --clear-groups)
+    "${become[@]}" env HOME="$PLACE" XDG_RUNTIME_DIR="$PLACE" PATH="$PLACE:$PATH" "$PLACE/without-perf" "$@" 3>&- 4>&-
+}
 
 setup_file() {
-    cd "$BATS_FILE_TMPDIR" || return
-    mkfifo display
-    Xvfb -displayfd 1 -screen 0 640x480x24 -nolisten tcp >display 2>/dev/null 3>&- 4>&- &
-    export SCREEN_PID=$!
-    read -r number <display
-    export DISPLAY=:$number
-    wine_start
+    PLACE=$(mktemp -d /tmp/profstream-graphics.XXXXXX)
+    export PLACE WINEPREFIX=$PLACE/wine WINEDEBUG=-all WINEDLLOVERRIDES='mscoree,mshtml,winemenubuilder.exe='
+    export SDL_AUDIODRIVER=dummy SDL_VIDEODRIVER=x11
+    cd "$PLACE" || return
+    local sources=$BATS_TEST_DIRNAME target
+    cp "$BUILD"/bin/ps-{record,resolve,why} .
+    cc -o without-perf "$ROOT/tests/support/without-perf.c"
+    cc -O1 -o xlib "$sources/xlib.c" -lX11
+    cc -O1 -o sdl "$sources/sdl.c" -lSDL2
+    cc -O1 -o vulkan "$sources/vulkan.c" -lX11 -lvulkan
+    for target in i686 x86_64; do
+        "$target-w64-mingw32-gcc" -O1 -o "$target.exe" "$sources/windows.c" -ld3d9 -lddraw -lopengl32 -lgdi32
+    done
+    ((EUID != 0)) || chown nobody .
+    screen_start
+    as_player sh -c 'mkdir wine && wineserver -p60 && wine wineboot -i' >boot.log 2>&1
 }
 
 teardown_file() {
-    wine_end
-    kill "$SCREEN_PID"
+    as_player sh -c 'wineserver -k; wineserver -w' || true
+    screen_end
+    rm -rf "$PLACE"
 }
 
 setup() {
-    common_setup
+    cd "$PLACE" || return
 }
 
-# draws TARGET API FUNCTION: at least 98% of 200 frames are counted, once each, by that function.
-draws() {
-    [ -e draw.exe ] ||
-        "$1-w64-mingw32-gcc" -O1 -o draw.exe "$BATS_TEST_DIRNAME/draw.c" -ld3d9 -lddraw -lopengl32 -lgdi32
-    ps-record -o raw -- wine draw.exe "$2" 200 >log 2>&1 3>&- 4>&-
-    [ "$(grep '^#frames ' raw | cut -d ' ' -f 2)" = "call=$3" ]
-    frames=$(grep -c '^#frame ' raw)
-    echo "$2: $frames frames"
-    ((frames >= 196 && frames <= 200))
+why() {
+    # shellcheck disable=SC2016 # the inner shell expands it
+    as_player bash -o pipefail -c 'ps-record "$@" | ps-resolve | ps-why --format json' - "$@" >why.json 2>log
 }
 
-draws_all() {
-    need_wine
-    draws "$1" d3d9 'wined3d.dll!wined3d_swapchain_present'
-    draws "$1" ddraw 'wined3d.dll!wined3d_swapchain_present'
-    draws "$1" opengl 'opengl32.dll!wglSwapBuffers'
+# plays GAME API [FRAMES FPS]: the rate is within 2% of the game's own, and its three stutters come first, with
+# their cause.
+plays() {
+    local game=("./$1") own
+    [[ $1 != *.exe ]] || game=(wine "$1")
+    why -- "${game[@]}" "$2" "${3:-300}" "${4:-60}" 3
+    own=$(sed -n 's/^drew .* at \([0-9.]*\) fps .*/\1/p' log)
+    jq -r --arg what "$*" --arg own "$own" \
+        '"\($what): \(.overview.frames_per_second) fps for \($own), \(.overview.slow_frames) stutters"' why.json |
+        tee -a "${FIGURES:-/dev/null}"
+    jq -e --argjson own "$own" '(.overview.frames_per_second / $own - 1 | fabs) <= 0.02 and
+        (.rows[0] | .frames == 3 and (.function | contains("Level_Load")))' why.json
 }
 
-@test "Direct3D 9, DirectDraw and OpenGL under 32-bit Wine" {
-    draws_all i686
+@test "Direct3D 9 under 32-bit Wine" { plays i686.exe d3d9; }
+@test "DirectDraw under 32-bit Wine" { plays i686.exe ddraw; }
+@test "GDI under 32-bit Wine" { plays i686.exe gdi; }
+@test "OpenGL under 32-bit Wine" { plays i686.exe opengl; }
+@test "Direct3D 9 under 64-bit Wine" { plays x86_64.exe d3d9; }
+@test "DirectDraw under 64-bit Wine" { plays x86_64.exe ddraw; }
+@test "GDI under 64-bit Wine" { plays x86_64.exe gdi; }
+@test "OpenGL under 64-bit Wine" { plays x86_64.exe opengl; }
+@test "SDL's renderer" { plays sdl renderer; }
+@test "SDL's window surface" { plays sdl surface; }
+@test "Vulkan" { plays vulkan vulkan; }
+
+@test "Xlib, however it draws" {
+    for way in whole sprites strips twice pair; do
+        plays xlib "$way"
+    done
 }
 
-@test "Direct3D 9, DirectDraw and OpenGL under 64-bit Wine" {
-    draws_all x86_64
+@test "Xlib at up to 1000 frames a second" {
+    for way in whole sprites strips; do
+        plays xlib "$way" 3000 1000
+    done
 }
 
-@test "chocolate-doom's frames are those of SDL, and not also those of OpenGL" {
-    HOME=$PWD SDL_AUDIODRIVER=dummy /usr/games/chocolate-doom -iwad /usr/share/games/doom/freedoom1.wad -window \
-        >/dev/null 2>&1 3>&- 4>&- &
-    run ps-record -o raw -p $! --duration 8
-    kill -KILL $!
-    [[ $output == *'counting frames by the calls of libSDL2'*'!SDL_RenderPresent'* ]]
-    # The game runs at 35 frames a second at most.
-    ps-resolve raw | ps-frames --format json | jq -e '.overview | .exact_frames > 20 and .p50_ms > 25'
+@test "chocolate-doom has its 35 frames a second" {
+    # shellcheck disable=SC2016 # the inner shell expands it
+    why --duration 10 -- sh -c 'echo $$ >pid; exec "$@"' - \
+        /usr/games/chocolate-doom -iwad /usr/share/games/doom/freedoom1.wad -window -geometry 640x480
+    kill -KILL "$(<pid)"
+    jq -e '.overview.frames_per_second | debug | . / 35 - 1 | fabs <= 0.02' why.json
 }
