@@ -7,18 +7,14 @@ enum {
     SHORTEST_PAUSE_US = 1000,
     LONGEST_PAUSE_US = 16000,  // a longer one counts as this in the average
     LONGEST_PERIOD_US = 50000, // what recurs more slowly is an animation within the frames
-    HABIT = 3,                 // times in a row, after which the next is expected to be the same
+    HABIT = 2,                 // times in a row, after which the next is expected to be the same
+    STRONGEST_HABIT = 6,
     MOST_ANCHORS_IN_A_FRAME = 4,
 };
 
 static uint64_t pixels_of(struct ps_box box)
 {
     return (uint64_t)(box.right - box.left) * (uint64_t)(box.bottom - box.top);
-}
-
-static uint64_t moving_average(uint64_t average, uint64_t value)
-{
-    return average ? (3 * average + value) / 4 : value;
 }
 
 // Two areas that each cover most of the window are the same for our purpose.
@@ -28,15 +24,17 @@ static bool is_anchor(const struct ps_drawing *drawing, struct ps_box box, uint6
            4 * PS_MIN(pixels_of(box), pixels_of(drawing->anchor)) > 3 * window_pixels;
 }
 
+// A habit outlasts the odd exception, such as a stutter.
+static uint32_t follow_habit(uint32_t strength, bool has_held)
+{
+    return has_held ? PS_MIN(strength + 1, STRONGEST_HABIT) : strength - (strength > 0);
+}
+
 static void end_burst(struct ps_drawing *drawing, uint64_t us)
 {
     const bool is_brief = drawing->report_us - drawing->burst_us < us - drawing->report_us;
     const bool is_alike = is_brief && drawing->anchors == drawing->last_anchors;
-    // A habit outlasts the odd burst that the scheduler has split or joined.
-    if (is_alike)
-        drawing->like_bursts = PS_MIN(drawing->like_bursts + 1, 2 * HABIT);
-    else if (drawing->like_bursts > 0)
-        drawing->like_bursts--;
+    drawing->like_bursts = follow_habit(drawing->like_bursts, is_alike);
     if (drawing->like_bursts == 0)
         drawing->last_anchors = drawing->anchors;
     drawing->anchors = 0;
@@ -46,22 +44,29 @@ static void end_burst(struct ps_drawing *drawing, uint64_t us)
 // Says whether the anchor is drawn again within one frame: by habit, or as a sprite is erased and put back.
 static bool is_overdrawn(const struct ps_drawing *drawing, uint64_t window_pixels, uint64_t us)
 {
-    const bool is_habit =
-        drawing->like_bursts >= HABIT - 1 && drawing->last_anchors <= MOST_ANCHORS_IN_A_FRAME;
+    const bool is_habit = drawing->like_bursts >= HABIT && drawing->last_anchors <= MOST_ANCHORS_IN_A_FRAME;
     if (is_habit && drawing->anchors > 0 && drawing->anchors < drawing->last_anchors)
         return true;
     return 16 * pixels_of(drawing->anchor) < window_pixels && us - drawing->frame_us < SHORTEST_PAUSE_US;
 }
 
+static void add_period(struct ps_drawing *drawing, uint64_t period_us)
+{
+    const uint64_t usual_us = drawing->period_us, slack_us = usual_us / 4 + SHORTEST_PAUSE_US;
+    const bool is_usual =
+        period_us <= PS_MIN(usual_us + slack_us, LONGEST_PERIOD_US) && period_us + slack_us >= usual_us;
+    drawing->recurrences = follow_habit(drawing->recurrences, is_usual);
+    if (is_usual)
+        drawing->period_us = (3 * usual_us + period_us) / 4;
+    else if (drawing->recurrences == 0)
+        drawing->period_us = PS_MIN(period_us, LONGEST_PERIOD_US);
+}
+
 static bool add_anchor(struct ps_drawing *drawing, uint64_t window_pixels, uint64_t us, bool begins_by_pause)
 {
     const bool recurs = drawing->has_anchor && !is_overdrawn(drawing, window_pixels, us);
-    if (recurs || !drawing->has_anchor) {
-        const uint64_t period_us = PS_MIN(us - drawing->anchor_us, 2 * LONGEST_PERIOD_US);
-        drawing->period_us = moving_average(drawing->period_us, period_us);
-        drawing->recurrences =
-            drawing->period_us <= LONGEST_PERIOD_US ? PS_MIN(drawing->recurrences + 1, HABIT) : 0;
-    }
+    if (recurs || !drawing->has_anchor)
+        add_period(drawing, us - drawing->anchor_us);
     drawing->anchor_us = us;
     drawing->anchors++;
     return recurs || begins_by_pause;
@@ -82,9 +87,8 @@ static bool does_pause_end_frame(struct ps_drawing *drawing, uint64_t us)
 
 static void begin_frame(struct ps_drawing *drawing, uint64_t us)
 {
-    if (!drawing->has_anchor)
+    if (!drawing->has_anchor && us - drawing->anchor_us > 2 * drawing->period_us)
         drawing->recurrences = 0;
-    drawing->pause_us = moving_average(drawing->pause_us, PS_MIN(us - drawing->report_us, LONGEST_PAUSE_US));
     drawing->frame_us = us;
     drawing->last_reports = drawing->reports;
     drawing->reports = 0;
@@ -95,6 +99,8 @@ bool ps_drawing_add(struct ps_drawing *drawing, struct ps_box box, uint64_t wind
 {
     const uint64_t gap_us = us - drawing->report_us;
     const bool is_after_pause = gap_us > PS_MAX(drawing->pause_us / 4, SHORTEST_PAUSE_US);
+    if (gap_us > SHORTEST_PAUSE_US)
+        drawing->pause_us = (3 * drawing->pause_us + PS_MIN(gap_us, LONGEST_PAUSE_US)) / 4;
     if (is_after_pause)
         end_burst(drawing, us);
     bool begins = is_after_pause && does_pause_end_frame(drawing, us);

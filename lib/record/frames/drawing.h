@@ -23,18 +23,18 @@ struct ps_box {
 // Zeroed, it is ready.
 struct ps_drawing {
     uint64_t report_us, frame_us;   // of the last report, and the start of its frame
-    uint64_t pause_us;              // the usual one before a frame
+    uint64_t pause_us;              // the usual length of one
     uint32_t reports, last_reports; // in this frame, and the one before
     bool has_anchor, was_held_up;   // in this frame
 
     struct ps_box anchor;
     uint64_t anchor_us, period_us; // when it was last drawn, and how long it usually takes to recur
-    uint32_t recurrences;          // in a row, at a game's pace
+    uint32_t recurrences;          // lately, in about that time
 
     // A burst is the reports between two pauses. A game may draw its anchor several times in each.
     uint64_t burst_us;
     uint32_t anchors, last_anchors; // in this burst, and the one before
-    uint32_t like_bursts;           // in a row, with that many
+    uint32_t like_bursts;           // lately, with that many
 };
 
 // Takes the report that `box` was drawn in a window of so many pixels, and says whether that begins a frame.

@@ -25,9 +25,14 @@ enum {
     // come: often at first, and then ever more rarely.
     FIRST_SEARCH_US = 20000,
     LAST_SEARCH_US = 1000000,
-    // The server adds each rectangle to a region that only a new damage object clears. Scattered ones would
-    // make that ever slower.
-    RENEWAL_RECTANGLES = 512,
+    // The server adds each rectangle to a region that it never clears, and scattered ones make that ever
+    // slower. A new damage object's region is all that is visible, which no rectangle changes.
+    RENEWAL_RECTANGLES = 256,
+    // The server makes a system call for each report until our socket is full, and from then on gathers them.
+    // So while they come thick and fast we let it fill, unless we are falling behind.
+    FLOOD_EVENTS = 32, // in a millisecond
+    BACKLOG_EVENTS = 4096,
+    FLOOD_REST_MS = 8,
 };
 
 // From DAMAGE and the ICCCM.
@@ -37,8 +42,8 @@ struct window {
     xcb_window_t id;
     pid_t pid;
     xcb_damage_damage_t damage;
-    uint32_t creation; // the number of the request that made that, which reports the whole window
-    uint32_t rectangles;
+    uint32_t creation;   // the number of the request that made that, which reports the whole window
+    uint32_t rectangles; // since more of the window may have become visible
     bool is_minimised, is_in_report;
     struct ps_box box; // around the rectangles of the report so far
     struct ps_drawing drawing;
@@ -76,7 +81,8 @@ struct ps_x_server {
     size_t window_count, window_capacity;
     uint64_t search_us, search_pause_us;
     uint64_t report_us;
-    uint32_t lag_ms; // our clock less the server's, once `report_us` is set
+    uint64_t millisecond, events; // the last in which events were read, and how many
+    uint32_t lag_ms;              // our clock less the server's, once `report_us` is set
 };
 
 // Windows
@@ -100,7 +106,6 @@ static void create_damage(const struct ps_x_server *server, struct window *windo
     window->creation = xcb_damage_create(server->connection, window->damage, window->id,
                                          XCB_DAMAGE_REPORT_LEVEL_RAW_RECTANGLES)
                            .sequence;
-    window->rectangles = 0;
     // An event bears the number of our last request, so later ones must have another.
     xcb_no_operation(server->connection);
 }
@@ -202,7 +207,6 @@ static void add_rectangle(struct window *window, xcb_rectangle_t area)
     const struct ps_box all = window->is_in_report ? window->box : box;
     window->box = (struct ps_box){PS_MIN(all.left, box.left), PS_MIN(all.top, box.top),
                                   PS_MAX(all.right, box.right), PS_MAX(all.bottom, box.bottom)};
-    window->rectangles++;
 }
 
 static void on_damage(struct ps_x_server *server, const xcb_damage_notify_event_t *event, uint32_t request)
@@ -210,6 +214,10 @@ static void on_damage(struct ps_x_server *server, const xcb_damage_notify_event_
     struct window *window = window_of(server, event->drawable);
     if (!window || request == window->creation)
         return;
+    if (window->rectangles < RENEWAL_RECTANGLES && ++window->rectangles == RENEWAL_RECTANGLES) {
+        xcb_damage_destroy(server->connection, window->damage);
+        create_damage(server, window);
+    }
     add_rectangle(window, event->area);
     window->is_in_report = event->level & MORE_RECTANGLES;
     if (window->is_in_report)
@@ -225,10 +233,6 @@ static void on_damage(struct ps_x_server *server, const xcb_damage_notify_event_
         queue_hidden(server, window);
     queue(server,
           (struct ps_window_event){PS_WINDOW_FRAME, window->pid, window->id, us, pixels, window->streak});
-    if (window->rectangles >= RENEWAL_RECTANGLES) {
-        xcb_damage_destroy(server->connection, window->damage);
-        create_damage(server, window);
-    }
 }
 
 static void on_arrival(struct ps_x_server *server, xcb_window_t id)
@@ -244,6 +248,15 @@ static void on_destruction(struct ps_x_server *server, struct window *window)
     queue_hidden(server, window);
     if (window)
         *window = server->windows[--server->window_count];
+}
+
+static void on_visibility(struct ps_x_server *server, const xcb_visibility_notify_event_t *event)
+{
+    struct window *window = window_of(server, event->window);
+    if (event->state == XCB_VISIBILITY_FULLY_OBSCURED)
+        queue_hidden(server, window);
+    else if (window)
+        window->rectangles = 0;
 }
 
 static void on_property(struct ps_x_server *server, const xcb_property_notify_event_t *event)
@@ -270,9 +283,7 @@ static void on_event(struct ps_x_server *server, const xcb_generic_event_t *even
     } else if (type == XCB_UNMAP_NOTIFY) {
         queue_hidden(server, window_of(server, ((const xcb_unmap_notify_event_t *)event)->window));
     } else if (type == XCB_VISIBILITY_NOTIFY) {
-        const xcb_visibility_notify_event_t *change = (const xcb_visibility_notify_event_t *)event;
-        if (change->state == XCB_VISIBILITY_FULLY_OBSCURED)
-            queue_hidden(server, window_of(server, change->window));
+        on_visibility(server, (const xcb_visibility_notify_event_t *)event);
     } else if (type == XCB_PROPERTY_NOTIFY) {
         on_property(server, (const xcb_property_notify_event_t *)event);
     } else if (type == 0 && ((const xcb_generic_error_t *)event)->error_code == XCB_WINDOW) {
@@ -321,23 +332,39 @@ static void take_new_pids(struct ps_x_server *server)
     search(server);
 }
 
+// Returns how many there were.
+static uint64_t take_events(struct ps_x_server *server, xcb_generic_event_t *(*next)(xcb_connection_t *))
+{
+    uint64_t count = 0;
+    for (xcb_generic_event_t *event; count < BACKLOG_EVENTS && (event = next(server->connection)); count++) {
+        on_event(server, event);
+        free(event);
+    }
+    return count;
+}
+
+static void rest_in_flood(struct ps_x_server *server, uint64_t count)
+{
+    const uint64_t millisecond = ps_clock_us() / 1000;
+    server->events = count + (millisecond == server->millisecond ? server->events : 0);
+    server->millisecond = millisecond;
+    if (server->events >= FLOOD_EVENTS && count < BACKLOG_EVENTS)
+        poll(NULL, 0, FLOOD_REST_MS);
+}
+
 static void take_turn(struct ps_x_server *server)
 {
     // Both flushing and waiting for a reply may read events, which poll would then not see.
     xcb_flush(server->connection);
-    xcb_generic_event_t *event = xcb_poll_for_queued_event(server->connection);
-    if (!event) {
-        struct pollfd polled[] = {{server->socket.fd, POLLIN, 0}, {server->wake, POLLIN, 0}};
-        const uint64_t now_us = ps_clock_us(), due_us = server->search_us;
-        poll(polled, PS_COUNT(polled), (int)((due_us - PS_MIN(now_us, due_us) + 999) / 1000));
-        if (polled[1].revents)
-            take_new_pids(server);
-        event = xcb_poll_for_event(server->connection);
-    }
-    for (; event; event = xcb_poll_for_queued_event(server->connection)) {
-        on_event(server, event);
-        free(event);
-    }
+    if (take_events(server, xcb_poll_for_queued_event) > 0)
+        return;
+    struct pollfd polled[] = {{server->socket.fd, POLLIN, 0}, {server->wake, POLLIN, 0}};
+    const uint64_t start_us = ps_clock_us();
+    poll(polled, PS_COUNT(polled),
+         (int)((server->search_us - PS_MIN(start_us, server->search_us) + 999) / 1000));
+    if (polled[1].revents)
+        take_new_pids(server);
+    rest_in_flood(server, take_events(server, xcb_poll_for_event));
     // While a game draws we look only rarely, for the window of another process.
     enum { BUSY_FACTOR = 4 };
     const uint64_t now_us = ps_clock_us();
