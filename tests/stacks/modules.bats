@@ -142,6 +142,13 @@ END
     fails_with 'game: No such file or directory' ps-resolve --image ./game raw
 }
 
+@test "a sample that the recorder doubts is never flagged as proved" {
+    record_engine
+    awk -F '\t' -v OFS='\t' '/^#/ { print } $7 ~ /^libengine/ { $5 = "m"; print; $5 = "md"; print }' raw >doubted
+    ps-resolve doubted | cut -sf 5 | sort -u >flags
+    printf '%s\n' mbgd mu | diff - flags
+}
+
 @test "each of two joined captures has its own default: all modules only if it was recorded live" {
     record_engine
     grep -vE '^#(process|build) ' raw >not-live

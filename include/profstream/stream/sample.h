@@ -16,6 +16,7 @@
 #define PS_FLAG_WAITING PS_FLAG('w')
 #define PS_FLAG_QUEUED PS_FLAG('q')
 #define PS_FLAG_RAN PS_FLAG('r')
+#define PS_FLAG_DOUBTFUL PS_FLAG('d')
 #define PS_FLAG_OUTSIDE PS_FLAG('o')
 #define PS_FLAG_BROKEN PS_FLAG('b')
 #define PS_FLAG_BY_RULE PS_FLAG('u')
