@@ -150,6 +150,9 @@ int main(int argc, char **argv)
         cli_say("the recording ended before its first tick");
     else
         ps_record_report_figures(&summary, request.options.hz, &cli.error);
+    if (ok && summary.ticks > 0 && request.options.has_frame_counter)
+        ps_warn(&cli.error, "frames were numbered by the counter at 0x%" PRIx64,
+                request.options.frame_counter);
     if (ok || summary.ticks == 0)
         ps_record_report_fate(&summary, &cli.error);
     ps_buffer_free(&request.clamped);

@@ -37,12 +37,6 @@ enum {
     FAR_SMALLER = 4,        // times fewer pixels
 };
 
-// Looking takes at most a share of the time, which is smaller while it would delay ticks, and smallest while
-// the choice shows frames.
-enum { SEARCH_SHARE = 10, LONGEST_SEARCH_PAUSE_US = 50000 };
-enum { WATCH_SHARE = 1000, STILL_WATCH_SHARE = 200 };
-enum { SHORTEST_WATCH_PAUSE_US = 50000, LONGEST_WATCH_PAUSE_US = 1000000 };
-
 struct candidate {
     struct ps_relative process; // its pid is 0 if there is none
     enum rank rank;
@@ -293,6 +287,25 @@ void ps_follower_keep(struct ps_follower *follower, const struct ps_error *error
     follower->is_recorded = follower->has_recorded = true;
 }
 
+// Looking takes at most a share of the time. That is smaller while it would delay ticks, and smallest while
+// the choice shows frames and no new program may be about to.
+static uint64_t pause_after(const struct ps_follower *follower, uint64_t cost_us, uint64_t now_us)
+{
+    enum { SEARCH_SHARE = 10, NEWCOMER_SHARE = 40, STILL_SHARE = 300, SHOWING_SHARE = 1000 };
+    enum { SHORT_PAUSE_US = 50000, LONG_PAUSE_US = 2000000 };
+    if (!follower->is_recorded)
+        return PS_MIN(SEARCH_SHARE * cost_us, SHORT_PAUSE_US);
+    uint64_t share = is_still(&follower->choice, SHOWING_US) ? STILL_SHARE : SHOWING_SHARE;
+    for (size_t i = 0; i < follower->family.count; i++) {
+        const struct ps_relative *process = &follower->family.members[i];
+        const bool may_be_game = process->role >= PS_ROLE_NATIVE && process->role != PS_ROLE_WINES_OWN;
+        if (may_be_game && process->born_us > follower->choice.process.born_us &&
+            now_us < process->born_us + HANDOVER_US)
+            share = NEWCOMER_SHARE;
+    }
+    return PS_MIN(PS_MAX(share * cost_us, SHORT_PAUSE_US), LONG_PAUSE_US);
+}
+
 enum ps_target_state ps_follower_choose(struct ps_follower *follower, bool is_sampling, pid_t *pid,
                                         struct ps_error *error)
 {
@@ -306,11 +319,7 @@ enum ps_target_state ps_follower_choose(struct ps_follower *follower, bool is_sa
         else
             state = search(follower, now_us, error);
         const uint64_t cost_us = ps_clock_uptime_us() - now_us;
-        uint64_t pause_us = PS_MIN(SEARCH_SHARE * cost_us, LONGEST_SEARCH_PAUSE_US);
-        const uint64_t share = is_still(&follower->choice, SHOWING_US) ? STILL_WATCH_SHARE : WATCH_SHARE;
-        if (follower->is_recorded)
-            pause_us = PS_MIN(PS_MAX(share * cost_us, SHORTEST_WATCH_PAUSE_US), LONGEST_WATCH_PAUSE_US);
-        follower->look_us = now_us + pause_us;
+        follower->look_us = now_us + pause_after(follower, cost_us, now_us);
     }
     *pid = follower->choice.process.pid;
     return state;

@@ -1,7 +1,7 @@
 // The loop that the test games share. Their arguments are API FRAMES FPS STUTTERS.
 //
 // A game draws so many frames, at most FPS a second unless that is 0. Spread among them are stutters of
-// 100 ms in Level_Load. At the end it prints its own count and rate.
+// 100 ms in Assets_Load. At the end it prints its own count and rate.
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -52,7 +52,7 @@ NAMED static void World_Update(double period_ms)
     work_for(period_ms / 8);
 }
 
-NAMED static void Level_Load(void)
+NAMED static void Assets_Load(void)
 {
     work_for(100);
 }
@@ -68,7 +68,7 @@ NAMED static int Game_Run(char **argv, void (*draw)(int frame))
         const double start_ms = now_ms();
         World_Update(period_ms);
         if (stutters < planned && frame == (stutters + 1) * spacing) {
-            Level_Load();
+            Assets_Load();
             stutters++;
         }
         draw(frame);

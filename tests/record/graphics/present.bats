@@ -59,7 +59,7 @@ plays() {
         '"\($what): \(.overview.frames_per_second) fps for \($own), \(.overview.slow_frames) stutters"' why.json |
         tee -a "${FIGURES:-/dev/null}"
     jq -e --argjson own "$own" '(.overview.frames_per_second / $own - 1 | fabs) <= 0.02 and
-        (.rows[0] | .frames == 3 and (.function | contains("Level_Load")))' why.json
+        (.rows[0] | .frames == 3 and (.function | contains("Assets_Load")))' why.json
 }
 
 @test "Direct3D 9 under 32-bit Wine" { plays i686.exe d3d9; }
