@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # ps-record counts frames from the X server. A game is held until its window is watched, and nothing is timed.
-# shellcheck disable=SC2016,SC2030,SC2031 # awk and sh expand them, and each test has its own recorder
+# shellcheck disable=SC2016,SC2030,SC2031,SC2034,SC2154 # awk expands them, and record.bash shares variables
 # Seconds: 22
 
 load ../support/common
@@ -71,6 +71,15 @@ let_go() {
         END { exit wrong || !samples }' raw
 }
 
+@test "where the display shows nothing a present function counts, and its frames do not count twice when it does" {
+    ps-record --frame-call main -o /dev/null -- true || skip 'the kernel forbids hardware breakpoints'
+    cc -O1 -rdynamic -o game "$ROOT/tests/record/graphics/xlib.c" -lX11
+    play ./game bypass 60 100 0
+    let_go
+    grep '^#frames source=call call=game!SDL_Flip' raw
+    ((drawn == 60))
+}
+
 @test "a window that is replaced or unmapped is followed, and the gap is marked" {
     for way in replace hide; do
         play ./game "$way" 40 100 0
@@ -82,9 +91,9 @@ let_go() {
 }
 
 @test "a window within another program's is found, and that program's drawing is not counted" {
-    ./game host 1000000 200 0 <<<'' >host 3>&- 7>&- &
-    eventually test -s host
-    PARENT_WINDOW=$(<host) play ./game whole 20 0 0
+    ./game host 1000000 200 0 <<<'' >window 3>&- 7>&- &
+    eventually test -s window
+    PARENT_WINDOW=$(<window) play ./game whole 20 0 0
     let_go
     ((drawn == 20))
 }

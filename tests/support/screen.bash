@@ -13,5 +13,5 @@ screen_start() {
 
 # It may have been stopped, or be gone.
 screen_end() {
-    kill -TERM "$SCREEN_PID" 2>/dev/null && kill -CONT "$SCREEN_PID" 2>/dev/null || true
+    { kill -TERM "$SCREEN_PID" && kill -CONT "$SCREEN_PID"; } 2>/dev/null || true
 }

@@ -7,7 +7,7 @@
 #include <string.h>
 #include <time.h>
 
-#define NAMED __attribute__((noinline, noclone))
+#define NAMED __attribute__((noinline))
 
 enum { WIDTH = 320, HEIGHT = 240 };
 

@@ -6,6 +6,7 @@
 //     pair      a fill of each of two windows
 //     replace   as `whole`, but halfway the window gives way to a new one
 //     hide      as `whole`, but halfway the window is unmapped for a while
+//     bypass    as `whole`, but halfway it stops drawing, and only calls its present function
 //     host      prints the id of its window, and waits for input; PARENT_WINDOW puts a game inside it
 #include "game.h"
 
@@ -39,8 +40,17 @@ static void fill(Window target, int x, int y, unsigned width, unsigned height, i
     XFillRectangle(display, target, pen, x, y, width, height);
 }
 
+// Linked with -rdynamic, it is one of the usual present functions.
+NAMED void SDL_Flip(void)
+{
+    state++;
+}
+
 static void draw(int frame)
 {
+    SDL_Flip();
+    if (frame >= halfway && is("bypass"))
+        return;
     if (frame == halfway && is("replace")) {
         XDestroyWindow(display, window);
         window = open_window(display, DefaultRootWindow(display), 0);
