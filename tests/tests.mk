@@ -1,6 +1,6 @@
 # The targets that check and measure. The top Makefile includes this.
 SUPPORT := $(patsubst tests/%.c,$(BUILD)/%,$(wildcard tests/support/*.c))
-UNITS := $(patsubst tests/%.c,$(BUILD)/%,$(filter-out $(if $(LEFT_OUT),%/ticks.c),$(wildcard tests/unit/*.c)))
+UNITS := $(patsubst tests/%.c,$(BUILD)/%,$(filter-out $(if $(LEFT_OUT),%/drawing.c %/ticks.c),$(wildcard tests/unit/*.c)))
 # `make check TESTS=tests/pipelines/cli.bats` runs only those named, and WITHOUT=... leaves some out.
 TESTS = $(sort $(filter-out tests/wine/% tests/stress/yama.bats,$(wildcard tests/*/*.bats))) $(UNITS)
 

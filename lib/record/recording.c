@@ -269,7 +269,7 @@ static void add_sample(struct ps_recording *recording, struct ps_tick *tick, str
         .tid = state->tid,
         .ip = state->ip,
         .flags = (state->tid == recording->program.main_tid ? PS_FLAG_MAIN : 0) | activity |
-                 (state->is_cut ? PS_FLAG_SCAN_LIMIT : 0) | (state->is_doubtful ? PS_FLAG('d') : 0),
+                 (state->is_cut ? PS_FLAG_SCAN_LIMIT : 0) | (state->is_doubtful ? PS_FLAG_DOUBTFUL : 0),
     };
     if (activity == PS_FLAG_WAITING && state->has_run)
         sample.flags |= PS_FLAG_RAN;
