@@ -142,7 +142,9 @@ static struct recording_summary summary_of(const struct ps_note *note)
     summary.rate_hz = share_of(summary.ticks, (double)us.count, 1e6);
     summary.fidelity = share_of(summary.kept, taken, 100);
     summary.coverage = share_of(summary.threads_seen, (double)summary.threads_present.count, 100);
-    summary.overhead = share_of(summary.held_us, (double)us.count, 100);
+    // A recorder's cost may be more than the time for which it held threads.
+    const struct ps_cell cost_us = count_of(note, "cost_us");
+    summary.overhead = share_of(cost_us.kind ? cost_us : summary.held_us, (double)us.count, 100);
     return summary;
 }
 

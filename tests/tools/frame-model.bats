@@ -147,6 +147,10 @@ slow_frames() {
             [[ $stall == *"$(causes stream | cut -d ' ' -f 4)"* ]]
         done
     done
+    # The Windows recorder may get far fewer ticks than it asks for.
+    play 'if (f % 50 == 20) spend(90, "", "Collect")' -v source= -v wakes=
+    awk '/^#/ || $1 % 4 == 0' stream >coarse
+    [ "$(causes coarse)" = 'work 1 6 Collect' ]
     play 'if (f == 150) pace = 75; else pace = 16.667' -v source=
     [ "$(causes stream)" = 'wait 1 1 Limit' ]
 }

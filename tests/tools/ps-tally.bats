@@ -278,6 +278,7 @@ recorded() {
 	has_line 'Recorded 1 tick'
 	has_line 'Overhead threads held for 0.5 ms in all'
 	[[ $output != *Fidelity* && $output != *Coverage* ]]
+	sed 's/held_us=500/& us=10000 cost_us=700/' partial | ps-tally | grep -F 'Overhead 7.00%'
 }
 
 @test "a late thread has its last name and its own time, and dropped ticks are in no row" {

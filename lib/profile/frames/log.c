@@ -51,14 +51,14 @@ static enum ending ending_of(const struct ps_frame_log *log, const struct ps_sta
 static size_t drop_repeats(struct ps_frame_log *log, uint32_t *labels, size_t depth)
 {
     struct ps_frame_store *store = log->store;
-    store->last_stack = ps_extend(store->last_stack, &store->label_count, &store->label_capacity,
-                                  ps_label_table_count(log->labels), sizeof *store->last_stack);
+    store->last_stored = ps_extend(store->last_stored, &store->label_count, &store->label_capacity,
+                                   ps_label_table_count(log->labels), sizeof *store->last_stored);
     store->stacks_stored++;
     size_t first = depth;
     for (size_t i = depth; i-- > 0;) {
-        if (store->last_stack[labels[i]] == store->stacks_stored)
+        if (store->last_stored[labels[i]] == store->stacks_stored)
             continue;
-        store->last_stack[labels[i]] = store->stacks_stored;
+        store->last_stored[labels[i]] = store->stacks_stored;
         labels[--first] = labels[i];
     }
     memmove(labels, labels + first, (depth - first) * sizeof *labels);
@@ -108,13 +108,26 @@ static uint32_t owner_of(const struct ps_frame_store *store, const struct ps_sam
     return owner ? *owner : 0;
 }
 
+// Most threads are where they were at the last tick, which spares them the table.
+static uint32_t stack_id_of(struct ps_frame_log *log, const struct ps_sample *sample, uint32_t index)
+{
+    struct ps_logged_thread *thread = &log->store->threads[index];
+    const uint64_t hash = ps_sample_stack_hash(sample);
+    if (hash == thread->last_hash && hash != 0)
+        return thread->last_stack;
+    struct ps_sample hashed = *sample;
+    hashed.stack_hash = thread->last_hash = hash;
+    bool is_new;
+    thread->last_stack = ps_stack_table_add(log->store->stacks, index, &hashed, &is_new);
+    if (is_new)
+        store_stack(log, thread->last_stack, (sample->flags & PS_FLAG_OUTSIDE) != 0);
+    return thread->last_stack;
+}
+
 static void store_sample(struct ps_frame_log *log, const struct ps_sample *sample, uint32_t thread)
 {
     struct ps_frame_store *store = log->store;
-    bool is_new;
-    const uint32_t id = ps_stack_table_add(store->stacks, thread, sample, &is_new);
-    if (is_new)
-        store_stack(log, id, (sample->flags & PS_FLAG_OUTSIDE) != 0);
+    const uint32_t id = stack_id_of(log, sample, thread);
     const enum ending ending = (enum ending)store->endings.bytes[id];
     struct ps_stored_sample stored = {.stack = id & PS_STORED_STACK_MASK,
                                       .activity = PS_RUNNING,
@@ -186,6 +199,8 @@ static void end_tick(void *context)
         return;
     ps_stack_table_flush(store->stacks);
     store->endings.length = 0;
+    for (size_t i = 0; i < store->thread_count; i++)
+        store->threads[i].last_hash = 0;
     ps_spool_add(&store->records, PS_STORED_RESTART, (struct ps_text){0});
 }
 
@@ -312,7 +327,7 @@ void ps_frame_log_destroy(struct ps_frame_log *log)
     ps_buffer_free(&store->tick);
     ps_buffer_free(&store->stack);
     ps_spool_free(&store->lines);
-    free(store->last_stack);
+    free(store->last_stored);
     free(store->threads);
     free(store->captures);
     free(store);

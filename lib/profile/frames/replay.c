@@ -124,9 +124,13 @@ static void read_tick(struct ps_replay *replay, struct ps_text bytes)
     for (size_t i = 0; i < most; i++) {
         struct ps_stored_sample stored;
         memcpy(&stored, bytes.bytes + sizeof head + i * sizeof stored, sizeof stored);
+        const struct ps_short_stack stack = stack_at(replay, stored.stack);
+        const bool is_subject = stack.thread == PS_SUBJECT_THREAD;
+        if (!is_subject && (replay->skips_others || stored.is_left_out))
+            continue;
         const bool is_guessed = stored.activity == PS_STORED_IN_SYSTEM;
-        struct ps_logged_sample *sample = &replay->samples[replay->count];
-        *sample = (struct ps_logged_sample){.stack = stack_at(replay, stored.stack),
+        struct ps_logged_sample *sample = &replay->samples[replay->count++];
+        *sample = (struct ps_logged_sample){.stack = stack,
                                             .stack_id = stored.stack,
                                             .activity =
                                                 is_guessed ? guess_activity(replay->log->store, stored.detail)
@@ -134,9 +138,8 @@ static void read_tick(struct ps_replay *replay, struct ps_text bytes)
                                             .owner_tid = is_guessed ? 0 : stored.detail,
                                             .has_run = stored.has_run,
                                             .is_left_out = stored.is_left_out};
-        if (sample->stack.thread == PS_SUBJECT_THREAD)
+        if (is_subject)
             replay->subject = sample;
-        replay->count += !sample->is_left_out || sample == replay->subject;
     }
 }
 

@@ -18,7 +18,6 @@
 
 enum {
     LEAST_STALL_US = 50000,
-    LEAST_STALL_TICKS = 4,
     TIMES_USUAL = 3,
     TURNS_FOR_EACH_STALL = 8,
     SETTLING_VISITS = 2, // of the landmark
@@ -52,7 +51,8 @@ struct place {
 
 struct finder {
     struct ps_frame_log *log;
-    bool is_listing; // the second pass
+    bool is_listing;     // the second pass
+    bool has_long_stays; // that pass may find a stall
     struct call *calls, root;
     size_t call_count;
     struct ps_map *lengths; // from a struct stay_length to a count
@@ -184,6 +184,8 @@ static void follow_stack(struct finder *finder, const struct ps_replay *replay)
     const struct ps_logged_sample *sample = replay->subject;
     const struct ps_short_stack *stack = &sample->stack;
     const bool waits = ps_is_waiting(sample);
+    finder->stays =
+        ps_grow(finder->stays, &finder->stay_capacity, (size_t)stack->depth + 1, sizeof *finder->stays);
     size_t shared = 0;
     while (shared < PS_MIN(finder->stay_count, stack->depth) &&
            finder->stays[shared].call == 2 * stack->labels[shared])
@@ -196,8 +198,6 @@ static void follow_stack(struct finder *finder, const struct ps_replay *replay)
     while (finder->stay_count > shared + is_same_wait)
         end_stay(finder, &finder->stays[--finder->stay_count], replay->time_us);
     const uint32_t waiter = 2 * stack->labels[PS_MAX(ps_own_depth(stack), 1) - 1];
-    finder->stays =
-        ps_grow(finder->stays, &finder->stay_capacity, (size_t)stack->depth + 1, sizeof *finder->stays);
     for (size_t i = finder->stay_count; i < stack->depth + waits; i++) {
         const struct stay *caller = i > 0 ? &finder->stays[i - 1] : NULL;
         finder->stays[finder->stay_count++] = (struct stay){
@@ -225,6 +225,7 @@ static void follow_stack(struct finder *finder, const struct ps_replay *replay)
 static bool follow(struct finder *finder, struct ps_error *error)
 {
     struct ps_replay replay = ps_replay_start(finder->log);
+    replay.skips_others = true;
     finder->capture = 0;
     while (ps_replay_next(&replay, 0, UINT64_MAX)) {
         const bool goes_on = replay.capture == finder->capture && replay.time_us >= finder->last_us;
@@ -311,7 +312,16 @@ static void set_limit(const struct finder *finder, struct call *call, const stru
 {
     const struct ps_frame_log_options *options = &finder->log->options;
     const double least_us = options->has_threshold ? 1000 * options->threshold_ms : LEAST_STALL_US;
-    call->limit = PS_MAX((uint64_t)ceil(least_us / period_us(finder) - 0.1), LEAST_STALL_TICKS);
+    call->limit = PS_MAX((uint64_t)ceil(least_us / period_us(finder) - 0.1), 2);
+    // Where ticks are far apart, a stall is only two of them. That is no chance in a call that is seldom
+    // seen, and mostly at two ticks running.
+    const uint64_t longer = stays_between(bins, count, 2, UINT64_MAX);
+    if (call->limit == 2 && longer >= PS_MAX(call->one_ticks, 2) && longer < finder->ticks / 16 &&
+        bins[count - 1].length.ticks < finder->ticks / 8) {
+        call->stalls = longer;
+        return;
+    }
+    call->limit = PS_MAX(call->limit, 4);
     for (uint64_t usual = usual_if_common(finder, call, bins, count);;) {
         call->limit = PS_MAX(call->limit, TIMES_USUAL * usual);
         usual = usual_below(call, bins, count, call->limit);
@@ -359,7 +369,9 @@ static void set_limits(struct finder *finder)
     for (size_t first = 0, end = 0; first < count; first = end) {
         while (end < count && bins[end].length.call == bins[first].length.call)
             end++;
-        set_limit(finder, &finder->calls[bins[first].length.call], bins + first, end - first);
+        struct call *call = &finder->calls[bins[first].length.call];
+        set_limit(finder, call, bins + first, end - first);
+        finder->has_long_stays |= call->stalls > 0;
     }
     free(bins);
     // A loop with hardly any work is seen to turn only by its broken waits. If all are broken, though, it may
@@ -378,7 +390,7 @@ bool ps_frame_log_find_stalls(struct ps_frame_log *log, struct ps_error *error)
     set_limits(&finder);
     find_landmark(&finder);
     finder.is_listing = true;
-    ok = ok && follow(&finder, error);
+    ok = ok && (!finder.has_long_stays || follow(&finder, error));
     log->timing.period_us = period_us(&finder);
     ps_map_destroy(finder.lengths);
     ps_map_destroy(finder.places);

@@ -58,7 +58,8 @@ struct ps_frame_store {
     bool has_wait_flags;
     struct ps_logged_thread {
         const struct ps_thread_info *info;
-        uint64_t last_ip;
+        uint64_t last_ip, last_hash; // the latter is 0 once the stack table has started again
+        uint32_t last_stack;
     } * threads; // by index
     size_t thread_count, thread_capacity;
     struct ps_logged_capture *captures;
@@ -72,7 +73,7 @@ struct ps_frame_store {
     struct ps_buffer endings; // by stack id: how the stack ends, in one byte
     struct ps_buffer tick, stack;
     uint64_t stacks_stored;
-    uint64_t *last_stack; // by label: the latest of those that had it, from 1
+    uint64_t *last_stored; // by label: the latest of those that had it, from 1
     size_t label_count, label_capacity;
     struct ps_map *owners; // from a waiting thread's id, at `owners_tick`
     uint64_t owners_tick;

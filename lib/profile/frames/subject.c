@@ -162,7 +162,8 @@ static void choose(const struct survey *survey, struct ps_logged_capture *captur
                         ps_frame_log_thread(survey->log, main_thread->thread)->tid == capture->presenter_tid))
         return;
     double best = 0;
-    for (const struct habits *habits = survey->habits; habits < survey->habits + survey->count; habits++) {
+    for (size_t i = 0; i < survey->count; i++) {
+        const struct habits *habits = &survey->habits[i];
         const bool presents = ps_frame_log_thread(survey->log, habits->thread)->tid == capture->presenter_tid;
         const double claim = claim_of(survey->log, habits, presents, main_thread);
         if (claim > best) {
@@ -175,7 +176,7 @@ static void choose(const struct survey *survey, struct ps_logged_capture *captur
 bool ps_frame_log_find_subjects(struct ps_frame_log *log, struct ps_error *error)
 {
     // So many ticks settle it, and a long recording is spared the rest.
-    enum { MOST_TICKS = 100000 };
+    enum { MOST_TICKS = 20000 };
     struct ps_frame_store *store = log->store;
     struct survey survey = {log, .ids = ps_alloc(store->thread_count + 1, sizeof *survey.ids)};
     struct ps_replay replay = ps_replay_start(log);

@@ -106,6 +106,7 @@ bool ps_frames_blame(struct ps_frame_log *log,
     tally.functions = ps_alloc(ps_label_table_count(log->labels), sizeof *tally.functions);
     tally.seen = ps_alloc(ps_label_table_count(log->labels), sizeof *tally.seen);
     struct ps_replay replay = ps_replay_start(log);
+    replay.skips_others = true;
     ps_spool_rewind(&log->slow_frames);
     for (struct ps_video_frame frame; ps_spool_next_into(&log->slow_frames, &frame, sizeof frame);) {
         const struct ps_blamed_frame blamed = blame(&tally, &replay, &frame);

@@ -45,7 +45,8 @@ static const struct ps_cause_key no_cpu = {PS_CAUSE_NO_CPU, {PS_NO_ID, PS_NO_ID,
 static double seen_us(const struct ps_why *why, const struct ps_logged_frame *frame)
 {
     const double us = (double)frame->subject_samples * why->log->timing.period_us;
-    const bool is_longer = us > (double)frame->video.us + 1.5 * why->log->timing.period_us;
+    const bool is_longer =
+        why->log->has_frames && us > (double)frame->video.us + 1.5 * why->log->timing.period_us;
     return is_longer || us < (double)frame->video.us / 2 ? us : (double)frame->video.us;
 }
 

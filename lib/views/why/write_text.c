@@ -10,6 +10,8 @@
 // The screen has 30 lines. The causes get what is left by the summary, the steady cost and the commands.
 enum { CAUSE_LINES = 16, USUAL_CAUSES = 5, USUAL_PARTS = 3, MORE_PARTS = 6, LEAST_STEADY_SAMPLES = 30 };
 
+enum { COARSE_TICK_US = 12000 };
+
 struct screen {
     const struct ps_why *why;
     struct ps_table *table;
@@ -149,6 +151,10 @@ static void write_summary_of_stalls(const struct screen *screen)
     else
         ps_table_paragraph(screen->table,
                            "No stall: no loop stayed in one call far longer than it usually does.");
+    if (log->timing.period_us > COARSE_TICK_US)
+        ps_table_paragraph(screen->table,
+                           "The ticks were %.0f ms apart, so stalls under %.0f ms may be missing.",
+                           log->timing.period_us / 1000, 5 * log->timing.period_us / 1000);
 }
 
 // The causes

@@ -29,6 +29,8 @@ struct ps_replay {
     size_t count;
     const struct ps_logged_sample *subject; // or NULL
 
+    bool skips_others; // if set, a tick has only the subject's sample
+
     // If set, it is called before the stacks are forgotten, or come to be another subject's.
     void (*before_forgetting)(void *context);
     void *context;
