@@ -74,7 +74,6 @@ finish() {
 
 # A pause of a second parts the calls that a test counts from those that it made while it waited.
 last_burst_is() {
-    finish
     local burst
     burst=$(awk -F '[ =]' '$1 == "#frame" { if ($5 - us >= 1e6) n = 0; n++; us = $5 } END { print n }' raw)
     echo "the last burst has $burst frames"
@@ -88,6 +87,8 @@ thousand_frames() {
     order call "$2" 30 1000
     order call "$2" 1 1000000
     order call "$2" 999 0
+    eventually last_burst_is 1000
+    finish
     last_burst_is 1000
 }
 

@@ -72,24 +72,27 @@ static bool add_anchor(struct ps_drawing *drawing, uint64_t window_pixels, uint6
     return recurs || begins_by_pause;
 }
 
-// While the anchor keeps time, a game may pause between its drawing calls, or once be held up among them.
+// A game that keeps time may pause between its drawing calls. If it does, or if its frames are all alike, a
+// frame that lacks some of its reports has only been held up, though just once for long.
 static bool does_pause_end_frame(struct ps_drawing *drawing, uint64_t us)
 {
-    if (drawing->recurrences < HABIT)
-        return true;
-    if (4 * (us - drawing->frame_us) < 3 * drawing->period_us)
+    const bool keeps_time = drawing->recurrences >= HABIT;
+    if (keeps_time && 4 * (us - drawing->frame_us) < 3 * drawing->period_us)
         return false;
-    if (drawing->reports >= drawing->last_reports || drawing->was_held_up)
+    if ((!keeps_time && drawing->like_frames < HABIT) || drawing->reports >= drawing->last_reports ||
+        drawing->was_held_up)
         return true;
-    drawing->was_held_up = true;
+    drawing->was_held_up = us - drawing->frame_us > LONGEST_PAUSE_US;
     return false;
 }
 
-static void begin_frame(struct ps_drawing *drawing, uint64_t us)
+static void begin_frame(struct ps_drawing *drawing, uint64_t us, bool opens_with_anchor)
 {
-    if (!drawing->has_anchor && us - drawing->anchor_us > 2 * drawing->period_us)
-        drawing->recurrences = 0;
+    if (!opens_with_anchor && us - drawing->anchor_us > 2 * drawing->period_us)
+        drawing->recurrences = drawing->like_frames = 0;
     drawing->frame_us = us;
+    drawing->like_frames =
+        follow_habit(drawing->like_frames, opens_with_anchor && drawing->reports == drawing->last_reports);
     drawing->last_reports = drawing->reports;
     drawing->reports = 0;
     drawing->has_anchor = drawing->was_held_up = false;
@@ -105,21 +108,22 @@ bool ps_drawing_add(struct ps_drawing *drawing, struct ps_box box, uint64_t wind
         end_burst(drawing, us);
     bool begins = is_after_pause && does_pause_end_frame(drawing, us);
     const bool is_anchor_lost = us - drawing->anchor_us > LONGEST_PERIOD_US && !drawing->was_held_up;
-    bool draws_anchor = is_anchor(drawing, box, window_pixels);
-    if (draws_anchor) {
+    const bool is_old_anchor = is_anchor(drawing, box, window_pixels);
+    const bool is_new_anchor =
+        !is_old_anchor && (is_anchor_lost || pixels_of(box) > pixels_of(drawing->anchor));
+    if (is_old_anchor) {
         begins = add_anchor(drawing, window_pixels, us, begins);
-    } else if (is_anchor_lost || pixels_of(box) > pixels_of(drawing->anchor)) {
+    } else if (is_new_anchor) {
         // Drawing that neither pauses nor recurs must not read as one endless frame.
         begins |= is_anchor_lost && us - drawing->frame_us > LONGEST_PERIOD_US;
         drawing->anchor = box;
         drawing->anchor_us = us;
-        drawing->period_us = drawing->recurrences = 0;
+        drawing->period_us = drawing->recurrences = drawing->like_frames = 0;
         drawing->anchors = 1;
-        draws_anchor = true;
     }
     if (begins)
-        begin_frame(drawing, us);
-    drawing->has_anchor |= draws_anchor;
+        begin_frame(drawing, us, is_old_anchor);
+    drawing->has_anchor |= is_old_anchor || is_new_anchor;
     drawing->reports++;
     drawing->report_us = us;
     return begins;

@@ -25,6 +25,7 @@ struct ps_drawing {
     uint64_t report_us, frame_us;   // of the last report, and the start of its frame
     uint64_t pause_us;              // the usual length of one
     uint32_t reports, last_reports; // in this frame, and the one before
+    uint32_t like_frames;           // lately, with the anchor and that many
     bool has_anchor, was_held_up;   // in this frame
 
     struct ps_box anchor;

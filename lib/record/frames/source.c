@@ -32,8 +32,9 @@ struct count {
     enum origin origin;
     uint32_t rival_frames; // from the other origin, in a row
     uint64_t number, frame_us;
-    uint64_t display_us; // of its last frame, or of the beginning
-    char *label;         // of the function whose calls are seen
+    uint64_t first_tick_us; // UINT64_MAX until then; the stream has no time for an earlier frame
+    uint64_t display_us;    // of its last frame, or of the beginning
+    char *label;            // of the function whose calls are seen
     bool is_announced;
 };
 
@@ -189,7 +190,7 @@ static void emit_frame(struct ps_frame_source *source, struct ps_seen_frame fram
     }
     if (!frame.tid)
         count->display_us = frame.us;
-    if (!choose_origin(source, &frame))
+    if (frame.us < count->first_tick_us || !choose_origin(source, &frame))
         return;
     if (!count->is_announced)
         announce(source, frame.tid);
@@ -217,6 +218,7 @@ static void emit_queue(struct ps_frame_source *source, bool is_in_tick)
 {
     struct ps_frame_queue *queue = &source->count.queue;
     const uint64_t until_us = is_in_tick ? ps_recording_tick_us(source->count.recording) : UINT64_MAX;
+    source->count.first_tick_us = PS_MIN(source->count.first_tick_us, until_us);
     sort_by_time(queue);
     size_t done = 0;
     for (; done < queue->count && queue->items[done].us <= until_us; done++)
@@ -246,8 +248,10 @@ void ps_frame_source_begin(struct ps_frame_source *source, const struct ps_prese
 {
     if (source->wanted->kind == PS_FRAME_CALL_NONE)
         return;
-    source->count =
-        (struct count){.presenter = *presenter, .recording = recording, .display_us = ps_clock_us()};
+    source->count = (struct count){.presenter = *presenter,
+                                   .recording = recording,
+                                   .first_tick_us = UINT64_MAX,
+                                   .display_us = ps_clock_us()};
     // Linux gives a thread's debug registers to us or to the program, and a Windows program may want its own.
     const struct ps_calls_options options = {source->wanted, presenter->pid, presenter->entry,
                                              presenter->is_wine && !is_named(source->wanted),

@@ -70,14 +70,14 @@ static void draw(int frame)
     XSync(display, False);
 }
 
-// A test lets the game go once it has seen a frame. A pause then parts these frames from those that it
-// counts.
+// A test lets the game go once it has seen a frame. Hiding the window marks the first that it counts.
 static void draw_until_input(void)
 {
     for (int frame = halfway + 1; poll(&(struct pollfd){.fd = 0, .events = POLLIN}, 1, 20) == 0; frame++)
         draw(frame);
     getchar();
-    sleep_ms(350);
+    XUnmapWindow(display, window);
+    XMapWindow(display, window);
 }
 
 int main(int argc, char **argv)
