@@ -151,6 +151,9 @@ slow_frames() {
     play 'if (f % 50 == 20) spend(90, "", "Collect")' -v source= -v wakes=
     awk '/^#/ || $1 % 4 == 0' stream >coarse
     [ "$(causes coarse)" = 'work 1 6 Collect' ]
+    # Stays that are just too short for stalls do not make the others usual.
+    play 'if (f % 50 == 20) spend(f < 100 ? 39 : 60, "", "Collect")' -v source=
+    [ "$(causes stream)" = 'work 1 4 Collect' ]
     play 'if (f == 150) pace = 75; else pace = 16.667' -v source=
     [ "$(causes stream)" = 'wait 1 1 Limit' ]
 }

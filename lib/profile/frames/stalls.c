@@ -10,6 +10,7 @@
 //
 // A wait that is not broken, as the flag `r` tells, counts as a stay of its own. So one long sleep in the
 // frame limiter is a stall, although the loop is nearly always there.
+#include "stay_limit.h"
 #include "store.h"
 
 #include "profstream/base/alloc.h"
@@ -18,7 +19,6 @@
 
 enum {
     LEAST_STALL_US = 50000,
-    TIMES_USUAL = 3,
     TURNS_FOR_EACH_STALL = 8,
     SETTLING_VISITS = 2, // of the landmark
     MOST_STACKS = 1 << 16,
@@ -114,14 +114,17 @@ static void flush_stalls(struct finder *finder)
 static void judge_stay(struct finder *finder, const struct stay *stay, uint64_t ticks, uint64_t end_us)
 {
     const struct call *call = &finder->calls[stay->call];
+    const uint64_t us = end_us - PS_MIN(end_us, stay->start_us);
+    // The recorder may have missed one of its ticks.
+    const bool is_long = ticks >= call->limit || (ticks > 3 && ticks + 1 == call->limit &&
+                                                  (double)us > ((double)ticks + 1.5) * period_us(finder));
     // A call in which the loop's own wait comes round again and again is a menu, or another state of the
     // game.
-    if (ticks < call->limit || stay->caller_turns < TURNS_FOR_EACH_STALL * PS_MAX(call->stalls, 2) ||
+    if (!is_long || stay->caller_turns < TURNS_FOR_EACH_STALL * PS_MAX(call->stalls, 2) ||
         finder->paced - stay->paced_before > 2)
         return;
     if (!stay->is_settled || stay->first < finder->listed_end)
         return;
-    const uint64_t us = end_us - PS_MIN(end_us, stay->start_us);
     add_stall(finder, (struct ps_video_frame){.start_us = stay->start_us,
                                               .us = us,
                                               .axis_us = stay->axis_us,
@@ -253,86 +256,23 @@ static bool follow(struct finder *finder, struct ps_error *error)
 
 // The limits
 
-struct bin {
-    struct stay_length length;
-    uint64_t count;
-};
-
 static int compare_bins(const void *left, const void *right)
 {
-    const struct stay_length *a = left, *b = right;
+    const struct ps_stay_bin *a = left, *b = right;
     return a->call != b->call ? PS_COMPARE(a->call, b->call) : PS_COMPARE(a->ticks, b->ticks);
 }
 
-// Returns the longest stay below `limit`, apart from a few strays. The bins ascend, and lack the stays of one
-// tick.
-static uint64_t usual_below(const struct call *call, const struct bin *bins, size_t count, uint64_t limit)
-{
-    uint64_t stays = call->one_ticks;
-    while (count > 0 && bins[count - 1].length.ticks >= limit)
-        count--;
-    for (size_t i = 0; i < count; i++)
-        stays += bins[i].count;
-    for (double strays = sqrt((double)stays) / 4; count > 0; count--) {
-        strays -= (double)bins[count - 1].count;
-        if (strays < 0)
-            return bins[count - 1].length.ticks;
-    }
-    return 1;
-}
-
-// Ticks often miss the moments between the stays of a function that has much of the time, and join them. Its
-// long stays are then usual, unless they are a small part of it. Returns that usual length, or else 0.
-static uint64_t usual_if_common(const struct finder *finder, const struct call *call, const struct bin *bins,
-                                size_t count)
-{
-    enum { COMMON_PERCENT = 40, TICKS_FOR_EACH_STALLED = 5 };
-    uint64_t ticks = call->one_ticks;
-    for (size_t i = 0; i < count; i++)
-        ticks += bins[i].count * bins[i].length.ticks;
-    if (ps_percent(ticks - bins[count - 1].length.ticks, finder->ticks) < COMMON_PERCENT)
-        return 0;
-    for (uint64_t longer = 0; count > 0; count--) {
-        longer += bins[count - 1].count * bins[count - 1].length.ticks;
-        if (longer > ticks / TICKS_FOR_EACH_STALLED)
-            return bins[count - 1].length.ticks;
-    }
-    return 1;
-}
-
-static uint64_t stays_between(const struct bin *bins, size_t count, uint64_t least, uint64_t end)
-{
-    uint64_t stays = 0;
-    for (size_t i = 0; i < count; i++)
-        stays += bins[i].length.ticks >= least && bins[i].length.ticks < end ? bins[i].count : 0;
-    return stays;
-}
-
-static void set_limit(const struct finder *finder, struct call *call, const struct bin *bins, size_t count)
+// The bins are all those of one call.
+static void set_limit(struct finder *finder, const struct ps_stay_bin *bins, size_t count)
 {
     const struct ps_frame_log_options *options = &finder->log->options;
     const double least_us = options->has_threshold ? 1000 * options->threshold_ms : LEAST_STALL_US;
-    call->limit = PS_MAX((uint64_t)ceil(least_us / period_us(finder) - 0.1), 2);
-    // Where ticks are far apart, a stall is only two of them. That is no chance in a call that is seldom
-    // seen, and mostly at two ticks running.
-    const uint64_t longer = stays_between(bins, count, 2, UINT64_MAX);
-    if (call->limit == 2 && longer >= PS_MAX(call->one_ticks, 2) && longer < finder->ticks / 16 &&
-        bins[count - 1].length.ticks < finder->ticks / 8) {
-        call->stalls = longer;
-        return;
-    }
-    call->limit = PS_MAX(call->limit, 4);
-    for (uint64_t usual = usual_if_common(finder, call, bins, count);;) {
-        call->limit = PS_MAX(call->limit, TIMES_USUAL * usual);
-        usual = usual_below(call, bins, count, call->limit);
-        if (TIMES_USUAL * usual <= call->limit)
-            break;
-    }
-    // Stalls stand apart. If stays just below the limit are as common, those just above it are chance too.
-    if (stays_between(bins, count, PS_MAX(call->limit / 2 + 1, 3), call->limit) >=
-        stays_between(bins, count, call->limit, 2 * call->limit) / 2 + 1)
-        call->limit *= 2;
-    call->stalls = stays_between(bins, count, call->limit, UINT64_MAX);
+    struct call *call = &finder->calls[bins->call];
+    const struct ps_stays stays = {call->one_ticks, bins, count};
+    call->limit =
+        ps_stays_limit(&stays, (uint64_t)ceil(fmax(least_us / period_us(finder) - 0.1, 0)), finder->ticks);
+    call->stalls = ps_stays_between(&stays, call->limit, UINT64_MAX);
+    finder->has_long_stays |= call->stalls > 0;
 }
 
 static void find_landmark(struct finder *finder)
@@ -355,10 +295,12 @@ static void find_landmark(struct finder *finder)
 static void set_limits(struct finder *finder)
 {
     const uint32_t count = ps_map_count(finder->lengths);
-    struct bin *bins = ps_alloc((size_t)count + 1, sizeof *bins);
-    for (uint32_t id = 0; id < count; id++)
-        bins[id] = (struct bin){*(const struct stay_length *)ps_map_key_struct(finder->lengths, id),
-                                *(const uint64_t *)ps_map_value(finder->lengths, id)};
+    struct ps_stay_bin *bins = ps_alloc((size_t)count + 1, sizeof *bins);
+    for (uint32_t id = 0; id < count; id++) {
+        const struct stay_length *length = ps_map_key_struct(finder->lengths, id);
+        bins[id] = (struct ps_stay_bin){length->call, length->ticks,
+                                        *(const uint64_t *)ps_map_value(finder->lengths, id)};
+    }
     ps_sort(bins, count, sizeof *bins, compare_bins);
     for (uint32_t id = 0; id < finder->call_count; id++) {
         finder->calls[id].limit = UINT64_MAX;
@@ -367,11 +309,9 @@ static void set_limits(struct finder *finder)
             finder->pace = id;
     }
     for (size_t first = 0, end = 0; first < count; first = end) {
-        while (end < count && bins[end].length.call == bins[first].length.call)
+        while (end < count && bins[end].call == bins[first].call)
             end++;
-        struct call *call = &finder->calls[bins[first].length.call];
-        set_limit(finder, call, bins + first, end - first);
-        finder->has_long_stays |= call->stalls > 0;
+        set_limit(finder, bins + first, end - first);
     }
     free(bins);
     // A loop with hardly any work is seen to turn only by its broken waits. If all are broken, though, it may
