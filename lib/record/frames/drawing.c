@@ -35,8 +35,10 @@ static void end_burst(struct ps_drawing *drawing, uint64_t us)
     const bool is_brief = drawing->report_us - drawing->burst_us < us - drawing->report_us;
     const bool is_alike = is_brief && drawing->anchors == drawing->last_anchors;
     drawing->like_bursts = follow_habit(drawing->like_bursts, is_alike);
-    if (drawing->like_bursts == 0)
+    if (drawing->like_bursts == 0) {
         drawing->last_anchors = drawing->anchors;
+        drawing->like_bursts = is_brief;
+    }
     drawing->anchors = 0;
     drawing->burst_us = us;
 }
