@@ -98,7 +98,6 @@ ifneq ($(filter demo,$(MAKECMDGOALS)),)
 $(info Building the tools, if need be...)
 endif
 
-# The example comes without Wine's libraries, so there are none for -a to resolve.
 demo: all
 	@printf '\n$$ cd examples/lantern\n$$ %s\n' '$(DEMO)'
 	@cd examples/lantern && export $(WITH_TOOLS) && $(DEMO)
@@ -120,7 +119,7 @@ uninstall:
 dist:
 	tar -czf '$(TARBALL)' --sort=name --owner=0 --group=0 --numeric-owner --exclude=__pycache__ \
 		--transform='s,^,profstream-$(VERSION)/,S' \
-		$(wildcard README.md .clang-* .shellcheckrc) Makefile cmd lib include tests examples man
+		$(wildcard README.md CHANGELOG.md .clang-* .shellcheckrc) Makefile cmd lib include tests examples man
 
 clean:
 	rm -rf $(BUILD)
