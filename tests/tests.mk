@@ -36,6 +36,7 @@ check-graphics: all
 stress: test-programs
 	@$(WITH_TOOLS) STRESS=full bats tests/stress/native.bats tests/stress/yama.bats
 	@set -e; for bits in 32 64; do $(WITH_TOOLS) STRESS=full BITS=$$bits bats tests/stress/wine.bats; done
+	@$(WITH_TOOLS) STRESS=full bats tests/record/harm.bats tests/record/harm-wine.bats
 
 accuracy: all
 	@$(WITH_TOOLS) tests/stacks/accuracy/run
@@ -67,7 +68,7 @@ SANITIZE_CFLAGS := -O1 -gline-tables-only -fno-omit-frame-pointer \
 MAKE_SANITIZED = $(MAKE) --no-print-directory BUILD='$(SANITIZED)' CC=clang CFLAGS='$(SANITIZE_CFLAGS)'
 # These spend their time in programs that have no sanitizer: the viewers, a fresh build, Wine and scripts.
 UNSANITIZED_TESTS := $(patsubst %,tests/%.bats,tools/ps-export-viewers pipelines/install pipelines/harness \
-	record/windows record/splits record/dump stacks/score stress/native stress/wine)
+	record/windows record/harm-wine record/splits record/dump stacks/score stress/native stress/wine)
 
 .PHONY: sanitized-programs check-sanitized
 

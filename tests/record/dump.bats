@@ -48,7 +48,7 @@ has_whole_stacks() {
         label=$(printf '(FUN_[0-9a-f]*%03x|%s [^;]*)' $(($(address_of "$1" $name) & 0xfff)) $name)
         pattern+=";([^;]*!)?$label"
     done
-    all=$(grep -cE "^[0-9].*$label\$" resolved)
+    all=$(grep -E "^[0-9].*$label\$" resolved | cut -f 5 | grep -cv d)
     whole=$(grep -E "$pattern\$" resolved | cut -f 5 | grep -cv b)
     echo "$whole whole stacks of $all"
     ((all > 0 && whole * 100 >= all * 99))

@@ -137,10 +137,11 @@ check_caller() {
 }
 
 @test "the target loses no signal, sees no EINTR, and may churn threads" {
-    launch --hz 1000 -- ./puppet
+    without-perf ps-record --hz 1000 -o raw -- ./puppet <orders 2>answers 3>&- 7>&- &
+    recorder=$!
     for job in signal poll churn; do
         tell start "$job"
-        eventually has 400 "\$5 !~ /m/ && \$1 > $(latest_tick)"
+        eventually has 400 "\$5 !~ /m/ && \$1 > $(($(latest_tick) + 0))"
         tell join
     done
     finish
@@ -296,12 +297,12 @@ check_caller() {
     run -2 ps-record --buffer 4X -- true
 }
 
-@test "a debugger in the way is named" {
+@test "where perf events are refused, a debugger in the way is named" {
     need_command strace
     start_puppet
     strace -qo /dev/null -p "$target" 3>&- 7>&- &
     eventually grep -q "^TracerPid:.$!" "/proc/$target/status"
-    fails_with "process $! is tracing it; detach" ps-record -p "$target"
+    fails_with "process $! is tracing it; detach" without-perf ps-record -p "$target"
 }
 
 # check_wine ARCHITECTURE BITS

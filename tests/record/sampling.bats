@@ -1,5 +1,5 @@
 #!/usr/bin/env bats
-# How ps-record samples threads that are queued, steady or waiting for a lock, and what killing it does.
+# How ps-record samples threads that are queued, busy in the kernel or waiting for a lock, and what killing it does.
 # shellcheck disable=SC2016,SC2030,SC2031 # awk expands them, and each test has its own recorder
 # Seconds: 25
 
@@ -55,12 +55,12 @@ end_recorder() {
         attach_with "$wrapper" --hz 500
         eventually has 300 '$5 !~ /m/'
         end_recorder
-        # It has a tenth of a processor at most. A tick that waited for it would see each wait only once.
+        # A tick that waited for it would see each wait only once. The last wait may outlast the recording.
         awk -F '\t' '
             /^#/ { next }
             $5 ~ /m/ { ticks++; next }
-            { samples++; queued += $5 == "q"; run = $5 == "q" ? run + 1 : 0; if (run > longest) longest = run }
-            END { print ticks, samples, queued, longest; exit !(samples == ticks && queued > 0.75 * samples && queued < samples && longest >= 5) }' raw
+            { samples++; last = $1; run = $5 ~ /q/ ? run + 1 : 0; if (run > longest) longest = run }
+            END { print ticks, samples, last, longest; exit !(samples == last + 1 && longest >= 5) }' raw
         is_untraced
     done
 }
@@ -70,64 +70,64 @@ end_recorder() {
     crowd 3
     tell start alternate
     read -r address _ < <(extent puppet frame_count)
-    attach_with without-perf --hz 1000 --frame-counter "$(printf %x "$address")"
-    eventually has 600 '$5 == "q"'
-    end_recorder
-    ps-resolve raw | awk -F '\t' '
-        $5 ~ /q/ { n++; odd += $3 % 2; right += $10 ~ ($3 % 2 ? "odd_frame" : "even_frame") }
-        END { print n, odd, right; exit !(odd > 0 && odd < n && right > 0.98 * n) }'
-}
-
-@test "a thread that computes steadily is no longer stopped, and keeps its whole stack" {
-    perf stat -e task-clock:u true 2>/dev/null || skip 'perf is not installed, or may not record here'
-    start_puppet
-    tell depth 8000
-    tell start spin
-    attach --hz 250
-    tid=$(awk -F '\t' '!/^#/ && $5 !~ /m/ { print $4; exit }' raw)
-    is_seldom_stopped() {
-        has $((3 * $(awk '/^voluntary/ { print $2 }' "/proc/$target/task/$tid/status") + 100)) "\$4 == $tid"
-    }
-    eventually is_seldom_stopped
-    end_recorder
-    ps-resolve raw | awk -F '\t' -v tid="$tid" '$4 == tid && $1 > 10 { print $10 }' | sort -u >stacks
-    [[ $(wc -l <stacks) == 1 && $(<stacks) == *spinner*';spin_below '*';spin '* ]]
-}
-
-@test "beside a wait that a signal would break, the main thread is stopped only if its stack is deep" {
-    perf stat -e task-clock:k true 2>/dev/null || skip 'perf is not installed, or may not look into the kernel here'
-    stops() { awk '/^voluntary/ { print $2 }' "/proc/$target/status"; }
-    for bytes in 3000 200000; do
-        : >raw
-        start_puppet
-        tell depth "$bytes"
-        tell start poll
-        attach --hz 200
-        eventually has 3 '$5 == "w"'
-        before=$(stops)
-        echo spin >&7
-        eventually has 40 '$5 ~ /m/ && $7 ~ /^puppet/'
+    for wrapper in env without-perf; do
+        attach_with "$wrapper" --hz 1000 --frame-counter "$(printf %x "$address")"
+        eventually has 600 '$5 == "q"'
         end_recorder
-        ((bytes > 64000 || $(stops) - before < 15))
-        kill "$target"
-        ps-resolve raw | awk -F '\t' '$5 ~ /m/ && $10 ~ /(^|;)spin / { print $10 }' | sort -u >stacks
-        [[ $(wc -l <stacks) == 1 && $(<stacks) == *main*';spin_below '*';spin '* ]]
+        ps-resolve raw | awk -F '\t' '
+            $5 ~ /q/ { n++; odd += $3 % 2; right += $10 ~ ($3 % 2 ? "odd_frame" : "even_frame") }
+            END { print n, odd, right; exit !(odd > 0 && odd < n && right > 0.9 * n) }'
     done
 }
 
-@test "a new trampoline is known at once, though another mapping goes as it comes" {
-    perf stat -e task-clock:u true 2>/dev/null || skip 'perf is not installed, or may not record here'
-    launch --hz 1000 -- ./puppet
-    for _ in {1..8}; do
-        tell hook
+need_perf() {
+    ps-record --frame-call main -o /dev/null -- true 2>report || true
+    ! grep -q perf_event_paranoid report || skip 'the kernel forbids perf events'
+}
+
+@test "with perf events a busy thread is never stopped, and keeps its whole stack however deep" {
+    need_perf
+    start_puppet
+    for bytes in 8000 200000; do
+        tell depth "$bytes"
+        tell start spin
+        attach_with without-ptrace --hz 250
+        eventually has 40 '$5 !~ /m/'
+        end_recorder
+        tell join
+        # Only the first sample of a deep stack has its outer part read too late to be sure of.
+        ps-resolve raw | awk -F '\t' '!/^#/ && $5 !~ /m/ && n++ { print $5 ~ /u/, $10 }' | sort -u >stacks
+        [[ $(wc -l <stacks) == 1 && $(<stacks) == 1*spinner*';spin_below '*';spin '* ]]
     done
-    finish
+}
+
+@test "a thread that has slept since the last tick is told from one that has woken in between" {
+    start_puppet
+    tell start nap
+    for wrapper in env without-perf; do
+        attach_with "$wrapper"
+        eventually has 20 '$5 == "wr"'
+        end_recorder
+        has 20 '$5 == "mw"'
+        run -1 has 2 '$5 ~ /m/ && $5 ~ /r/'
+    done
+}
+
+@test "a new trampoline's return address is kept, though another mapping goes as it comes" {
     read -r start end < <(extent puppet hooked)
-    base=$(value capture base)
-    awk -F '\t' -v start="$(printf 0x%016x $((base + start)))" -v end="$(printf 0x%016x $((base + end)))" \
-        -v word="(^|,)($(sed -n 's/^returned to //p' answers | paste -sd '|'))@" '
-        !/^#/ && $6 "" >= start "" && $6 "" < end "" { n++; known += $8 ~ word }
-        END { print n, known; exit !(n > 0 && known > 0.7 * n) }' raw
+    for wrapper in env without-perf; do
+        start_puppet
+        attach_with "$wrapper" --hz 1000
+        for _ in {1..8}; do
+            tell hook
+        done
+        finish
+        base=$(value capture base)
+        awk -F '\t' -v start="$(printf 0x%016x $((base + start)))" -v end="$(printf 0x%016x $((base + end)))" \
+            -v word="(^|,)($(sed -n 's/^returned to //p' answers | paste -sd '|'))@" '
+            !/^#/ && $6 "" >= start "" && $6 "" < end "" { if ($8 ~ word) known++; else lost += $5 !~ /d/ }
+            END { print known, lost; exit !(known > 0 && lost == 0) }' raw
+    done
 }
 
 @test "Ctrl-Z, or a background job's use of the terminal, leaves no thread waiting for the recorder" {

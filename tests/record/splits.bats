@@ -41,7 +41,7 @@ samples() {
 
 # recovers_splits RECORDER...
 recovers_splits() {
-	"$@" | awk -F'\t' '$5 ~ /m/ && ++n == 2000 { printf "" >"enough" } 1' | ps-resolve | tee resolved | ps-tally --format json >tally
+	"$@" | awk -F'\t' '$5 ~ /m/ && ++n == 2000 { printf "" >"enough" } 1' | ps-resolve --image "${*: -1}" | tee resolved | ps-tally --format json >tally
 	local leaf worker all
 	leaf=$(samples self "$(label_of leaf)")
 	near 70 "$(grep -c "$(label_of heavy);$(label_of leaf)\$" resolved)" "$leaf" 'leaf under heavy'

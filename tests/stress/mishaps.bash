@@ -48,12 +48,12 @@ debug() {
 add_debugger() {
     need_command strace
     expect recursion
-    for mode in $(chosen_modes); do
+    for mode in no-perf $(! is_full || chosen_modes); do
         begin "$mode" recursion
         eventually debug "$(unix_pid)"
         end
-        # The Windows recorder does not use ptrace, and loses nothing.
-        [[ $mode != exe ]] || continue
+        # Otherwise the recorder does not use ptrace, and loses nothing.
+        [[ $mode == *no-perf ]] || continue
         (($(value recorded refused) > 0))
         cat answers report | grep 'were not taken.*a debugger'
     done

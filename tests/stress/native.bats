@@ -76,12 +76,11 @@ teardown() {
 }
 
 @test "libraries that are loaded in turn at one address" {
-    # A sample can be misnamed only if the libraries changed places within its tick.
     are_told_apart() {
-        ps-fold resolved | awk '
+        awk -F '\t' '$5 !~ /d/' resolved | ps-fold | awk '
             /visit_first.*lib0.so!|visit_second.*lib1.so!/ { right += $NF }
             /visit_first.*lib1.so!|visit_second.*lib0.so!/ { wrong += $NF }
-            END { print right, wrong; exit !(right > 0 && wrong < right / 4) }'
+            END { print right, wrong; exit !(right > 0 && wrong == 0) }'
     }
     expect reloads
     for mode in $(chosen_modes); do
@@ -114,12 +113,11 @@ teardown() {
 }
 
 @test "signals that the program ignores make no other thread's call fail with EINTR" {
-    # In the other modes they still can: see CAVEATS in ps-record(1).
-    perf stat -e task-clock:k true 2>/dev/null || skip 'perf is not installed, or may not look into the kernel here'
     expect ignored epoll_wait
     for mode in $(if is_full; then chosen_modes; else echo attached; fi); do
-        [[ $mode != *no-perf && $mode != unprivileged ]] || continue
         for call in epoll_wait read; do
+            # Where perf events are refused, a wait that has a timeout still can: see CAVEATS in ps-record(1).
+            [[ $mode != *no-perf || $call != read ]] || continue
             begin "$mode" ignored "$call"
             linger
             end
@@ -136,7 +134,7 @@ teardown() {
     add_second_recorder
 }
 
-@test "the samples that a debugger takes away are reported" {
+@test "where perf events are refused, the samples that a debugger takes away are reported" {
     add_debugger
 }
 

@@ -169,6 +169,10 @@ trial() {
     done
 }
 
+has_no_tracer() {
+    ! grep -qs '^TracerPid:.[1-9]' /proc/"$1"/task/*/status
+}
+
 # kill_at_random COUNT: kills so many recorders of one program, taking the modes that can attach in turn.
 kill_at_random() {
     local count pid kinds=(attached no-perf last dump frame-call frame-counter)
@@ -184,7 +188,7 @@ kill_at_random() {
         sleep "$(printf '0.%03d' $((RANDOM % 150)))"
         kill -KILL "$recorder"
         wait "$recorder" || [ $? -eq 137 ]
-        run -1 grep -s "^TracerPid:.$recorder\$" <(cat /proc/"$pid"/task/*/status 2>/dev/null || true)
+        eventually has_no_tracer "$pid"
         [[ ! -s raw ]] || resolves_as_far_as_it_goes raw
     done
     end_target

@@ -6,8 +6,8 @@
 #define _GNU_SOURCE
 #include "breakpoints.h"
 
-#include "../linux/proc.h"
-#include "../linux/ring.h"
+#include "../linux/process/proc.h"
+#include "../linux/perf/ring.h"
 #include "../system.h"
 
 #include "profstream/base/alloc.h"

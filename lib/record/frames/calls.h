@@ -2,7 +2,7 @@
 #ifndef PROFSTREAM_RECORD_FRAMES_CALLS_H
 #define PROFSTREAM_RECORD_FRAMES_CALLS_H
 
-#include "../linux/space.h"
+#include "../linux/process/space.h"
 #include "frame_queue.h"
 
 struct ps_calls_options {

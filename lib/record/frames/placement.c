@@ -1,7 +1,7 @@
 // Keeping a function's breakpoint away from busy code.
 #include "placement.h"
 
-#include "../linux/proc.h"
+#include "../linux/process/proc.h"
 #include "../system.h"
 
 #include "profstream/base/alloc.h"

@@ -2,7 +2,7 @@
 #ifndef PROFSTREAM_RECORD_FRAMES_PRESENT_H
 #define PROFSTREAM_RECORD_FRAMES_PRESENT_H
 
-#include "../linux/space.h"
+#include "../linux/process/space.h"
 
 enum { PS_MAX_PRESENT_FUNCTIONS = 32, PS_PRESENT_LABEL_BYTES = 512 };
 

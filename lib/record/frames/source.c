@@ -6,7 +6,7 @@
 // twice.
 #include "source.h"
 
-#include "../linux/proc.h"
+#include "../linux/process/proc.h"
 #include "../system.h"
 #include "breakpoints.h"
 #include "calls.h"

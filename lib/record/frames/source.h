@@ -4,7 +4,7 @@
 #ifndef PROFSTREAM_RECORD_FRAMES_SOURCE_H
 #define PROFSTREAM_RECORD_FRAMES_SOURCE_H
 
-#include "../linux/space.h"
+#include "../linux/process/space.h"
 #include "display.h"
 
 struct ps_frame_source;

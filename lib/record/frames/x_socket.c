@@ -2,7 +2,7 @@
 #define _GNU_SOURCE
 #include "x_socket.h"
 
-#include "../linux/proc.h"
+#include "../linux/process/proc.h"
 
 #include "profstream/base/alloc.h"
 

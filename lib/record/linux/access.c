@@ -1,7 +1,7 @@
 // Files and a process's memory on Linux, for watching and dumping modules.
 #include "../dump/access.h"
 
-#include "proc.h"
+#include "process/proc.h"
 
 #include <errno.h>
 #include <fcntl.h>

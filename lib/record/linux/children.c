@@ -1,10 +1,8 @@
-// The recorder as a parent and a tracer.
+// The recorder as a parent.
 #define _GNU_SOURCE
 #include "children.h"
 
 #include "../system.h"
-#include "proc.h"
-#include "schedule.h"
 
 #include "profstream/base/alloc.h"
 
@@ -14,9 +12,6 @@
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
-
-// What a wake-up may take besides the wait for a processor, which is measured.
-enum { WAKE_US = 50 };
 
 static _Noreturn void become(const struct ps_children *children, const char *const *command, int report)
 {
@@ -49,11 +44,11 @@ static bool launch(struct ps_children *children, const char *const *command, str
     return true;
 }
 
-// Signals are blocked and then waited for, so that none can stop or end us while a thread is held.
+// Signals are blocked and then waited for, so that none can stop or end us while a thread is stopped.
 static void catch_signals(struct ps_children *children)
 {
     sigemptyset(&children->caught);
-    const int always[] = {SIGCHLD, SIGINT, SIGTERM, SIGUSR1, SIGIO};
+    const int always[] = {SIGINT, SIGTERM, SIGUSR1};
     const int unless_ignored[] = {SIGHUP, SIGTSTP, SIGTTIN, SIGTTOU};
     for (size_t i = 0; i < PS_COUNT(always); i++)
         sigaddset(&children->caught, always[i]);
@@ -63,13 +58,15 @@ static void catch_signals(struct ps_children *children)
             sigaddset(&children->caught, unless_ignored[i]);
     }
     signal(SIGCHLD, SIG_DFL);
-    pthread_sigmask(SIG_BLOCK, &children->caught, &children->mask_before);
+    // SIGCHLD is for the tracer.
+    sigset_t blocked = children->caught;
+    sigaddset(&blocked, SIGCHLD);
+    pthread_sigmask(SIG_BLOCK, &blocked, &children->mask_before);
 }
 
 bool ps_children_open(struct ps_children *children, const char *const *command, struct ps_error *error)
 {
-    *children = (struct ps_children){.own_schedule = ps_proc_open(getpid(), "schedstat")};
-    children->counts_turns = ps_schedule_read(children->own_schedule, &children->scratch).turns > 0;
+    *children = (struct ps_children){0};
     catch_signals(children);
     if (command && !launch(children, command, error))
         return false;
@@ -87,92 +84,36 @@ void ps_children_close(struct ps_children *children)
     while (sigtimedwait(&children->caught, NULL, &(struct timespec){0}) > 0)
         continue;
     pthread_sigmask(SIG_SETMASK, &children->mask_before, NULL);
-    ps_proc_close(children->own_schedule);
-    ps_buffer_free(&children->scratch);
 }
 
-static bool poll_event(struct ps_children *children, struct ps_event *event)
+// This also reaps the traced threads that have ended. An exec waits for that, and the tracer may be waiting
+// for the exec. Stops are left to the tracer.
+static void reap(struct ps_children *children)
 {
-    // A stop is left unclaimed, so that the kernel still delivers its signal if we are killed.
-    const uint64_t now_us = ps_clock_us();
-    siginfo_t info = {0};
-    children->are_all_gone = waitid(P_ALL, 0, &info, WEXITED | WNOHANG | WNOWAIT | __WALL) != 0;
-    if (info.si_pid == 0) {
-        children->quiet_us = now_us;
-        return false;
-    }
-    *event = (struct ps_event){info.si_pid, info.si_code == CLD_TRAPPED, info.si_status, children->quiet_us};
-    if (event->is_stop)
-        return true;
-    waitpid(info.si_pid, NULL, WNOHANG | __WALL);
-    if (info.si_pid == children->command) {
-        children->fate = info.si_code == CLD_EXITED ? PS_COMMAND_EXITED : PS_COMMAND_KILLED;
-        children->status = (uint32_t)info.si_status;
-    }
-    return true;
-}
-
-void ps_children_unblock_exec(struct ps_children *children)
-{
-    while (children->is_attaching) {
-        siginfo_t info = {0};
-        waitid(P_ALL, 0, &info, WEXITED | WNOHANG | WNOWAIT | __WALL);
-        if (info.si_pid == 0 || info.si_pid == children->command || info.si_code == CLD_TRAPPED)
+    for (;;) {
+        siginfo_t event = {0};
+        children->are_all_gone = waitid(P_ALL, 0, &event, WEXITED | WNOHANG | WNOWAIT | __WALL) != 0;
+        if (event.si_pid == 0 || event.si_code == CLD_TRAPPED)
             return;
-        waitid(P_PID, (id_t)info.si_pid, &info, WEXITED | WNOHANG | __WALL);
+        waitpid(event.si_pid, NULL, WNOHANG | __WALL);
+        if (event.si_pid == children->command) {
+            children->fate = event.si_code == CLD_EXITED ? PS_COMMAND_EXITED : PS_COMMAND_KILLED;
+            children->status = (uint32_t)event.si_status;
+        }
     }
 }
 
-// Returns the time that we have spent ready to run with no processor, or 0 if the kernel does not count it.
-static uint64_t own_delay_us(struct ps_children *children)
+void ps_children_wait(struct ps_children *children, uint64_t until_us)
 {
-    return ps_schedule_read(children->own_schedule, &children->scratch).queued_us;
-}
-
-static void sleep_for(struct ps_children *children, uint64_t span_us)
-{
-    const struct timespec span = {(time_t)(span_us / 1000000), (long)(span_us % 1000000 * 1000)};
-    const int caught = sigtimedwait(&children->caught, NULL, &span);
-    children->has_snapshot |= caught == SIGIO;
-    children->wants_save |= caught == SIGUSR1;
-    children->wants_pause |= caught == SIGTSTP || caught == SIGTTIN || caught == SIGTTOU;
-    children->is_interrupted |= caught == SIGINT || caught == SIGTERM || caught == SIGHUP;
-}
-
-// On a busy machine a thread must wait its turn before it can stop, and is not held meanwhile. It stopped
-// when we were woken, which is now, less our own wait for a processor.
-static void sleep_for_stop(struct ps_children *children, uint64_t span_us)
-{
-    const uint64_t before_us = own_delay_us(children);
-    sleep_for(children, span_us);
-    const uint64_t now_us = ps_clock_us();
-    if (before_us == 0 || now_us - children->quiet_us <= 2 * WAKE_US)
-        return;
-    const uint64_t woken_us = now_us - WAKE_US - (own_delay_us(children) - before_us);
-    children->quiet_us = PS_MAX(children->quiet_us, woken_us);
-}
-
-bool ps_children_next(struct ps_children *children, uint64_t until_us, bool is_idle, struct ps_event *event)
-{
-    for (bool has_slept = false;; has_slept = true) {
-        if (children->has_snapshot) {
-            children->has_snapshot = false;
-            *event = (struct ps_event){0};
-            return true;
-        }
-        if (poll_event(children, event))
-            return true;
-        if (is_idle && children->wants_pause) {
-            children->wants_pause = false;
-            raise(SIGSTOP);
-        }
-        // Even with no time left, signals are looked at once.
+    // Even with no time left, signals are looked at once.
+    int caught;
+    do {
         const uint64_t now_us = ps_clock_us(), span_us = until_us - PS_MIN(now_us, until_us);
-        if ((has_slept && span_us == 0) || (is_idle && children->is_interrupted))
-            return false;
-        if (is_idle)
-            sleep_for(children, span_us);
-        else
-            sleep_for_stop(children, span_us);
-    }
+        const struct timespec span = {(time_t)(span_us / 1000000), (long)(span_us % 1000000 * 1000)};
+        caught = sigtimedwait(&children->caught, NULL, &span);
+        children->wants_save |= caught == SIGUSR1;
+        children->wants_pause |= caught == SIGTSTP || caught == SIGTTIN || caught == SIGTTOU;
+        children->is_interrupted |= caught == SIGINT || caught == SIGTERM || caught == SIGHUP;
+    } while (caught == SIGUSR1 || (caught < 0 && errno == EINTR));
+    reap(children);
 }

@@ -2,7 +2,7 @@
 #include "family.h"
 
 #include "find.h"
-#include "wine.h"
+#include "process/wine.h"
 
 #include "profstream/base/alloc.h"
 

@@ -2,7 +2,7 @@
 #ifndef PROFSTREAM_RECORD_LINUX_FAMILY_H
 #define PROFSTREAM_RECORD_LINUX_FAMILY_H
 
-#include "proc.h"
+#include "process/proc.h"
 
 // Of the roles that a game may have, the later are the likelier.
 enum ps_role {

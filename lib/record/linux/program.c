@@ -3,7 +3,6 @@
 
 #include "../system.h"
 #include "find.h"
-#include "live_thread.h"
 
 #include "profstream/base/alloc.h"
 #include "profstream/base/digest.h"
@@ -12,15 +11,12 @@
 #include <errno.h>
 #include <unistd.h>
 
-// The mappings are read after a sign of change, and without one now and then, for a small share of the time.
-// A few readings in a row are allowed, because libraries load in bursts and their frames are lost until then.
-enum { CHANGED_SHARE = 30, MOST_IN_A_BURST = 16, ROUTINE_SHARE = 300, ROUTINE_US = 250000 };
 enum { MOST_REFUSALS = 20, MOST_WINE_CHECKS = 300 };
 
 static enum ps_target_state refuse(struct ps_live_program *program, struct ps_error *error)
 {
     struct ps_buffer *scratch = &program->scratch;
-    const struct ps_text status = ps_proc_read(program->pid, "status", scratch);
+    const struct ps_text status = ps_proc_read(program->process.pid, "status", scratch);
     const int tracer = (int)ps_proc_number(status, "TracerPid:");
     const bool is_foreign = geteuid() != 0 && ps_proc_number(status, "Uid:") != geteuid();
     const int yama =
@@ -37,34 +33,31 @@ static enum ps_target_state refuse(struct ps_live_program *program, struct ps_er
     else
         ps_fail(error, "it is privileged or undumpable, or ptrace is forbidden here; run as root, and give a "
                        "container CAP_SYS_PTRACE");
-    ps_error_place(error, "cannot attach to process %d", program->pid);
+    ps_error_place(error, "cannot attach to process %d", program->process.pid);
     return PS_TARGET_FAILED;
 }
 
 static enum ps_target_state open_files(struct ps_live_program *program, struct ps_error *error)
 {
-    program->threads.tasks = ps_proc_open_tasks(program->pid);
-    const pid_t tid = program->threads.tasks ? ps_proc_live_thread(program->pid) : 0;
-    program->space.memory = tid ? ps_proc_open(tid, "mem") : -1;
-    const bool is_denied = tid && program->space.memory < 0 && (errno == EACCES || errno == EPERM);
-    const struct ps_proc_stat stat = ps_proc_stat(tid ? tid : program->pid, &program->scratch);
+    program->threads.tasks = ps_proc_open_tasks(program->process.pid);
+    const pid_t tid = program->threads.tasks ? ps_proc_live_thread(program->process.pid) : 0;
+    program->process.space.memory = tid ? ps_proc_open(tid, "mem") : -1;
+    const bool is_denied = tid && program->process.space.memory < 0 && (errno == EACCES || errno == EPERM);
+    const struct ps_proc_stat stat = ps_proc_stat(tid ? tid : program->process.pid, &program->scratch);
     if (is_denied && stat.has_memory)
         return refuse(program, error);
-    if (program->space.memory < 0)
-        return ps_proc_stat(program->pid, &program->scratch).has_ended ? PS_TARGET_ENDED : PS_TARGET_ABSENT;
-    program->sizes = ps_proc_open(tid, "statm");
-    program->threads.status = ps_proc_open(program->pid, "status");
+    if (program->process.space.memory < 0)
+        return ps_proc_stat(program->process.pid, &program->scratch).has_ended ? PS_TARGET_ENDED
+                                                                               : PS_TARGET_ABSENT;
+    ps_threads_open(&program->threads);
     return PS_TARGET_READY;
 }
 
-struct ps_live_program *ps_live_program_open(pid_t pid, struct ps_children *children,
-                                             enum ps_target_state *state, struct ps_error *error)
+struct ps_live_program *ps_live_program_open(pid_t pid, enum ps_target_state *state, struct ps_error *error)
 {
     struct ps_live_program *program = ps_alloc(1, sizeof *program);
-    *program = (struct ps_live_program){
-        .pid = pid,
-        .sizes = -1,
-        .threads = {.pid = pid, .status = -1, .space = &program->space, .children = children}};
+    program->process.pid = pid;
+    program->threads = (struct ps_threads){.process = &program->process, .staleness = &program->staleness};
     *state = open_files(program, error);
     if (*state == PS_TARGET_READY)
         return program;
@@ -77,62 +70,40 @@ void ps_live_program_close(struct ps_live_program *program)
     if (!program)
         return;
     ps_frame_source_end(program->frames);
+    ps_threads_close(&program->threads);
     if (program->threads.tasks)
         closedir(program->threads.tasks);
-    ps_proc_close(program->space.memory);
-    ps_proc_close(program->sizes);
-    ps_threads_free(&program->threads);
-    ps_space_free(&program->space);
+    ps_proc_close(program->process.space.memory);
+    ps_space_free(&program->process.space);
+    ps_staleness_free(&program->staleness);
     ps_buffer_free(&program->scratch);
     free(program);
 }
 
-// Counts the pages that are neither data nor stack, which a module changes and the heap does not.
-static uint64_t count_fixed_pages(struct ps_live_program *program)
-{
-    enum { SIZE = 0, DATA = 5 };
-    struct ps_text line = ps_proc_reread(program->sizes, &program->scratch);
-    uint64_t pages[DATA + 1] = {0};
-    for (size_t i = 0; i <= DATA; i++)
-        ps_text_decimal(ps_text_word(&line), &pages[i]);
-    return pages[SIZE] - pages[DATA];
-}
-
 static bool read_space(struct ps_live_program *program)
 {
-    program->has_new_code = false;
-    program->fixed_pages = count_fixed_pages(program);
-    const bool ok = ps_space_read(&program->space, ps_proc_live_thread(program->pid));
-    program->read_us = ps_clock_us();
-    const uint64_t pause_us = CHANGED_SHARE * program->space.cost_us;
-    const uint64_t earliest_us = program->read_us - PS_MIN(MOST_IN_A_BURST * pause_us, program->read_us);
-    program->next_read_us = PS_MIN(PS_MAX(program->next_read_us, earliest_us), program->read_us) + pause_us;
-    return ok && !ps_space_is_gone(&program->space);
+    if (!ps_staleness_read(&program->staleness, &program->process))
+        return false;
+    if (program->threads.access == PS_PERF_REFUSED)
+        ps_gadgets_find(&program->threads.gadgets, &program->process);
+    return true;
 }
 
-static bool is_space_stale(struct ps_live_program *program)
+static bool emit_modules(struct ps_live_program *program, struct ps_recording *recording,
+                         struct ps_error *error)
 {
-    const enum ps_code_news news = ps_threads_code_news(&program->threads);
-    program->has_new_code |= news == PS_CODE_MAPPED;
-    const uint64_t now_us = ps_clock_us(), age_us = now_us - program->read_us,
-                   cost_us = program->space.cost_us;
-    if (program->threads.saw_unknown_address || age_us >= PS_MAX(ROUTINE_US, ROUTINE_SHARE * cost_us))
-        return true;
-    if (now_us < program->next_read_us)
-        return false;
-    if (program->has_new_code)
-        return true;
-    // The weaker signs also come of each new thread's guard page. While the kernel tells of new code, they
-    // are needed only for code that goes away, and for what the youngest threads do.
-    if (news == PS_CODE_SAME && age_us < ROUTINE_SHARE * cost_us)
-        return false;
-    return count_fixed_pages(program) != program->fixed_pages ||
-           ps_space_has_swapped(&program->space, &program->scratch);
+    ps_frame_source_set_modules(program->frames, &program->process.space);
+    return ps_space_emit(&program->process.space, recording, error);
+}
+
+static bool is_tracing_forbidden(const struct ps_live_program *program)
+{
+    return program->threads.stops == 0 && program->threads.forbidden_stops >= MOST_REFUSALS;
 }
 
 static const struct ps_loaded *find_native_exe(struct ps_live_program *program, pid_t tid)
 {
-    const struct ps_space *space = &program->space;
+    const struct ps_space *space = &program->process.space;
     const struct ps_text path = ps_proc_exe(tid, &program->scratch);
     for (size_t i = 0; i < space->file_count; i++)
         if (space->files[i].is_module &&
@@ -146,8 +117,8 @@ static const struct ps_loaded *find_native_exe(struct ps_live_program *program, 
 static const struct ps_loaded *find_windows_exe(struct ps_live_program *program, pid_t tid)
 {
     const struct ps_loaded *found = NULL;
-    for (size_t i = 0; i < program->space.file_count; i++) {
-        const struct ps_loaded *file = &program->space.files[i];
+    for (size_t i = 0; i < program->process.space.file_count; i++) {
+        const struct ps_loaded *file = &program->process.space.files[i];
         if (file->is_module && file->is_pe && !file->is_library &&
             (!found || ps_has_name(tid, file->name, &program->scratch)))
             found = file;
@@ -158,7 +129,7 @@ static const struct ps_loaded *find_windows_exe(struct ps_live_program *program,
 static bool is_traced_by_debugger(struct ps_live_program *program)
 {
     const pid_t tracer =
-        (pid_t)ps_proc_number(ps_proc_read(program->pid, "status", &program->scratch), "TracerPid:");
+        (pid_t)ps_proc_number(ps_proc_read(program->process.pid, "status", &program->scratch), "TracerPid:");
     return tracer && !ps_proc_is_brief_tracer(tracer, &program->scratch);
 }
 
@@ -179,7 +150,7 @@ static enum ps_wine_layout check_layout(const struct ps_threads *threads)
     enum ps_wine_layout best = PS_WINE_UNKNOWN;
     for (size_t i = 0; i < threads->count; i++) {
         const enum ps_wine_layout layout =
-            ps_wine_check_layout(&threads->wine, threads->space, &threads->items[i].windows);
+            ps_wine_check_layout(&threads->process->wine, &threads->process->space, threads->items[i].teb);
         best = PS_MAX(best, layout);
     }
     return best;
@@ -188,21 +159,26 @@ static enum ps_wine_layout check_layout(const struct ps_threads *threads)
 // A capture begins only once we know how to get from this Wine's Unix side to its Windows code.
 static enum ps_target_state check_wine(struct ps_live_program *program, struct ps_error *error)
 {
-    // A thread's TEB, and so its Windows id, is known only once it has been stopped.
+    // A thread's TEB, and so its Windows id, is known only once it has been copied.
     struct ps_threads *threads = &program->threads;
-    ps_threads_take(threads);
-    if (!threads->has_held && threads->refusals >= MOST_REFUSALS)
+    ps_threads_sample(threads);
+    if (is_tracing_forbidden(program))
         return refuse(program, error);
     const enum ps_wine_layout layout = check_layout(threads);
-    if (layout == PS_WINE_KNOWN && ps_threads_main_tid(threads))
+    const struct ps_live_thread *main_thread = ps_threads_find(threads, program->process.pid);
+    if (layout == PS_WINE_KNOWN && main_thread &&
+        (main_thread->teb || main_thread->phase == PS_THREAD_GONE) &&
+        ps_threads_stream_tid(threads, program->process.pid))
         return PS_TARGET_READY;
     // A thread that has no processor cannot answer, which is no fault of Wine's.
-    if (layout != PS_WINE_UNKNOWN || threads->asked_count > 0 || ++program->wine_checks < MOST_WINE_CHECKS)
+    const bool has_answered =
+        main_thread && (main_thread->teb_searches > 0 || main_thread->phase == PS_THREAD_GONE);
+    if (layout != PS_WINE_UNKNOWN || !has_answered || ++program->wine_checks < MOST_WINE_CHECKS)
         return PS_TARGET_ABSENT;
     ps_fail(error,
             "cannot record process %d: its Wine keeps a thread's Windows registers in no place that is known "
             "from Wine 8 to 11; use one of those, or run ps-record.exe inside this Wine",
-            program->pid);
+            program->process.pid);
     return PS_TARGET_FAILED;
 }
 
@@ -211,20 +187,21 @@ static enum ps_target_state find_exe(struct ps_live_program *program, const stru
                                      struct ps_error *error)
 {
     // The kernel sets the stack's start once it has mapped the program.
-    const pid_t tid = ps_proc_live_thread(program->pid);
-    program->threads.stack_start = ps_proc_stat(tid, &program->scratch).stack_start;
+    const pid_t tid = ps_proc_live_thread(program->process.pid);
+    program->process.stack_start = ps_proc_stat(tid, &program->scratch).stack_start;
     const uint32_t loader_bits = wine_loader_bits(program, tid);
-    if (!read_space(program) || !ps_space_at(&program->space, program->threads.stack_start))
+    if (!read_space(program) || !ps_space_at(&program->process.space, program->process.stack_start))
         return PS_TARGET_ABSENT;
     *exe = loader_bits ? find_windows_exe(program, tid) : find_native_exe(program, tid);
     if (!*exe)
         return PS_TARGET_ABSENT;
+    program->process.bits = (*exe)->bits;
     if (!loader_bits)
         return PS_TARGET_READY;
     // A 32-bit loader is about to hand a 64-bit program over.
     if ((*exe)->bits > loader_bits)
         return PS_TARGET_ABSENT;
-    program->threads.wine = (struct ps_wine){loader_bits, (*exe)->bits};
+    program->process.wine = (struct ps_wine){loader_bits, (*exe)->bits};
     return check_wine(program, error);
 }
 
@@ -232,7 +209,8 @@ static enum ps_target_state find_exe(struct ps_live_program *program, const stru
 // EXE`.
 static void warn_of_go_between(struct ps_live_program *program, const struct ps_error *error)
 {
-    struct ps_text words = ps_proc_read(program->pid, "cmdline", &program->scratch), name, option, exe;
+    struct ps_text words = ps_proc_read(program->process.pid, "cmdline", &program->scratch), name, option,
+                   exe;
     if (!ps_text_split(&words, '\0', &name) || !ps_text_split(&words, '\0', &option) ||
         !ps_text_split(&words, '\0', &exe) || !ps_is_same_name(name, "start.exe") ||
         !ps_text_is(option, "/exec"))
@@ -240,7 +218,7 @@ static void warn_of_go_between(struct ps_live_program *program, const struct ps_
     exe = ps_text_basename(exe);
     ps_warn(error,
             "process %d is Wine's start.exe, which only waits for %.*s; to record that, give --exe %.*s",
-            program->pid, PS_QUOTE(exe), PS_QUOTE(exe));
+            program->process.pid, PS_QUOTE(exe), PS_QUOTE(exe));
 }
 
 static uint32_t stream_tid(const void *threads, pid_t tid)
@@ -251,7 +229,7 @@ static uint32_t stream_tid(const void *threads, pid_t tid)
 enum ps_target_state ps_live_program_begin(struct ps_live_program *program, struct ps_recording *recording,
                                            struct ps_error *error)
 {
-    if (is_traced_by_debugger(program))
+    if (program->threads.access == PS_PERF_REFUSED && is_traced_by_debugger(program))
         return refuse(program, error);
     const struct ps_loaded *exe = NULL;
     const enum ps_target_state state = find_exe(program, &exe, error);
@@ -261,53 +239,53 @@ enum ps_target_state ps_live_program_begin(struct ps_live_program *program, stru
         ps_fail(error, "%s: cannot read it as an x86 or x86-64 program", exe->path ? exe->path : exe->name);
         return PS_TARGET_FAILED;
     }
-    if (program->threads.wine.bits)
+    if (program->process.wine.bits)
         warn_of_go_between(program, error);
     struct ps_sha256 hash = {0};
     if (!ps_sha256_of_file(exe->path, &hash, error))
         ps_warn(error, "%s; the capture will have no hash", error->message);
-    program->threads.entry = exe->entry;
-    program->threads.bits = exe->bits;
+    program->process.entry = exe->entry;
     program->has_begun = true;
-    const uint32_t main_tid =
-        program->threads.wine.bits ? ps_threads_main_tid(&program->threads) : (uint32_t)program->pid;
-    ps_recording_begin(recording, &(struct ps_recorded_program){
-                                      hash.hex, exe->base, exe->preferred_base, exe->bits, main_tid,
-                                      exe->is_pe, program->space.memory, (uint32_t)program->pid});
-    const struct ps_presenter presenter = {program->pid, exe->entry, program->threads.wine.bits != 0,
+    const uint32_t main_tid = ps_threads_stream_tid(&program->threads, program->process.pid);
+    ps_recording_begin(recording,
+                       &(struct ps_recorded_program){hash.hex, exe->base, exe->preferred_base, exe->bits,
+                                                     main_tid, exe->is_pe, program->process.space.memory,
+                                                     (uint32_t)program->process.pid});
+    const struct ps_presenter presenter = {program->process.pid, exe->entry, program->process.wine.bits != 0,
                                            stream_tid, &program->threads};
     ps_frame_source_begin(program->frames, &presenter, recording);
-    ps_frame_source_set_modules(program->frames, &program->space);
-    return ps_space_tell(&program->space, recording, error) ? PS_TARGET_READY : PS_TARGET_FAILED;
+    return emit_modules(program, recording, error) ? PS_TARGET_READY : PS_TARGET_FAILED;
 }
 
 enum ps_target_state ps_live_program_sample(struct ps_live_program *program, struct ps_recording *recording,
                                             struct ps_error *error)
 {
-    ps_threads_take(&program->threads);
-    if (ps_space_is_gone(&program->space))
+    ps_threads_sample(&program->threads);
+    if (ps_space_is_gone(&program->process.space))
         return PS_TARGET_ABSENT;
-    if (!program->threads.has_held && program->threads.refusals >= MOST_REFUSALS)
+    if (is_tracing_forbidden(program))
         return refuse(program, error);
-    if (is_space_stale(program)) {
+    if (ps_staleness_is_due(&program->staleness, &program->process.space)) {
+        ps_threads_emit_late(&program->threads, recording, false);
         if (!read_space(program))
             return PS_TARGET_ABSENT;
-        if (!ps_space_tell(&program->space, recording, error))
+        if (!emit_modules(program, recording, error))
             return PS_TARGET_FAILED;
-        ps_frame_source_set_modules(program->frames, &program->space);
     }
     ps_frame_source_emit(program->frames);
-    ps_threads_tell(&program->threads, recording);
+    ps_threads_emit(&program->threads, recording);
+    ps_staleness_end_tick(&program->staleness);
     return PS_TARGET_READY;
 }
 
 bool ps_live_program_has_crashed(struct ps_live_program *program)
 {
-    if (ps_proc_is_dumping_core(ps_proc_live_thread(program->pid), &program->scratch))
+    if (ps_proc_is_dumping_core(ps_proc_live_thread(program->process.pid), &program->scratch))
         return true;
     const struct ps_threads *threads = &program->threads;
     for (size_t i = 0; i < threads->count; i++)
-        if (threads->items[i].windows.teb)
-            return ps_wine_is_debugged(&threads->wine, threads->space, &threads->items[i].windows);
+        if (threads->items[i].teb)
+            return ps_wine_is_debugged(&threads->process->wine, &threads->process->space,
+                                       threads->items[i].teb);
     return false;
 }

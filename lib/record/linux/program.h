@@ -4,26 +4,20 @@
 
 #include "../frames/source.h"
 #include "../target.h"
-#include "threads.h"
+#include "threads/threads.h"
 
 struct ps_live_program {
-    pid_t pid;
-    struct ps_space space;
+    struct ps_process process;
+    struct ps_staleness staleness;
     struct ps_threads threads;
     struct ps_frame_source *frames; // borrowed; the owner sets it
-    bool has_begun;                 // the recording has been told of it
+    bool has_begun;                 // the recording has a capture for it
     uint32_t wine_checks;           // that found no layout
-
-    int sizes; // the open /proc/PID/statm
-    uint64_t fixed_pages, read_us;
-    bool has_new_code;     // by the kernel's word, since the last reading
-    uint64_t next_read_us; // before which a sign of change does not count
     struct ps_buffer scratch;
 };
 
 // Returns NULL, and sets `*state`, unless the process has a program that we may read.
-struct ps_live_program *ps_live_program_open(pid_t pid, struct ps_children *children,
-                                             enum ps_target_state *state, struct ps_error *error);
+struct ps_live_program *ps_live_program_open(pid_t pid, enum ps_target_state *state, struct ps_error *error);
 void ps_live_program_close(struct ps_live_program *program);
 
 // Opens its capture, if it is loaded by now. Under Wine that means its exe.

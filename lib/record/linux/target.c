@@ -3,7 +3,7 @@
 #include "find.h"
 #include "follow.h"
 #include "program.h"
-#include "punctual.h"
+#include "watchdog.h"
 
 #include "profstream/base/alloc.h"
 
@@ -14,20 +14,19 @@ enum {
     SEARCH_SHARE = 10, // looking through /proc takes a tenth of the time at most
     PARTING_US = 250000,
     CRASH_CHECK_US = 50000,
-    SETTLING_US = 2000000,
-    SNAPSHOT_PATIENCE_US = 50000, // one never comes if its thread blocks first
+    REAPING_US = 2000,
 };
 
 struct ps_target {
     const struct ps_record_options *options;
     struct ps_children children;
-    struct ps_punctual *punctual;
+    struct ps_watchdog *watchdog;
     struct ps_follower *follower; // for a command without --exe
     const char *exe;              // the name to look for, until a capture has begun; or NULL
     uint64_t search_us;
     pid_t pid; // or 0
     struct ps_live_program *program;
-    struct ps_recording *recording; // that its threads were last told to, or NULL
+    struct ps_recording *recording; // that its threads were last given to, or NULL
     struct ps_frame_source *frames;
     bool has_ended, has_crashed;
     uint64_t crash_check_us; // when to look again
@@ -69,7 +68,7 @@ struct ps_target *ps_target_open(const struct ps_record_options *options, struct
         ps_target_close(target, &(struct ps_record_summary){0});
         return NULL;
     }
-    target->punctual = ps_punctual_start(&target->children);
+    target->watchdog = ps_watchdog_start();
     if (options->command && !options->exe)
         target->follower =
             ps_follower_create(&target->children, frames, ps_command_windows_exe(options->command));
@@ -78,50 +77,27 @@ struct ps_target *ps_target_open(const struct ps_record_options *options, struct
     return target;
 }
 
-static bool pass_time(struct ps_target *target, uint64_t until_us, bool is_idle)
-{
-    struct ps_event event;
-    if (!ps_children_next(&target->children, until_us, is_idle, &event))
-        return false;
-    ps_threads_take_late(target->program ? &target->program->threads : &(struct ps_threads){0}, &event);
-    return true;
-}
-
-static bool awaits_answer(const struct ps_target *target)
-{
-    return target->program && target->program->threads.asked_count > 0;
-}
-
-static bool awaits_stop(const struct ps_target *target)
-{
-    return target->program && target->program->threads.owed_stops > 0;
-}
-
 // A request to stop cannot be taken back, so we must see it through before we pause or leave.
 static void settle(struct ps_target *target)
 {
-    const uint64_t start_us = ps_clock_us();
-    while (awaits_answer(target) && !ps_space_is_gone(&target->program->space)) {
-        const uint64_t span_us = awaits_stop(target) ? SETTLING_US : SNAPSHOT_PATIENCE_US;
-        if (!pass_time(target, start_us + span_us, false))
-            break;
-    }
-    if (target->program)
-        ps_threads_cancel_snapshots(&target->program->threads);
-    if (target->program && target->recording)
-        ps_threads_tell_late(&target->program->threads, target->recording);
+    if (!target->program)
+        return;
+    ps_threads_settle(&target->program->threads);
+    if (target->program->has_begun && target->recording)
+        ps_threads_emit_late(&target->program->threads, target->recording, true);
 }
 
 void ps_target_close(struct ps_target *target, struct ps_record_summary *summary)
 {
     settle(target);
     ps_frame_source_end(target->frames);
-    ps_punctual_stop(target->punctual);
+    ps_watchdog_stop(target->watchdog);
     // A launcher ends just after its game does, and a command just after the same Ctrl-C as we.
     const bool may_end = target->has_ended || target->children.is_interrupted;
     const uint64_t until_us = ps_clock_us() + (may_end ? PARTING_US : 0);
-    while (pass_time(target, target->children.fate == PS_COMMAND_RUNNING ? until_us : 0, false))
-        continue;
+    ps_children_wait(&target->children, 0);
+    while (target->children.fate == PS_COMMAND_RUNNING && ps_clock_us() < until_us)
+        ps_children_wait(&target->children, ps_clock_us() + REAPING_US);
     snprintf(summary->child, sizeof summary->child, "%s", ps_buffer_string(&target->child));
     ps_buffer_free(&target->child);
     summary->fate = target->children.fate;
@@ -136,14 +112,13 @@ void ps_target_close(struct ps_target *target, struct ps_record_summary *summary
 
 bool ps_target_wait(struct ps_target *target, uint64_t until_us)
 {
-    // A thread that is in a wait which nothing interrupts must not keep us from pausing for ever.
-    const bool must_pause = target->children.wants_pause;
-    if (must_pause)
+    ps_watchdog_rest(target->watchdog, until_us);
+    ps_children_wait(&target->children, until_us);
+    if (target->children.wants_pause) {
+        target->children.wants_pause = false;
         settle(target);
-    do {
-        if (!awaits_stop(target))
-            ps_punctual_rest(target->punctual, until_us);
-    } while (pass_time(target, until_us, must_pause || !awaits_stop(target)));
+        raise(SIGSTOP);
+    }
     return !target->children.is_interrupted;
 }
 
@@ -190,18 +165,18 @@ static enum ps_target_state choose(struct ps_target *target, bool is_sampling, s
 static enum ps_target_state prepare(struct ps_target *target, struct ps_recording *recording,
                                     struct ps_error *error)
 {
-    if (target->program && ps_space_is_gone(&target->program->space))
+    if (target->program && ps_space_is_gone(&target->program->process.space))
         drop_program(target);
     const pid_t last_pid = target->pid;
     enum ps_target_state state = choose(target, target->program && target->program->has_begun, error);
-    if (target->program && target->program->pid != target->pid)
+    if (target->program && target->program->process.pid != target->pid)
         drop_program(target);
     if (target->pid && target->pid != last_pid)
         target->child.length = target->ticks = 0;
     if (state != PS_TARGET_READY)
         return state;
     if (!target->program)
-        target->program = ps_live_program_open(target->pid, &target->children, &state, error);
+        target->program = ps_live_program_open(target->pid, &state, error);
     if (!target->program)
         return (target->exe || target->follower) && state == PS_TARGET_ENDED ? PS_TARGET_ABSENT : state;
     target->program->frames = target->frames;
@@ -227,7 +202,7 @@ static void look_for_child(struct ps_target *target)
     if (target->options->exe || (target->ticks & (target->ticks - 1)) != 0)
         return;
     // Wine's processes are not one another's children.
-    const bool is_wine = target->follower && target->program->threads.wine.bits;
+    const bool is_wine = target->follower && target->program->process.wine.bits;
     const pid_t child =
         is_wine ? ps_follower_runner_up(target->follower) : ps_find_child(target->pid, &target->scratch);
     const struct ps_text name = child ? ps_process_name(child, &target->scratch) : (struct ps_text){0};
@@ -242,7 +217,6 @@ enum ps_target_state ps_target_sample(struct ps_target *target, struct ps_record
 {
     look_for_child(target);
     target->recording = recording;
-    target->program->threads.period_us = 1000000 / target->options->hz;
     return ps_live_program_sample(target->program, recording, error);
 }
 
@@ -266,5 +240,5 @@ const char *ps_target_cause_to_save(struct ps_target *target)
 
 bool ps_target_read(struct ps_target *target, uint64_t address, void *bytes, size_t size)
 {
-    return ps_memory_read(target->program->space.memory, address, bytes, size) == size;
+    return ps_memory_read(target->program->process.space.memory, address, bytes, size) == size;
 }

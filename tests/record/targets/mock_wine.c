@@ -51,7 +51,9 @@ int main(int argc, char **argv)
         return 2;
     then = getenv("THEN");
     char *image = mmap(NULL, 1 << 20, PROT_READ | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    static _Alignas(BLOCK_BYTES) uint64_t teb[BLOCK_WORDS];
+    char *reserved = mmap(NULL, (size_t)3 * BLOCK_BYTES, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    uint64_t *teb = (uint64_t *)(reserved + BLOCK_BYTES - (uintptr_t)reserved % BLOCK_BYTES);
+    mprotect(teb, BLOCK_BYTES, PROT_READ | PROT_WRITE);
     teb[1] = (uintptr_t)(windows_stack + BLOCK_WORDS);
     teb[2] = (uintptr_t)windows_stack;
     teb[6] = (uintptr_t)teb;

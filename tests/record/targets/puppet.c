@@ -97,6 +97,13 @@ static void *poller(void *unused)
     return unused;
 }
 
+static void *napper(void *unused)
+{
+    while (!stopping)
+        usleep(2000);
+    return unused;
+}
+
 static void *nothing(void *unused)
 {
     return unused;
@@ -141,6 +148,7 @@ static void start(pthread_t *thread, const char *job, size_t *bytes)
     } jobs[] = {{"spin", spinner},
                 {"signal", signaller},
                 {"poll", poller},
+                {"nap", napper},
                 {"churn", churner},
                 {"alternate", alternator}};
     stopping = 0;
