@@ -39,6 +39,7 @@ struct ps_display {
     struct process processes[PS_MOST_WATCHED];
     struct process *selected; // or NULL
     struct ps_frame_queue *queue;
+    bool was_swamped;
     char explanation[256];
 };
 
@@ -137,7 +138,8 @@ static void take_event(struct ps_display *display, struct process *process,
                        const struct ps_window_event *event)
 {
     const bool is_same = event->window == process->last.window;
-    if (event->kind == PS_WINDOW_HIDDEN) {
+    display->was_swamped |= event->kind == PS_WINDOW_SWAMPED && process == display->selected;
+    if (event->kind != PS_WINDOW_FRAME) {
         if (is_same)
             process->last.window = 0;
         return;
@@ -208,6 +210,11 @@ void ps_display_select(struct ps_display *display, pid_t pid, struct ps_frame_qu
 bool ps_display_is_watched(const struct ps_display *display)
 {
     return is_watched(display->selected);
+}
+
+bool ps_display_was_swamped(const struct ps_display *display)
+{
+    return display->was_swamped;
 }
 
 const char *ps_display_explain(struct ps_display *display)

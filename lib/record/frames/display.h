@@ -27,6 +27,9 @@ void ps_display_read(struct ps_display *display);
 // Says whether the selected process's server is being watched, as far as is known.
 bool ps_display_is_watched(const struct ps_display *display);
 
+// Says whether frames have been left uncounted, since reporting so much drawing would have slowed the game.
+bool ps_display_was_swamped(const struct ps_display *display);
+
 // Returns why the selected process would have no frames. The text lasts until the next call of any kind.
 const char *ps_display_explain(struct ps_display *display);
 

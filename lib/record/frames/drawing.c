@@ -47,7 +47,9 @@ static void end_burst(struct ps_drawing *drawing, uint64_t us)
 static bool is_overdrawn(const struct ps_drawing *drawing, uint64_t window_pixels, uint64_t us)
 {
     const bool is_habit = drawing->like_bursts >= HABIT && drawing->last_anchors <= MOST_ANCHORS_IN_A_FRAME;
-    if (is_habit && drawing->anchors > 0 && drawing->anchors < drawing->last_anchors)
+    // After a stutter two frames may come in one burst.
+    if (is_habit && drawing->anchors < 2 * drawing->last_anchors &&
+        drawing->anchors % drawing->last_anchors != 0)
         return true;
     return 16 * pixels_of(drawing->anchor) < window_pixels && us - drawing->frame_us < SHORTEST_PAUSE_US;
 }

@@ -124,6 +124,9 @@ static void report(struct ps_frame_source *source, struct ps_buffer *text)
                          source->call_frames, ps_buffer_string(&source->counted_label));
     if (text->length == 0 && source->lack.length > 0)
         ps_buffer_format(text, "no frames: %s", ps_buffer_string(&source->lack));
+    if (ps_display_was_swamped(source->display))
+        ps_buffer_add_string(text, "; at times the display was not watched, since the program drew so many "
+                                   "small things that it would have been slowed");
     if (source->was_harmful)
         ps_buffer_add_string(
             text, "; the breakpoint was removed, since busy code lies beside it and would have run several "

@@ -28,6 +28,11 @@ enum {
     FLOOD_EVENTS = 32, // in a millisecond
     BACKLOG_EVENTS = 4096,
     FLOOD_REST_MS = 8,
+    // Even so each rectangle costs the server time that the game may wait for. Past this many in a span,
+    // which take a few percent of it, we let go of the window for a while.
+    MOST_RECTANGLES = 25000,
+    SPAN_MS = 100,
+    RESPITE_US = 5000000,
 };
 
 // From DAMAGE and the ICCCM.
@@ -39,6 +44,8 @@ struct window {
     xcb_damage_damage_t damage;
     uint32_t creation;   // the number of the request that made that, which reports the whole window
     uint32_t rectangles; // since more of the window may have become visible
+    uint32_t span, span_rectangles; // by the server's clock
+    uint64_t resume_us;             // 0 unless we have let go
     bool is_minimised, is_in_report;
     struct ps_box box; // around the rectangles of the report so far
     struct ps_drawing drawing;
@@ -130,6 +137,16 @@ static void search(struct ps_x_watch *watch)
         watch_window(watch, found[i].id, found[i].pid);
     }
     free(found);
+    for (struct window *window = watch->windows; window && window < watch->windows + watch->window_count;
+         window++) {
+        if (!window->resume_us || ps_clock_us() < window->resume_us)
+            continue;
+        *window = (struct window){.id = window->id,
+                                  .pid = window->pid,
+                                  .damage = window->damage,
+                                  .is_minimised = window->is_minimised};
+        create_damage(watch, window);
+    }
     watch->search_pause_us = PS_MIN(watch->search_pause_us * 5 / 4, LAST_SEARCH_US);
     // While a game draws, it can only be another process's window that we would miss.
     const uint64_t now_us = ps_clock_us();
@@ -183,10 +200,26 @@ static void add_rectangle(struct window *window, xcb_rectangle_t area)
                                   PS_MAX(all.right, box.right), PS_MAX(all.bottom, box.bottom)};
 }
 
+// Says whether it did.
+static bool let_go_if_swamped(struct ps_x_watch *watch, struct window *window, xcb_timestamp_t stamp_ms)
+{
+    window->span_rectangles = stamp_ms / SPAN_MS == window->span ? window->span_rectangles + 1 : 1;
+    window->span = stamp_ms / SPAN_MS;
+    if (window->span_rectangles <= MOST_RECTANGLES)
+        return false;
+    xcb_damage_destroy(watch->connection, window->damage);
+    window->resume_us = ps_clock_us() + RESPITE_US;
+    watch->listener.on_event(
+        watch->listener.context,
+        (struct ps_window_event){.kind = PS_WINDOW_SWAMPED, .pid = window->pid, .window = window->id});
+    return true;
+}
+
 static void on_damage(struct ps_x_watch *watch, const xcb_damage_notify_event_t *event, uint32_t request)
 {
     struct window *window = window_of(watch, event->drawable);
-    if (!window || request == window->creation)
+    if (!window || request == window->creation || window->resume_us ||
+        let_go_if_swamped(watch, window, event->timestamp))
         return;
     if (window->rectangles < RENEWAL_RECTANGLES && ++window->rectangles == RENEWAL_RECTANGLES) {
         xcb_damage_destroy(watch->connection, window->damage);

@@ -11,7 +11,11 @@
 enum { PS_MOST_WATCHED = 64 };
 
 struct ps_window_event {
-    enum { PS_WINDOW_FRAME, PS_WINDOW_HIDDEN } kind; // unmapped, minimised, wholly covered or destroyed
+    enum {
+        PS_WINDOW_FRAME,
+        PS_WINDOW_HIDDEN,  // unmapped, minimised, wholly covered or destroyed
+        PS_WINDOW_SWAMPED, // drawn in so often that reports would slow the game, so none come for a while
+    } kind;
     pid_t pid;
     uint32_t window;
 

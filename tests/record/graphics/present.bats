@@ -86,6 +86,11 @@ plays() {
     done
 }
 
+@test "a game that floods the server with drawing is let go" {
+    as_player ps-record -o /dev/null -- ./xlib swarm 20 0 0 2>log
+    grep 'at times the display was not watched' log
+}
+
 @test "chocolate-doom has its 35 frames a second" {
     # shellcheck disable=SC2016 # the inner shell expands it
     why --duration 10 -- sh -c 'echo $$ >pid; exec "$@"' - \

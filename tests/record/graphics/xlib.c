@@ -1,6 +1,7 @@
 // A game that draws with Xlib, for game.h. In place of an API it takes a way of drawing:
 //     whole     one fill of the window
 //     sprites   a fill, and then many small ones
+//     swarm     as `whole`, with 100,000 points in each frame until halfway
 //     strips    the window in four parts
 //     twice     two fills of the window
 //     pair      a fill of each of two windows
@@ -65,6 +66,9 @@ static void draw(int frame)
         fill(window, 0, i * HEIGHT / parts, WIDTH, (unsigned)(HEIGHT / parts), frame + i);
     for (int i = 0; is("sprites") && i < 20; i++)
         fill(window, (frame + 15 * i) % (WIDTH - 8), 10 * i, 8, 8, i);
+    const int points = is("swarm") && frame < halfway ? 100000 : 0;
+    for (int i = 0; i < points; i++)
+        fill(window, i % WIDTH, i / WIDTH % HEIGHT, 1, 1, i);
     if (is("twice") || is("pair"))
         fill(is("pair") ? second : window, 0, 0, WIDTH, HEIGHT, frame + 1);
     XSync(display, False);
