@@ -28,7 +28,7 @@ static const struct cli_about about = {
     "ps-record",
     "-p PID | --exe NAME | -- COMMAND...",
     "Sample every thread of a live program, native or under Wine.",
-    "ps-record -- wine game.exe | ps-resolve -a | ps-why",
+    "ps-record -- wine game.exe | ps-resolve | ps-why",
     {own_options},
 };
 

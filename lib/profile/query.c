@@ -1,7 +1,7 @@
 // Matching a FUNCTION against the labels of a stream.
 #include "profstream/profile/query.h"
 
-#include "profstream/profile/name_match.h"
+#include "profstream/base/name_match.h"
 
 #include "profstream/base/alloc.h"
 #include "profstream/stream/label.h"

@@ -2,8 +2,8 @@
 #include "present.h"
 
 #include "profstream/base/alloc.h"
+#include "profstream/base/name_match.h"
 #include "profstream/image/image.h"
-#include "profstream/profile/name_match.h"
 #include "profstream/symbols/demangle.h"
 
 #include <inttypes.h>

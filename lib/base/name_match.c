@@ -1,5 +1,5 @@
 // Comparing a typed name with a demangled C++ one.
-#include "profstream/profile/name_match.h"
+#include "profstream/base/name_match.h"
 
 #include "profstream/base/alloc.h"
 

@@ -1,6 +1,6 @@
 // How closely what a user typed matches a function's name.
-#ifndef PROFSTREAM_PROFILE_NAME_MATCH_H
-#define PROFSTREAM_PROFILE_NAME_MATCH_H
+#ifndef PROFSTREAM_BASE_NAME_MATCH_H
+#define PROFSTREAM_BASE_NAME_MATCH_H
 
 #include "profstream/base/text.h"
 
