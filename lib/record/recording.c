@@ -8,26 +8,12 @@
 #include "words.h"
 
 #include "profstream/base/alloc.h"
-#include "profstream/base/rank.h"
 #include "profstream/stream/frame_counter.h"
 
 enum { MOST_LATE_US = 1000000 };
 
 // Even a program that is running may take a few tries to open. So many take a tenth of a second.
 enum { FEW_ABSENCES = 20 };
-
-struct thread {
-    uint64_t tid;
-    uint64_t last_tick; // in which it was present
-    uint64_t first_late_tick;
-    bool was_sampled, is_late;
-    char *name;
-
-    // The words of its last stack, ready to be written again.
-    uint64_t serial; // or 0
-    struct ps_buffer words;
-    bool has_too_many;
-};
 
 struct ps_recording {
     const struct ps_record_options *options;
@@ -41,11 +27,12 @@ struct ps_recording {
     struct ps_recorded_program program;
     struct ps_word_filter filter;
     struct ps_frame_counter counter;
-    struct thread *threads; // by id
-    size_t thread_count, thread_capacity;
+    uint64_t code_version; // rises when the filter changes
     uint64_t first_us;
 
     struct ps_tick now;
+    uint64_t first_late_tick; // of any thread that is late now
+    struct ps_buffer exits;   // the notes of the threads that have left since the last tick
 
     // The notes of the modules at these addresses come only at this tick, so earlier samples of them are
     // doubtful.
@@ -100,22 +87,9 @@ struct ps_recording *ps_recording_create(const struct ps_record_options *options
     return recording;
 }
 
-static void free_thread(struct thread *thread)
-{
-    free(thread->name);
-    ps_buffer_free(&thread->words);
-}
-
-static void forget_threads(struct ps_recording *recording)
-{
-    while (recording->thread_count > 0)
-        free_thread(&recording->threads[--recording->thread_count]);
-}
-
 void ps_recording_destroy(struct ps_recording *recording)
 {
-    forget_threads(recording);
-    free(recording->threads);
+    ps_buffer_free(&recording->exits);
     ps_module_table_destroy(recording->modules);
     ps_word_filter_free(&recording->filter);
     ps_buffer_free(&recording->now.notes);
@@ -144,7 +118,7 @@ void ps_recording_begin(struct ps_recording *recording, const struct ps_recorded
     const bool was_running =
         !recording->has_begun && !options->command && (options->pid || recording->absences <= FEW_ABSENCES);
     seal_ticks(recording, UINT64_MAX);
-    forget_threads(recording);
+    recording->exits.length = 0;
     ps_word_filter_set(&recording->filter, NULL, 0);
     ps_module_table_begin(recording->modules, program->memory, program->base);
     recording->has_begun = true;
@@ -185,13 +159,33 @@ bool ps_recording_module(struct ps_recording *recording, const struct ps_module 
 void ps_recording_set_code(struct ps_recording *recording, const struct ps_code_range *ranges, size_t count)
 {
     ps_word_filter_set(&recording->filter, ranges, count);
-    for (size_t i = 0; i < recording->thread_count; i++)
-        recording->threads[i].serial = 0;
+    recording->code_version++;
 }
 
-static void announce(struct ps_recording *recording, struct thread *thread,
+void ps_thread_record_close(struct ps_thread_record *thread)
+{
+    if (thread->recording) {
+        struct ps_note_draft note = ps_note_start(PS_NOTE_EXIT);
+        ps_note_add_number(&note, "tid", thread->tid);
+        ps_note_add_number(&note, "tick", thread->recording->now.number);
+        add_note(&thread->recording->exits, &note);
+    }
+    free(thread->name);
+    ps_buffer_free(&thread->words);
+    *thread = (struct ps_thread_record){0};
+}
+
+static void send_exits(struct ps_recording *recording)
+{
+    ps_buffer_add(&recording->now.notes, ps_buffer_text(&recording->exits));
+    recording->exits.length = 0;
+}
+
+static void announce(struct ps_recording *recording, struct ps_thread_record *thread,
                      const struct ps_thread_state *state)
 {
+    // It may have the id of one that has just left.
+    send_exits(recording);
     free(thread->name);
     thread->name = ps_text_copy(ps_text_of(state->name));
     struct ps_note_draft note = ps_note_start(PS_NOTE_THREAD);
@@ -200,27 +194,6 @@ static void announce(struct ps_recording *recording, struct thread *thread,
         ps_note_add_hex(&note, "start", state->start);
     ps_note_add_text(&note, "name", ps_text_of(state->name));
     send_note(recording, &note);
-}
-
-static struct thread *find_thread(const struct ps_recording *recording, uint32_t tid)
-{
-    const size_t at = PS_RANK(recording->threads, recording->thread_count, tid, tid);
-    return at > 0 && recording->threads[at - 1].tid == tid ? &recording->threads[at - 1] : NULL;
-}
-
-static struct thread *thread_of(struct ps_recording *recording, uint32_t tid)
-{
-    struct thread *known = find_thread(recording, tid);
-    if (known)
-        return known;
-    const size_t at = PS_RANK(recording->threads, recording->thread_count, tid, tid);
-    recording->threads = ps_grow(recording->threads, &recording->thread_capacity, recording->thread_count + 1,
-                                 sizeof *recording->threads);
-    struct thread *thread = &recording->threads[at];
-    memmove(thread + 1, thread, (recording->thread_count++ - at) * sizeof *thread);
-    *thread = (struct thread){.tid = tid};
-    recording->summary->threads_present++;
-    return thread;
 }
 
 static uint64_t activity_flag(const struct ps_thread_state *state, uint64_t clock_us)
@@ -240,12 +213,14 @@ static void note_wait(struct ps_tick *tick, const struct ps_thread_state *state)
     add_note(&tick->samples, &note);
 }
 
-static void set_words(struct ps_recording *recording, struct thread *thread,
+static void set_words(struct ps_recording *recording, struct ps_thread_record *thread,
                       const struct ps_thread_state *state, struct ps_sample *sample)
 {
-    if (!state->serial || state->serial != thread->serial) {
+    if (!state->serial || state->serial != thread->serial ||
+        thread->code_version != recording->code_version) {
         ps_word_filter_scan(&recording->filter, &state->stack, &recording->program, sample);
         thread->serial = state->serial;
+        thread->code_version = recording->code_version;
         thread->has_too_many = (sample->flags & PS_FLAG_SCAN_LIMIT) != 0;
         thread->words.length = 0;
         ps_words_format(sample, &thread->words);
@@ -255,7 +230,7 @@ static void set_words(struct ps_recording *recording, struct thread *thread,
     sample->flags |= thread->has_too_many ? PS_FLAG_SCAN_LIMIT : 0;
 }
 
-static void add_sample(struct ps_recording *recording, struct ps_tick *tick, struct thread *thread,
+static void add_sample(struct ps_recording *recording, struct ps_tick *tick, struct ps_thread_record *thread,
                        const struct ps_thread_state *state)
 {
     const uint64_t activity = activity_flag(state, tick->clock_us);
@@ -279,7 +254,7 @@ static void add_sample(struct ps_recording *recording, struct ps_tick *tick, str
     tick->sample_count++;
 }
 
-static void count_thread(struct ps_record_summary *summary, struct thread *thread,
+static void count_thread(struct ps_record_summary *summary, struct ps_thread_record *thread,
                          const struct ps_thread_state *state)
 {
     summary->refused += state->is_refused;
@@ -289,15 +264,21 @@ static void count_thread(struct ps_record_summary *summary, struct thread *threa
     thread->was_sampled |= state->is_sampled;
 }
 
-void ps_recording_thread(struct ps_recording *recording, const struct ps_thread_state *state)
+void ps_recording_thread(struct ps_recording *recording, struct ps_thread_record *thread,
+                         const struct ps_thread_state *state)
 {
-    struct thread *thread = thread_of(recording, state->tid);
+    if (thread->tid != state->tid) {
+        ps_thread_record_close(thread);
+        *thread = (struct ps_thread_record){recording, .tid = state->tid};
+        recording->summary->threads_present++;
+    }
     if (!thread->name || (state->name && strcmp(state->name, thread->name) != 0))
         announce(recording, thread, state);
-    thread->last_tick = recording->now.number;
     if (!thread->is_late)
         thread->first_late_tick = recording->now.number;
     thread->is_late = state->is_late;
+    if (thread->is_late)
+        recording->first_late_tick = PS_MIN(recording->first_late_tick, thread->first_late_tick);
     count_thread(recording->summary, thread, state);
     if (state->is_sampled)
         add_sample(recording, &recording->now, thread, state);
@@ -313,10 +294,10 @@ static bool points_into(const struct ps_thread_state *state, uint32_t bits, stru
     return is_in;
 }
 
-void ps_recording_late_thread(struct ps_recording *recording, const struct ps_thread_state *state)
+void ps_recording_late_thread(struct ps_recording *recording, struct ps_thread_record *thread,
+                              const struct ps_thread_state *state)
 {
-    struct thread *thread = find_thread(recording, state->tid);
-    if (!thread || !thread->is_late)
+    if (!thread->is_late || thread->tid != state->tid)
         return;
     thread->is_late = false;
     count_thread(recording->summary, thread, state);
@@ -371,40 +352,19 @@ void ps_recording_start_tick(struct ps_recording *recording, uint64_t now_us, co
     if (recording->now.number == 0)
         recording->first_us = now_us;
     recording->now.clock_us = now_us;
+    recording->first_late_tick = UINT64_MAX;
     if (recording->options->has_frame_counter)
         recording->now.frame = counter ? ps_frame_counter_read(&recording->counter, *counter) : PS_NO_FRAME;
     recording->now.samples.length = 0;
     recording->now.sample_count = 0;
 }
 
-static void note_exits(struct ps_recording *recording, bool of_all)
-{
-    size_t kept = 0;
-    for (size_t i = 0; i < recording->thread_count; i++) {
-        struct thread thread = recording->threads[i];
-        if (!of_all && thread.last_tick == recording->now.number) {
-            recording->threads[kept++] = thread;
-            continue;
-        }
-        struct ps_note_draft note = ps_note_start(PS_NOTE_EXIT);
-        ps_note_add_number(&note, "tid", thread.tid);
-        ps_note_add_number(&note, "tick", recording->now.number);
-        send_note(recording, &note);
-        free_thread(&thread);
-    }
-    recording->thread_count = kept;
-}
-
 void ps_recording_end_tick(struct ps_recording *recording)
 {
-    note_exits(recording, false);
+    send_exits(recording);
     ps_module_table_tick(recording->modules, recording->now.clock_us);
     ps_ticks_add(recording->ticks, &recording->now);
-    uint64_t first_late_tick = UINT64_MAX;
-    for (size_t i = 0; i < recording->thread_count; i++)
-        if (recording->threads[i].is_late)
-            first_late_tick = PS_MIN(first_late_tick, recording->threads[i].first_late_tick);
-    seal_ticks(recording, first_late_tick);
+    seal_ticks(recording, recording->first_late_tick);
     recording->summary->ticks++;
     recording->now.number++;
 }
@@ -421,7 +381,7 @@ void ps_recording_finish(struct ps_recording *recording, bool has_ended)
     seal_ticks(recording, UINT64_MAX);
     ps_ticks_release(recording->ticks);
     if (has_ended)
-        note_exits(recording, true);
+        send_exits(recording);
     struct ps_note_draft note = ps_record_summary_note(recording->summary, recording->options);
     send_note(recording, &note);
     recording->now.samples.length = 0;

@@ -68,7 +68,25 @@ struct ps_thread_state {
     struct ps_stack_copy stack;
 };
 
-// Opens a capture, and forgets the modules, code and threads of any earlier one.
+// What the recording keeps of one thread. It lies, zeroed at first, in the back end's own table of threads,
+// and may be moved.
+struct ps_thread_record {
+    struct ps_recording *recording;
+    uint32_t tid;
+    char *name;
+    bool was_sampled, is_late;
+    uint64_t first_late_tick;
+
+    // The words of its last stack, ready to be written again.
+    uint64_t serial, code_version;
+    struct ps_buffer words;
+    bool has_too_many;
+};
+
+// The thread has exited, or its capture is over. This leaves the record zeroed.
+void ps_thread_record_close(struct ps_thread_record *thread);
+
+// Opens a capture, and forgets the modules and code of any earlier one, whose threads must be closed by now.
 void ps_recording_begin(struct ps_recording *recording, const struct ps_recorded_program *program);
 
 // Adds a loaded module, before the threads of a tick. One that is already known is passed over, so all may be
@@ -79,13 +97,15 @@ bool ps_recording_module(struct ps_recording *recording, const struct ps_module 
 // Replaces the addresses that a stack word must point into to be kept. They may come in any order.
 void ps_recording_set_code(struct ps_recording *recording, const struct ps_code_range *ranges, size_t count);
 
-// Adds a thread to this tick. One that is missing from a tick has exited.
-void ps_recording_thread(struct ps_recording *recording, const struct ps_thread_state *state);
+// Adds a thread to this tick.
+void ps_recording_thread(struct ps_recording *recording, struct ps_thread_record *thread,
+                         const struct ps_thread_state *state);
 
 // Gives the sample for the latest run of past ticks at which a thread was late. Those ticks, and all after
 // them, stay open until then, but for no more than a second. At a tick before a module took another's place,
 // a sample that points there is doubtful.
-void ps_recording_late_thread(struct ps_recording *recording, const struct ps_thread_state *state);
+void ps_recording_late_thread(struct ps_recording *recording, struct ps_thread_record *thread,
+                              const struct ps_thread_state *state);
 
 // Returns when the present tick began, by ps_clock_us.
 uint64_t ps_recording_tick_us(const struct ps_recording *recording);
@@ -121,7 +141,7 @@ void ps_recording_start_tick(struct ps_recording *recording, uint64_t now_us, co
 void ps_recording_end_tick(struct ps_recording *recording);
 
 // Releases all ticks and the `#recorded` note, if a capture was opened. If the process `has_ended`, so have
-// its threads.
+// the threads that were closed with it.
 void ps_recording_finish(struct ps_recording *recording, bool has_ended);
 
 // Waits until --dump is complete.

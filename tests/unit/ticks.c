@@ -152,17 +152,21 @@ TEST(a_module_goes_before_the_open_ticks_unless_it_takes_the_place_of_another)
     struct ps_recording *recording = ps_recording_create(&flight.options, flight.ticks, &flight.summary);
     ps_recording_begin(recording, &(struct ps_recorded_program){.bits = 64, .memory = -1});
     load(recording, "old", 0x1000);
+    struct ps_thread_record threads[3] = {0};
     ps_recording_start_tick(recording, 100, NULL);
-    ps_recording_thread(recording, &(struct ps_thread_state){.tid = 1, .is_sampled = true, .ip = 0x1001});
-    ps_recording_thread(recording, &(struct ps_thread_state){.tid = 2, .is_late = true});
-    ps_recording_thread(recording, &(struct ps_thread_state){.tid = 3, .is_late = true});
+    ps_recording_thread(recording, &threads[0],
+                        &(struct ps_thread_state){.tid = 1, .is_sampled = true, .ip = 0x1001});
+    ps_recording_thread(recording, &threads[1], &(struct ps_thread_state){.tid = 2, .is_late = true});
+    ps_recording_thread(recording, &threads[2], &(struct ps_thread_state){.tid = 3, .is_late = true});
     ps_recording_end_tick(recording);
     load(recording, "extra", 0x5000);
     load(recording, "new", 0x1000);
-    ps_recording_late_thread(recording,
+    ps_recording_late_thread(recording, &threads[1],
                              &(struct ps_thread_state){.tid = 2, .is_sampled = true, .ip = 0x5002});
-    ps_recording_late_thread(recording,
+    ps_recording_late_thread(recording, &threads[2],
                              &(struct ps_thread_state){.tid = 3, .is_sampled = true, .ip = 0x1003});
+    for (size_t i = 0; i < 3; i++)
+        ps_thread_record_close(&threads[i]);
     flight.summary.cpu_us = 30;
     flight.summary.held_us = 4;
     ps_recording_finish(recording, false);

@@ -25,6 +25,7 @@ struct thread_basics {
 };
 
 struct ps_followed {
+    struct ps_thread_record record;
     struct ps_suspension suspension;
     bool may_sample;
     uintptr_t start;
@@ -40,6 +41,7 @@ struct ps_followed {
 
 static void close_thread(struct ps_followed *thread)
 {
+    ps_thread_record_close(&thread->record);
     ps_suspension_close(&thread->suspension);
     CloseHandle(thread->suspension.thread);
     free(thread->name);
@@ -202,7 +204,7 @@ size_t ps_threads_sample(struct ps_threads *threads, struct ps_loader *loader, s
         refresh_name(thread);
         state.name = thread->name;
         if (is_started)
-            ps_recording_thread(recording, &state);
+            ps_recording_thread(recording, &thread->record, &state);
         sampled += state.is_sampled;
         threads->threads[kept++] = *thread;
     }

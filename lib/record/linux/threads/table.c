@@ -32,6 +32,7 @@ void ps_threads_open(struct ps_threads *threads)
 
 static void free_thread(struct ps_threads *threads, struct ps_live_thread *thread)
 {
+    ps_thread_record_close(&thread->record);
     ps_tebs_release(&threads->tebs, thread->teb);
     ps_sampler_close(thread->sampler);
     ps_proc_close(thread->syscall);
@@ -204,7 +205,7 @@ void ps_threads_emit_late(struct ps_threads *threads, struct ps_recording *recor
             continue;
         state->held_us = thread->lost_us;
         thread->lost_us = 0;
-        ps_recording_late_thread(recording, state);
+        ps_recording_late_thread(recording, &thread->record, state);
         state->is_sampled = false;
     }
 }
@@ -216,11 +217,13 @@ void ps_threads_emit(struct ps_threads *threads, struct ps_recording *recording)
     for (size_t i = 0; i < threads->count; i++) {
         struct ps_live_thread *thread = &threads->items[i];
         struct ps_thread_state *state = finish(threads, thread, &thread->now);
-        if (thread->phase == PS_THREAD_GONE || !state->tid)
+        if (thread->phase == PS_THREAD_GONE || !state->tid) {
+            ps_thread_record_close(&thread->record);
             continue;
+        }
         // An answer that came within this tick also stands for the earlier ticks of its request.
         if (state->is_sampled && thread->phase == PS_THREAD_ACTIVE)
-            ps_recording_late_thread(recording, state);
+            ps_recording_late_thread(recording, &thread->record, state);
         if (thread->phase != PS_THREAD_NEW)
             read_name(threads, thread);
         // A name that is only inherited tells nothing.
@@ -232,6 +235,6 @@ void ps_threads_emit(struct ps_threads *threads, struct ps_recording *recording)
         state->is_refused = thread->phase == PS_THREAD_REFUSED;
         state->held_us = thread->lost_us;
         thread->lost_us = 0;
-        ps_recording_thread(recording, state);
+        ps_recording_thread(recording, &thread->record, state);
     }
 }

@@ -42,6 +42,7 @@ struct ps_live_thread {
     struct ps_thread_copy now;  // for the present tick
     struct ps_thread_copy late; // for the earlier ticks of a request
     uint64_t lost_us;           // not yet reported
+    struct ps_thread_record record;
 };
 
 struct ps_threads {
