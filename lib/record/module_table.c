@@ -179,9 +179,9 @@ static struct loaded *find(const struct program *program, uint64_t base, uint64_
     return loaded && loaded->base + loaded->module->size > base ? loaded : NULL;
 }
 
-bool ps_module_table_overlaps(const struct ps_module_table *table, const struct ps_module *module)
+bool ps_module_table_overlaps(const struct ps_module_table *table, uint64_t base, uint64_t size)
 {
-    return find(table->program, module->base, module->size) != NULL;
+    return find(table->program, base, size) != NULL;
 }
 
 static void insert(struct program *program, struct loaded loaded)

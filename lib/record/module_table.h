@@ -14,8 +14,8 @@ void ps_module_table_destroy(struct ps_module_table *table);
 // A new program begins, with no modules. `memory` is the back end's handle of its memory, which is copied.
 void ps_module_table_begin(struct ps_module_table *table, intptr_t memory, uint64_t exe_base);
 
-// Says whether any module has some of this one's addresses.
-bool ps_module_table_overlaps(const struct ps_module_table *table, const struct ps_module *module);
+// Says whether any module has some of the `size` addresses from `base` on.
+bool ps_module_table_overlaps(const struct ps_module_table *table, uint64_t base, uint64_t size);
 
 // Puts the module in place of any that it overlaps, and sends its note. One that is there already is passed
 // over, unless it `is_new` and turns out to be another build.

@@ -150,7 +150,7 @@ void ps_recording_begin(struct ps_recording *recording, const struct ps_recorded
 bool ps_recording_module(struct ps_recording *recording, const struct ps_module *module, bool is_new,
                          struct ps_error *error)
 {
-    recording->is_replacing = ps_module_table_overlaps(recording->modules, module);
+    recording->is_replacing = ps_module_table_overlaps(recording->modules, module->base, module->size);
     const bool ok = ps_module_table_add(recording->modules, module, is_new, error);
     recording->is_replacing = false;
     return ok;
@@ -213,6 +213,22 @@ static void note_wait(struct ps_tick *tick, const struct ps_thread_state *state)
     add_note(&tick->samples, &note);
 }
 
+// The stream has no note for a module that leaves, so code that is generated in its place gets its name.
+static bool is_misnamed(const struct ps_recording *recording, uint64_t address)
+{
+    return ps_word_filter_is_anonymous(&recording->filter, address) &&
+           ps_module_table_overlaps(recording->modules, address, 1);
+}
+
+static bool has_misnamed_code(const struct ps_recording *recording, const struct ps_sample *sample)
+{
+    for (size_t i = 0; i < sample->word_count; i++)
+        if ((sample->offsets[i] & PS_WORD_KIND_MASK) == PS_WORD_CODE &&
+            is_misnamed(recording, sample->words[i]))
+            return true;
+    return is_misnamed(recording, sample->ip);
+}
+
 static void set_words(struct ps_recording *recording, struct ps_thread_record *thread,
                       const struct ps_thread_state *state, struct ps_sample *sample)
 {
@@ -221,13 +237,14 @@ static void set_words(struct ps_recording *recording, struct ps_thread_record *t
         ps_word_filter_scan(&recording->filter, &state->stack, &recording->program, sample);
         thread->serial = state->serial;
         thread->code_version = recording->code_version;
-        thread->has_too_many = (sample->flags & PS_FLAG_SCAN_LIMIT) != 0;
+        thread->word_flags = (sample->flags & PS_FLAG_SCAN_LIMIT) |
+                             (has_misnamed_code(recording, sample) ? PS_FLAG_DOUBTFUL : 0);
         thread->words.length = 0;
         ps_words_format(sample, &thread->words);
         ps_module_table_check_code(recording->modules, sample);
     }
     sample->words_text = ps_buffer_text(&thread->words);
-    sample->flags |= thread->has_too_many ? PS_FLAG_SCAN_LIMIT : 0;
+    sample->flags |= thread->word_flags;
 }
 
 static void add_sample(struct ps_recording *recording, struct ps_tick *tick, struct ps_thread_record *thread,

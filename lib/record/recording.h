@@ -80,7 +80,7 @@ struct ps_thread_record {
     // The words of its last stack, ready to be written again.
     uint64_t serial, code_version;
     struct ps_buffer words;
-    bool has_too_many;
+    uint64_t word_flags;
 };
 
 // The thread has exited, or its capture is over. This leaves the record zeroed.

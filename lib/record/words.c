@@ -34,6 +34,22 @@ void ps_word_filter_set(struct ps_word_filter *filter, const struct ps_code_rang
     filter->range_count = kept;
 }
 
+static const struct ps_code_range *range_at(const struct ps_word_filter *filter, uint64_t address)
+{
+    const struct ps_code_range *ranges = filter->ranges;
+    const size_t count = filter->range_count;
+    if (count == 0 || address < ranges[0].start || address >= ranges[count - 1].end)
+        return NULL;
+    const struct ps_code_range *range = &ranges[PS_RANK(ranges, count, end, address)];
+    return range->start <= address ? range : NULL;
+}
+
+bool ps_word_filter_is_anonymous(const struct ps_word_filter *filter, uint64_t address)
+{
+    const struct ps_code_range *range = range_at(filter, address);
+    return range && range->is_anonymous;
+}
+
 struct scan {
     struct ps_word_filter *filter;
     const struct ps_stack_copy *stack;
@@ -44,12 +60,8 @@ struct scan {
 
 static bool is_code(const struct scan *scan, uint64_t word)
 {
-    const struct ps_code_range *ranges = scan->filter->ranges;
-    const size_t count = scan->filter->range_count;
-    if (count == 0 || word < ranges[0].start || word >= ranges[count - 1].end)
-        return false;
-    const struct ps_code_range *range = &ranges[PS_RANK(ranges, count, end, word)];
-    return range->start <= word && (!range->is_anonymous || scan->stack->keeps_anonymous_code);
+    const struct ps_code_range *range = range_at(scan->filter, word);
+    return range && (!range->is_anonymous || scan->stack->keeps_anonymous_code);
 }
 
 // Returns the offset in the copy that an address stands for, or 0 if it is not in the copy.

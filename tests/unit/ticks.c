@@ -182,6 +182,35 @@ TEST(a_module_goes_before_the_open_ticks_unless_it_takes_the_place_of_another)
     assert_non_null(rest);
 }
 
+TEST(code_that_is_generated_where_a_module_was_is_doubtful)
+{
+    struct flight flight;
+    take_off(&flight, 0, 1 << 20);
+    struct ps_recording *recording = ps_recording_create(&flight.options, flight.ticks, &flight.summary);
+    ps_recording_begin(recording, &(struct ps_recorded_program){.bits = 64, .memory = -1});
+    load(recording, "gone", 0x1000);
+    ps_recording_set_code(recording, &(struct ps_code_range){0x1000, 0x3000, true}, 1);
+    ps_recording_start_tick(recording, 100, NULL);
+    const uint64_t places[][2] = {{0x1001, 0}, {0x2002, 0x1002}, {0x2003, 0x2003}}; // the IP and its caller
+    for (uint32_t i = 0; i < 3; i++) {
+        struct ps_thread_record thread = {0};
+        const struct ps_stack_copy stack = {
+            {(const char *)&places[i][1], 8}, 0x9000, .keeps_anonymous_code = true};
+        ps_recording_thread(
+            recording, &thread,
+            &(struct ps_thread_state){i + 1, .is_sampled = true, .ip = places[i][0], .stack = stack});
+        ps_thread_record_close(&thread);
+    }
+    ps_recording_end_tick(recording);
+    ps_recording_destroy(recording);
+
+    char written[STREAM_BYTES];
+    read_stream(&flight, written);
+    assert_non_null(strstr(written, "\t1\td\t"));
+    assert_non_null(strstr(written, "\t2\td\t"));
+    assert_non_null(strstr(written, "\t3\t-\t"));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -192,6 +221,7 @@ int main(void)
         cmocka_unit_test(empty_ticks_push_no_sample_out),
         cmocka_unit_test(a_long_run_leaves_no_more_than_a_short_one),
         cmocka_unit_test(a_module_goes_before_the_open_ticks_unless_it_takes_the_place_of_another),
+        cmocka_unit_test(code_that_is_generated_where_a_module_was_is_doubtful),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
