@@ -16,7 +16,7 @@
 #include <sys/uio.h>
 
 // Of the time, readings get one part in so many. A few in a row are allowed, since libraries load in bursts.
-enum { URGENT_SHARE = 30, MOST_IN_A_BURST = 16, ROUTINE_SHARE = 300, ROUTINE_US = 250000, QUIET_FACTOR = 10 };
+enum { URGENT_SHARE = 30, MOST_IN_A_BURST = 16, ROUTINE_SHARE = 1000, ROUTINE_US = 250000, QUIET_FACTOR = 4 };
 enum {
     MOST_CHANGES = 256,
     MOST_PROBES = 256,
@@ -28,6 +28,8 @@ enum {
 void ps_staleness_free(struct ps_staleness *staleness)
 {
     free(staleness->changes);
+    if (staleness->statm)
+        ps_proc_close(staleness->statm);
     ps_buffer_free(&staleness->scratch);
 }
 
@@ -105,6 +107,18 @@ static bool read_before(pid_t tid, uint64_t address, uint8_t end[8], size_t size
     return process_vm_readv(tid, &here, 1, &there, 1, 0) == (ssize_t)size;
 }
 
+// A word that points at nothing is remembered only for as long as the process keeps its size.
+static uint64_t size_mark(struct ps_staleness *staleness, pid_t tid)
+{
+    if (!staleness->statm)
+        staleness->statm = ps_proc_open(tid, "statm");
+    if (!staleness->size_mark)
+        staleness->size_mark = ps_proc_number(ps_proc_reread(staleness->statm, &staleness->scratch), "") *
+                                   UINT64_C(0x9e3779b97f4a7c15) |
+                               UINT64_C(1) << 63;
+    return staleness->size_mark;
+}
+
 static bool may_be_return_address(struct ps_staleness *staleness, const struct ps_space *space, uint64_t word,
                                   size_t *probes)
 {
@@ -112,10 +126,14 @@ static bool may_be_return_address(struct ps_staleness *staleness, const struct p
     uint8_t end[8] = {0};
     const pid_t tid = space->tid;
     const size_t in_page = (word - 1) % PAGE_BYTES + 1;
-    if (*slot == word || ++*probes > MOST_PROBES ||
-        !(read_before(tid, word, end, sizeof end) ||
-          (in_page < sizeof end && read_before(tid, word, end, in_page))))
+    const uint64_t unmapped = word ^ size_mark(staleness, tid);
+    if (*slot == word || *slot == unmapped || ++*probes > MOST_PROBES)
         return false;
+    if (!read_before(tid, word, end, sizeof end) &&
+        !(in_page < sizeof end && read_before(tid, word, end, in_page))) {
+        *slot = unmapped;
+        return false;
+    }
     // Data can look like a call by chance, and is then suspected only once.
     const bool is_suspect = ends_in_call(end);
     if (!is_suspect || (ps_space_at(space, word) && !ps_space_is_unread(space, word)))
@@ -126,7 +144,6 @@ static bool may_be_return_address(struct ps_staleness *staleness, const struct p
 static bool is_in_place(struct ps_staleness *staleness, const struct ps_space *space,
                         const struct ps_loaded *module)
 {
-
     for (size_t i = 0; i < staleness->checked_count; i++)
         if (staleness->checked[i] == module->base)
             return true;
@@ -279,5 +296,5 @@ void ps_staleness_end_tick(struct ps_staleness *staleness)
             staleness->changes[kept++] = staleness->changes[i];
     staleness->change_count = kept;
     staleness->has_read = false;
-    staleness->checked_count = 0;
+    staleness->checked_count = staleness->size_mark = 0;
 }

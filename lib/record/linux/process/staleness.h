@@ -27,6 +27,8 @@ struct ps_staleness {
     size_t checked_count, reuses;
     uint64_t reused_sizes[PS_REUSED_BASES];
     uint64_t data_words[PS_DATA_WORD_SLOTS]; // that are known to be no return addresses
+    uint64_t size_mark; // of the size of the process in this tick, or 0 until it is needed
+    int statm;          // that file of /proc, or 0 until it is needed
     struct ps_buffer scratch;
 };
 

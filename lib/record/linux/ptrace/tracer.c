@@ -193,9 +193,11 @@ static void ask_to_stop(struct ps_tracer *tracer)
 {
     struct tracee *const first = tracer->tracees, *const end = first + tracer->count;
     const bool may_attach = has(tracer, WANTED) && ps_wineserver_guard(&tracer->server);
-    for (struct tracee *tracee = first; may_attach && tracee < end; tracee++)
-        if (tracee->stage == WANTED)
-            attach(tracer, tracee);
+    // Addressees come last, once the bystanders are covered.
+for (int pass = 0; may_attach && pass < 2; pass++)
+for (struct tracee *tracee = first; tracee < end; tracee++)
+if (tracee->stage == WANTED && (pass > 0 || !tracee->request.is_addressee))
+attach(tracer, tracee);
     struct tracee *tracee = first;
     while (tracee < end && tracee->stage != ATTACHED)
         tracee++;
