@@ -335,6 +335,7 @@ void ps_frame_log_destroy(struct ps_frame_log *log)
     ps_query_destroy(log->boundary.query);
     ps_stack_counts_free(&log->ordinary.counts);
     ps_stack_counts_free(&log->slow.counts);
+    ps_call_tree_free(&log->tree);
     ps_spool_free(&log->slow_frames);
     ps_frame_times_free(&log->timing);
     ps_label_table_destroy(log->labels);

@@ -7,7 +7,7 @@
 #define PROFSTREAM_PROFILE_FRAMES_LOG_H
 
 #include "profstream/profile/frames/boundary.h"
-#include "profstream/profile/frames/counts.h"
+#include "profstream/profile/frames/call_tree.h"
 #include "profstream/profile/tick_tracker.h"
 
 struct ps_frame_log_options {
@@ -53,6 +53,7 @@ struct ps_frame_log {
 
     struct ps_frame_group ordinary; // without frames, all samples outside the stalls
     struct ps_frame_group slow;
+    struct ps_call_tree tree;
     struct ps_spool slow_frames; // each a struct ps_video_frame, in order, with the ticks that made it slow
 
     struct ps_frame_store *store;
