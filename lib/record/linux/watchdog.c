@@ -98,7 +98,8 @@ void ps_watchdog_rest(struct ps_watchdog *watchdog, uint64_t due_us)
 {
     if (!watchdog)
         return;
-    wake_from(watchdog, due_us + OVERDUE_US);
+    // A time of 0 turns the timer off.
+    wake_from(watchdog, due_us == UINT64_MAX ? 0 : due_us + OVERDUE_US);
     const int cpu = sched_getcpu();
     if (cpu == watchdog->cpu || cpu < 0 || !watchdog->tid)
         return;

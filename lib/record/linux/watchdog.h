@@ -12,8 +12,8 @@ struct ps_watchdog;
 struct ps_watchdog *ps_watchdog_start(void);
 void ps_watchdog_stop(struct ps_watchdog *watchdog);
 
-// Says that the thread needs no processor until ps_clock_us reaches `due_us`. From then to the next call, it
-// is taken to need one.
+// Says that the thread needs no processor until ps_clock_us reaches `due_us`, which may be UINT64_MAX. From
+// then to the next call, it is taken to need one.
 void ps_watchdog_rest(struct ps_watchdog *watchdog, uint64_t due_us);
 
 #endif

@@ -11,6 +11,7 @@
 
 #include "../../system.h"
 #include "../process/proc.h"
+#include "../watchdog.h"
 #include "wineserver.h"
 
 #include "profstream/base/alloc.h"
@@ -25,9 +26,10 @@
 #include <unistd.h>
 
 enum {
-    WAKE_US = 50,      // what a wake-up may take, ours or the thread's, besides the wait for a processor
-    STOPPING_US = 200, // the most that a thread runs on its way to stop, unless it is in a long system call
-    CHECK_US = 20000,  // between looks for threads that have ended without a word
+    WAKE_US = 50,       // what a wake-up may take, ours or the thread's, besides the wait for a processor
+    STOPPING_US = 200,  // the most that a thread runs on its way to stop, unless it is in a long system call
+    CHECK_US = 20000,   // between looks for threads that have ended without a word
+    PATIENCE_US = 1000, // after which we may be waiting for a processor, with a thread stopped
     FINISH_US = 1000000,
     PIPE_BYTES = 1 << 20,
 };
@@ -56,6 +58,7 @@ struct ps_tracer {
     int status; // that file of the process's
 
     // The rest belongs to the tracing thread.
+    struct ps_watchdog *watchdog;
     struct ps_wineserver server;
     struct tracee *tracees;
     size_t count, capacity;
@@ -194,10 +197,10 @@ static void ask_to_stop(struct ps_tracer *tracer)
     struct tracee *const first = tracer->tracees, *const end = first + tracer->count;
     const bool may_attach = has(tracer, WANTED) && ps_wineserver_guard(&tracer->server);
     // Addressees come last, once the bystanders are covered.
-for (int pass = 0; may_attach && pass < 2; pass++)
-for (struct tracee *tracee = first; tracee < end; tracee++)
-if (tracee->stage == WANTED && (pass > 0 || !tracee->request.is_addressee))
-attach(tracer, tracee);
+    for (int pass = 0; may_attach && pass < 2; pass++)
+        for (struct tracee *tracee = first; tracee < end; tracee++)
+            if (tracee->stage == WANTED && (pass > 0 || !tracee->request.is_addressee))
+                attach(tracer, tracee);
     struct tracee *tracee = first;
     while (tracee < end && tracee->stage != ATTACHED)
         tracee++;
@@ -347,6 +350,7 @@ static void await(struct ps_tracer *tracer, int own_schedstat, uint64_t until_us
                              {tracer->stops, POLLIN, 0}};
     struct ps_schedule before = {0}, after = {0};
     const bool is_timed = has(tracer, STOPPING) && ps_schedule_read(own_schedstat, &before);
+    ps_watchdog_rest(tracer->watchdog, is_timed ? ps_clock_us() + PATIENCE_US : UINT64_MAX);
     poll_until(files, PS_COUNT(files), until_us);
     if (is_timed)
         ps_schedule_read(own_schedstat, &after);
@@ -394,9 +398,11 @@ static void trace(void *context)
 static void keep_tracing(void *context)
 {
     struct ps_tracer *tracer = context;
+    tracer->watchdog = ps_watchdog_start();
     for (struct ps_worker *worker;
          !tracer->finish_us && ps_worker_start(&worker, trace, tracer, &(struct ps_error){0});)
         ps_worker_join(worker);
+    ps_watchdog_stop(tracer->watchdog);
 }
 
 // The recorder's side
