@@ -101,6 +101,24 @@ need_perf() {
     done
 }
 
+# Where no sample may fall in the kernel, it comes when the thread has already gone on to smooth_noise.
+@test "for an ordinary user too, time in the kernel goes to the function that made the call" {
+    need_perf
+    start_puppet
+    tell start noise
+    local unprivileged=()
+    ((EUID != 0)) || unprivileged=(setpriv --bounding-set '-perfmon,-sys_admin')
+    "${unprivileged[@]}" without-ptrace ps-record -p "$target" --hz 500 >raw 2>report 3>&- 7>&- &
+    recorder=$!
+    eventually has 200 '$5 !~ /[mq]/'
+    end_recorder
+    ps-resolve raw | awk -F '\t' '
+        $5 ~ /q/ { next }
+        $10 ~ /noisemaker[^;]*;draw_noise[^;]*;[^;]*getrandom/ { right++ }
+        $10 ~ /smooth_noise/ && $5 ~ /d/ { moved++ }
+        END { print right, moved; exit !(right > 2 * moved) }'
+}
+
 @test "a thread that has slept since the last tick is told from one that has woken in between" {
     start_puppet
     tell start nap

@@ -198,14 +198,10 @@ static void compute(void)
 int main(int argc, char **argv)
 {
     static const struct scene scenes[] = {
-        {"pipe", open_pipe, write_vectors},
-        {"terminal", open_terminal, write_text},
-        {"socket", open_sockets, send_message},
-        {"random", open_random, draw_random},
-        {"files", open_files, copy_files},
-        {"wait", start_wait, compute},
-        {"waits", start_waits, compute},
-        {0},
+        {"pipe", open_pipe, write_vectors},     {"terminal", open_terminal, write_text},
+        {"socket", open_sockets, send_message}, {"random", open_random, draw_random},
+        {"files", open_files, copy_files},      {"wait", start_wait, compute},
+        {"waits", start_waits, compute},        {0},
     };
     for (size_t i = 0; i < BLOCK; i++)
         sent[i] = (unsigned char)(i % 251);

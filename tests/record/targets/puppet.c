@@ -10,6 +10,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/random.h>
 #include <unistd.h>
 
 #define APART __attribute__((noinline))
@@ -104,6 +105,27 @@ static void *napper(void *unused)
     return unused;
 }
 
+APART void draw_noise(void)
+{
+    static char noise[1 << 18];
+    faults += getrandom(noise, sizeof noise, 0) != sizeof noise;
+}
+
+APART void smooth_noise(void)
+{
+    for (volatile long round = 0; round < 500000; round++)
+        continue;
+}
+
+static void *noisemaker(void *unused)
+{
+    while (!stopping) {
+        draw_noise();
+        smooth_noise();
+    }
+    return unused;
+}
+
 static void *nothing(void *unused)
 {
     return unused;
@@ -145,12 +167,8 @@ static void start(pthread_t *thread, const char *job, size_t *bytes)
     static const struct {
         const char *name;
         void *(*run)(void *);
-    } jobs[] = {{"spin", spinner},
-                {"signal", signaller},
-                {"poll", poller},
-                {"nap", napper},
-                {"churn", churner},
-                {"alternate", alternator}};
+    } jobs[] = {{"spin", spinner},     {"signal", signaller}, {"poll", poller},         {"nap", napper},
+                {"noise", noisemaker}, {"churn", churner},    {"alternate", alternator}};
     stopping = 0;
     for (size_t i = 0; i < sizeof jobs / sizeof *jobs; i++)
         if (strcmp(job, jobs[i].name) == 0)

@@ -2,10 +2,13 @@
 //
 // A queued thread gives its sample as soon as it has a processor, and has not moved meanwhile. For an
 // ordinary user the kernel skips the periods that end in the kernel, so a thread that is busy there gives its
-// sample once it is back. By then it may be in another function, and the copy is marked as inexact.
+// sample once it is back. By then it may be in another function, so the sample is rewound, and marked as
+// inexact.
 #include "sampler.h"
 
+#include "../process/instructions.h"
 #include "../process/proc.h"
+#include "rewind.h"
 #include "ring.h"
 
 #include "profstream/base/alloc.h"
@@ -16,11 +19,13 @@
 
 enum {
     PERIOD_NS = 20000,
-    SLOW_PERIOD_NS = 100000, // once a thread has stayed in the kernel for a millisecond
+    KERNEL_PERIOD_NS =
+        50000, // for a thread that is often in the kernel, where each period costs it an interrupt
+    SLOW_PERIOD_NS = 200000, // once it has stayed there for a millisecond
     SLOW_AFTER_NS = 1000000,
-    PROMPT_NS = 4 * PERIOD_NS, // a sample that comes later has waited for the kernel
-    INTERRUPT_US = 5,          // what one costs a thread in a virtual machine, which is the worse case
-    STACK_BYTES = 63 << 10,    // a record must be under 64 KiB
+    LATENESS_NS = 15000,    // a sample that is later than its period by more has waited for the kernel
+    INTERRUPT_US = 5,       // what one costs a thread in a virtual machine, which is the worse case
+    STACK_BYTES = 63 << 10, // a record must be under 64 KiB
     RING_PAGES = 16,
 };
 
@@ -33,12 +38,16 @@ enum { HEADER, TIME, COUNT, ABI, BP, SP, IP, STACK_ROOM, STACK };
 struct ps_sampler {
     int event;
     struct ps_ring ring;
-    bool is_armed, was_prompt;
+    bool is_armed, skips_kernel;
+    uint64_t
+        delays; // a bit for each of the latest requests, from the lowest up: its sample waited for the kernel
+    uint64_t last_sp;
     uint64_t period_ns;
     uint64_t requested_ns, counted_ns; // of the thread's time under the timer: at the request, and so far
     uint64_t cost_us;
     struct ps_buffer stack;
     struct ps_outer_stack outer;
+    struct ps_early_stack early;
 };
 
 static int open_event(pid_t tid, enum ps_perf_access access)
@@ -77,7 +86,8 @@ struct ps_sampler *ps_sampler_open(pid_t tid, enum ps_perf_access access)
         return NULL;
     }
     struct ps_sampler *sampler = ps_alloc(1, sizeof *sampler);
-    *sampler = (struct ps_sampler){.event = event, .ring = ring, .period_ns = PERIOD_NS};
+    *sampler = (struct ps_sampler){
+        .event = event, .ring = ring, .skips_kernel = access != PS_PERF_KERNEL, .period_ns = PERIOD_NS};
     return sampler;
 }
 
@@ -88,6 +98,7 @@ void ps_sampler_close(struct ps_sampler *sampler)
     ps_ring_unmap(&sampler->ring);
     close(sampler->event);
     ps_buffer_free(&sampler->stack);
+    ps_buffer_free(&sampler->early.bytes);
     ps_buffer_free(&sampler->outer.bytes);
     free(sampler);
 }
@@ -105,7 +116,8 @@ static void count_time(struct ps_sampler *sampler, uint64_t count_ns)
         return;
     sampler->cost_us += (count_ns - sampler->counted_ns) * INTERRUPT_US / sampler->period_ns;
     sampler->counted_ns = count_ns;
-    sampler->was_prompt = count_ns - sampler->requested_ns < PROMPT_NS;
+    sampler->delays |=
+        sampler->skips_kernel && count_ns - sampler->requested_ns > sampler->period_ns + LATENESS_NS;
 }
 
 static void read_time(struct ps_sampler *sampler)
@@ -149,17 +161,20 @@ static bool take_sample(struct ps_sampler *sampler, struct ps_perf_sample *sampl
     return is_whole;
 }
 
-void ps_sampler_request(struct ps_sampler *sampler, struct ps_process *process, uint64_t teb)
+void ps_sampler_request(struct ps_sampler *sampler, struct ps_process *process, uint64_t teb,
+                        uint64_t last_sp)
 {
     // A request that was given up may have been answered since.
     take_sample(sampler, NULL);
-    set_period(sampler, PERIOD_NS);
+    set_period(sampler, __builtin_popcount((uint8_t)sampler->delays) > 1 ? KERNEL_PERIOD_NS : PERIOD_NS);
     if (!sampler->is_armed)
         sampler->is_armed = ioctl(sampler->event, PERF_EVENT_IOC_REFRESH, 1) == 0;
     sampler->requested_ns = sampler->counted_ns;
-    sampler->was_prompt = true;
+    sampler->delays <<= 1;
+    sampler->last_sp = last_sp;
     sampler->cost_us += 2 * INTERRUPT_US; // to start the timer, and to stop it
     ps_outer_stack_read(&sampler->outer, process, teb);
+    ps_early_stack_read(&sampler->early, process, sampler->delays ? last_sp : 0);
 }
 
 bool ps_sampler_read(struct ps_sampler *sampler, struct ps_perf_sample *sample)
@@ -167,7 +182,7 @@ bool ps_sampler_read(struct ps_sampler *sampler, struct ps_perf_sample *sample)
     return take_sample(sampler, sample);
 }
 
-void ps_sampler_wait(struct ps_sampler *sampler)
+void ps_sampler_wait(struct ps_sampler *sampler, const struct ps_process *process)
 {
     const uint64_t before_ns = sampler->counted_ns;
     read_time(sampler);
@@ -176,30 +191,29 @@ void ps_sampler_wait(struct ps_sampler *sampler)
         ioctl(sampler->event, PERF_EVENT_IOC_ENABLE, 0);
     if (sampler->counted_ns - sampler->requested_ns > SLOW_AFTER_NS)
         set_period(sampler, SLOW_PERIOD_NS);
-}
-
-static bool follows_system_call(const struct ps_process *process, uint64_t ip)
-{
-    char code[2] = {0};
-    ps_memory_read(process->space.memory, ip - sizeof code, code, sizeof code);
-    return memcmp(code, "\x0f\x05", sizeof code) == 0 || memcmp(code, "\xcd\x80", sizeof code) == 0;
+    if (sampler->early.bytes.length == 0 && (sampler->delays & 1))
+        ps_early_stack_read(&sampler->early, process, sampler->last_sp);
 }
 
 void ps_sampler_copy(struct ps_sampler *sampler, const struct ps_perf_sample *sample,
                      struct ps_process *process, uint64_t teb, struct ps_thread_copy *copy)
 {
-    ps_thread_copy_adopt(copy, process, teb, sample->position, sample->stack, &sampler->outer);
+    struct ps_position position = sample->position;
+    struct ps_text stack = sample->stack;
+    const bool has_moved =
+        (sampler->delays & 1) && !ps_follows_system_call(process->space.memory, position.ip);
+    if (has_moved)
+        ps_rewind(&sampler->early, process, &position, &stack);
+    ps_thread_copy_adopt(copy, process, teb, position, stack, &sampler->outer);
     copy->taken_us = sample->time_us;
     // Under Wine, a thread that is still in the same call of the Unix side has not moved on its Windows side.
-    const bool is_live_position = copy->state.stack.sp == sample->position.sp;
-    copy->is_inexact |=
-        !sampler->was_prompt && is_live_position && !follows_system_call(process, sample->position.ip);
+    copy->is_inexact |= has_moved && copy->state.stack.sp == position.sp;
 }
 
 bool ps_sampler_cancel(struct ps_sampler *sampler)
 {
     read_time(sampler);
-    return sampler->was_prompt;
+    return !(sampler->delays & 1);
 }
 
 uint64_t ps_sampler_take_cost_us(struct ps_sampler *sampler)

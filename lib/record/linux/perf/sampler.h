@@ -20,7 +20,9 @@ struct ps_sampler *ps_sampler_open(pid_t tid, enum ps_perf_access access);
 void ps_sampler_close(struct ps_sampler *sampler); // NULL too
 
 // Asks for a sample within the next few microseconds that the thread runs.
-void ps_sampler_request(struct ps_sampler *sampler, struct ps_process *process, uint64_t teb);
+// `last_sp` is the stack pointer of its latest copy, or 0.
+void ps_sampler_request(struct ps_sampler *sampler, struct ps_process *process, uint64_t teb,
+                        uint64_t last_sp);
 
 struct ps_perf_sample {
     uint64_t time_us;
@@ -32,7 +34,7 @@ struct ps_perf_sample {
 bool ps_sampler_read(struct ps_sampler *sampler, struct ps_perf_sample *sample);
 
 // Comes at each tick at which the thread has run without giving its sample, and slows the timer if need be.
-void ps_sampler_wait(struct ps_sampler *sampler);
+void ps_sampler_wait(struct ps_sampler *sampler, const struct ps_process *process);
 
 // Makes a copy from the sample that was just read.
 void ps_sampler_copy(struct ps_sampler *sampler, const struct ps_perf_sample *sample,

@@ -165,12 +165,6 @@ void ps_thread_copy_adopt(struct ps_thread_copy *copy, struct ps_process *proces
               position);
 }
 
-static bool is_code(const struct ps_space *space, uint64_t address)
-{
-    const struct ps_mapping *mapping = ps_space_at(space, address);
-    return mapping && mapping->is_executable;
-}
-
 // Reads the bytes a second time, and finds the outermost return address that has changed.
 static uint64_t find_steady_start(struct ps_outer_stack *outer, const struct ps_process *process)
 {
@@ -181,7 +175,8 @@ static uint64_t find_steady_start(struct ps_outer_stack *outer, const struct ps_
     for (size_t at = memcmp(again, outer->bytes.bytes, length) ? length : 0; at >= width; at -= width) {
         const uint64_t before = ps_word_at(outer->bytes.bytes + at - width, process->bits),
                        after = ps_word_at(again + at - width, process->bits);
-        if (before != after && (is_code(&process->space, before) || is_code(&process->space, after)))
+        if (before != after &&
+            (ps_space_is_code(&process->space, before) || ps_space_is_code(&process->space, after)))
             return outer->start + at;
     }
     return 0;

@@ -66,6 +66,12 @@ const struct ps_loaded *ps_space_module_at(const struct ps_space *space, uint64_
     return file && file->is_module && address - file->base < file->size ? file : NULL;
 }
 
+bool ps_space_is_code(const struct ps_space *space, uint64_t address)
+{
+    const struct ps_mapping *mapping = ps_space_at(space, address);
+    return mapping && mapping->is_executable;
+}
+
 bool ps_space_is_unread(const struct ps_space *space, uint64_t address)
 {
     const size_t rank = PS_RANK(space->files, space->file_count, base, address);

@@ -68,6 +68,8 @@ bool ps_space_is_gone(const struct ps_space *space);
 const struct ps_mapping *ps_space_at(const struct ps_space *space, uint64_t address);
 const struct ps_loaded *ps_space_module_at(const struct ps_space *space, uint64_t address);
 
+bool ps_space_is_code(const struct ps_space *space, uint64_t address);
+
 // Says whether the address may be in a module that the last reading failed to make out, or found half loaded.
 bool ps_space_is_unread(const struct ps_space *space, uint64_t address);
 

@@ -9,6 +9,7 @@
 
 #include "../../contexts.h"
 #include "../../system.h"
+#include "instructions.h"
 #include "proc.h"
 
 #include "profstream/base/alloc.h"
@@ -80,25 +81,6 @@ static void note_reuse(struct ps_staleness *staleness, struct ps_process *proces
     staleness->reused_sizes[slot] = size;
 }
 
-// `end` holds the eight bytes before a supposed return address.
-static bool ends_in_call(const uint8_t end[8])
-{
-    enum { DIRECT = 0xe8, INDIRECT = 0xff, CALL_EXTENSION = 2, WITH_SIB = 4, ABSOLUTE = 5 };
-    if (end[3] == DIRECT)
-        return true;
-    for (size_t length = 2; length <= 7; length++) {
-        const uint8_t *call = end + 8 - length;
-        const unsigned mode = call[1] >> 6, base = call[1] & 7;
-        if (call[0] != INDIRECT || (call[1] >> 3 & 7) != CALL_EXTENSION)
-            continue;
-        const bool has_sib = mode != 3 && base == WITH_SIB;
-        const bool is_absolute = mode == 0 && (has_sib && length > 2 ? call[2] & 7U : base) == ABSOLUTE;
-        if (length == 2U + has_sib + (mode == 1) + 4U * (mode == 2 || is_absolute))
-            return true;
-    }
-    return false;
-}
-
 // Unlike /proc/PID/mem, this call keeps off devices' memory, and never makes a stack grow.
 static bool read_before(pid_t tid, uint64_t address, uint8_t end[8], size_t size)
 {
@@ -135,7 +117,7 @@ static bool may_be_return_address(struct ps_staleness *staleness, const struct p
         return false;
     }
     // Data can look like a call by chance, and is then suspected only once.
-    const bool is_suspect = ends_in_call(end);
+    const bool is_suspect = ps_ends_in_call(end);
     if (!is_suspect || (ps_space_at(space, word) && !ps_space_is_unread(space, word)))
         *slot = word;
     return is_suspect;
@@ -157,8 +139,7 @@ static void check_address(struct ps_staleness *staleness, struct ps_process *pro
                           size_t *probes)
 {
     const struct ps_space *space = &process->space;
-    const struct ps_mapping *mapping = ps_space_at(space, address);
-    const bool is_code = mapping && mapping->is_executable;
+    const bool is_code = ps_space_is_code(space, address);
     const struct ps_loaded *module = is_code ? ps_space_module_at(space, address) : NULL;
     if (module && !is_in_place(staleness, space, module)) {
         add_change(staleness, (struct ps_code_range){module->base, module->base + module->size, false}, 0);

@@ -258,8 +258,7 @@ enum ps_wine_layout ps_wine_check_layout(const struct ps_wine *wine, const struc
     struct ps_position position;
     if (!take_last_call(wine, &memory, &teb, &position))
         return PS_WINE_UNKNOWN;
-    const struct ps_mapping *code = ps_space_at(space, position.ip);
-    return code && code->is_executable ? PS_WINE_KNOWN : PS_WINE_UNKNOWN;
+    return ps_space_is_code(space, position.ip) ? PS_WINE_KNOWN : PS_WINE_UNKNOWN;
 }
 
 bool ps_wine_is_debugged(const struct ps_wine *wine, const struct ps_space *space, uint64_t address)

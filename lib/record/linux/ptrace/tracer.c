@@ -273,7 +273,7 @@ static void take_stop(struct ps_tracer *tracer, struct tracee *tracee, int statu
     const long signal_number = ps_stop_signal(status);
     const bool is_group_stop = status >> 8 && (status & 0xff) != SIGTRAP;
     const bool stays = request->fragility && !is_group_stop && has_addressee(tracer);
-    wake_bystanders(tracer, request->is_addressee);
+    wake_bystanders(tracer, request->wants_copy);
     ptrace(stays ? PTRACE_CONT : PTRACE_DETACH, request->tid, 0L, signal_number);
     wake_bystanders(tracer, false);
     tracee->stage = stays ? WATCHED : RELEASED;

@@ -144,7 +144,9 @@ static enum ps_thread_phase request_sample(struct ps_threads *threads, struct ps
 {
     if (!thread->sampler && !open_sampler(threads, thread))
         return errno == ESRCH ? PS_THREAD_GONE : PS_THREAD_REFUSED;
-    ps_sampler_request(thread->sampler, threads->process, thread->teb);
+    const struct ps_thread_copy *latest =
+        thread->now.taken_us > thread->late.taken_us ? &thread->now : &thread->late;
+    ps_sampler_request(thread->sampler, threads->process, thread->teb, latest->state.stack.sp);
     const struct ps_activity_record *last = &thread->last_switch;
     const bool is_queued = last->kind == PS_ACTIVITY_PREEMPTED || last->kind == PS_ACTIVITY_BLOCKED;
     thread->queued =
@@ -291,7 +293,7 @@ static enum ps_thread_phase examine(struct ps_threads *threads, struct ps_live_t
         return threads->access == PS_PERF_REFUSED ? PS_THREAD_ACTIVE : request_sample(threads, thread);
     if (status == PS_CALL_RUNNABLE) {
         if (has_run(threads, thread) || thread->last_switch.kind == PS_ACTIVITY_SCHEDULED)
-            ps_sampler_wait(thread->sampler);
+            ps_sampler_wait(thread->sampler, threads->process);
         return PS_THREAD_REQUESTED;
     }
     if (is_requested)
