@@ -30,6 +30,7 @@ enum {
     STOPPING_US = 200,  // the most that a thread runs on its way to stop, unless it is in a long system call
     CHECK_US = 20000,   // between looks for threads that have ended without a word
     PATIENCE_US = 1000, // after which we may be waiting for a processor, with a thread stopped
+    STORM_US = 2000000, // after a signal, for which more are expected
     FINISH_US = 1000000,
     PIPE_BYTES = 1 << 20,
 };
@@ -41,6 +42,7 @@ enum stage {
     COMPLETING, // a transfer that the stop cut short
     WATCHED,    // a bystander, or one that will never stop
     WOKEN,      // a bystander that we have asked to stop
+    PARKED,     // a bystander that we keep stopped
     RELEASED,
 };
 
@@ -62,7 +64,7 @@ struct ps_tracer {
     struct ps_wineserver server;
     struct tracee *tracees;
     size_t count, capacity;
-    uint64_t woken_us, checked_us, finish_us;
+    uint64_t woken_us, storm_end_us, checked_us, finish_us;
     struct ps_buffer unsent, scratch;
 };
 
@@ -136,7 +138,7 @@ static void take_request(struct ps_tracer *tracer, const struct ps_stop_request 
         add(tracer, request, WANTED);
     } else if (request->wants_copy) {
         tracee->request = *request;
-        if (tracee->stage == COMPLETING) {
+        if (tracee->stage == COMPLETING || tracee->stage == PARKED) {
             const struct ps_stop_answer answer = copy_stopped(tracer, tracee);
             send(tracer, &answer);
         } else if (tracee->stage != WANTED) {
@@ -273,11 +275,35 @@ static void take_stop(struct ps_tracer *tracer, struct tracee *tracee, int statu
     const long signal_number = ps_stop_signal(status);
     const bool is_group_stop = status >> 8 && (status & 0xff) != SIGTRAP;
     const bool stays = request->fragility && !is_group_stop && has_addressee(tracer);
+    if (signal_number)
+        tracer->storm_end_us = ps_clock_us() + STORM_US;
+    if (stays && !signal_number && request->fragility == PS_FRAGILE_UNTIMED &&
+        ps_clock_us() < tracer->storm_end_us) {
+        waitpid(request->tid, NULL, WNOHANG | __WALL | __WNOTHREAD);
+        tracee->stage = PARKED;
+        return;
+    }
     wake_bystanders(tracer, request->wants_copy);
     ptrace(stays ? PTRACE_CONT : PTRACE_DETACH, request->tid, 0L, signal_number);
     wake_bystanders(tracer, false);
     tracee->stage = stays ? WATCHED : RELEASED;
     tracee->request.wants_copy = tracee->request.is_addressee = false;
+}
+
+// Any thread that passes through the kernel's signal code may take a bystander's signal. So while signals
+// keep coming, the bystanders that have no timeout are kept stopped for as long as we trace an addressee.
+static void park_bystanders(struct ps_tracer *tracer)
+{
+    const bool is_needed = has_addressee(tracer);
+    if (is_needed && ps_clock_us() < tracer->storm_end_us)
+        wake_bystanders(tracer, true);
+    for (struct tracee *tracee = tracer->tracees; !is_needed && tracee < tracer->tracees + tracer->count;
+         tracee++) {
+        if (tracee->stage == PARKED) {
+            ptrace(PTRACE_DETACH, tracee->request.tid, 0L, 0L);
+            tracee->stage = RELEASED;
+        }
+    }
 }
 
 // Returns false if the process has ended. A stop is left unclaimed, so that the kernel still delivers its
@@ -378,6 +404,7 @@ static void trace(void *context)
             break;
         ask_to_stop(tracer);
         check_for_ends(tracer);
+        park_bystanders(tracer);
         const bool is_tracing = has(tracer, STOPPING) || has(tracer, COMPLETING) || has(tracer, WOKEN);
         until_us = ps_wineserver_release(&tracer->server, is_tracing, has(tracer, WANTED));
         flush(tracer);

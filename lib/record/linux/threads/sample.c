@@ -213,6 +213,9 @@ static enum ps_fragility find_fragility(const struct ps_threads *threads, const 
 {
     const struct ps_call *call = &thread->call;
     const bool is_read = call->kind == PS_CALL_READ || call->kind == PS_CALL_READV;
+    // We may have stopped it ourselves, on its way back into the call.
+    if (call->number < 0)
+        return thread->fragility;
     if (threads->access != PS_PERF_REFUSED || threads->process->wine.bits ||
         call->kind < PS_CALL_EPOLL_WAIT ||
         (is_read && !ps_proc_is_socket((pid_t)thread->tid, (uint32_t)call->arguments[0])))
