@@ -161,6 +161,13 @@ uint64_t ps_call_tree_self(const struct ps_call_tree *tree, uint32_t id, enum ps
     return samples;
 }
 
+uint64_t ps_call_tree_usual_waits(const struct ps_call_tree *tree, uint32_t id)
+{
+    return id == PS_NO_ID ? 0
+                          : ps_call_tree_self(tree, id, PS_ORDINARY, PS_BLOCKED) +
+                                ps_call_tree_self(tree, id, PS_ORDINARY, PS_WAITING);
+}
+
 struct ps_function_count ps_call_tree_count(const struct ps_call_tree *tree, enum ps_frame_sort sort,
                                             uint32_t thread, uint32_t label)
 {

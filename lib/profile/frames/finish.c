@@ -142,19 +142,13 @@ static void list_slow_frames(struct ps_frame_log *log)
 static bool add_sum(void *context, const struct ps_stack_sum *sum, struct ps_error *error)
 {
     struct ps_frame_log *log = context;
-    struct ps_frame_group *group = sum->is_slow ? &log->slow : &log->ordinary;
-    ps_stack_counts_add(&group->counts, &sum->stack, sum->activity, sum->samples, sum->us);
     ps_call_tree_add(&log->tree, &sum->stack, sum->is_slow ? PS_SLOW : PS_ORDINARY, sum->activity,
                      sum->samples, sum->us);
-    return ps_label_table_check(
-        log->labels, ps_stack_counts_bytes(&log->ordinary.counts) + ps_stack_counts_bytes(&log->slow.counts),
-        error);
+    return ps_label_table_check(log->labels, ps_call_tree_bytes(&log->tree), error);
 }
 
 static bool count_again(struct ps_frame_log *log, struct ps_error *error)
 {
-    ps_stack_counts_clear(&log->ordinary.counts);
-    ps_stack_counts_clear(&log->slow.counts);
     ps_call_tree_free(&log->tree);
     return ps_frame_log_sum(log, add_sum, log, error);
 }

@@ -26,7 +26,7 @@ struct ps_idle {
     const struct ps_frame_log *log;
     uint64_t ordinary_ticks;
     double pace_share;    // of the subject's commonest wait in ordinary frames
-    struct ps_map *waits; // from a site to a struct wait
+    struct ps_map *waits; // from a node of the call tree to a struct wait
 
     struct ps_buffer steps; // a byte for each tick
 
@@ -37,7 +37,7 @@ struct ps_idle {
 
 static struct ps_function_count usual(const struct ps_idle *idle, uint32_t thread, uint32_t label)
 {
-    return ps_stack_counts_get(&idle->log->ordinary.counts, thread, label);
+    return ps_call_tree_count(&idle->log->tree, PS_ORDINARY, thread, label);
 }
 
 struct ps_idle *ps_idle_create(const struct ps_frame_log *log)
@@ -47,13 +47,11 @@ struct ps_idle *ps_idle_create(const struct ps_frame_log *log)
     idle->ordinary_ticks = ps_all_samples(usual(idle, PS_SUBJECT_THREAD, PS_NO_ID));
     idle->waits = ps_map_create(sizeof(struct wait));
     idle->busy_ticks = ps_map_create(sizeof(uint64_t));
-    const struct ps_map *waits = log->ordinary.counts.waits;
-    for (uint32_t id = 0; waits && id < ps_map_count(waits); id++) {
-        const struct ps_wait_site *site = ps_map_key_struct(waits, id);
-        const uint64_t samples = *(const uint64_t *)ps_map_value(waits, id);
-        if (site->thread == PS_SUBJECT_THREAD)
-            idle->pace_share = fmax(idle->pace_share, ps_ratio((double)samples, idle->ordinary_ticks));
-    }
+    for (uint32_t id = 0; id < log->tree.node_count; id++)
+        if (ps_call_tree_node(&log->tree, id)->thread == PS_SUBJECT_THREAD)
+            idle->pace_share =
+                fmax(idle->pace_share,
+                     ps_ratio((double)ps_call_tree_usual_waits(&log->tree, id), idle->ordinary_ticks));
     return idle;
 }
 
@@ -94,10 +92,9 @@ static struct wait describe_wait(const struct ps_idle *idle, const struct ps_log
     static const char *const sleeps[] = {"sleep", "Sleep", "Delay", NULL};
     const struct ps_short_stack *stack = &sample->stack;
     struct wait wait = {calls(idle, stack, for_user), calls(idle, stack, sleeps), false};
-    const struct ps_wait_site site = ps_wait_site_of(stack);
-    const struct ps_map *waits = idle->log->ordinary.counts.waits;
-    const uint64_t *samples = waits ? ps_map_get(waits, PS_KEY(site)) : NULL;
-    if (samples && ps_percent(*samples, idle->ordinary_ticks) >= LEAST_PERCENT) {
+    const uint64_t samples =
+        ps_call_tree_usual_waits(&idle->log->tree, ps_call_tree_find(&idle->log->tree, stack));
+    if (ps_percent(samples, idle->ordinary_ticks) >= LEAST_PERCENT) {
         wait.is_loops_own = wait.is_sleep || sample->activity == PS_WAITING;
     } else if (wait.is_sleep && ps_own_depth(stack) > 0) {
         const struct ps_function_count caller =
@@ -109,11 +106,11 @@ static struct wait describe_wait(const struct ps_idle *idle, const struct ps_log
 
 static struct wait wait_of(const struct ps_idle *idle, const struct ps_logged_sample *sample)
 {
-    const struct ps_wait_site site = ps_wait_site_of(&sample->stack);
+    const uint32_t node = ps_call_tree_find(&idle->log->tree, &sample->stack);
     bool is_new;
-    const uint32_t id = ps_map_add(idle->waits, PS_KEY(site), &is_new);
+    const uint32_t id = ps_map_add(idle->waits, PS_KEY(node), &is_new);
     struct wait *wait = ps_map_value(idle->waits, id);
-    if (is_new)
+    if (is_new || node == PS_NO_ID)
         *wait = describe_wait(idle, sample);
     return *wait;
 }

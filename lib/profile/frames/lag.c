@@ -12,7 +12,7 @@
 enum { MOST_DEPTH = 256 };
 
 struct ps_lag {
-    const struct ps_stack_counts *ordinary;
+    const struct ps_call_tree *tree;
     struct ps_buffer labels; // of the subject's stacks, one after another
     size_t *ends;            // by tick, after a leading 0
     size_t tick_count, end_capacity;
@@ -27,7 +27,7 @@ struct growth {
 struct ps_lag *ps_lag_create(const struct ps_frame_log *log)
 {
     struct ps_lag *lag = ps_alloc(1, sizeof *lag);
-    lag->ordinary = &log->ordinary.counts;
+    lag->tree = &log->tree;
     lag->ticks = ps_alloc((size_t)ps_label_table_count(log->labels) + 1, sizeof *lag->ticks);
     return lag;
 }
@@ -63,8 +63,9 @@ static uint32_t label_at(const struct ps_lag *lag, size_t index)
 
 static double usual_share(const struct ps_lag *lag, uint32_t label)
 {
-    return ps_ratio((double)ps_all_samples(ps_stack_counts_get(lag->ordinary, PS_SUBJECT_THREAD, label)),
-                    ps_all_samples(ps_stack_counts_get(lag->ordinary, PS_SUBJECT_THREAD, PS_NO_ID)));
+    return ps_ratio(
+        (double)ps_all_samples(ps_call_tree_count(lag->tree, PS_ORDINARY, PS_SUBJECT_THREAD, label)),
+        ps_all_samples(ps_call_tree_count(lag->tree, PS_ORDINARY, PS_SUBJECT_THREAD, PS_NO_ID)));
 }
 
 // Takes a tick into a stretch of `length` ticks. Returns which of its functions has then grown most.

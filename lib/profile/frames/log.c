@@ -299,7 +299,6 @@ struct ps_frame_log *ps_frame_log_create(const struct ps_frame_log_options *opti
     log->options = *options;
     log->overview = ps_overview_create();
     log->labels = ps_label_table_create();
-    log->ordinary.counts.keeps_paths = true;
     log->boundary.query = options->boundary ? ps_query_create(options->boundary, log->overview) : NULL;
     log->timing.counts_boundaries = options->boundary != NULL;
     struct ps_frame_store *store = log->store = ps_alloc(1, sizeof *store);
@@ -333,8 +332,6 @@ void ps_frame_log_destroy(struct ps_frame_log *log)
     free(store);
     free(log->call);
     ps_query_destroy(log->boundary.query);
-    ps_stack_counts_free(&log->ordinary.counts);
-    ps_stack_counts_free(&log->slow.counts);
     ps_call_tree_free(&log->tree);
     ps_spool_free(&log->slow_frames);
     ps_frame_times_free(&log->timing);

@@ -75,13 +75,11 @@ static bool read_ordinary(struct ps_frame_log *log, const struct ps_note *note, 
     }
     const struct ps_short_stack stack = {thread, (uint32_t)(labels.length / sizeof(uint32_t)),
                                          (const void *)labels.bytes, number_in(note, "outside") > 0};
-    ps_stack_counts_add(&log->ordinary.counts, &stack, activity,
-                        PS_MIN(number_in(note, "samples"), UINT32_MAX), (double)number_in(note, "ns") / 1000);
     ps_call_tree_add(&log->tree, &stack, PS_ORDINARY, activity,
                      PS_MIN(number_in(note, "samples"), UINT32_MAX), (double)number_in(note, "ns") / 1000);
     ps_buffer_free(&text);
     ps_buffer_free(&labels);
-    return ps_label_table_check(log->labels, ps_stack_counts_bytes(&log->ordinary.counts), error);
+    return ps_label_table_check(log->labels, ps_call_tree_bytes(&log->tree), error);
 }
 
 bool ps_selection_note(struct ps_frame_log *log, const struct ps_note *note, struct ps_error *error)

@@ -47,11 +47,10 @@ static void count_sample(struct tally *tally, const struct ps_short_stack *stack
 
 static double ordinary_us(const struct tally *tally, uint32_t label)
 {
-    const struct ps_frame_group *ordinary = &tally->log->ordinary;
     const bool has_caller = label != tally->no_caller;
     const struct ps_function_count count =
-        ps_stack_counts_get(&ordinary->counts, PS_SUBJECT_THREAD, has_caller ? label : PS_NO_ID);
-    return ps_ratio(has_caller ? count.us : count.self_us, ordinary->frames);
+        ps_call_tree_count(&tally->log->tree, PS_ORDINARY, PS_SUBJECT_THREAD, has_caller ? label : PS_NO_ID);
+    return ps_ratio(has_caller ? count.us : count.self_us, tally->log->ordinary.frames);
 }
 
 static uint32_t find_culprit(const struct tally *tally, double sample_us)

@@ -183,12 +183,14 @@ struct cost {
     double self, inclusive;
 };
 
-static struct cost per_frame(const struct ps_frame_group *group, uint32_t label, uint32_t no_caller)
+static struct cost per_frame(const struct ps_frame_log *log, enum ps_frame_sort sort, uint32_t label,
+                             uint32_t no_caller)
 {
+    const uint64_t frames = sort == PS_SLOW ? log->slow.frames : log->ordinary.frames;
     const struct ps_function_count count =
-        ps_stack_counts_get(&group->counts, PS_SUBJECT_THREAD, label == no_caller ? PS_NO_ID : label);
-    return (struct cost){ps_ratio(count.self_us, group->frames),
-                         ps_ratio(label == no_caller ? count.self_us : count.us, group->frames)};
+        ps_call_tree_count(&log->tree, sort, PS_SUBJECT_THREAD, label == no_caller ? PS_NO_ID : label);
+    return (struct cost){ps_ratio(count.self_us, frames),
+                         ps_ratio(label == no_caller ? count.self_us : count.us, frames)};
 }
 
 static struct ps_ranking rank_excess(const struct ps_frame_log *log)
@@ -196,8 +198,8 @@ static struct ps_ranking rank_excess(const struct ps_frame_log *log)
     struct ps_ranking ranking = {0};
     const uint32_t no_caller = ps_frames_no_caller(log);
     for (uint32_t label = 0; log->slow.frames && label < ps_label_table_count(log->labels); label++) {
-        const double us =
-            per_frame(&log->slow, label, no_caller).self - per_frame(&log->ordinary, label, no_caller).self;
+        const double us = per_frame(log, PS_SLOW, label, no_caller).self -
+                          per_frame(log, PS_ORDINARY, label, no_caller).self;
         if (us >= LEAST_EXCESS_US)
             ps_ranking_add(&ranking, (struct ps_ranked){0, (uint64_t)fmin(us, 0x1p63),
                                                         ps_label_table_text(log->labels, label), label});
@@ -208,8 +210,8 @@ static struct ps_ranking rank_excess(const struct ps_frame_log *log)
 
 static void fill_excess(const struct ps_frame_log *log, const struct ps_ranked *row, struct ps_cell *cells)
 {
-    const struct cost slow = per_frame(&log->slow, row->id, ps_frames_no_caller(log));
-    const struct cost ordinary = per_frame(&log->ordinary, row->id, ps_frames_no_caller(log));
+    const struct cost slow = per_frame(log, PS_SLOW, row->id, ps_frames_no_caller(log));
+    const struct cost ordinary = per_frame(log, PS_ORDINARY, row->id, ps_frames_no_caller(log));
     cells[0] = cell_ms(slow.self - ordinary.self);
     cells[1] = cell_ms(slow.self);
     cells[2] = ps_cell_if(log->ordinary.frames > 0, cell_ms(ordinary.self));

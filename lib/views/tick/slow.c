@@ -25,9 +25,10 @@ struct row {
     double points, depth;
 };
 
-static uint64_t samples_of(const struct ps_stack_counts *counts, uint32_t thread, uint32_t label)
+static uint64_t samples_of(const struct ps_frame_log *log, enum ps_frame_sort sort, uint32_t thread,
+                           uint32_t label)
 {
-    return ps_all_samples(ps_stack_counts_get(counts, thread, label));
+    return ps_all_samples(ps_call_tree_count(&log->tree, sort, thread, label));
 }
 
 // Of functions that differ equally, the deeper says more.
@@ -44,22 +45,22 @@ static int compare_rows(const void *left, const void *right)
 // Shares are of the subject's ticks, so a thread that exists only during slow frames ranks high too.
 static struct row *rank(const struct ps_frame_log *log, double least_points, size_t *count)
 {
-    const uint64_t slow_ticks = samples_of(&log->slow.counts, PS_SUBJECT_THREAD, PS_NO_ID);
-    const uint64_t ordinary_ticks = samples_of(&log->ordinary.counts, PS_SUBJECT_THREAD, PS_NO_ID);
+    const uint64_t slow_ticks = samples_of(log, PS_SLOW, PS_SUBJECT_THREAD, PS_NO_ID);
+    const uint64_t ordinary_ticks = samples_of(log, PS_ORDINARY, PS_SUBJECT_THREAD, PS_NO_ID);
     struct row *rows = NULL;
     size_t capacity = 0;
     *count = 0;
-    struct ps_function_key key;
-    struct ps_function_count slow;
-    for (uint32_t id = 0; ps_stack_counts_next(&log->slow.counts, &id, &key, &slow);) {
-        if (key.label == PS_NO_ID)
+    for (uint32_t id = 0; id < log->tree.function_count; id++) {
+        const struct ps_call_function *function = ps_call_tree_function(&log->tree, id);
+        const struct ps_function_count slow = function->in[PS_SLOW];
+        if (function->label == PS_NO_ID || ps_all_samples(slow) == 0)
             continue;
-        struct row row = {.tid = ps_frame_log_thread(log, key.thread)->tid,
-                          .function = ps_label_table_text(log->labels, key.label),
-                          .seen = samples_of(&log->slow.counts, key.thread, PS_NO_ID),
+        struct row row = {.tid = ps_frame_log_thread(log, function->thread)->tid,
+                          .function = ps_label_table_text(log->labels, function->label),
+                          .seen = samples_of(log, PS_SLOW, function->thread, PS_NO_ID),
                           .ticks = ps_all_samples(slow),
-                          .ordinary_seen = samples_of(&log->ordinary.counts, key.thread, PS_NO_ID),
-                          .ordinary_ticks = samples_of(&log->ordinary.counts, key.thread, key.label)};
+                          .ordinary_seen = samples_of(log, PS_ORDINARY, function->thread, PS_NO_ID),
+                          .ordinary_ticks = samples_of(log, PS_ORDINARY, function->thread, function->label)};
         row.points = ps_percent(row.ticks, slow_ticks) - ps_percent(row.ordinary_ticks, ordinary_ticks);
         row.depth = ps_ratio((double)slow.depths, row.ticks);
         if (row.points <= least_points)
@@ -74,7 +75,7 @@ static struct row *rank(const struct ps_frame_log *log, double least_points, siz
 static void show_row(const struct ps_frame_log *log, const struct row *row, struct ps_table *table,
                      void (*show)(struct ps_table *, const struct ps_cell *))
 {
-    const uint64_t slow_ticks = samples_of(&log->slow.counts, PS_SUBJECT_THREAD, PS_NO_ID);
+    const uint64_t slow_ticks = samples_of(log, PS_SLOW, PS_SUBJECT_THREAD, PS_NO_ID);
     const double percent = ps_percent(row->ticks, slow_ticks);
     const struct ps_cell text[] = {ps_cell_real(row->points), ps_cell_real(percent),
                                    ps_cell_real(percent - row->points), ps_cell_count(row->tid),
@@ -102,7 +103,7 @@ static void write_rows(const struct ps_frame_log *log, const struct ps_table_sty
     struct row *rows = rank(log, ps_table_is_brief(style) ? LEAST_TEXT_POINTS : 0, &count);
     const size_t shown = (size_t)PS_MIN(count, ps_table_top(style, USUAL_TOP));
     ps_table_gap(table);
-    if (!log->slow.counts.functions)
+    if (samples_of(log, PS_SLOW, PS_SUBJECT_THREAD, PS_NO_ID) == 0)
         ps_table_paragraph(table, "No frame with samples took longer than %.2f ms (see --slower-than).",
                            threshold_ms);
     else if (count == 0)

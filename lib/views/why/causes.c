@@ -1,284 +1,270 @@
-// Sharing each slow frame's lost time among its causes.
+// A frame's lost time is shared among its parts in proportion to their extra time. If a frame of 16 ms, with
+// 12 ms to spare, meets 60 ms of work and a wait of 30 ms, it loses 78 ms: 52 to the work and 26 to the wait.
 //
-// The subject's samples fall into parts: one for each place where it waited, one for each function that grew,
-// and one for the rest of its time without a processor. A part's extra time is what it has beyond an ordinary
-// frame, and the lost time is shared in that proportion. If a frame of 16 ms, with 12 ms to spare, meets 60
-// ms of work and a wait of 30 ms, it loses 78 ms: 52 to the work and 26 to the wait.
-#include "growth.h"
+// Each part is known by the end of its critical path. One frame has few samples, so at first only parts that
+// are much alike are put together. Those groups have enough samples to be compared, and likeness.c joins
+// them.
+#include "causes.h"
+
+#include "critical_path.h"
+#include "likeness.h"
+#include "places.h"
+#include "rhythm.h"
 
 #include "profstream/base/alloc.h"
 
 #include <math.h>
 
-enum { MOST_CAUSES = 1000, MOST_EPISODES = 256, MOST_LOCK_HOPS = 8, SURE_SAMPLES = 4 };
-#define LEAST_SHARE 0.2 // of a frame's extra time, for a part that has fewer than SURE_SAMPLES
+enum { MOST_GROUPS = 512, MOST_GROUP_NODES = 1024 };
 
-struct part {
-    uint32_t samples[PS_ACTIVITIES];
-    double extra;   // in samples; 0 if it is no cause
-    uint32_t cause; // or PS_NO_ID
-};
-
-// The samples of one tick in the present frame.
-struct tick {
-    const struct ps_logged_sample *first, *end, *subject;
-    uint32_t part;
-};
-
-struct inquiry {
+struct search {
     struct ps_why *why;
-    struct ps_growth *growth;
-    struct ps_map *cause_ids, *parts; // both from a struct ps_cause_key
-    size_t bytes;                     // that the causes' counts take
+    struct ps_parts parts;
+    struct ps_critical_path *critical_path;
+    size_t bytes; // that the groups' trees take
     bool is_full;
     struct ps_error *error;
-    struct tick *ticks; // those that show the subject
-    size_t tick_count, tick_capacity;
-    double sample_us;
 };
-
-static const struct ps_cause_key no_cpu = {PS_CAUSE_NO_CPU, {PS_NO_ID, PS_NO_ID, PS_NO_ID, PS_NO_ID}};
-
-// Returns the time that a frame's samples can speak for. If they cover less than half of it, as when a filter
-// took them or the whole machine stood still, the rest may have gone anywhere. They cover more
-// than the frame if a queue of frames hid the start of its work.
-static double seen_us(const struct ps_why *why, const struct ps_logged_frame *frame)
-{
-    const double us = (double)frame->subject_samples * why->log->timing.period_us;
-    const bool is_longer =
-        why->log->has_frames && us > (double)frame->video.us + 1.5 * why->log->timing.period_us;
-    return is_longer || us < (double)frame->video.us / 2 ? us : (double)frame->video.us;
-}
-
-// Finds the frame's ticks, and what grew in it. Returns false if it shows nothing of the subject.
-static bool measure(struct inquiry *inquiry, const struct ps_logged_frame *frame)
-{
-    inquiry->tick_count = 0;
-    for (size_t i = 0; i < frame->count;) {
-        struct tick tick = {.first = &frame->samples[i]};
-        for (; i < frame->count && frame->samples[i].tick == tick.first->tick; i++)
-            if (frame->samples[i].stack.thread == PS_SUBJECT_THREAD)
-                tick.subject = &frame->samples[i];
-        tick.end = frame->samples + i;
-        inquiry->ticks =
-            ps_grow(inquiry->ticks, &inquiry->tick_capacity, inquiry->tick_count + 1, sizeof tick);
-        if (tick.subject)
-            inquiry->ticks[inquiry->tick_count++] = tick;
-    }
-    inquiry->sample_us = ps_ratio(seen_us(inquiry->why, frame), inquiry->tick_count);
-    if (inquiry->sample_us <= 0)
-        return false;
-    ps_growth_measure(inquiry->growth, frame, inquiry->sample_us);
-    return true;
-}
 
 static void learn_frame(void *context, const struct ps_logged_frame *frame)
 {
-    struct inquiry *inquiry = context;
-    if (measure(inquiry, frame))
-        ps_growth_learn(inquiry->growth, frame);
+    struct search *search = context;
+    ps_parts_split(&search->parts, frame, true);
+    for (uint32_t part = 0; part < search->parts.count; part++)
+        ps_critical_path_learn(search->critical_path, &search->parts, part);
 }
 
-// Parts
-
-static struct part *part_at(const struct inquiry *inquiry, uint32_t id)
+static void add_step(struct ps_cause *cause, const struct ps_frame_step *step)
 {
-    return ps_map_value(inquiry->parts, id);
-}
-
-static void put_in_part(struct inquiry *inquiry, struct tick *tick, const struct ps_cause_key *key)
-{
-    tick->part = ps_map_add(inquiry->parts, PS_KEY(*key), NULL);
-    part_at(inquiry, tick->part)->samples[tick->subject->activity]++;
-}
-
-static double extra_of(const struct inquiry *inquiry, uint32_t id)
-{
-    const struct ps_cause_key *key = ps_map_key_struct(inquiry->parts, id);
-    const uint32_t *samples = part_at(inquiry, id)->samples;
-    const struct ps_stack_counts *ordinary = &inquiry->why->log->ordinary.counts;
-    if (key->kind == PS_CAUSE_WORK)
-        return ps_growth_extra(inquiry->growth, key, samples[PS_RUNNING], samples[PS_QUEUED]);
-    uint64_t usual = ps_why_subject(ordinary, PS_NO_ID).samples[PS_QUEUED];
-    if (key->kind == PS_CAUSE_WAIT) {
-        struct ps_wait_site site = {.thread = PS_SUBJECT_THREAD};
-        memcpy(site.labels, key->labels, sizeof site.labels);
-        const uint64_t *count = ordinary->waits ? ps_map_get(ordinary->waits, PS_KEY(site)) : NULL;
-        usual = count ? *count : 0;
+    ps_call_tree_add(&cause->tree, &step->subject->stack, PS_SLOW, step->subject->activity, 1, 0);
+    if (step->culprit) {
+        struct ps_short_stack stack = step->culprit->stack;
+        stack.thread = PS_CULPRIT_THREAD;
+        ps_call_tree_add(&cause->tree, &stack, PS_SLOW, step->culprit->activity, 1, 0);
     }
-    return samples[PS_QUEUED] + samples[PS_BLOCKED] + samples[PS_WAITING] -
-           ps_why_ordinary_us(inquiry->why, usual) / inquiry->sample_us;
+    for (const struct ps_logged_sample *sample = step->first; sample < step->end; sample++)
+        cause->others_active += sample != step->subject && !ps_is_waiting(sample);
 }
 
-static void weigh_part(const struct inquiry *inquiry, uint32_t id, double lost_samples)
+// Returns a cause that has one part of one frame. Each of its extra microseconds lost `scale` of one.
+static struct ps_cause cause_of(struct search *search, uint32_t index, double scale)
 {
-    const double extra = extra_of(inquiry, id);
-    const double least = fmax(PS_LEAST_EXTRA_SAMPLES, fmin(LEAST_SHARE * lost_samples, SURE_SAMPLES));
-    part_at(inquiry, id)->extra = extra >= least ? extra : 0;
+    struct ps_parts *parts = &search->parts;
+    const struct ps_part *part = &parts->items[index];
+    const struct ps_video_frame *video = &parts->frame->video;
+    const double us = part->extra * parts->sample_us;
+    struct ps_cause cause = {.kind = part->kind,
+                             .key = part->key,
+                             .frames = 1,
+                             .least_us = us,
+                             .most_us = us,
+                             .lost_us = us * scale,
+                             .extra_us = us,
+                             .extra_samples = part->extra,
+                             .episodes = ps_alloc(1, sizeof *cause.episodes),
+                             .episode_count = 1,
+                             .tree.most_nodes = MOST_GROUP_NODES,
+                             .spins = part->spins,
+                             .thread = PS_SUBJECT_THREAD,
+                             .via = PS_NO_ID};
+    cause.episodes[0] = (struct ps_episode){video->number, video->start_us, video->number, video->capture};
+    ps_critical_path_follow(search->critical_path, parts, index, &cause);
+    for (size_t i = 0; i < parts->step_count; i++)
+        if (parts->steps[i].part == index)
+            add_step(&cause, &parts->steps[i]);
+    cause.deep_key = ps_cause_deep_key(&cause);
+    return cause;
 }
 
-static void find_parts(struct inquiry *inquiry, double lost_samples)
+// Takes over `cause`, and returns its group's index. Once there are many groups it takes less to join one.
+static size_t add_to_group(struct search *search, struct ps_cause *cause)
 {
-    ps_map_clear(inquiry->parts);
-    for (struct tick *tick = inquiry->ticks; tick < inquiry->ticks + inquiry->tick_count; tick++) {
-        struct ps_cause_key key = {.kind = PS_CAUSE_WAIT};
-        tick->part = PS_NO_ID;
-        if (ps_is_waiting(tick->subject)) {
-            const struct ps_wait_site site = ps_wait_site_of(&tick->subject->stack);
-            memcpy(key.labels, site.labels, sizeof key.labels);
-        } else if (!ps_growth_key(inquiry->growth, &tick->subject->stack, &key)) {
-            continue;
-        }
-        put_in_part(inquiry, tick, &key);
-    }
-    for (uint32_t id = 0; id < ps_map_count(inquiry->parts); id++)
-        weigh_part(inquiry, id, lost_samples);
-    const uint32_t queue = ps_map_add(inquiry->parts, PS_KEY(no_cpu), NULL);
-    for (struct tick *tick = inquiry->ticks; tick < inquiry->ticks + inquiry->tick_count; tick++) {
-        const bool is_taken = tick->part != PS_NO_ID && part_at(inquiry, tick->part)->extra > 0;
-        if (tick->subject->activity == PS_QUEUED && !is_taken)
-            put_in_part(inquiry, tick, &no_cpu);
-    }
-    weigh_part(inquiry, queue, lost_samples);
-    // A machine that keeps a thread queued also runs it more slowly, so its usual work seems to grow a
-    // little.
-    for (uint32_t id = 0; id < queue; id++) {
-        const struct ps_cause_key *key = ps_map_key_struct(inquiry->parts, id);
-        if (key->kind == PS_CAUSE_WORK && part_at(inquiry, id)->extra < part_at(inquiry, queue)->extra &&
-            !ps_growth_is_rare(inquiry->growth, key))
-            part_at(inquiry, id)->extra = 0;
-    }
-}
-
-// Causes
-
-// Returns the cause's index, or PS_NO_ID past the limit.
-static uint32_t find_cause(struct inquiry *inquiry, const struct ps_cause_key *key)
-{
-    struct ps_why *why = inquiry->why;
-    uint32_t id = ps_map_find(inquiry->cause_ids, PS_KEY(*key));
-    if (id != PS_NO_ID || why->cause_count == MOST_CAUSES)
+    struct ps_why *why = search->why;
+    const bool is_crowded = why->cause_count >= MOST_GROUPS / 2;
+    size_t id = 0;
+    while (id < why->cause_count && !ps_causes_match(why, &why->causes[id], cause, is_crowded))
+        id++;
+    if (id == why->cause_count && id < MOST_GROUPS) {
+        search->bytes += ps_call_tree_bytes(&cause->tree);
+        why->causes[why->cause_count++] = *cause;
         return id;
-    id = ps_map_add(inquiry->cause_ids, PS_KEY(*key), NULL);
-    why->causes =
-        ps_extend(why->causes, &why->cause_count, &why->cause_capacity, (size_t)id + 1, sizeof *why->causes);
-    why->causes[id].key = *key;
+    }
+    if (id < MOST_GROUPS) {
+        search->bytes -= ps_call_tree_bytes(&why->causes[id].tree);
+        ps_cause_merge(&why->causes[id], cause);
+        search->bytes += ps_call_tree_bytes(&why->causes[id].tree);
+    }
+    ps_cause_free(cause);
     return id;
-}
-
-static size_t bytes_of(const struct ps_cause *cause)
-{
-    return ps_stack_counts_bytes(&cause->counts) + ps_stack_counts_bytes(&cause->owners) +
-           ps_stack_counts_bytes(&cause->after);
-}
-
-static void count_frame(struct ps_cause *cause, const struct ps_logged_frame *frame)
-{
-    const struct ps_video_frame *video = &frame->video;
-    if (cause->frames++ == 0 || video->number != cause->last_frame + 1) {
-        cause->episode_count++;
-        if (cause->episodes_kept < MOST_EPISODES) {
-            cause->episodes = ps_grow(cause->episodes, &cause->episode_capacity, cause->episodes_kept + 1,
-                                      sizeof *cause->episodes);
-            cause->episodes[cause->episodes_kept++] =
-                (struct ps_episode){video->number, video->start_us, video->capture};
-        }
-    }
-    cause->last_frame = video->number;
-    if (cause->key.kind != PS_CAUSE_WAIT)
-        return;
-    cause->afters += frame->after_count > 0;
-    for (size_t i = 0; i < frame->after_count; i++)
-        if (frame->after[i].activity != PS_WAITING)
-            ps_stack_counts_add(&cause->after, &frame->after[i].stack, frame->after[i].activity, 1, 0);
-}
-
-// Returns the sample of the thread that holds the subject's lock or, if that waits for a lock too, of the
-// thread at the end of that chain. Returns NULL if there is none.
-static const struct ps_logged_sample *find_owner(const struct inquiry *inquiry, const struct tick *tick)
-{
-    const struct ps_logged_sample *last = tick->subject;
-    for (int hop = 0; hop < MOST_LOCK_HOPS && last->owner_tid; hop++) {
-        const struct ps_logged_sample *next = tick->first;
-        while (next < tick->end &&
-               ps_frame_log_thread(inquiry->why->log, next->stack.thread)->tid != last->owner_tid)
-            next++;
-        if (next == tick->end || next == tick->subject)
-            break;
-        last = next;
-    }
-    return last == tick->subject ? NULL : last;
-}
-
-static void count_tick(const struct inquiry *inquiry, const struct tick *tick, struct ps_cause *cause)
-{
-    const bool is_wait = cause->key.kind == PS_CAUSE_WAIT;
-    for (const struct ps_logged_sample *sample = tick->first; sample < tick->end; sample++) {
-        if (sample == tick->subject || (is_wait && sample->activity != PS_WAITING))
-            ps_stack_counts_add(&cause->counts, &sample->stack, sample->activity, 1, 0);
-        if (sample != tick->subject)
-            cause->others_active += sample->activity == PS_RUNNING || sample->activity == PS_QUEUED;
-    }
-    const struct ps_logged_sample *owner = find_owner(inquiry, tick);
-    if (owner)
-        ps_stack_counts_add(&cause->owners, &owner->stack, owner->activity, 1, 0);
-}
-
-static void share_out(struct inquiry *inquiry, const struct ps_logged_frame *frame, double lost_us)
-{
-    const uint32_t part_count = ps_map_count(inquiry->parts);
-    double extra_us = 0;
-    for (uint32_t id = 0; id < part_count; id++)
-        extra_us += part_at(inquiry, id)->extra * inquiry->sample_us;
-    // Parts that come to less than half of the loss get only their own time.
-    const double scale = extra_us > lost_us / 2 ? lost_us / extra_us : 1;
-    for (uint32_t id = 0; id < part_count; id++) {
-        struct part *part = part_at(inquiry, id);
-        part->cause = part->extra > 0 ? find_cause(inquiry, ps_map_key_struct(inquiry->parts, id)) : PS_NO_ID;
-        if (part->cause == PS_NO_ID)
-            continue;
-        struct ps_cause *cause = &inquiry->why->causes[part->cause];
-        cause->extra_samples += part->extra;
-        cause->extra_us += part->extra * inquiry->sample_us;
-        cause->lost_us += part->extra * inquiry->sample_us * scale;
-        inquiry->bytes -= bytes_of(cause);
-        count_frame(cause, frame);
-        for (size_t i = 0; i < inquiry->tick_count; i++)
-            if (inquiry->ticks[i].part == id)
-                count_tick(inquiry, &inquiry->ticks[i], cause);
-        inquiry->bytes += bytes_of(cause);
-    }
 }
 
 static void explain_frame(void *context, const struct ps_logged_frame *frame)
 {
-    struct inquiry *inquiry = context;
-    struct ps_why *why = inquiry->why;
+    struct search *search = context;
+    struct ps_why *why = search->why;
+    const struct ps_parts *parts = &search->parts;
+    ps_parts_split(&search->parts, frame, false);
     const double lost_us = fmax((double)frame->video.us - why->log->ordinary_us, 0);
     why->slow_samples += frame->subject_samples;
     why->lost_us += lost_us;
-    why->unseen_us += fmin(lost_us, fmax((double)frame->video.us - seen_us(why, frame), 0));
+    why->unseen_us += fmin(lost_us, fmax((double)frame->video.us - parts->seen_us, 0));
     why->worst_us = fmax(why->worst_us, (double)frame->video.us);
-    if (inquiry->is_full || !measure(inquiry, frame))
-        return;
-    ps_growth_choose(inquiry->growth, frame);
-    find_parts(inquiry, lost_us / inquiry->sample_us);
-    share_out(inquiry, frame, lost_us);
-    inquiry->is_full = !ps_label_table_check(why->log->labels, inquiry->bytes, inquiry->error);
+    double extra_us = 0;
+    for (uint32_t i = 0; i < parts->count; i++)
+        extra_us += parts->items[i].extra * parts->sample_us;
+    // Parts that come to less than half of the loss get only their own time.
+    const double scale = extra_us > lost_us / 2 ? lost_us / extra_us : 1;
+    for (uint32_t i = 0; i < parts->count && !search->is_full; i++) {
+        if (parts->items[i].extra <= 0)
+            continue;
+        struct ps_cause cause = cause_of(search, i, scale);
+        struct ps_blame blame = {frame->video, .lost_us = cause.lost_us};
+        blame.cause = add_to_group(search, &cause);
+        ps_spool_add(&why->blames, 0, PS_KEY(blame));
+        search->is_full = !ps_label_table_check(why->log->labels, search->bytes, search->error);
+    }
+}
+
+// From groups to causes. A group's place in `causes` stays its own until the end, and `ranks` says where it
+// went.
+
+static void move_group(struct ps_why *why, uint32_t from, uint32_t to)
+{
+    for (size_t id = 0; id < why->cause_count; id++)
+        if (why->ranks[id] == from)
+            why->ranks[id] = to;
+    ps_cause_free(&why->causes[from]);
+    why->causes[from] = (struct ps_cause){0};
+}
+
+static int compare_groups(const void *left, const void *right)
+{
+    const struct ps_cause *a = *(struct ps_cause *const *)left, *b = *(struct ps_cause *const *)right;
+    return a->lost_us != b->lost_us ? PS_COMPARE(b->lost_us, a->lost_us) : PS_COMPARE(a, b);
+}
+
+// Fills `order` with the groups that are left, worst first, and returns their number.
+static size_t sort_groups(const struct ps_why *why, struct ps_cause *order[MOST_GROUPS])
+{
+    size_t count = 0;
+    for (size_t id = 0; id < why->cause_count; id++)
+        if (why->causes[id].frames > 0)
+            order[count++] = &why->causes[id];
+    ps_sort(order, count, sizeof(struct ps_cause *), compare_groups);
+    return count;
+}
+
+static void join_groups(struct ps_why *why, enum ps_likeness least)
+{
+    struct ps_cause *order[MOST_GROUPS];
+    const size_t count = sort_groups(why, order);
+    for (size_t small = 1; small < count; small++)
+        for (size_t large = 0; large < small && order[small]->frames > 0; large++)
+            if (order[large]->frames > 0 && ps_causes_are_one(why, order[large], order[small], least)) {
+                ps_cause_merge(order[large], order[small]);
+                move_group(why, (uint32_t)(order[small] - why->causes),
+                           (uint32_t)(order[large] - why->causes));
+            }
+}
+
+// Says whether what looked like work is rather a lack of CPU in one place: the thread hardly ran there, or it
+// mostly queued while the program's other threads were much busier than usual.
+static bool is_starved(const struct ps_why *why, const struct ps_cause *cause)
+{
+    enum { MOSTLY_PERCENT = 66, NEARLY_ALL_PERCENT = 95, MORE_CPUS = 2 };
+    const struct ps_function_count count = ps_cause_count(cause, PS_SUBJECT_THREAD, PS_NO_ID);
+    const double percent = ps_percent(count.samples[PS_QUEUED], ps_all_samples(count));
+    if (cause->kind != PS_CAUSE_WORK || percent <= MOSTLY_PERCENT)
+        return false;
+    const struct ps_rivals rivals = ps_cause_rivals(why, cause);
+    return percent > NEARLY_ALL_PERCENT || rivals.then >= rivals.usual + MORE_CPUS;
+}
+
+// Any slow frame has samples somewhere, and by chance they are most often where ordinary frames have theirs.
+// So a cause must have more samples for each frame than those have. One hiccup of the machine can put a few
+// in a row in the same place, and so a few count as one.
+static bool is_proven(const struct ps_why *why, const struct ps_cause *cause)
+{
+    enum { FEW_SAMPLES = 3 };
+    const double looks = 1e6; // in a frame: so many that only the rate of samples matters
+    // A stall has been told from chance already, and so has a wait for another thread.
+    if (cause->key == PS_NO_ID || cause->evidence != PS_EVIDENCE_NONE || !why->log->has_frames)
+        return cause->extra_samples >= FEW_SAMPLES;
+    const double samples = (double)ps_all_samples(ps_cause_count(cause, PS_SUBJECT_THREAD, PS_NO_ID));
+    const double frames = (double)cause->frames, ordinary = (double)PS_MAX(why->log->ordinary.frames, 1000);
+    const double usual = (samples - cause->extra_samples) / frames * ordinary;
+    return cause->extra_samples > FEW_SAMPLES &&
+           ps_stands_out((struct ps_share){samples / FEW_SAMPLES, frames * looks},
+                         (struct ps_share){usual / FEW_SAMPLES, ordinary * looks});
+}
+
+static void rank_causes(struct ps_why *why)
+{
+    for (uint32_t id = 0; id < why->cause_count; id++)
+        if (why->causes[id].frames > 0 && !is_proven(why, &why->causes[id]))
+            move_group(why, id, PS_NO_ID);
+    struct ps_cause *order[MOST_GROUPS];
+    const size_t count = sort_groups(why, order);
+    struct ps_cause *causes = ps_alloc(count + 1, sizeof *causes);
+    uint32_t ranks[MOST_GROUPS] = {0};
+    for (uint32_t rank = 0; rank < count; rank++) {
+        causes[rank] = *order[rank];
+        ranks[order[rank] - why->causes] = rank;
+    }
+    for (size_t id = 0; id < why->cause_count; id++)
+        why->ranks[id] = why->ranks[id] == PS_NO_ID ? PS_NO_ID : ranks[why->ranks[id]];
+    free(why->causes);
+    why->causes = causes;
+    why->cause_count = count;
+}
+
+bool ps_why_next_blame(struct ps_why *why, struct ps_blame *blame)
+{
+    while (ps_spool_next_into(&why->blames, blame, sizeof *blame))
+        if (blame->cause < MOST_GROUPS && why->ranks[blame->cause] != PS_NO_ID) {
+            blame->cause = why->ranks[blame->cause];
+            return true;
+        }
+    return false;
+}
+
+// Two parts of one frame may have come to be one cause.
+static void count_frames(struct ps_why *why)
+{
+    uint64_t last_ends[MOST_GROUPS] = {0};
+    ps_spool_rewind(&why->blames);
+    for (struct ps_blame blame; ps_why_next_blame(why, &blame); last_ends[blame.cause] = blame.frame.end)
+        why->causes[blame.cause].frames -= last_ends[blame.cause] == blame.frame.end;
+}
+
+static void finish_causes(struct ps_why *why)
+{
+    why->ranks = ps_alloc(MOST_GROUPS, sizeof *why->ranks);
+    for (uint32_t id = 0; id < MOST_GROUPS; id++)
+        why->ranks[id] = id;
+    for (enum ps_likeness least = 0; least < PS_LIKENESSES; least++)
+        join_groups(why, least);
+    rank_causes(why);
+    count_frames(why);
+    why->unexplained_us = why->lost_us;
+    for (struct ps_cause *cause = why->causes; cause < why->causes + why->cause_count; cause++) {
+        if (is_starved(why, cause))
+            cause->kind = PS_CAUSE_NO_CPU;
+        ps_cause_find_places(why, cause);
+        cause->rhythm = ps_cause_rhythm(why, cause);
+        why->unexplained_us -= fmin(why->unexplained_us, cause->lost_us);
+    }
 }
 
 bool ps_why_find_causes(struct ps_why *why, struct ps_error *error)
 {
-    struct inquiry inquiry = {.why = why,
-                              .growth = ps_growth_create(why),
-                              .cause_ids = ps_map_create(0),
-                              .parts = ps_map_create(sizeof(struct part)),
-                              .error = error};
-    const bool ok = ps_frame_log_visit_slow(why->log, learn_frame, &inquiry, error) &&
-                    ps_frame_log_visit_slow(why->log, explain_frame, &inquiry, error) && !inquiry.is_full;
-    ps_growth_destroy(inquiry.growth);
-    ps_map_destroy(inquiry.cause_ids);
-    ps_map_destroy(inquiry.parts);
-    free(inquiry.ticks);
-    return ok;
+    struct search search = {why, ps_parts_start(why), ps_critical_path_create(why), .error = error};
+    why->causes = ps_alloc(MOST_GROUPS, sizeof *why->causes);
+    const bool ok = ps_frame_log_visit_slow(why->log, learn_frame, &search, error) &&
+                    ps_frame_log_visit_slow(why->log, explain_frame, &search, error) && !search.is_full;
+    ps_parts_end(&search.parts);
+    ps_critical_path_destroy(search.critical_path);
+    if (ok)
+        finish_causes(why);
+    return ok && ps_spool_check(&why->blames, error);
 }

@@ -7,14 +7,6 @@
 #include "profstream/profile/frames/replay.h"
 #include "profstream/table/ranking.h"
 
-enum ps_cause_kind { PS_CAUSE_WORK, PS_CAUSE_WAIT, PS_CAUSE_NO_CPU };
-
-// The samples that have the same key have the same cause.
-struct ps_cause_key {
-    uint32_t kind;
-    uint32_t labels[4]; // a wait's site; for work, the function and perhaps a caller; else PS_NO_ID
-};
-
 // A piece of a stack, outermost first. A longer one loses its middle.
 enum { PS_PATH_ROOM = 32 };
 struct ps_path {
@@ -23,43 +15,58 @@ struct ps_path {
     double percent; // of the samples in question reach its end
 };
 
+enum ps_cause_kind { PS_CAUSE_WORK, PS_CAUSE_WAIT, PS_CAUSE_NO_CPU };
+
+// What shows that the subject waited for another thread.
+enum ps_evidence { PS_EVIDENCE_NONE, PS_EVIDENCE_OWNER, PS_EVIDENCE_INFERRED };
+
+// In a cause's tree, this stands for whichever thread the subject waited for.
+#define PS_CULPRIT_THREAD (UINT32_MAX - 2)
+
 // A run of slow frames with one cause.
 struct ps_episode {
     uint64_t number, start_us; // of its first frame
+    uint64_t last_number;
     uint32_t capture;
 };
 
-// The thread that a wait was for.
-struct ps_partner {
-    enum { PS_PARTNER_NONE, PS_PARTNER_OWNER, PS_PARTNER_INFERRED } evidence;
-    uint32_t thread;
-    uint32_t entry;  // the outermost function of that thread, or PS_NO_ID
-    bool has_others; // other threads take its part at other times
+// Where one of a cause's threads was.
+struct ps_place {
+    uint32_t function; // the one that tells most, or PS_NO_ID
     struct ps_path path;
 };
 
-struct ps_cause {
-    struct ps_cause_key key;
-    uint64_t frames, last_frame, episode_count;
-    double lost_us;       // its part of what its frames took beyond an ordinary one
-    double extra_us;      // what the thread spent on it beyond the usual; more, if frames have time to spare
-    double extra_samples; // the same in samples, as the weight of the evidence
-    struct ps_episode *episodes; // the first few hundred
-    size_t episodes_kept, episode_capacity;
-
-    // At its ticks. `counts` has the subject and, for a wait, the other threads that were busy.
-    struct ps_stack_counts counts;
-    struct ps_stack_counts owners; // the threads that held the lock
-    struct ps_stack_counts after;  // the other threads that were busy just after its frames
-    uint64_t afters;               // the frames that `after` covers
-    uint64_t others_active;        // samples of other threads that ran or were ready to
-
-    // Once all frames are in.
-    uint32_t function; // the one to name, or PS_NO_ID
-    struct ps_path path;
-    struct ps_partner partner;
+struct ps_rhythm {
     double period_us, period_frames; // 0 unless it is periodic
     bool keeps_frame_count;          // the period is one of frames rather than of time
+    bool is_unbroken;                // every episode is on the beat
+};
+
+struct ps_cause {
+    enum ps_cause_kind kind;
+    enum ps_evidence evidence;
+    uint32_t key,
+        deep_key; // the function that grew, waited or was waited for, and the deepest that it stayed in
+    uint64_t frames;
+    double least_us, most_us; // of extra time in one frame
+    double lost_us;           // its part of what its frames took beyond an ordinary one
+    double extra_us;      // what the subject spent on it beyond the usual; more, if frames have time to spare
+    double extra_samples; // the same in samples, as the weight of the evidence
+    struct ps_episode *episodes; // the first few hundred, in order
+    size_t episode_count;
+
+    // At its ticks, as PS_SLOW: the subject, and the end of the critical path if that is another thread.
+    struct ps_call_tree tree;
+    uint64_t spins;         // samples in which the subject ran, or woke to look, although it was waiting
+    uint64_t others_active; // samples of other threads that ran or were ready to
+    uint32_t thread; // the first that was at the end of the critical path; PS_SUBJECT_THREAD without evidence
+    uint32_t via;    // the lock's owner, if that was itself waiting; or PS_NO_ID
+    bool has_other_threads; // they take that thread's part at other times
+
+    // Once all frames are in.
+    struct ps_place subject, culprit; // the latter is empty without evidence
+    uint32_t entry;                   // the outermost function of the culprit's thread, or PS_NO_ID
+    struct ps_rhythm rhythm;
 };
 
 struct ps_why {
@@ -69,13 +76,33 @@ struct ps_why {
     double lost_us, worst_us;
     double unseen_us;        // of the lost time, what passed without samples
     struct ps_cause *causes; // worst first, once they are all found
-    size_t cause_count, cause_capacity;
+    size_t cause_count;
     double unexplained_us;
+    struct ps_spool blames; // for ps_why_next_blame
+    uint32_t *ranks;        // by the id that a blame has in the spool
 };
 
-static inline struct ps_function_count ps_why_subject(const struct ps_stack_counts *counts, uint32_t label)
+// Returns the subject's samples in the ordinary frames.
+static inline struct ps_function_count ps_why_usual(const struct ps_why *why, uint32_t label)
 {
-    return ps_stack_counts_get(counts, PS_SUBJECT_THREAD, label);
+    return ps_call_tree_count(&why->log->tree, PS_ORDINARY, PS_SUBJECT_THREAD, label);
+}
+
+// Returns the thread of a cause's tree that is at the end of its critical path, and where that was.
+static inline uint32_t ps_cause_end(const struct ps_cause *cause)
+{
+    return cause->evidence == PS_EVIDENCE_NONE ? PS_SUBJECT_THREAD : PS_CULPRIT_THREAD;
+}
+
+static inline const struct ps_place *ps_cause_end_place(const struct ps_cause *cause)
+{
+    return cause->evidence == PS_EVIDENCE_NONE ? &cause->subject : &cause->culprit;
+}
+
+static inline struct ps_function_count ps_cause_count(const struct ps_cause *cause, uint32_t thread,
+                                                      uint32_t label)
+{
+    return ps_call_tree_count(&cause->tree, PS_SLOW, thread, label);
 }
 
 // Says whether the slow frames are stalls, which were found from the samples alone.
@@ -84,7 +111,7 @@ static inline bool ps_why_has_stalls(const struct ps_why *why)
     return !why->log->has_frames && why->log->slow.frames > 0;
 }
 
-// Returns the time that these samples of the subject stand for in an ordinary frame.
+// Returns the time that these samples stand for in an ordinary frame.
 double ps_why_ordinary_us(const struct ps_why *why, uint64_t samples);
 
 // Says whether ordinary frames hardly ever show the subject in this function.
@@ -92,62 +119,34 @@ bool ps_why_is_rare(const struct ps_why *why, uint32_t label);
 
 bool ps_why_is_own(const struct ps_why *why, uint32_t label);
 
+// Returns a function's name, without its address or module.
+struct ps_text ps_why_name(const struct ps_why *why, uint32_t label);
+
+void ps_cause_free(struct ps_cause *cause);
+
+// Adds what `other` has found, up to "once all frames are in".
+void ps_cause_merge(struct ps_cause *cause, const struct ps_cause *other);
+void ps_cause_merge_episodes(struct ps_cause *cause, const struct ps_cause *other);
+
+// Returns how many of a cause's samples beyond the usual have one of its threads in a function.
+struct ps_share ps_cause_share(const struct ps_why *why, const struct ps_cause *cause, uint32_t thread,
+                               uint32_t label);
+
+static inline double ps_fraction(struct ps_share share)
+{
+    return share.trials > 0 ? share.hits / share.trials : 0;
+}
+
 // How many processors the other threads wanted, on average: at a cause's ticks, and in ordinary frames.
 struct ps_rivals {
     double then, usual;
 };
 
-struct ps_rivals ps_why_rivals(const struct ps_why *why, const struct ps_cause *cause);
+struct ps_rivals ps_cause_rivals(const struct ps_why *why, const struct ps_cause *cause);
 
-// causes.c: fills the totals, and the causes as far as "once all frames are in".
-bool ps_why_find_causes(struct ps_why *why, struct ps_error *error);
-
-// partner.c, rhythm.c and paths.c each fill their part of the rest.
-void ps_why_find_partner(const struct ps_why *why, struct ps_cause *cause);
-void ps_why_find_rhythm(const struct ps_why *why, struct ps_cause *cause);
-void ps_why_find_path(const struct ps_why *why, struct ps_cause *cause);
-
-// paths.c
-
-// Returns the functions that are on more than half of a thread's stacks.
-struct ps_path ps_why_common_path(const struct ps_stack_counts *counts, uint32_t thread);
+void ps_path_append(struct ps_path *path, uint32_t label);
 
 // Removes the first `count` functions.
 void ps_path_cut(struct ps_path *path, size_t count);
-
-// A place where a thread's time goes outside the slow frames.
-struct ps_steady {
-    uint32_t thread;
-    enum ps_activity activity; // PS_WAITING stands for PS_BLOCKED too
-    uint64_t samples;
-    struct ps_path path; // empty for PS_QUEUED
-};
-
-// Each returns its rows, most samples first, for the caller to free. The first gives the parts of an ordinary
-// frame. The others are for a stream without frames, and cover all threads.
-struct ps_steady *ps_why_frame_parts(const struct ps_why *why, size_t most, size_t *count);
-struct ps_steady *ps_why_hot_paths(const struct ps_why *why, size_t most, size_t *count);
-struct ps_steady *ps_why_blocked_paths(const struct ps_why *why, size_t most, size_t *count);
-
-// words.c
-
-// Adds a function's name without its address, in at most `columns` columns.
-void ps_why_add_name(const struct ps_why *why, uint32_t label, size_t columns, struct ps_buffer *out);
-
-// Adds `main > Update > Sleep`, likewise.
-void ps_why_add_path(const struct ps_why *why, const struct ps_path *path, size_t columns,
-                     struct ps_buffer *out);
-
-// Adds ` (NAME)`, likewise, if the thread has a name of its own or a telling first function.
-void ps_why_add_thread_name(const struct ps_why *why, const struct ps_partner *partner, size_t columns,
-                            struct ps_buffer *out);
-
-// Writes the commands that dig further, on at most three lines.
-void ps_why_write_commands(const struct ps_why *why, uint32_t function, struct ps_table *table);
-
-// write_text.c and write_data.c
-void ps_why_write_text(const struct ps_why *why, struct ps_table *table);
-struct ps_table *ps_why_write_data(const struct ps_why *why, struct ps_output *output,
-                                   const struct ps_error *error);
 
 #endif

@@ -1,10 +1,8 @@
-// Deciding whether a cause is periodic.
-//
-// The gaps between its episodes are held against their median, once in frames and once in time. It takes
-// three gaps, and nearly all must be the median or, where an episode was too short to count, twice or three
-// times that. So gaps of 60, 60, 120 and 60 frames have a period of 60, and gaps of 50, 60, 75 and 64 have
+// The gaps between a cause's episodes are held against their median, once in frames and once in time. Nearly
+// all must be the median or, where an episode was too short to count, twice or three times that, and they
+// must be too many for chance. So gaps of 60, 60, 120 and 60 frames have a period, and 50, 60, 75 and 64 have
 // none.
-#include "model.h"
+#include "rhythm.h"
 
 #include "profstream/base/alloc.h"
 
@@ -19,13 +17,13 @@ static int compare_gaps(const void *left, const void *right)
     return PS_COMPARE(*(const double *)left, *(const double *)right);
 }
 
-struct rhythm {
+struct beat {
     double period; // the mean of the gaps that fit, or else the median
-    bool is_periodic, is_strict;
+    bool is_periodic, is_strict, is_unbroken;
 };
 
 // `blur` is the error that the clock can add to a gap. Sorts the gaps.
-static struct rhythm find_rhythm(double *gaps, size_t count, double blur)
+static struct beat find_beat(double *gaps, size_t count, double blur)
 {
     ps_sort(gaps, count, sizeof *gaps, compare_gaps);
     const double median = gaps[(count - 1) / 2];
@@ -42,17 +40,23 @@ static struct rhythm find_rhythm(double *gaps, size_t count, double blur)
         singles += multiple == 1;
         equals += gaps[i] == multiple * median;
     }
-    if (singles < LEAST_GAPS || 5 * fits < 4 * count || 2 * singles < count)
-        return (struct rhythm){.period = median};
-    return (struct rhythm){sum / periods, true, equals == fits};
+    // The median fits itself. Any other gap might, by the part of a period that the tolerance covers.
+    const double many = 1e6;
+    const struct ps_share chance = {many * 2 * tolerance / median, many};
+    if (singles < LEAST_GAPS ||
+        !ps_stands_out((struct ps_share){(double)fits - 1, (double)count - 1}, chance) ||
+        5 * fits < 4 * count || 2 * singles < count)
+        return (struct beat){.period = median};
+    return (struct beat){sum / periods, true, equals == fits, fits == count};
 }
 
-void ps_why_find_rhythm(const struct ps_why *why, struct ps_cause *cause)
+struct ps_rhythm ps_cause_rhythm(const struct ps_why *why, const struct ps_cause *cause)
 {
-    double *frames = ps_alloc(cause->episodes_kept + 1, sizeof *frames);
-    double *times = ps_alloc(cause->episodes_kept + 1, sizeof *times);
+    struct ps_rhythm rhythm = {0};
+    double *frames = ps_alloc(cause->episode_count + 1, sizeof *frames);
+    double *times = ps_alloc(cause->episode_count + 1, sizeof *times);
     size_t count = 0;
-    for (size_t i = 1; i < cause->episodes_kept; i++) {
+    for (size_t i = 1; i < cause->episode_count; i++) {
         const struct ps_episode *last = &cause->episodes[i - 1], *next = &cause->episodes[i];
         if (next->capture != last->capture)
             continue;
@@ -64,15 +68,14 @@ void ps_why_find_rhythm(const struct ps_why *why, struct ps_cause *cause)
         const struct ps_frame_times *timing = &why->log->timing;
         const double frame_us = why->log->has_frames ? why->log->ordinary_us : PS_USUAL_FRAME_US;
         const double blur_us = frame_us + (ps_frame_times_are_exact(timing) ? 0 : timing->period_us);
-        const struct rhythm by_frames =
-            why->log->has_frames ? find_rhythm(frames, count, 0) : (struct rhythm){0};
-        const struct rhythm by_time = find_rhythm(times, count, blur_us);
-        if (by_frames.is_periodic || by_time.is_periodic) {
-            cause->period_frames = by_frames.period;
-            cause->period_us = by_time.period;
-            cause->keeps_frame_count = by_frames.is_strict || !by_time.is_periodic;
-        }
+        const struct beat by_frames = why->log->has_frames ? find_beat(frames, count, 0) : (struct beat){0};
+        const struct beat by_time = find_beat(times, count, blur_us);
+        if (by_frames.is_periodic || by_time.is_periodic)
+            rhythm = (struct ps_rhythm){by_time.period, by_frames.period,
+                                        by_frames.is_strict || !by_time.is_periodic,
+                                        by_frames.is_unbroken || by_time.is_unbroken};
     }
     free(frames);
     free(times);
+    return rhythm;
 }

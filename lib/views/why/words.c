@@ -1,5 +1,5 @@
-// Names, paths and commands as the text shows them.
-#include "model.h"
+// Fitting names and paths to a line, and quoting the words of commands.
+#include "words.h"
 
 #include "profstream/base/alloc.h"
 #include "profstream/stream/label.h"
@@ -67,20 +67,19 @@ void ps_why_add_path(const struct ps_why *why, const struct ps_path *path, size_
     }
 }
 
-void ps_why_add_thread_name(const struct ps_why *why, const struct ps_partner *partner, size_t columns,
+void ps_why_add_thread_name(const struct ps_why *why, const struct ps_cause *cause, size_t columns,
                             struct ps_buffer *out)
 {
     // A thread that was never named has its program's name. All of std::thread's start in the same template.
-    const struct ps_text name = ps_text_of(ps_frame_log_thread(why->log, partner->thread)->name);
+    const struct ps_text name = ps_text_of(ps_frame_log_thread(why->log, cause->thread)->name);
     const bool has_name = name.length > 0 && !ps_text_equal(name, ps_text_of(why->log->subject->name));
-    if (!has_name &&
-        (partner->entry == PS_NO_ID || ps_text_starts(label_of(why, partner->entry).name, "std::")))
+    if (!has_name && (cause->entry == PS_NO_ID || ps_text_starts(label_of(why, cause->entry).name, "std::")))
         return;
     ps_buffer_add_string(out, " (");
     if (has_name)
         ps_shorten(out, name, columns);
     else
-        ps_why_add_name(why, partner->entry, columns, out);
+        ps_why_add_name(why, cause->entry, columns, out);
     ps_buffer_add_byte(out, ')');
 }
 
@@ -164,7 +163,7 @@ void ps_why_write_commands(const struct ps_why *why, uint32_t function, struct p
         add_files(why, &command);
         write_command(&command, table);
     }
-    const bool has_waits = why->cause_count > 0 && why->causes[0].key.kind != PS_CAUSE_WORK &&
+    const bool has_waits = why->cause_count > 0 && why->causes[0].kind != PS_CAUSE_WORK &&
                            ps_overview_thread_count(why->log->overview) > 1;
     if (why->log->has_frames && why->log->slow.frames > 0) {
         ps_buffer_add_string(&command, has_waits ? "ps-tick --slow" : "ps-frames");

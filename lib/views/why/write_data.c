@@ -1,5 +1,6 @@
 // The report as TSV or JSON: one row for each cause, and then for each steady path.
-#include "model.h"
+#include "steady.h"
+#include "write.h"
 
 #include "profstream/base/alloc.h"
 
@@ -17,14 +18,18 @@ enum column {
     FUNCTION,
     STACK,
     OTHER_STACK,
+    OTHER_FUNCTION,
     COLUMNS,
 };
 
 static const struct ps_column columns[COLUMNS] = {
-    {"kind", NULL},         {"tid", NULL},       {"frames", NULL},    {"lost_ms", NULL},
-    {"ms_per_frame", NULL}, {"percent", NULL},   {"period_ms", NULL}, {"period_frames", NULL},
-    {"evidence", NULL},     {"other_tid", NULL}, {"function", NULL},  {"stack", NULL},
-    {"other_stack", NULL},
+    {"kind", NULL},         {"tid", NULL},
+    {"frames", NULL},       {"lost_ms", NULL},
+    {"ms_per_frame", NULL}, {"percent", NULL},
+    {"period_ms", NULL},    {"period_frames", NULL},
+    {"evidence", NULL},     {"other_tid", NULL},
+    {"function", NULL},     {"stack", NULL},
+    {"other_stack", NULL},  {"other_function", NULL},
 };
 
 static struct ps_cell cell_ms(double us)
@@ -55,23 +60,26 @@ static void write_cause(const struct ps_why *why, const struct ps_cause *cause, 
         [PS_CAUSE_WORK] = "work", [PS_CAUSE_WAIT] = "wait", [PS_CAUSE_NO_CPU] = "no-cpu"};
     struct ps_buffer stack = {0}, other_stack = {0};
     struct ps_cell cells[COLUMNS] = {
-        [KIND] = ps_cell_text(ps_text_of(kinds[cause->key.kind])),
+        [KIND] = ps_cell_text(ps_text_of(kinds[cause->kind])),
         [TID] = cell_tid(why, PS_SUBJECT_THREAD),
         [FRAMES] = ps_cell_count(cause->frames),
         [LOST_MS] = cell_ms(cause->lost_us),
         [MS_PER_FRAME] = cell_ms(ps_ratio(cause->extra_us, cause->frames)),
         [PERCENT] = ps_cell_real(cause->lost_us > 0 ? 100 * cause->lost_us / why->lost_us : 0),
-        [PERIOD_MS] = ps_cell_if(cause->period_us > 0, cell_ms(cause->period_us)),
-        [PERIOD_FRAMES] = ps_cell_if(cause->period_frames > 0, ps_cell_real(cause->period_frames)),
-        [STACK] = cell_path(why, &cause->path, &stack),
-        [OTHER_STACK] = cell_path(why, &cause->partner.path, &other_stack),
+        [PERIOD_MS] = ps_cell_if(cause->rhythm.period_us > 0, cell_ms(cause->rhythm.period_us)),
+        [PERIOD_FRAMES] =
+            ps_cell_if(cause->rhythm.period_frames > 0, ps_cell_real(cause->rhythm.period_frames)),
+        [STACK] = cell_path(why, &cause->subject.path, &stack),
+        [OTHER_STACK] = cell_path(why, &cause->culprit.path, &other_stack),
     };
-    if (cause->function != PS_NO_ID)
-        cells[FUNCTION] = ps_cell_text(ps_label_table_text(why->log->labels, cause->function));
-    if (cause->partner.evidence != PS_PARTNER_NONE) {
+    if (cause->subject.function != PS_NO_ID)
+        cells[FUNCTION] = ps_cell_text(ps_label_table_text(why->log->labels, cause->subject.function));
+    if (cause->culprit.function != PS_NO_ID)
+        cells[OTHER_FUNCTION] = ps_cell_text(ps_label_table_text(why->log->labels, cause->culprit.function));
+    if (cause->evidence != PS_EVIDENCE_NONE) {
         cells[EVIDENCE] =
-            ps_cell_text(ps_text_of(cause->partner.evidence == PS_PARTNER_OWNER ? "owner" : "inferred"));
-        cells[OTHER_TID] = cell_tid(why, cause->partner.thread);
+            ps_cell_text(ps_text_of(cause->evidence == PS_EVIDENCE_OWNER ? "owner" : "inferred"));
+        cells[OTHER_TID] = cell_tid(why, cause->thread);
     }
     ps_table_row(table, cells);
     ps_buffer_free(&stack);
@@ -86,7 +94,7 @@ static void write_steady(const struct ps_why *why, struct ps_steady *rows, size_
     for (size_t i = 0; i < count; i++) {
         const struct ps_steady *row = &rows[i];
         const uint64_t all =
-            ps_all_samples(ps_stack_counts_get(&why->log->ordinary.counts, row->thread, PS_NO_ID));
+            ps_all_samples(ps_call_tree_count(&why->log->tree, PS_ORDINARY, row->thread, PS_NO_ID));
         struct ps_text function = {0};
         if (row->path.depth > 0) {
             const bool is_part = why->log->has_frames && row->activity == PS_RUNNING;

@@ -1,5 +1,7 @@
 // The screen: the frame rate, the causes, the steady cost, and what to run next.
-#include "model.h"
+#include "steady.h"
+#include "words.h"
+#include "write.h"
 
 #include "profstream/base/alloc.h"
 #include "profstream/table/shorten.h"
@@ -7,8 +9,15 @@
 #include <inttypes.h>
 #include <math.h>
 
-// The screen has 30 lines. The causes get what is left by the summary, the steady cost and the commands.
-enum { CAUSE_LINES = 16, USUAL_CAUSES = 5, USUAL_PARTS = 3, MORE_PARTS = 6, LEAST_STEADY_SAMPLES = 30 };
+enum { SCREEN_LINES = 30 };
+
+// How much the screen says. It takes the first of these that fits.
+static const struct detail {
+    size_t causes, detailed_causes, steady_rows;
+    bool is_brief;
+} details[] = {{5, 5, 6, false}, {5, 5, 4, false}, {5, 5, 3, false}, {5, 4, 3, false},
+               {5, 3, 3, false}, {5, 3, 2, false}, {5, 2, 3, false}, {5, 2, 2, true},
+               {5, 1, 2, true},  {3, 1, 1, true},  {1, 1, 1, true},  {1, 0, 1, true}};
 
 enum { COARSE_TICK_US = 12000 };
 
@@ -16,7 +25,7 @@ struct screen {
     const struct ps_why *why;
     struct ps_table *table;
     struct ps_buffer line;
-    size_t width;
+    struct detail detail;
 };
 
 // Returns the columns that are left on the present line, less `needed`.
@@ -24,7 +33,7 @@ static size_t room(const struct screen *screen, size_t needed)
 {
     enum { LEAST_ROOM = 12 };
     const size_t taken = ps_text_columns(ps_buffer_text(&screen->line)) + needed;
-    return PS_MAX(screen->width, taken + LEAST_ROOM) - taken;
+    return PS_MAX(ps_table_width(screen->table), taken + LEAST_ROOM) - taken;
 }
 
 static void end_line(struct screen *screen)
@@ -166,10 +175,15 @@ static void write_title(struct screen *screen, size_t rank)
     const struct ps_cause *cause = &screen->why->causes[rank];
     ps_buffer_format(&screen->line, "%zu. %" PRIu64 " frame%s, %.0f ms lost: ", rank + 1, cause->frames,
                      ps_plural(cause->frames), cause->lost_us / 1000);
-    ps_buffer_add_string(&screen->line, states[cause->key.kind]);
-    if (cause->function != PS_NO_ID) {
-        ps_buffer_add_string(&screen->line, " in ");
-        ps_why_add_name(screen->why, cause->function, room(screen, strlen("== ")), &screen->line);
+    const uint32_t function = ps_cause_end_place(cause)->function;
+    ps_buffer_add_string(&screen->line, states[cause->kind]);
+    if (function != PS_NO_ID) {
+        ps_buffer_add_string(&screen->line, cause->evidence == PS_EVIDENCE_NONE ? " in " : " for ");
+        const char *mark = cause->evidence == PS_EVIDENCE_INFERRED && rank >= screen->detail.detailed_causes
+                               ? " (inferred)"
+                               : "";
+        ps_why_add_name(screen->why, function, room(screen, strlen("== ") + strlen(mark)), &screen->line);
+        ps_buffer_add_string(&screen->line, mark);
     }
     ps_table_title(screen->table, "%s", ps_buffer_string(&screen->line));
     screen->line.length = 0;
@@ -177,37 +191,41 @@ static void write_title(struct screen *screen, size_t rank)
 
 static void add_rhythm(struct screen *screen, const struct ps_cause *cause)
 {
-    if (cause->period_us > 0 && cause->keeps_frame_count)
-        ps_buffer_format(&screen->line, " Periodic: every %.0f frames (%.2f s).", cause->period_frames,
-                         cause->period_us / 1e6);
-    else if (cause->period_us > 0 && cause->period_frames == 0)
-        ps_buffer_format(&screen->line, " Periodic: every %.2f s.", cause->period_us / 1e6);
-    else if (cause->period_us > 0)
-        ps_buffer_format(&screen->line, " Periodic: every %.2f s (%.0f frames).", cause->period_us / 1e6,
-                         cause->period_frames);
+    if (cause->rhythm.period_us > 0 && cause->rhythm.keeps_frame_count)
+        ps_buffer_format(&screen->line, " Periodic: every %.0f frames (%.2f s).", cause->rhythm.period_frames,
+                         cause->rhythm.period_us / 1e6);
+    else if (cause->rhythm.period_us > 0 && cause->rhythm.period_frames == 0)
+        ps_buffer_format(&screen->line, " Periodic: every %.2f s.", cause->rhythm.period_us / 1e6);
+    else if (cause->rhythm.period_us > 0)
+        ps_buffer_format(&screen->line, " Periodic: every %.2f s (%.0f frames).",
+                         cause->rhythm.period_us / 1e6, cause->rhythm.period_frames);
     else if (cause->episode_count == 1)
         ps_buffer_format(&screen->line, " It %s at %.1f s.", cause->frames == 1 ? "happened" : "began",
                          (double)cause->episodes[0].start_us / 1e6);
 }
 
-static void write_partner(struct screen *screen, const struct ps_partner *partner)
+static void write_culprit(struct screen *screen, const struct ps_cause *cause)
 {
-    const struct ps_thread_info *thread = ps_frame_log_thread(screen->why->log, partner->thread);
-    const bool is_owner = partner->evidence == PS_PARTNER_OWNER;
-    const char *evidence = is_owner ? "the recorded lock owner" : "inferred from timing";
+    const struct ps_frame_log *log = screen->why->log;
+    const char *evidence =
+        cause->evidence == PS_EVIDENCE_OWNER ? "the recorded lock owner" : "inferred from timing";
+    if (cause->via != PS_NO_ID)
+        ps_table_paragraph(screen->table, "   Thread %" PRIu32 " holds that lock, and is waiting itself.",
+                           ps_frame_log_thread(log, cause->via)->tid);
     ps_buffer_format(&screen->line, "   It waits for %s %" PRIu32,
-                     partner->has_others ? "threads like" : "thread", thread->tid);
-    ps_why_add_thread_name(screen->why, partner, room(screen, strlen(evidence) + strlen(" (), , in")),
+                     cause->has_other_threads ? "threads like" : "thread",
+                     ps_frame_log_thread(log, cause->thread)->tid);
+    ps_why_add_thread_name(screen->why, cause, room(screen, strlen(evidence) + strlen(" (), , in")),
                            &screen->line);
-    ps_buffer_format(&screen->line, ", %s%s", evidence, partner->path.depth ? ", in" : ".");
+    ps_buffer_format(&screen->line, ", %s%s", evidence, cause->culprit.path.depth ? ", in" : ".");
     end_sentence(screen);
-    write_path(screen, &partner->path);
+    write_path(screen, &cause->culprit.path);
 }
 
 // Says whether the program's own threads crowded the subject out.
 static void write_rivals(struct screen *screen, const struct ps_cause *cause)
 {
-    const struct ps_rivals rivals = ps_why_rivals(screen->why, cause);
+    const struct ps_rivals rivals = ps_cause_rivals(screen->why, cause);
     if (rivals.then >= rivals.usual + 1)
         ps_table_paragraph(screen->table,
                            "   The program's other threads wanted %.1f CPUs then, and usually want %.1f.",
@@ -217,53 +235,41 @@ static void write_rivals(struct screen *screen, const struct ps_cause *cause)
                            "   Its own threads were no busier than usual: look at the machine's load.");
 }
 
-static bool has_long_queue(const struct ps_cause *cause)
+static const char *verb_of(const struct ps_cause *cause, struct ps_function_count count)
 {
-    const struct ps_function_count count = ps_why_subject(&cause->counts, PS_NO_ID);
-    return cause->key.kind == PS_CAUSE_WORK && count.samples[PS_QUEUED] > ps_all_samples(count) / 5;
-}
-
-static bool lacks_partner(const struct ps_why *why, const struct ps_cause *cause)
-{
-    const struct ps_function_count count = ps_why_subject(&cause->counts, PS_NO_ID);
-    return cause->partner.evidence == PS_PARTNER_NONE &&
-           count.samples[PS_WAITING] > count.samples[PS_BLOCKED] &&
-           ps_overview_thread_count(why->log->overview) > 1;
-}
-
-static size_t detail_lines(const struct ps_why *why, const struct ps_cause *cause)
-{
-    const bool has_remark =
-        cause->key.kind == PS_CAUSE_NO_CPU || has_long_queue(cause) || lacks_partner(why, cause);
-    return 1U + (cause->path.depth > 0) + has_remark + (cause->partner.evidence == PS_PARTNER_NONE ? 0U : 2U);
+    if (cause->kind != PS_CAUSE_WAIT)
+        return cause->kind == PS_CAUSE_WORK ? " works " : " queues ";
+    if (3 * cause->spins > ps_all_samples(count))
+        return 2 * ps_active_samples(count) > ps_all_samples(count) ? " spins " : " polls ";
+    return cause->subject.function == PS_NO_ID ? " is stopped " : " waits ";
 }
 
 static void write_details(struct screen *screen, const struct ps_cause *cause)
 {
-    static const char *const verbs[] = {
-        [PS_CAUSE_WORK] = " works ", [PS_CAUSE_WAIT] = " waits ", [PS_CAUSE_NO_CPU] = " queues "};
+    const struct ps_function_count count = ps_cause_count(cause, PS_SUBJECT_THREAD, PS_NO_ID);
+    const uint32_t function = cause->subject.function;
     ps_buffer_add_string(&screen->line, "   ");
     add_subject(screen);
-    ps_buffer_add_string(&screen->line, verbs[cause->key.kind]);
+    ps_buffer_add_string(&screen->line, verb_of(cause, count));
     add_time(screen, ps_ratio(cause->extra_us, cause->frames));
-    if (cause->function != PS_NO_ID && !ps_why_is_rare(screen->why, cause->function))
+    if (function != PS_NO_ID && !ps_why_is_rare(screen->why, function))
         ps_buffer_add_string(&screen->line, " more.");
     else
         ps_buffer_add_string(&screen->line, cause->frames > 1 ? " each time." : ".");
     add_rhythm(screen, cause);
     end_sentence(screen);
-    write_path(screen, &cause->path);
-    const struct ps_function_count count = ps_why_subject(&cause->counts, PS_NO_ID);
-    if (cause->partner.evidence != PS_PARTNER_NONE)
-        write_partner(screen, &cause->partner);
-    else if (lacks_partner(screen->why, cause))
-        ps_table_paragraph(screen->table, "   No lock owner was recorded, and no other thread stands out.");
-    else if (cause->key.kind == PS_CAUSE_NO_CPU)
+    write_path(screen, &cause->subject.path);
+    if (cause->evidence != PS_EVIDENCE_NONE)
+        write_culprit(screen, cause);
+    else if (cause->kind == PS_CAUSE_NO_CPU)
         write_rivals(screen, cause);
-    else if (has_long_queue(cause))
+    else if (cause->kind == PS_CAUSE_WORK && count.samples[PS_QUEUED] > ps_all_samples(count) / 5)
         ps_table_paragraph(screen->table,
                            "   For %.0f%% of that time it was queued, because the CPUs were busy.",
                            ps_percent(count.samples[PS_QUEUED], ps_all_samples(count)));
+    else if (cause->kind == PS_CAUSE_WAIT && 2 * count.samples[PS_BLOCKED] < ps_all_samples(count) &&
+             ps_overview_thread_count(screen->why->log->overview) > 1)
+        ps_table_paragraph(screen->table, "   No lock owner was recorded, and no other thread stands out.");
 }
 
 static void write_rest(struct screen *screen, size_t shown)
@@ -303,129 +309,69 @@ static void write_rest(struct screen *screen, size_t shown)
         end_sentence(screen);
 }
 
-// Unless --top asks for more, causes lose their details once the screen is full. Returns the lines taken.
-static size_t write_causes(struct screen *screen)
+static void write_causes(struct screen *screen)
 {
-    const struct ps_why *why = screen->why;
-    const bool is_limited = !why->options.style.has_top;
-    const uint64_t top = PS_MIN(why->cause_count, ps_table_top(&why->options.style, USUAL_CAUSES));
-    size_t lines = 1, shown = 0;
-    bool has_details = true;
+    const size_t shown = PS_MIN(screen->why->cause_count, screen->detail.causes);
     ps_table_gap(screen->table);
-    for (; shown < top && (!is_limited || lines < CAUSE_LINES); shown++) {
-        const size_t details = detail_lines(why, &why->causes[shown]);
-        const size_t next_title = shown + 1 < top;
-        has_details &= !is_limited || lines + 1 + details + next_title <= CAUSE_LINES;
-        write_title(screen, shown);
-        if (has_details)
-            write_details(screen, &why->causes[shown]);
-        lines += has_details ? 1 + details : 1;
+    for (size_t rank = 0; rank < shown; rank++) {
+        write_title(screen, rank);
+        if (rank < screen->detail.detailed_causes)
+            write_details(screen, &screen->why->causes[rank]);
     }
     write_rest(screen, shown);
-    return lines;
 }
 
-// The steady cost
-
-// Returns the first function of the busiest row that is no wait, or PS_NO_ID.
-static uint32_t write_rows(struct screen *screen, struct ps_steady *rows, size_t count)
-{
-    const struct ps_why *why = screen->why;
-    uint32_t busiest = PS_NO_ID;
-    for (size_t i = 0; i < count; i++) {
-        const struct ps_steady *row = &rows[i];
-        const uint64_t all =
-            ps_all_samples(ps_stack_counts_get(&why->log->ordinary.counts, row->thread, PS_NO_ID));
-        const struct ps_thread_info *thread = ps_frame_log_thread(why->log, row->thread);
-        if (why->log->has_frames)
-            ps_buffer_format(&screen->line, "%7.1f ms %3.0f%%  %s",
-                             ps_why_ordinary_us(why, row->samples) / 1000, ps_percent(row->samples, all),
-                             row->activity == PS_WAITING ? "waits in " : "");
-        else if (thread->is_main)
-            ps_buffer_format(&screen->line, "%6.0f%%  %-7s  ", ps_percent(row->samples, all), "main");
-        else
-            ps_buffer_format(&screen->line, "%6.0f%%  %-7" PRIu32 "  ", ps_percent(row->samples, all),
-                             thread->tid);
-        if (row->activity == PS_QUEUED)
-            ps_buffer_add_string(&screen->line, "is ready, but has no CPU");
-        ps_why_add_path(why, &row->path, room(screen, 0), &screen->line);
-        end_line(screen);
-        if (busiest == PS_NO_ID && row->activity == PS_RUNNING)
-            busiest = row->path.labels[why->log->has_frames ? 0 : row->path.depth - 1];
-    }
-    free(rows);
-    return busiest;
-}
-
-static uint32_t write_steady(struct screen *screen, size_t most)
-{
-    const struct ps_why *why = screen->why;
-    const uint64_t samples = ps_all_samples(ps_why_subject(&why->log->ordinary.counts, PS_NO_ID));
-    ps_table_gap(screen->table);
-    if (samples < LEAST_STEADY_SAMPLES) {
-        ps_table_paragraph(screen->table,
-                           "The ordinary frames have too few samples (%" PRIu64 ") to show their cost.",
-                           samples);
-        return PS_NO_ID;
-    }
-    size_t count;
-    struct ps_steady *rows = ps_why_frame_parts(why, most, &count);
-    ps_table_title(screen->table, "Steady cost: where an ordinary frame goes");
-    return write_rows(screen, rows, count);
-}
-
-// Returns the hottest function, or PS_NO_ID. Each of the two tables has at most `usual_rows`.
-static uint32_t write_steady_without_frames(struct screen *screen, size_t usual_rows)
-{
-    const struct ps_why *why = screen->why;
-    const struct ps_span span = ps_overview_span(why->log->overview);
-    ps_table_gap(screen->table);
-    if (span.ticks_present < LEAST_STEADY_SAMPLES)
-        ps_table_paragraph(screen->table, "%" PRIu64 " tick%s too few to trust what follows.",
-                           span.ticks_present, span.ticks_present == 1 ? " is" : "s are");
-    const size_t most = (size_t)PS_MIN(ps_table_top(&why->options.style, usual_rows), SIZE_MAX);
-    size_t count;
-    struct ps_steady *rows = ps_why_hot_paths(why, most, &count);
-    if (count > 0)
-        ps_table_title(screen->table, "Steady cost: hot paths, as a share of their thread's time");
-    const uint32_t hottest = write_rows(screen, rows, count);
-    if (ps_why_has_stalls(why))
-        return hottest;
-    rows = ps_why_blocked_paths(why, most, &count);
-    ps_table_gap(screen->table);
-    if (count > 0)
-        ps_table_title(screen->table, "Blocked paths, without the threads that mostly idle");
-    write_rows(screen, rows, count);
-    return hottest;
-}
+// The whole screen
 
 // Returns the function to look into for the worst cause that has one, or PS_NO_ID.
 static uint32_t function_to_study(const struct ps_why *why)
 {
-    for (size_t i = 0; i < why->cause_count; i++) {
-        const struct ps_path *path = &why->causes[i].partner.path;
-        for (size_t k = path->depth; k-- > 0;)
-            if (ps_why_is_own(why, path->labels[k]))
-                return path->labels[k];
-        if (why->causes[i].function != PS_NO_ID)
-            return why->causes[i].function;
-    }
+    for (size_t i = 0; i < why->cause_count; i++)
+        if (ps_cause_end_place(&why->causes[i])->function != PS_NO_ID)
+            return ps_cause_end_place(&why->causes[i])->function;
     return PS_NO_ID;
 }
 
-void ps_why_write_text(const struct ps_why *why, struct ps_table *table)
+static struct ps_table *write_screen(const struct ps_why *why, struct detail detail, struct ps_output *output)
 {
-    struct screen screen = {.why = why, .table = table, .width = ps_table_width(table)};
-    const bool has_frames = why->log->has_frames, has_stutters = why->log->slow.frames > 0;
-    if (has_frames)
+    static const struct ps_column no_columns[] = {{NULL, NULL}};
+    struct screen screen = {why, ps_table_start(output, &why->options.style, no_columns, 1),
+                            .detail = detail};
+    if (ps_overview_sample_count(why->log->overview) == 0)
+        return screen.table;
+    if (why->log->has_frames)
         write_summary(&screen);
     else
         write_summary_of_stalls(&screen);
-    const size_t lines = has_stutters ? write_causes(&screen) : 0;
-    const size_t parts = PS_MIN(USUAL_PARTS + CAUSE_LINES - PS_MIN(lines, CAUSE_LINES), MORE_PARTS);
-    const uint32_t busiest = has_frames
-                                 ? write_steady(&screen, (size_t)ps_table_top(&why->options.style, parts))
-                                 : write_steady_without_frames(&screen, parts);
-    ps_why_write_commands(why, has_stutters ? function_to_study(why) : busiest, table);
+    if (why->log->slow.frames > 0)
+        write_causes(&screen);
+    const uint32_t busiest = ps_why_write_steady(why, screen.table, detail.steady_rows);
+    ps_why_write_commands(why, why->cause_count > 0 ? function_to_study(why) : busiest, screen.table);
     ps_buffer_free(&screen.line);
+    return screen.table;
+}
+
+// A screen is far less than the block that an output holds back, so a draft needs no file.
+static bool fits(const struct ps_why *why, struct detail detail)
+{
+    struct ps_output draft = {.name = "draft", .descriptor = -1};
+    struct ps_table *table = write_screen(why, detail, &draft);
+    size_t lines = 0;
+    for (size_t i = 0; i < draft.buffer.length; i++)
+        lines += draft.buffer.bytes[i] == '\n';
+    draft.buffer.length = 0;
+    ps_table_finish(table, &(struct ps_error){0});
+    ps_buffer_free(&draft.buffer);
+    return lines <= SCREEN_LINES;
+}
+
+struct ps_table *ps_why_write_text(const struct ps_why *why, struct ps_output *output)
+{
+    const size_t top = (size_t)PS_MIN(why->options.style.top, SIZE_MAX);
+    if (why->options.style.has_top)
+        return write_screen(why, (struct detail){top, top, top, false}, output);
+    size_t choice = 0;
+    while (choice + 1 < PS_COUNT(details) && !fits(why, details[choice]))
+        choice++;
+    return write_screen(why, details[choice], output);
 }

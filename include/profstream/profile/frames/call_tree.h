@@ -3,7 +3,57 @@
 #ifndef PROFSTREAM_PROFILE_FRAMES_CALL_TREE_H
 #define PROFSTREAM_PROFILE_FRAMES_CALL_TREE_H
 
-#include "profstream/profile/frames/counts.h"
+#include "profstream/base/map.h"
+
+enum ps_activity {
+    PS_RUNNING,
+    PS_QUEUED,
+    PS_BLOCKED, // in a sleep, or in input or output
+    PS_WAITING, // in any other wait, which another thread may be about to end
+    PS_ACTIVITIES,
+};
+
+// Stands for the subject thread, whichever id it has in each capture.
+#define PS_SUBJECT_THREAD (UINT32_MAX - 1)
+
+// One thread's stack, cut down by ps_stack_trim, with each function once.
+struct ps_short_stack {
+    uint32_t thread;        // its index in the overview, or PS_SUBJECT_THREAD
+    uint32_t depth;         // at least 1
+    const uint32_t *labels; // outermost first
+    bool ends_outside;      // the last label is a call out of the program
+};
+
+// Returns how many of the labels are the program's functions, with the calls that lead to them.
+static inline uint32_t ps_own_depth(const struct ps_short_stack *stack)
+{
+    return stack->depth - stack->ends_outside;
+}
+
+struct ps_function_count {
+    uint64_t samples[PS_ACTIVITIES]; // with the function anywhere on the stack
+    uint64_t leaf_samples;           // running, with it as the innermost
+    uint64_t depths;                 // the sum of its places on those stacks
+    double us;      // the time that they stand for, with the function among the program's own
+    double self_us; // the same, as the innermost of those; for the whole thread, with none
+};
+
+// The samples in which the thread was running, or ready to.
+static inline uint64_t ps_active_samples(struct ps_function_count count)
+{
+    return count.samples[PS_RUNNING] + count.samples[PS_QUEUED];
+}
+
+// Those, and the ones in which it was held up by something that is no other thread.
+static inline uint64_t ps_busy_samples(struct ps_function_count count)
+{
+    return ps_active_samples(count) + count.samples[PS_BLOCKED];
+}
+
+static inline uint64_t ps_all_samples(struct ps_function_count count)
+{
+    return ps_busy_samples(count) + count.samples[PS_WAITING];
+}
 
 enum ps_frame_sort { PS_ORDINARY, PS_SLOW, PS_FRAME_SORTS };
 
@@ -50,6 +100,10 @@ uint32_t ps_call_tree_find(const struct ps_call_tree *tree, const struct ps_shor
 // Returns the samples that end in a node.
 uint64_t ps_call_tree_self(const struct ps_call_tree *tree, uint32_t id, enum ps_frame_sort sort,
                            enum ps_activity activity);
+
+// Returns those of them in which the thread was blocked or waiting, in the ordinary frames. `id` may be
+// PS_NO_ID.
+uint64_t ps_call_tree_usual_waits(const struct ps_call_tree *tree, uint32_t id);
 
 // Returns zeros for a function that was never counted.
 struct ps_function_count ps_call_tree_count(const struct ps_call_tree *tree, enum ps_frame_sort sort,

@@ -22,10 +22,8 @@ struct ps_frame_log_options {
 
 enum { PS_P50, PS_P90, PS_P95, PS_P99, PS_P100, PS_PERCENTILES };
 
-// Frames of one sort, and the samples in them.
 struct ps_frame_group {
     uint64_t frames;
-    struct ps_stack_counts counts;
 };
 
 struct ps_frame_log {
@@ -51,9 +49,9 @@ struct ps_frame_log {
     // Long frames that are no stutter. In idle ones the loop turned, and had nothing to show.
     uint64_t start_up_us, exit_us, idle_us;
 
-    struct ps_frame_group ordinary; // without frames, all samples outside the stalls
+    struct ps_frame_group ordinary;
     struct ps_frame_group slow;
-    struct ps_call_tree tree;
+    struct ps_call_tree tree;    // without frames, all samples outside the stalls are ordinary
     struct ps_spool slow_frames; // each a struct ps_video_frame, in order, with the ticks that made it slow
 
     struct ps_frame_store *store;
