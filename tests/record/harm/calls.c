@@ -160,7 +160,8 @@ static void *wait_for_ever(void *unused)
     return unused;
 }
 
-// The kernel discards both signals as they are sent, unless the main thread is being traced.
+// The kernel discards both signals as they are sent, unless the main thread is being traced or blocks them.
+// It blocks them while it starts a thread, so this comes last.
 static void start_signals(void)
 {
     const pid_t game = getpid();
@@ -181,13 +182,13 @@ static void start_wait(void)
 
 static void start_waits(void)
 {
-    start_signals();
     const struct timeval limit = {0, 5000};
     require(socketpair(AF_UNIX, SOCK_DGRAM, 0, ends) == 0, "socketpair");
     require(setsockopt(ends[0], SOL_SOCKET, SO_RCVTIMEO, &limit, sizeof limit) == 0, "setsockopt");
     start_thread(wait_on_socket);
     start_thread(wait_for_signal);
     start_thread(wait_for_events);
+    start_signals();
 }
 
 static void compute(void)
