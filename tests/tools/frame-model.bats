@@ -134,7 +134,7 @@ slow_frames() {
     play 'if (f % 50 == 20) spend(60, "", "e.so!Load;e.so!Inflate")'
     for case in /library/steamapps:Inflate /usr/libgames:Inflate /lib64:Load /usr/lib/x:Load; do
         sed "2a #module name=e.so path=${case%:*}/e.so" stream | ps-why --format tsv >why
-        grep -P "^work\t.*!${case#*:}\t-$" why
+        grep -P "^work\t.*!${case#*:}\t-\t" why
     done
 }
 

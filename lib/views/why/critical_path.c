@@ -40,7 +40,8 @@ struct ps_critical_path {
     const struct ps_why *why;
     uint64_t ordinary_ticks, waits;
     struct ps_map *pairs; // to a struct matches
-    uint32_t *places;     // by label: in `jobs`, from 1
+    bool learns;
+    uint32_t *places; // by label: in `jobs`, from 1
 
     // The present wait.
     struct ps_parts *parts;
@@ -129,7 +130,7 @@ static bool is_open(const struct ps_critical_path *path)
 
 static bool matches_wait(const struct ps_critical_path *path, const struct job *job)
 {
-    if (path->part->kind == PS_CAUSE_WAIT)
+    if (path->part->kind == PS_CAUSE_WAIT || !path->learns)
         return job->during >= LEAST_DURING && job->during - job->usual_share >= LEAST_RISE;
     const uint64_t usual = ps_all_samples(ps_why_usual(path->why, path->site));
     return job->during * path->part->ticks >= QUEUED_WEIGHT * path->part->extra &&
@@ -191,6 +192,7 @@ void ps_critical_path_learn(struct ps_critical_path *path, struct ps_parts *part
 {
     if (!begin(path, parts, part) || !is_open(path))
         return;
+    path->learns = true;
     path->waits++;
     count_match(path, path->site, (struct job){.label = PS_NO_ID}, false);
     count_match(path, PS_NO_ID, (struct job){.label = PS_NO_ID}, false);
@@ -270,6 +272,7 @@ static const struct ps_logged_sample *last_owner(const struct ps_frame_log *log,
 void ps_critical_path_follow(struct ps_critical_path *path, struct ps_parts *parts, uint32_t part,
                              struct ps_cause *cause)
 {
+    path->learns = false;
     if (!begin(path, parts, part))
         return;
     const struct ps_logged_sample *owner = NULL; // in the middle of the wait

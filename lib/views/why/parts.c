@@ -73,9 +73,15 @@ void ps_parts_end(struct ps_parts *parts)
     free(parts->steps);
 }
 
+static const struct ps_function_growth *call_of(const struct ps_parts *parts,
+                                                const struct ps_logged_sample *sample)
+{
+    return &parts->functions[sample->stack.labels[sample->stack.depth - 1]];
+}
+
 bool ps_parts_is_polling(const struct ps_parts *parts, const struct ps_logged_sample *sample)
 {
-    const struct ps_function_growth *call = &parts->functions[sample->stack.labels[sample->stack.depth - 1]];
+    const struct ps_function_growth *call = call_of(parts, sample);
     return call->is_yield || (call->is_sleep && (sample->has_run || sample->activity == PS_RUNNING));
 }
 
@@ -131,17 +137,27 @@ static struct ps_function_growth *site_at(const struct ps_parts *parts, size_t i
 
 // Waits
 
+// A thread that polls is often queued behind the very job that it waits for.
+static bool waits_at(const struct ps_parts *parts, size_t index)
+{
+    const struct ps_logged_sample *sample = parts->steps[index].subject;
+    const bool polls =
+        site_at(parts, index)->ticks > 1 || ps_why_is_rare(parts->why, ps_site_of(&sample->stack));
+    return ps_is_waiting(sample) || site_at(parts, index)->spins ||
+           (polls && call_of(parts, sample)->is_sleep);
+}
+
 static void mark_waits(struct ps_parts *parts)
 {
     for (size_t i = 0; i < parts->step_count; i++)
         site_at(parts, i)->ticks = site_at(parts, i)->spins = false;
     for (size_t i = 0; i < parts->step_count; i++) {
         const struct ps_logged_sample *sample = parts->steps[i].subject;
-        site_at(parts, i)->spins |= !ps_is_waiting(sample) && ps_parts_is_polling(parts, sample);
+        site_at(parts, i)->spins |= call_of(parts, sample)->is_yield;
+        site_at(parts, i)->ticks += ps_parts_is_polling(parts, sample);
     }
     for (size_t i = 0; i < parts->step_count; i++)
-        parts->steps[i].part =
-            site_at(parts, i)->spins || ps_is_waiting(parts->steps[i].subject) ? FREE_WAIT : FREE_WORK;
+        parts->steps[i].part = waits_at(parts, i) ? FREE_WAIT : FREE_WORK;
 }
 
 static void add_wait(struct ps_parts *parts, size_t first)
