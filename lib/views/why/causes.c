@@ -34,13 +34,13 @@ static void learn_frame(void *context, const struct ps_logged_frame *frame)
         ps_critical_path_learn(search->critical_path, &search->parts, part);
 }
 
-static void add_step(struct ps_cause *cause, const struct ps_frame_step *step)
+static void add_step(struct ps_cause *cause, const struct ps_frame_step *step, double us)
 {
-    ps_call_tree_add(&cause->tree, &step->subject->stack, PS_SLOW, step->subject->activity, 1, 0);
+    ps_call_tree_add(&cause->tree, &step->subject->stack, PS_SLOW, step->subject->activity, 1, us);
     if (step->culprit) {
         struct ps_short_stack stack = step->culprit->stack;
         stack.thread = PS_CULPRIT_THREAD;
-        ps_call_tree_add(&cause->tree, &stack, PS_SLOW, step->culprit->activity, 1, 0);
+        ps_call_tree_add(&cause->tree, &stack, PS_SLOW, step->culprit->activity, 1, us);
     }
     for (const struct ps_logged_sample *sample = step->first; sample < step->end; sample++)
         cause->others_active += sample != step->subject && !ps_is_waiting(sample);
@@ -71,7 +71,7 @@ static struct ps_cause cause_of(struct search *search, uint32_t index, double sc
     ps_critical_path_follow(search->critical_path, parts, index, &cause);
     for (size_t i = 0; i < parts->step_count; i++)
         if (parts->steps[i].part == index)
-            add_step(&cause, &parts->steps[i]);
+            add_step(&cause, &parts->steps[i], parts->sample_us);
     cause.deep_key = ps_cause_deep_key(&cause);
     return cause;
 }

@@ -125,18 +125,19 @@ static struct ps_place find_place(const struct ps_why *why, const struct ps_caus
     return place;
 }
 
-// Says whether the subject was caught in many places, which have only the main loop in common.
+// Says whether the subject was caught wherever it happened to be, by the scheduler or by another thread.
 static bool is_anywhere(const struct ps_why *why, const struct ps_cause *cause)
 {
     const uint32_t label = cause->subject.function;
     if (cause->kind == PS_CAUSE_NO_CPU)
         return label == PS_NO_ID || !ps_why_is_rare(why, label) || cause->episode_count < 2 ||
                ps_fraction(ps_cause_share(why, cause, PS_SUBJECT_THREAD, label)) < NEARLY_ALL;
-    const struct ps_path *path = &cause->subject.path;
-    return cause->evidence != PS_EVIDENCE_NONE && label != PS_NO_ID &&
-           usual_share(why, ps_all_samples(ps_why_usual(why, label))) > NEARLY_ALL &&
-           (path->percent < 100 * NEARLY_ALL ||
-            (path->labels[path->depth - 1] == label && cause->spins == 0));
+    double most_us = 0;
+    for (uint32_t id = 0; id < cause->tree.function_count; id++)
+        if (ps_call_tree_function(&cause->tree, id)->thread == PS_SUBJECT_THREAD)
+            most_us = fmax(most_us, ps_call_tree_function(&cause->tree, id)->in[PS_SLOW].self_us);
+    return cause->evidence != PS_EVIDENCE_NONE &&
+           most_us < NEARLY_ALL * ps_cause_count(cause, PS_SUBJECT_THREAD, PS_NO_ID).us;
 }
 
 void ps_cause_find_places(const struct ps_why *why, struct ps_cause *cause)

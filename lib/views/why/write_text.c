@@ -241,7 +241,7 @@ static const char *verb_of(const struct ps_cause *cause, struct ps_function_coun
         return cause->kind == PS_CAUSE_WORK ? " works " : " queues ";
     if (3 * cause->spins > ps_all_samples(count))
         return 2 * ps_active_samples(count) > ps_all_samples(count) ? " spins " : " polls ";
-    return cause->subject.function == PS_NO_ID ? " is stopped " : " waits ";
+    return " waits ";
 }
 
 static void write_details(struct screen *screen, const struct ps_cause *cause)
@@ -259,6 +259,8 @@ static void write_details(struct screen *screen, const struct ps_cause *cause)
     add_rhythm(screen, cause);
     end_sentence(screen);
     write_path(screen, &cause->subject.path);
+    if (cause->evidence != PS_EVIDENCE_NONE && function == PS_NO_ID)
+        ps_table_paragraph(screen->table, "   It is caught in many functions, and none of them is to blame.");
     if (cause->evidence != PS_EVIDENCE_NONE)
         write_culprit(screen, cause);
     else if (cause->kind == PS_CAUSE_NO_CPU)
