@@ -44,6 +44,27 @@ start_scene() {
     unharmed calls pipe
 }
 
+@test "a recorder that is killed amid large writes leaves every byte to be written once" {
+    local bits count target
+    for bits in 32 64; do
+        rm -f ready stop
+        "$BATS_FILE_TMPDIR/$bits/calls" resumed >answers 2>&1 3>&- &
+        target=$!
+        eventually test -e ready
+        for ((count = 0; count < 5; count++)); do
+            : >raw
+            without-perf ps-record -p "$target" --hz 1000 -o raw 2>report 3>&- &
+            recorder=$!
+            eventually has 1 1
+            kill -KILL "$recorder"
+            wait "$recorder" || true
+        done
+        touch stop
+        wait "$target"
+        run -1 grep -m 5 '^fault' answers
+    done
+}
+
 @test "a write to a terminal is whole" {
     unharmed calls terminal
 }

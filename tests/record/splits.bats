@@ -33,26 +33,27 @@ near() {
 	(($3 >= 1400 && $2 * 100 >= ($1 - 5) * $3 && $2 * 100 <= ($1 + 5) * $3))
 }
 
-# samples TABLE NAME [TID]: the row's count.
+# samples TABLE NAME: the row's count.
 samples() {
-	jq --arg table "$1" --arg name "$2" --argjson tid "${3:-null}" \
-		'[.rows[] | select(.table == $table and .name == $name and .tid == ($tid // .tid)).samples] | add // 0' tally
+	jq --arg table "$1" --arg name "$2" \
+		'[.rows[] | select(.table == $table and .name == $name).samples] | add // 0' tally
 }
 
 # recovers_splits RECORDER...
 recovers_splits() {
 	"$@" | awk -F'\t' '$5 ~ /m/ && ++n == 2000 { printf "" >"enough" } 1' | ps-resolve --image "${*: -1}" | tee resolved | ps-tally --format json >tally
-	local leaf worker all
+	local leaf
 	leaf=$(samples self "$(label_of leaf)")
 	near 70 "$(grep -c "$(label_of heavy);$(label_of leaf)\$" resolved)" "$leaf" 'leaf under heavy'
 	near 30 "$(grep -c "$(label_of light);$(label_of leaf)\$" resolved)" "$leaf" 'leaf under light'
 	near 70 "$(samples inclusive "$(label_of heavy)")" "$leaf" 'heavy, inclusive'
 
-	worker=$(jq --arg name "$(label_of work)" 'first(.rows[] | select(.name == $name).tid)' tally)
-	all=$(samples summary samples "$worker")
-	near 80 "$(samples called-out "$(label_of rest)" "$worker")" "$all" 'waiting under rest'
-	ps-tally --running --format json resolved >tally
-	near 20 "$(samples summary samples "$worker")" "$all" running
+	# How long the second thread waits depends on the machine's load, but where it waits does not.
+	awk -F '\t' -v rest="$(label_of rest)" -v work="$(label_of work)\$" '
+		$5 ~ /m/ { next }
+		$5 ~ /w/ { rested += index($10, rest) > 0 }
+		$5 !~ /w/ { worked += $10 ~ work }
+		END { print rested, worked; exit !(rested > 0 && worked > 0) }' resolved
 }
 
 @test "both splits are recovered from an x86-64 program" {

@@ -2,7 +2,7 @@
 #include "program.h"
 
 #include "../system.h"
-#include "find.h"
+#include "launch/find.h"
 
 #include "profstream/base/alloc.h"
 #include "profstream/base/digest.h"

@@ -1,7 +1,7 @@
 // The Linux back end: which process to record, and each program that it runs in turn.
 #include "../system.h"
-#include "find.h"
-#include "follow.h"
+#include "launch/find.h"
+#include "launch/follow.h"
 #include "program.h"
 #include "watchdog.h"
 

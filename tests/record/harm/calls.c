@@ -50,6 +50,15 @@ static void write_vectors(void)
     expect("the third vector's length", (long long)parts[2].iov_len, BODY);
 }
 
+// A short count is no fault here, so long as it is true.
+static void write_until_done(void)
+{
+    for (ssize_t at = 0, count; at < BLOCK; at += count) {
+        count = write(ends[1], sent + at, (size_t)(BLOCK - at));
+        require(count > 0, "write");
+    }
+}
+
 static void open_terminal(void)
 {
     struct termios mode;
@@ -188,6 +197,7 @@ static void start_waits(void)
     start_thread(wait_on_socket);
     start_thread(wait_for_signal);
     start_thread(wait_for_events);
+    // Only now, since pthread_create blocks signals, and a blocked one is not discarded.
     start_signals();
 }
 
@@ -199,10 +209,15 @@ static void compute(void)
 int main(int argc, char **argv)
 {
     static const struct scene scenes[] = {
-        {"pipe", open_pipe, write_vectors},     {"terminal", open_terminal, write_text},
-        {"socket", open_sockets, send_message}, {"random", open_random, draw_random},
-        {"files", open_files, copy_files},      {"wait", start_wait, compute},
-        {"waits", start_waits, compute},        {0},
+        {"pipe", open_pipe, write_vectors},
+        {"resumed", open_pipe, write_until_done},
+        {"terminal", open_terminal, write_text},
+        {"socket", open_sockets, send_message},
+        {"random", open_random, draw_random},
+        {"files", open_files, copy_files},
+        {"wait", start_wait, compute},
+        {"waits", start_waits, compute},
+        {0},
     };
     for (size_t i = 0; i < BLOCK; i++)
         sent[i] = (unsigned char)(i % 251);

@@ -2,41 +2,7 @@
 #ifndef PROFSTREAM_RECORD_LINUX_PTRACE_TRACER_H
 #define PROFSTREAM_RECORD_LINUX_PTRACE_TRACER_H
 
-#include "../process/copy.h"
-#include "../process/schedule.h"
-#include "repair.h"
-
-// What a signal that the program ignores would do to a thread, if the kernel passed it to that one.
-enum ps_fragility {
-    PS_STURDY,
-    PS_FRAGILE,         // it would break the call that the thread was last seen in
-    PS_FRAGILE_UNTIMED, // and that call has no timeout
-};
-
-struct ps_stop_request {
-    pid_t tid;
-    bool wants_copy;   // if not, it is only a fragile bystander
-    bool is_addressee; // of signals for the whole process
-    enum ps_fragility fragility;
-    int syscall, schedstat; // the thread's files, which must stay open until the answer
-    struct ps_schedule schedule;
-    uint64_t teb;
-    struct ps_gadgets gadgets;
-};
-
-enum ps_stop_outcome {
-    PS_STOP_MISSED, // the thread is exiting
-    PS_STOP_COPIED,
-    PS_STOP_TAKEN,     // another tracer has it for a moment
-    PS_STOP_FORBIDDEN, // a debugger has it, or we may not trace it
-};
-
-struct ps_stop_answer {
-    pid_t tid;
-    enum ps_stop_outcome outcome;
-    struct ps_thread_copy copy; // the receiver frees its stack
-    uint64_t lost_us;
-};
+#include "tracees.h"
 
 struct ps_tracer;
 

@@ -1,8 +1,8 @@
 // The processes that descend from the recorder, and the part that each plays in starting a game.
-#ifndef PROFSTREAM_RECORD_LINUX_FAMILY_H
-#define PROFSTREAM_RECORD_LINUX_FAMILY_H
+#ifndef PROFSTREAM_RECORD_LINUX_LAUNCH_FAMILY_H
+#define PROFSTREAM_RECORD_LINUX_LAUNCH_FAMILY_H
 
-#include "process/proc.h"
+#include "../process/proc.h"
 
 // Of the roles that a game may have, the later are the likelier.
 enum ps_role {

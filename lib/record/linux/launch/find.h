@@ -1,6 +1,6 @@
 // Finding a process by the name of its program.
-#ifndef PROFSTREAM_RECORD_LINUX_FIND_H
-#define PROFSTREAM_RECORD_LINUX_FIND_H
+#ifndef PROFSTREAM_RECORD_LINUX_LAUNCH_FIND_H
+#define PROFSTREAM_RECORD_LINUX_LAUNCH_FIND_H
 
 #include "profstream/base/buffer.h"
 

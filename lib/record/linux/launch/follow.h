@@ -1,9 +1,9 @@
 // Following a launched command to the game that it starts.
-#ifndef PROFSTREAM_RECORD_LINUX_FOLLOW_H
-#define PROFSTREAM_RECORD_LINUX_FOLLOW_H
+#ifndef PROFSTREAM_RECORD_LINUX_LAUNCH_FOLLOW_H
+#define PROFSTREAM_RECORD_LINUX_LAUNCH_FOLLOW_H
 
-#include "../frames/source.h"
-#include "../target.h"
+#include "../../frames/source.h"
+#include "../../target.h"
 #include "children.h"
 
 struct ps_follower;

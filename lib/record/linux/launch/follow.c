@@ -14,8 +14,8 @@
 // All times here are those of ps_clock_uptime_us, but for those of frames.
 #include "follow.h"
 
-#include "../system.h"
-#include "clock.h"
+#include "../../system.h"
+#include "../clock.h"
 #include "family.h"
 #include "find.h"
 

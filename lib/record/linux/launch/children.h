@@ -1,6 +1,6 @@
 // The recorder as a parent: the command that it launches, and the signals that it waits for.
-#ifndef PROFSTREAM_RECORD_LINUX_CHILDREN_H
-#define PROFSTREAM_RECORD_LINUX_CHILDREN_H
+#ifndef PROFSTREAM_RECORD_LINUX_LAUNCH_CHILDREN_H
+#define PROFSTREAM_RECORD_LINUX_LAUNCH_CHILDREN_H
 
 #include "profstream/record/record.h"
 

@@ -2,7 +2,7 @@
 #define _GNU_SOURCE
 #include "children.h"
 
-#include "../system.h"
+#include "../../system.h"
 
 #include "profstream/base/alloc.h"
 

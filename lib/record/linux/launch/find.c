@@ -1,7 +1,7 @@
 // Finding a process by the name of its program.
 #include "find.h"
 
-#include "process/proc.h"
+#include "../process/proc.h"
 
 #include "profstream/base/alloc.h"
 

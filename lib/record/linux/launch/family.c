@@ -1,8 +1,8 @@
 // The processes that descend from the recorder, and the part that each plays in starting a game.
 #include "family.h"
 
+#include "../process/wine.h"
 #include "find.h"
-#include "process/wine.h"
 
 #include "profstream/base/alloc.h"
 
