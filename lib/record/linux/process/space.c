@@ -76,12 +76,12 @@ bool ps_space_is_unread(const struct ps_space *space, uint64_t address)
 {
     const size_t rank = PS_RANK(space->files, space->file_count, base, address);
     const struct ps_mapping *mapping = ps_space_at(space, address);
-    if (!mapping || mapping->inode == 0 || ps_space_module_at(space, address) ||
-        ps_text_starts(mapping->path, "/memfd:"))
+    if (!mapping || mapping->inode == 0 || ps_space_module_at(space, address))
         return false;
     // The list of mappings is no snapshot, so it may also lack the module's first page.
     const struct ps_loaded *file = rank ? &space->files[rank - 1] : NULL;
-    return file && file->inode == mapping->inode ? file->is_unread || file->size > 0 : mapping->offset > 0;
+    return file && file->inode == mapping->inode ? file->is_unread || file->size > 0
+                                                 : ps_text_find(mapping->path, ".so") != NULL;
 }
 
 struct ps_mapping ps_space_above(struct ps_space *space, uint64_t address)

@@ -144,8 +144,8 @@ static void check_address(struct ps_staleness *staleness, struct ps_process *pro
     if (module && !is_in_place(staleness, space, module)) {
         add_change(staleness, (struct ps_code_range){module->base, module->base + module->size, false}, 0);
         note_reuse(staleness, process, module->base, module->size);
-    } else if (is_code ? !module && ps_space_is_unread(space, address)
-                       : !probes || may_be_return_address(staleness, space, address, probes)) {
+    } else if (!module && (!is_code || ps_space_is_unread(space, address)) &&
+               (!probes || may_be_return_address(staleness, space, address, probes))) {
         add_change(staleness, (struct ps_code_range){address, address + 1, false}, 0);
     }
 }
