@@ -6,7 +6,9 @@
 //     ntdll!call_thread_func; kernel32!BaseThreadInitThunk; mainCRTStartup; main; Load; kernel32!Sleep;
 //     ntdll!NtDelayExecution
 //
-// becomes `main; Load; kernel32!Sleep`.
+// becomes `main; Load; kernel32!Sleep`. Where that would hide what the run is for, as with a stripped
+// graphics driver that ends in pthread_cond_wait, or a draw call that compiles a shader, it keeps the
+// function that shows it.
 #include "profstream/profile/system_code.h"
 
 #include "profstream/base/alloc.h"
@@ -17,7 +19,10 @@ struct ps_system_code {
     struct ps_map *modules; // by a name in lower case, to whether its path makes it the system's
     bool has_program;       // the present capture has had its first `#image`
     char *package;          // the first word of the program's name, if the program lies under /usr
-    uint8_t *kinds;         // by label: the kind plus one, or 0 until it is asked for
+    struct ps_map *purposes;
+    struct known {
+        uint8_t kind, purpose; // each plus one, or 0 until it is asked for
+    } * kinds;                 // by label
     size_t kind_count, kind_capacity;
 };
 
@@ -25,6 +30,7 @@ struct ps_system_code *ps_system_code_create(void)
 {
     struct ps_system_code *system = ps_alloc(1, sizeof *system);
     system->modules = ps_map_create(sizeof(bool));
+    system->purposes = ps_purposes_create();
     return system;
 }
 
@@ -33,6 +39,7 @@ void ps_system_code_destroy(struct ps_system_code *system)
     if (!system)
         return;
     ps_map_destroy(system->modules);
+    ps_map_destroy(system->purposes);
     free(system->package);
     free(system->kinds);
     free(system);
@@ -153,41 +160,72 @@ enum ps_code_kind ps_code_kind_of(const struct ps_system_code *system, struct ps
     return ps_label_is_unnamed(&parts) ? PS_CODE_SYSTEM_UNNAMED : PS_CODE_SYSTEM;
 }
 
+static struct known *known_of(struct ps_system_code *system, uint32_t label)
+{
+    if (label >= system->kind_count)
+        system->kinds = ps_extend(system->kinds, &system->kind_count, &system->kind_capacity,
+                                  (size_t)label + 1, sizeof *system->kinds);
+    return &system->kinds[label];
+}
+
 enum ps_code_kind ps_code_kind_at(struct ps_system_code *system, const struct ps_label_table *labels,
                                   uint32_t label)
 {
-    system->kinds =
-        ps_extend(system->kinds, &system->kind_count, &system->kind_capacity, (size_t)label + 1, 1);
-    if (!system->kinds[label])
-        system->kinds[label] = (uint8_t)(ps_code_kind_of(system, ps_label_table_text(labels, label)) + 1);
-    return (enum ps_code_kind)(system->kinds[label] - 1);
+    struct known *known = known_of(system, label);
+    if (!known->kind)
+        known->kind = (uint8_t)(ps_code_kind_of(system, ps_label_table_text(labels, label)) + 1);
+    return (enum ps_code_kind)(known->kind - 1);
+}
+
+enum ps_purpose ps_purpose_at(struct ps_system_code *system, const struct ps_label_table *labels,
+                              uint32_t label)
+{
+    struct known *known = known_of(system, label);
+    if (!known->purpose)
+        known->purpose =
+            (uint8_t)(ps_purpose_of_label(system->purposes, ps_label_table_text(labels, label)) + 1);
+    return (enum ps_purpose)(known->purpose - 1);
+}
+
+enum ps_purpose ps_thread_purpose(const struct ps_system_code *system, const char *name)
+{
+    return ps_purpose_of_thread(system->purposes, ps_text_of(name));
+}
+
+// Of a run of the system's functions, the first with the highest rank stays.
+static int rank_of(struct ps_system_code *system, const struct ps_label_table *labels, uint32_t label)
+{
+    const enum ps_purpose purpose = ps_purpose_at(system, labels, label);
+    if (purpose >= PS_PURPOSE_SHADERS)
+        return (int)purpose;
+    return purpose == PS_PURPOSE_GRAPHICS || ps_code_kind_at(system, labels, label) != PS_CODE_SYSTEM_UNNAMED;
 }
 
 size_t ps_stack_trim(struct ps_system_code *system, const struct ps_label_table *labels,
                      const uint32_t *frames, size_t depth, uint32_t *kept)
 {
     size_t count = 0;
-    enum ps_code_kind last = PS_CODE_SYSTEM; // of the last stack frame that was kept
+    bool is_after_own = false;
     for (uint32_t i = 0; i < depth; i++) {
         const enum ps_code_kind kind = ps_code_kind_at(system, labels, frames[i]);
         if (kind == PS_CODE_START_UP && count <= 1) {
             // What called the start-up code is the entry point, which has no name in a stripped program.
             count = 0;
-            last = PS_CODE_SYSTEM;
-        } else if (kind == PS_CODE_OWN || last == PS_CODE_OWN) {
+        } else if (kind == PS_CODE_OWN || is_after_own) {
             kept[count++] = i;
-            last = kind;
-        } else if (kind == PS_CODE_SYSTEM && last == PS_CODE_SYSTEM_UNNAMED) {
+        } else if (count > 0 &&
+                   rank_of(system, labels, frames[i]) > rank_of(system, labels, frames[kept[count - 1]])) {
             kept[count - 1] = i;
-            last = kind;
         }
+        is_after_own = kind == PS_CODE_OWN;
     }
     if (count > 0 || depth == 0)
         return count;
-    // The innermost function that has a name says most about what such a thread does.
+    // Of a thread that is all the system's, the innermost function of the highest rank says most.
     kept[0] = (uint32_t)depth - 1;
-    for (uint32_t i = 0; i < depth; i++)
-        if (ps_code_kind_at(system, labels, frames[i]) == PS_CODE_SYSTEM)
+    for (uint32_t i = (uint32_t)depth - 1; i-- > 0;)
+        if (ps_code_kind_at(system, labels, frames[i]) != PS_CODE_START_UP &&
+            rank_of(system, labels, frames[i]) > rank_of(system, labels, frames[kept[0]]))
             kept[0] = i;
     return 1;
 }

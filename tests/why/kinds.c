@@ -335,9 +335,9 @@ static void play_interpreter(void)
         Vm_Execute(Nav_Bake, frame % 3);
 }
 
-// pacing: every third frame has more work than fits. timer: a second limiter waits for a coarse clock.
+// pacing: every third frame is shown late. timer: a second limiter waits for a coarse clock.
 
-WORK(Shadows_Refresh, 22)
+WORK(Shadows_Refresh, 8)
 
 static void play_pacing(void)
 {

@@ -4,6 +4,7 @@
 #define PROFSTREAM_PROFILE_SYSTEM_CODE_H
 
 #include "profstream/profile/label_table.h"
+#include "profstream/profile/purpose.h"
 #include "profstream/stream/note.h"
 
 enum ps_code_kind {
@@ -27,6 +28,11 @@ enum ps_code_kind ps_code_kind_of(const struct ps_system_code *system, struct ps
 // The same by id, and fast, since the answers are kept. Use one label table with each `system`.
 enum ps_code_kind ps_code_kind_at(struct ps_system_code *system, const struct ps_label_table *labels,
                                   uint32_t label);
+
+// Each says what a function or a thread is for, if it is well known. The first is kept likewise.
+enum ps_purpose ps_purpose_at(struct ps_system_code *system, const struct ps_label_table *labels,
+                              uint32_t label);
+enum ps_purpose ps_thread_purpose(const struct ps_system_code *system, const char *name);
 
 // Call it before the ids come to stand for other labels.
 void ps_system_code_forget_labels(struct ps_system_code *system);
