@@ -15,7 +15,8 @@ static const struct row {
         {"sleep", "sleeping",
          .functions = "Sleep SleepEx NtDelayExecution sleep usleep nanosleep* clock_nanosleep* SDL_Delay*"},
     [PS_PURPOSE_YIELD] = {"yield", "yielding the processor",
-                          .functions = "sched_yield pthread_yield SwitchToThread NtYieldExecution"},
+                          .functions =
+                              "sched_yield pthread_yield thrd_yield SwitchToThread NtYieldExecution"},
     [PS_PURPOSE_EVENTS] =
         {"events", "handling window events", "waiting for window events",
          .functions = "GetMessageA GetMessageW PeekMessageA PeekMessageW WaitMessage NtUserGetMessage "

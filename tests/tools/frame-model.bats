@@ -83,7 +83,7 @@ slow_frames() {
 @test "a threshold below an ordinary frame leaves that frame's time and cost alone" {
     play "$COLLECT"
     run -0 ps-why --slower-than 1 stream
-    [[ $output == *'An ordinary frame takes 16.7 ms.'*'working in Collect'*'waits in Frame > Limit'* ]]
+    [[ $output == *'An ordinary frame takes 16.7 ms.'*'working in Collect'*'frame limiter, in Frame > Limit'* ]]
 }
 
 @test "the subject is the game's loop, whichever thread presents and however late" {

@@ -50,7 +50,7 @@ fits_the_screen() {
     play 'if (f % 60 == 20) { spend(36, "", "Collect;Mark"); spend(24, "", "Collect;Sweep") }'
     run -0 ps-why stream
     output_is <<'END'
-299 frames in 5.0 s, 59 a second. An ordinary frame takes 16.0 ms.
+299 frames in 5.0 s, 59 a second, 1% low 15. An ordinary frame takes 16.0 ms.
 5 stutters (frames over 32 ms) lost 250 ms. The worst frame took 66 ms.
 
 == 1. 5 frames, 250 ms lost: working in Collect
@@ -58,7 +58,7 @@ fits_the_screen() {
       Collect > Mark (60%)
 
 == Steady cost: where an ordinary frame goes
-   10.0 ms  62%  waits in Frame > Present > usleep
+   10.0 ms  62%  sleeping, like a frame limiter, in Frame > Present > usleep
     4.0 ms  25%  Physics > burn
     2.0 ms  12%  Draw > burn
 

@@ -259,6 +259,17 @@ void ps_frame_times_percentiles(const struct ps_frame_times *timing, const doubl
     free(bins);
 }
 
+double ps_frame_times_low_rate(const struct ps_frame_times *timing)
+{
+    const uint64_t slowest = timing->whole / 100;
+    if (slowest == 0 || !ps_frame_times_are_exact(timing))
+        return 0;
+    const double percent = 100 * ((double)(timing->whole - slowest) + 0.5) / (double)timing->whole;
+    uint64_t us;
+    ps_frame_times_percentiles(timing, &percent, &us, 1);
+    return ps_ratio(1e6, us);
+}
+
 double ps_frame_times_mean_us(const struct ps_frame_times *timing, double most_us)
 {
     double sum_us = 0;

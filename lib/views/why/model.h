@@ -74,12 +74,14 @@ struct ps_why {
     struct ps_frame_log *log;
     uint64_t slow_samples;
     double lost_us, worst_us;
+    double low_rate;         // the 1% low, or 0
     double unseen_us;        // of the lost time, what passed without samples
     struct ps_cause *causes; // worst first, once they are all found
     size_t cause_count;
     double unexplained_us;
-    struct ps_spool blames; // for ps_why_next_blame
-    uint32_t *ranks;        // by the id that a blame has in the spool
+    struct ps_trend *trends; // one of each kind, as in trend.h
+    struct ps_spool blames;  // for ps_why_next_blame
+    uint32_t *ranks;         // by the id that a blame has in the spool
 };
 
 // Returns the subject's samples in the ordinary frames.

@@ -7,6 +7,8 @@
 // parts. But a loop that does work of its own, as an interpreter's does, keeps a job's many calls together.
 #include "parts.h"
 
+#include "purposes.h"
+
 #include "profstream/base/alloc.h"
 
 #include <math.h>
@@ -29,15 +31,6 @@ struct ps_function_growth {
     bool spins;
 };
 
-static bool is_one_of(struct ps_text name, const char *words)
-{
-    ps_text_skip(&name, "__");
-    for (struct ps_text rest = ps_text_of(words); rest.length > 0;)
-        if (ps_text_equal(ps_text_word(&rest), name))
-            return true;
-    return false;
-}
-
 struct ps_parts ps_parts_start(const struct ps_why *why)
 {
     const struct ps_call_tree *tree = &why->log->tree;
@@ -50,11 +43,8 @@ struct ps_parts ps_parts_start(const struct ps_why *why)
         if (function->label == PS_NO_ID || ps_all_samples(slow) == 0)
             continue;
         struct ps_function_growth *growth = &parts.functions[function->label];
-        const struct ps_text name = ps_why_name(why, function->label);
-        growth->is_yield =
-            is_one_of(name, "sched_yield pthread_yield thrd_yield SwitchToThread NtYieldExecution");
-        growth->is_sleep =
-            is_one_of(name, "Sleep SleepEx NtDelayExecution SDL_Delay usleep nanosleep clock_nanosleep");
+        growth->is_yield = ps_why_purpose(why, function->label) == PS_PURPOSE_YIELD;
+        growth->is_sleep = ps_why_purpose(why, function->label) == PS_PURPOSE_SLEEP;
         if (function->thread != PS_SUBJECT_THREAD)
             continue;
         growth->usual_us = ps_why_ordinary_us(why, ps_active_samples(usual));

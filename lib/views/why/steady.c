@@ -1,6 +1,7 @@
 // The paths that take steady time, and their text.
 #include "steady.h"
 
+#include "purposes.h"
 #include "words.h"
 
 #include "profstream/base/alloc.h"
@@ -88,7 +89,7 @@ static struct ps_steady *add_row(struct rows *rows, uint32_t thread, enum ps_act
                                  uint64_t samples)
 {
     rows->items = ps_grow(rows->items, &rows->capacity, rows->count + 1, sizeof *rows->items);
-    rows->items[rows->count] = (struct ps_steady){thread, activity, samples, {.percent = 100}};
+    rows->items[rows->count] = (struct ps_steady){thread, activity, samples, .path = {.percent = 100}};
     return &rows->items[rows->count++];
 }
 
@@ -109,28 +110,58 @@ static struct ps_steady *finish_rows(struct rows *rows, size_t most, size_t *cou
     return rows->items;
 }
 
-// Adds the subject's time in the queue and the places where it waits. If `of_all`, adds those of the threads
-// that do not only wait.
+// Waits for the renderer are one wait, wherever they are, and so are those for shaders or a collector. Others
+// are told apart by their last few functions.
+static struct ps_steady *row_of_wait(struct rows *rows, struct ps_map *places, const struct ps_steady *wait)
+{
+    enum { PLACE_DEPTH = 3 };
+    uint32_t key[2 + PLACE_DEPTH] = {wait->thread, wait->purpose};
+    if (wait->purpose < PS_PURPOSE_GRAPHICS)
+        memcpy(key + 2, wait->path.labels, PLACE_DEPTH * sizeof *key);
+    bool is_new;
+    const uint32_t id = ps_map_add(places, PS_KEY(key), &is_new);
+    return is_new ? add_row(rows, wait->thread, PS_WAITING, 0) : &rows->items[id];
+}
+
+// Fills empty rows with the subject's time in the queue and the places where it waits. If `of_all`, adds
+// those of the threads that do not only wait.
 static void add_waits(const struct ps_why *why, struct rows *rows, bool of_all)
 {
     const struct ps_call_tree *tree = &why->log->tree;
+    struct ps_map *places = ps_map_create(sizeof(uint64_t)); // to the samples of the path that the row shows
+    for (uint32_t id = 0; id < tree->node_count; id++) {
+        const uint32_t thread = ps_call_tree_node(tree, id)->thread;
+        const uint64_t samples =
+            of_all || thread == PS_SUBJECT_THREAD ? ps_call_tree_usual_waits(tree, id) : 0;
+        if (samples == 0)
+            continue;
+        const struct ps_steady wait = {thread, .path = ps_why_node_path(tree, id, 3),
+                                       .purpose = ps_why_node_purpose(why, tree, id)};
+        struct ps_steady *row = row_of_wait(rows, places, &wait);
+        uint64_t *most = ps_map_value(places, (uint32_t)(row - rows->items));
+        row->is_in_many_places |=
+            row->samples > 0 && ps_why_last_own(why, &row->path) != ps_why_last_own(why, &wait.path);
+        row->purpose = wait.purpose;
+        row->samples += samples;
+        if (samples > *most) {
+            *most = samples;
+            row->path = wait.path;
+        }
+    }
+    ps_map_destroy(places);
+    size_t kept = 0;
+    for (size_t i = 0; i < rows->count; i++) {
+        const struct ps_steady *row = &rows->items[i];
+        const double percent = ps_percent(
+            row->samples, ps_all_samples(ps_call_tree_count(tree, PS_ORDINARY, row->thread, PS_NO_ID)));
+        if (percent >= LEAST_PART_PERCENT &&
+            (row->thread == PS_SUBJECT_THREAD || percent < NEARLY_ALL_PERCENT))
+            rows->items[kept++] = *row;
+    }
+    rows->count = kept;
     const struct ps_function_count subject = ps_why_usual(why, PS_NO_ID);
     if (ps_percent(subject.samples[PS_QUEUED], ps_all_samples(subject)) >= LEAST_QUEUE_PERCENT)
         add_row(rows, PS_SUBJECT_THREAD, PS_QUEUED, subject.samples[PS_QUEUED]);
-    for (uint32_t id = 0; id < tree->node_count; id++) {
-        const struct ps_call_node *node = ps_call_tree_node(tree, id);
-        const uint64_t samples = ps_call_tree_usual_waits(tree, id);
-        const double percent = ps_percent(
-            samples, ps_all_samples(ps_call_tree_count(tree, PS_ORDINARY, node->thread, PS_NO_ID)));
-        const bool is_wanted = node->thread == PS_SUBJECT_THREAD || (of_all && percent < NEARLY_ALL_PERCENT);
-        if (!is_wanted || percent < LEAST_PART_PERCENT)
-            continue;
-        struct ps_path *path = &add_row(rows, node->thread, PS_WAITING, samples)->path;
-        for (; node->label != PS_NO_ID && path->depth < 3; node = ps_call_tree_node(tree, node->parent)) {
-            memmove(path->labels + 1, path->labels, path->depth++ * sizeof node->label);
-            path->labels[0] = node->label;
-        }
-    }
 }
 
 // The parts of a frame are the callees of its main loop, which is where the calls first branch.
@@ -197,6 +228,19 @@ struct ps_steady *ps_why_blocked_paths(const struct ps_why *why, size_t most, si
 
 // The text
 
+static void add_wait(const struct ps_why *why, const struct ps_steady *row, size_t width,
+                     struct ps_buffer *line)
+{
+    if (why->log->has_frames && row->purpose == PS_PURPOSE_SLEEP)
+        ps_buffer_add_string(line, "sleeping, like a frame limiter, in ");
+    else if (row->purpose != PS_PURPOSE_NONE)
+        ps_buffer_format(line, "%s%s in ", ps_purpose_words(row->purpose, true),
+                         row->is_in_many_places ? ", as" : "");
+    else if (why->log->has_frames)
+        ps_buffer_add_string(line, "waits in ");
+    ps_why_end_with_place(why, row->path, width, line);
+}
+
 // Returns the first function of the busiest row that is no wait, or PS_NO_ID.
 static uint32_t write_rows(const struct ps_why *why, struct ps_table *table, struct ps_steady *rows,
                            size_t count)
@@ -209,15 +253,18 @@ static uint32_t write_rows(const struct ps_why *why, struct ps_table *table, str
             ps_all_samples(ps_call_tree_count(&why->log->tree, PS_ORDINARY, row->thread, PS_NO_ID));
         const struct ps_thread_info *thread = ps_frame_log_thread(why->log, row->thread);
         if (why->log->has_frames)
-            ps_buffer_format(&line, "%7.1f ms %3.0f%%  %s", ps_why_ordinary_us(why, row->samples) / 1000,
-                             ps_percent(row->samples, all), row->activity == PS_WAITING ? "waits in " : "");
+            ps_buffer_format(&line, "%7.1f ms %3.0f%%  ", ps_why_ordinary_us(why, row->samples) / 1000,
+                             ps_percent(row->samples, all));
         else if (thread->is_main)
             ps_buffer_format(&line, "%6.0f%%  %-7s  ", ps_percent(row->samples, all), "main");
         else
             ps_buffer_format(&line, "%6.0f%%  %-7" PRIu32 "  ", ps_percent(row->samples, all), thread->tid);
         if (row->activity == PS_QUEUED)
             ps_buffer_add_string(&line, "is ready, but has no CPU");
-        ps_why_add_path(why, &row->path, ps_table_width(table) - line.length, &line);
+        if (row->activity == PS_WAITING)
+            add_wait(why, row, ps_table_width(table), &line);
+        else
+            ps_why_add_path(why, &row->path, ps_table_width(table) - line.length, &line);
         ps_table_line(table, "%s", ps_buffer_string(&line));
         line.length = 0;
         if (busiest == PS_NO_ID && row->activity == PS_RUNNING)

@@ -8,7 +8,9 @@ struct ps_steady {
     uint32_t thread;
     enum ps_activity activity; // PS_WAITING stands for PS_BLOCKED too
     uint64_t samples;
-    struct ps_path path; // empty for PS_QUEUED
+    struct ps_path path;     // empty for PS_QUEUED
+    enum ps_purpose purpose; // of a wait
+    bool is_in_many_places;  // the path is only the commonest of those with this wait
 };
 
 // Each returns its rows, most samples first, for the caller to free. The first gives the parts of an ordinary

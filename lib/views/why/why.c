@@ -1,5 +1,6 @@
 // The steps from a stream to its report.
 #include "causes.h"
+#include "trend.h"
 #include "write.h"
 
 #include "profstream/base/alloc.h"
@@ -8,6 +9,7 @@ struct ps_why *ps_why_create(const struct ps_why_options *options)
 {
     struct ps_why *why = ps_alloc(1, sizeof *why);
     why->options = *options;
+    why->trends = ps_alloc(PS_TREND_KINDS, sizeof *why->trends);
     why->options.frames.finds_stalls = true;
     why->log = ps_frame_log_create(&why->options.frames);
     return why;
@@ -20,6 +22,7 @@ void ps_why_destroy(struct ps_why *why)
     for (size_t i = 0; i < why->cause_count; i++)
         ps_cause_free(&why->causes[i]);
     free(why->causes);
+    free(why->trends);
     free(why->ranks);
     ps_spool_free(&why->blames);
     ps_frame_log_destroy(why->log);
@@ -37,6 +40,9 @@ bool ps_why_write(struct ps_why *why, struct ps_output *output, struct ps_error 
         return false;
     if (why->options.frames.boundary && !ps_frame_log_need_frames(why->log, error))
         return false;
+    if (!ps_why_find_drift(why, why->trends, error) || !ps_why_find_loads(why, why->trends, error))
+        return false;
+    why->low_rate = why->log->is_selection ? 0 : ps_frame_times_low_rate(&why->log->timing);
     const bool is_text = why->options.style.format == PS_TABLE_TEXT;
     return ps_table_finish(is_text ? ps_why_write_text(why, output) : ps_why_write_data(why, output, error),
                            error);

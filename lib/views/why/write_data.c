@@ -1,5 +1,8 @@
-// The report as TSV or JSON: one row for each cause, and then for each steady path.
+// The report as TSV or JSON: one row for each cause, then for each steady path, and then for each part of a
+// trend.
+#include "purposes.h"
 #include "steady.h"
+#include "trend.h"
 #include "write.h"
 
 #include "profstream/base/alloc.h"
@@ -19,6 +22,7 @@ enum column {
     STACK,
     OTHER_STACK,
     OTHER_FUNCTION,
+    PURPOSE,
     COLUMNS,
 };
 
@@ -30,6 +34,7 @@ static const struct ps_column columns[COLUMNS] = {
     {"evidence", NULL},     {"other_tid", NULL},
     {"function", NULL},     {"stack", NULL},
     {"other_stack", NULL},  {"other_function", NULL},
+    {"purpose", NULL},
 };
 
 static struct ps_cell cell_ms(double us)
@@ -41,6 +46,11 @@ static struct ps_cell cell_tid(const struct ps_why *why, uint32_t thread)
 {
     const struct ps_thread_info *info = ps_frame_log_thread(why->log, thread);
     return info ? ps_cell_count(info->tid) : (struct ps_cell){0};
+}
+
+static struct ps_cell cell_purpose(enum ps_purpose purpose)
+{
+    return ps_cell_if(purpose != PS_PURPOSE_NONE, ps_cell_text(ps_text_of(ps_purpose_key(purpose))));
 }
 
 // The cell borrows `text`.
@@ -70,6 +80,7 @@ static void write_cause(const struct ps_why *why, const struct ps_cause *cause, 
         [PERIOD_FRAMES] =
             ps_cell_if(cause->rhythm.period_frames > 0, ps_cell_real(cause->rhythm.period_frames)),
         [STACK] = cell_path(why, &cause->subject.path, &stack),
+        [PURPOSE] = cell_purpose(ps_cause_purpose(why, cause, ps_cause_end(cause))),
         [OTHER_STACK] = cell_path(why, &cause->culprit.path, &other_stack),
     };
     if (cause->subject.function != PS_NO_ID)
@@ -108,12 +119,62 @@ static void write_steady(const struct ps_why *why, struct ps_steady *rows, size_
             [MS_PER_FRAME] = ps_cell_if(why->log->has_frames, cell_ms(ps_why_ordinary_us(why, row->samples))),
             [PERCENT] = ps_cell_real(ps_percent(row->samples, all)),
             [FUNCTION] = ps_cell_text(function),
+            [PURPOSE] = cell_purpose(row->purpose),
             [STACK] = cell_path(why, &row->path, &stack),
         };
         ps_table_row(table, cells);
         ps_buffer_free(&stack);
     }
     free(rows);
+}
+
+static const char *const trend_names[PS_TREND_KINDS] = {"pacing", "slow-down", "start-up", "load"};
+
+// A trend without parts has one row all the same.
+static void write_trend(const struct ps_why *why, enum ps_trend_kind kind, struct ps_table *table)
+{
+    const struct ps_trend *trend = &why->trends[kind];
+    const bool is_load = kind >= PS_TREND_START_UP;
+    const double us = is_load ? (double)(trend->stretch.end_us - trend->stretch.start_us)
+                              : trend->slow_us - trend->usual_us;
+    for (size_t i = 0; trend->is_found && i < PS_MAX(trend->part_count, 1); i++) {
+        const struct ps_trend_part *part = &trend->parts[i];
+        struct ps_buffer stack = {0};
+        struct ps_cell cells[COLUMNS] = {
+            [KIND] = ps_cell_text(ps_text_of(trend_names[kind])),
+            [TID] = ps_cell_if(!part->is_elsewhere, cell_tid(why, PS_SUBJECT_THREAD)),
+            [FRAMES] = ps_cell_if(trend->slow_frames > 0, ps_cell_count(trend->slow_frames)),
+            [EVIDENCE] = ps_cell_if(part->is_elsewhere && !is_load, ps_cell_text(ps_text_of("inferred"))),
+            [STACK] = cell_path(why, &part->path, &stack),
+            [PURPOSE] = cell_purpose(part->purpose),
+        };
+        if (i < trend->part_count) {
+            cells[is_load ? LOST_MS : MS_PER_FRAME] = cell_ms(us * part->path.percent / 100);
+            cells[PERCENT] = ps_cell_real(part->path.percent);
+            cells[FUNCTION] =
+                ps_cell_text(ps_label_table_text(why->log->labels, ps_why_last_own(why, &part->path)));
+        }
+        ps_table_row(table, cells);
+        ps_buffer_free(&stack);
+    }
+}
+
+static void write_trend_figures(const struct ps_why *why, struct ps_table *table)
+{
+    ps_table_open_list(table, "trends");
+    for (enum ps_trend_kind kind = 0; kind < PS_TREND_KINDS; kind++) {
+        const struct ps_trend *trend = &why->trends[kind];
+        if (!trend->is_found)
+            continue;
+        ps_table_open_object(table, NULL);
+        ps_table_member(table, "kind", ps_cell_text(ps_text_of(trend_names[kind])));
+        ps_table_member(table, "start_ms", cell_ms((double)trend->stretch.start_us));
+        ps_table_member(table, "end_ms", cell_ms((double)trend->stretch.end_us));
+        ps_table_member(table, "short_frame_ms", ps_cell_if(trend->slow_us > 0, cell_ms(trend->usual_us)));
+        ps_table_member(table, "long_frame_ms", ps_cell_if(trend->slow_us > 0, cell_ms(trend->slow_us)));
+        ps_table_close_object(table);
+    }
+    ps_table_close_list(table);
 }
 
 static void write_summary(const struct ps_why *why, struct ps_table *table)
@@ -131,6 +192,11 @@ static void write_summary(const struct ps_why *why, struct ps_table *table)
     ps_table_member(table, "start_up_ms", cell_ms((double)log->start_up_us));
     ps_table_member(table, "exit_ms", cell_ms((double)log->exit_us));
     ps_table_member(table, "idle_ms", cell_ms((double)log->idle_us));
+    const uint64_t first_frame_us = why->trends[PS_TREND_START_UP].first_frame_us;
+    ps_table_member(table, "first_frame_ms", ps_cell_if(first_frame_us > 0, cell_ms((double)first_frame_us)));
+    ps_table_member(table, "low_frames_per_second",
+                    ps_cell_if(why->low_rate > 0, ps_cell_real(why->low_rate)));
+    write_trend_figures(why, table);
 }
 
 struct ps_table *ps_why_write_data(const struct ps_why *why, struct ps_output *output,
@@ -146,6 +212,8 @@ struct ps_table *ps_why_write_data(const struct ps_why *why, struct ps_output *o
     struct ps_steady *rows =
         why->log->has_frames ? ps_why_frame_parts(why, top, &count) : ps_why_hot_paths(why, top, &count);
     write_steady(why, rows, count, table);
+    for (enum ps_trend_kind kind = 0; kind < PS_TREND_KINDS; kind++)
+        write_trend(why, kind, table);
     if (!why->log->has_frames) {
         rows = ps_why_blocked_paths(why, top, &count);
         write_steady(why, rows, count, table);

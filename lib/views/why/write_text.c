@@ -1,5 +1,7 @@
 // The screen: the frame rate, the causes, the steady cost, and what to run next.
+#include "purposes.h"
 #include "steady.h"
+#include "trend.h"
 #include "words.h"
 #include "write.h"
 
@@ -88,11 +90,13 @@ static bool is_filtered(const struct ps_why *why)
 static void write_left_out(struct screen *screen)
 {
     const struct ps_frame_log *log = screen->why->log;
+    const struct ps_trend *start = &screen->why->trends[PS_TREND_START_UP];
     const struct {
         uint64_t us;
         const char *what;
-    } parts[] = {
-        {log->start_up_us, "of start-up"}, {log->idle_us, "idle or hidden"}, {log->exit_us, "on exit"}};
+    } parts[] = {{start->is_found ? 0 : start->first_frame_us + log->start_up_us, "of start-up"},
+                 {log->idle_us, "idle or hidden"},
+                 {log->exit_us, "on exit"}};
     for (size_t i = 0; i < PS_COUNT(parts); i++)
         if (parts[i].us > 0)
             ps_buffer_format(&screen->line, "%s %.0f ms %s",
@@ -109,13 +113,15 @@ static void write_summary(struct screen *screen)
     const struct ps_why *why = screen->why;
     const struct ps_frame_log *log = why->log;
     if (log->is_selection)
-        ps_buffer_add_string(&screen->line, "This is a selection of slow frames. ");
+        ps_buffer_add_string(&screen->line, "This is a selection of slow frames");
     else if (log->drawn_us > 0)
-        ps_buffer_format(&screen->line, "%" PRIu64 " frame%s in %.1f s, %.0f a second. ", log->drawn_frames,
+        ps_buffer_format(&screen->line, "%" PRIu64 " frame%s in %.1f s, %.0f a second", log->drawn_frames,
                          ps_plural(log->drawn_frames), (double)log->drawn_us / 1e6,
                          ps_ratio(1e6 * (double)log->drawn_frames, log->drawn_us));
+    if (why->low_rate > 0)
+        ps_buffer_format(&screen->line, ", 1%% low %.0f", why->low_rate);
     if (screen->line.length > 0) {
-        ps_buffer_format(&screen->line, "An ordinary frame takes %.1f ms.", log->ordinary_us / 1000);
+        ps_buffer_format(&screen->line, ". An ordinary frame takes %.1f ms.", log->ordinary_us / 1000);
         end_sentence(screen);
     }
     if (log->slow.frames > 0)
@@ -125,8 +131,8 @@ static void write_summary(struct screen *screen)
                            log->slow.frames, ps_plural(log->slow.frames), log->threshold_us / 1000,
                            why->lost_us / 1000, why->worst_us / 1000);
     else
-        ps_table_paragraph(screen->table,
-                           "No stutter: the worst frame took %.0f ms, and --slower-than is %.0f ms.",
+        ps_table_paragraph(screen->table, "%s: the worst frame took %.0f ms, and --slower-than is %.0f ms.",
+                           ps_why_worst_trend(why) ? "No lone slow frame" : "No stutter",
                            (double)log->percentiles_us[PS_P100] / 1000, log->threshold_us / 1000);
     if (is_filtered(why))
         ps_table_paragraph(screen->table,
@@ -204,6 +210,18 @@ static void add_rhythm(struct screen *screen, const struct ps_cause *cause)
                          (double)cause->episodes[0].start_us / 1e6);
 }
 
+// Says what kind of work or wait it is, if that is known. A path makes a sleep or a yield plain enough.
+static bool write_purpose(struct screen *screen, const struct ps_cause *cause, uint32_t thread)
+{
+    const enum ps_purpose purpose = ps_cause_purpose(screen->why, cause, thread);
+    const struct ps_function_count count = ps_cause_count(cause, thread, PS_NO_ID);
+    if (purpose <= PS_PURPOSE_YIELD || cause->kind == PS_CAUSE_NO_CPU)
+        return false;
+    ps_table_paragraph(screen->table, "   %s is %s.", thread == PS_SUBJECT_THREAD ? "It" : "That thread",
+                       ps_purpose_words(purpose, 2 * ps_active_samples(count) < ps_all_samples(count)));
+    return true;
+}
+
 static void write_culprit(struct screen *screen, const struct ps_cause *cause)
 {
     const struct ps_frame_log *log = screen->why->log;
@@ -220,6 +238,7 @@ static void write_culprit(struct screen *screen, const struct ps_cause *cause)
     ps_buffer_format(&screen->line, ", %s%s", evidence, cause->culprit.path.depth ? ", in" : ".");
     end_sentence(screen);
     write_path(screen, &cause->culprit.path);
+    write_purpose(screen, cause, PS_CULPRIT_THREAD);
 }
 
 // Says whether the program's own threads crowded the subject out.
@@ -259,6 +278,7 @@ static void write_details(struct screen *screen, const struct ps_cause *cause)
     add_rhythm(screen, cause);
     end_sentence(screen);
     write_path(screen, &cause->subject.path);
+    const bool is_known = write_purpose(screen, cause, PS_SUBJECT_THREAD);
     if (cause->evidence != PS_EVIDENCE_NONE && function == PS_NO_ID)
         ps_table_paragraph(screen->table, "   It is caught in many functions, and none of them is to blame.");
     if (cause->evidence != PS_EVIDENCE_NONE)
@@ -269,7 +289,8 @@ static void write_details(struct screen *screen, const struct ps_cause *cause)
         ps_table_paragraph(screen->table,
                            "   For %.0f%% of that time it was queued, because the CPUs were busy.",
                            ps_percent(count.samples[PS_QUEUED], ps_all_samples(count)));
-    else if (cause->kind == PS_CAUSE_WAIT && 2 * count.samples[PS_BLOCKED] < ps_all_samples(count) &&
+    else if (cause->kind == PS_CAUSE_WAIT && !is_known &&
+             2 * count.samples[PS_BLOCKED] < ps_all_samples(count) &&
              ps_overview_thread_count(screen->why->log->overview) > 1)
         ps_table_paragraph(screen->table, "   No lock owner was recorded, and no other thread stands out.");
 }
@@ -331,7 +352,8 @@ static uint32_t function_to_study(const struct ps_why *why)
     for (size_t i = 0; i < why->cause_count; i++)
         if (ps_cause_end_place(&why->causes[i])->function != PS_NO_ID)
             return ps_cause_end_place(&why->causes[i])->function;
-    return PS_NO_ID;
+    const struct ps_trend *trend = ps_why_worst_trend(why);
+    return trend ? ps_why_last_own(why, &trend->parts[0].path) : PS_NO_ID;
 }
 
 static struct ps_table *write_screen(const struct ps_why *why, struct detail detail, struct ps_output *output)
@@ -347,8 +369,11 @@ static struct ps_table *write_screen(const struct ps_why *why, struct detail det
         write_summary_of_stalls(&screen);
     if (why->log->slow.frames > 0)
         write_causes(&screen);
+    ps_why_write_trends(why, screen.table, detail.is_brief);
     const uint32_t busiest = ps_why_write_steady(why, screen.table, detail.steady_rows);
-    ps_why_write_commands(why, why->cause_count > 0 ? function_to_study(why) : busiest, screen.table);
+    ps_why_write_commands(why,
+                          why->cause_count > 0 || ps_why_worst_trend(why) ? function_to_study(why) : busiest,
+                          screen.table);
     ps_buffer_free(&screen.line);
     return screen.table;
 }

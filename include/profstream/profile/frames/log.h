@@ -69,6 +69,15 @@ bool ps_frame_log_finish(struct ps_frame_log *log, struct ps_error *error);
 // After that: fails, and says how to get frames, if there are samples but no frames.
 bool ps_frame_log_need_frames(const struct ps_frame_log *log, struct ps_error *error);
 
+// The start of a program that the recorder ran: the time until its first frame, the time until the last of
+// the long frames that follow it, and the index of the tick after that. All are 0 if there was none, or it
+// was not seen.
+struct ps_start_up {
+    uint64_t first_frame_us, us, end;
+};
+
+struct ps_start_up ps_frame_log_start_up(struct ps_frame_log *log);
+
 // Returns the thread that a struct ps_short_stack names, or NULL for a subject that was never seen.
 const struct ps_thread_info *ps_frame_log_thread(const struct ps_frame_log *log, uint32_t thread);
 

@@ -106,6 +106,10 @@ static inline bool ps_frame_times_are_exact(const struct ps_frame_times *timing)
 void ps_frame_times_percentiles(const struct ps_frame_times *timing, const double *percents, uint64_t *us,
                                 size_t count);
 
+// Returns the "1% low" as MangoHud has it: the rate of the fastest among the slowest hundredth of the frames.
+// That is 0 unless there are 100 frames, with exact times.
+double ps_frame_times_low_rate(const struct ps_frame_times *timing);
+
 // Returns the mean time of the whole frames that took at most `most_us`, or 0 if there is none.
 double ps_frame_times_mean_us(const struct ps_frame_times *timing, double most_us);
 
