@@ -15,7 +15,7 @@
 
 #include <math.h>
 
-enum { MOST_GROUPS = 512, MOST_GROUP_NODES = 1024 };
+enum { MOST_GROUPS = 512, MOST_GROUP_NODES = 1024, MOST_ROUNDS = 3 };
 
 struct search {
     struct ps_why *why;
@@ -72,7 +72,7 @@ static struct ps_cause cause_of(struct search *search, uint32_t index, double sc
     for (size_t i = 0; i < parts->step_count; i++)
         if (parts->steps[i].part == index)
             add_step(&cause, &parts->steps[i], parts->sample_us);
-    cause.deep_key = ps_cause_deep_key(&cause);
+    cause.deep_key = ps_cause_deep_key(search->why, &cause);
     return cause;
 }
 
@@ -154,17 +154,21 @@ static size_t sort_groups(const struct ps_why *why, struct ps_cause *order[MOST_
     return count;
 }
 
-static void join_groups(struct ps_why *why, enum ps_likeness least)
+// Says whether any were joined.
+static bool join_groups(struct ps_why *why, enum ps_likeness likeness)
 {
     struct ps_cause *order[MOST_GROUPS];
     const size_t count = sort_groups(why, order);
+    bool has_joined = false;
     for (size_t small = 1; small < count; small++)
         for (size_t large = 0; large < small && order[small]->frames > 0; large++)
-            if (order[large]->frames > 0 && ps_causes_are_one(why, order[large], order[small], least)) {
+            if (order[large]->frames > 0 && ps_causes_are_one(why, order[large], order[small], likeness)) {
                 ps_cause_merge(order[large], order[small]);
+                has_joined = true;
                 move_group(why, (uint32_t)(order[small] - why->causes),
                            (uint32_t)(order[large] - why->causes));
             }
+    return has_joined;
 }
 
 // Says whether what looked like work is rather a lack of CPU in one place: the thread hardly ran there, or it
@@ -242,8 +246,12 @@ static void finish_causes(struct ps_why *why)
     why->ranks = ps_alloc(MOST_GROUPS, sizeof *why->ranks);
     for (uint32_t id = 0; id < MOST_GROUPS; id++)
         why->ranks[id] = id;
-    for (enum ps_likeness least = 0; least < PS_LIKENESSES; least++)
-        join_groups(why, least);
+    // A group that has grown may have closed the gap to another.
+    for (int round = 0, joins = 1; round < MOST_ROUNDS && joins > 0; round++) {
+        joins = 0;
+        for (enum ps_likeness likeness = 0; likeness < PS_LIKENESSES; likeness++)
+            joins += join_groups(why, likeness);
+    }
     rank_causes(why);
     count_frames(why);
     why->unexplained_us = why->lost_us;

@@ -9,25 +9,32 @@
 
 #include <math.h>
 
-#define MUCH 0.3       // of a group's samples
+#define MUCH 0.2       // of a group's samples
 #define NEARLY_ALL 0.8 // likewise
 #define SIZE_RATIO 1.6 // within which two sizes are alike
-enum { LEAST_SAMPLES = 3, RECURRING = 3, NEXT_TO_NONE_RATIO = 10 };
+enum { LEAST_SAMPLES = 2, RECURRING = 3, NEXT_TO_NONE_RATIO = 10 };
 
 static double mean_depth(const struct ps_call_function *function)
 {
     return ps_ratio((double)function->in[PS_SLOW].depths, ps_all_samples(function->in[PS_SLOW]));
 }
 
-uint32_t ps_cause_deep_key(const struct ps_cause *cause)
+static double rank_of(const struct ps_why *why, const struct ps_call_function *function)
+{
+    return mean_depth(function) + (ps_why_is_rare(why, function->label) ? UINT32_MAX : 0);
+}
+
+uint32_t ps_cause_deep_key(const struct ps_why *why, const struct ps_cause *cause)
 {
     const double all = (double)ps_all_samples(ps_cause_count(cause, ps_cause_end(cause), PS_NO_ID));
     const struct ps_call_function *deepest = NULL;
     for (uint32_t id = 0; cause->key != PS_NO_ID && id < cause->tree.function_count; id++) {
         const struct ps_call_function *function = ps_call_tree_function(&cause->tree, id);
-        if (function->thread == ps_cause_end(cause) &&
-            (double)ps_all_samples(function->in[PS_SLOW]) >= fmax(NEARLY_ALL * all, LEAST_SAMPLES) &&
-            (!deepest || mean_depth(function) > mean_depth(deepest)))
+        const double samples = (double)ps_all_samples(function->in[PS_SLOW]);
+        if (function->thread != ps_cause_end(cause) || samples < fmax(MUCH * all, LEAST_SAMPLES))
+            continue;
+        if ((samples >= NEARLY_ALL * all || ps_why_is_rare(why, function->label)) &&
+            (!deepest || rank_of(why, function) > rank_of(why, deepest)))
             deepest = function;
     }
     return deepest ? deepest->label : PS_NO_ID;
@@ -50,8 +57,11 @@ static bool has_more(const struct ps_why *why, const struct ps_cause *a, const s
         if (function->thread != ps_cause_end(a) || function->label == PS_NO_ID ||
             (double)ps_all_samples(function->in[PS_SLOW]) < MUCH * all)
             continue;
-        const struct ps_share in_a = share_of(why, a, function->label),
-                              in_b = share_of(why, b, function->label);
+        struct ps_share in_a = share_of(why, a, function->label);
+        const struct ps_share in_b = share_of(why, b, function->label);
+        // Frames come into a group for what they have by luck too, which is about one sample each.
+        if (ps_fraction(in_a) < NEARLY_ALL)
+            in_a.hits -= (double)a->frames;
         if (ps_fraction(in_a) >= fmax(MUCH, NEXT_TO_NONE_RATIO * ps_fraction(in_b)) &&
             ps_stands_out(in_a, in_b))
             lacking_depth = fmax(lacking_depth, mean_depth(function));
@@ -117,8 +127,9 @@ static bool fills_beats(const struct ps_why *why, const struct ps_cause *large, 
 static bool has_two_sizes(const struct ps_why *why, const struct ps_cause *a, const struct ps_cause *b)
 {
     const bool has_gap = SIZE_RATIO * fmin(a->most_us, b->most_us) < fmax(a->least_us, b->least_us);
-    return has_gap && PS_MIN(a->episode_count, b->episode_count) >= RECURRING &&
-           (!ps_why_is_rare(why, a->key) || is_periodic(why, a) || is_periodic(why, b));
+    const size_t fewest = PS_MIN(a->episode_count, b->episode_count);
+    return has_gap && fewest >= RECURRING &&
+           ((!ps_why_is_rare(why, a->key) && fewest > RECURRING) || is_periodic(why, a) || is_periodic(why, b));
 }
 
 bool ps_causes_are_one(const struct ps_why *why, const struct ps_cause *large, const struct ps_cause *small,
@@ -126,6 +137,8 @@ bool ps_causes_are_one(const struct ps_why *why, const struct ps_cause *large, c
 {
     if (!has_same_kind(large, small) || (likeness != PS_SAME_CODE && !has_same_size(why, large, small)) ||
         !(is_related(why, large, small) || is_related(why, small, large)))
+        return false;
+    if (likeness == PS_SAME_DEEP_KEY && large->deep_key != small->deep_key)
         return false;
     if (likeness == PS_SAME_RHYTHM)
         return large->kind == PS_CAUSE_WORK && fills_beats(why, large, small);

@@ -181,8 +181,7 @@ static double extra_of(const struct ps_parts *parts, const struct ps_function_gr
     return function->ticks - function->usual_us / parts->sample_us;
 }
 
-// Returns the function that grew most in the free steps, or PS_NO_ID. A stray sample does not make a helper
-// win over its rare caller.
+// Returns the function that grew most in the free steps, or PS_NO_ID. Of near equals, the rarer wins.
 static uint32_t find_growth(struct ps_parts *parts, bool takes_loop)
 {
     enum { CLEAR, COUNT, CHOOSE, PASSES };
@@ -195,7 +194,7 @@ static uint32_t find_growth(struct ps_parts *parts, bool takes_loop)
                 function->ticks = pass == CLEAR ? 0 : function->ticks + (pass == COUNT);
                 if (pass != CHOOSE || (function->is_loop && !takes_loop))
                     continue;
-                const double points = extra_of(parts, function) - LEAST_EXTRA_SAMPLES * function->usual_share;
+                const double points = extra_of(parts, function) - function->usual_share / 2;
                 if (points > most) {
                     most = points;
                     best = step->subject->stack.labels[k];
@@ -211,11 +210,13 @@ static bool has_worked(const struct ps_parts *parts, uint32_t label, double extr
     const struct ps_function_growth *function = &parts->functions[label];
     if (extra_running >= fmax(LEAST_EXTRA_SAMPLES, extra / 3))
         return true;
+    if (function->frames < RECURRING_FRAMES)
+        return false;
     // A thread loses its processor where it usually works, so a rare function that keeps coming up is no
-    // chance.
-    return function->frames >= RECURRING_FRAMES &&
-           (ps_why_is_rare(parts->why, label) ||
-            (extra_running >= extra / 8 && function->extra_running >= function->extra / 3));
+    // chance. For any other, what one frame leaves in doubt, the rest can settle.
+    return ps_why_is_rare(parts->why, label) ||
+           (extra_running >= extra / 10 &&
+            function->extra_running >= fmax((double)function->frames, function->extra / 5));
 }
 
 static bool add_work(struct ps_parts *parts, bool takes_loop, bool learns)

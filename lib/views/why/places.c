@@ -8,6 +8,7 @@
 
 #define NEARLY_ALL 0.8 // of a cause's samples
 #define LEAST_SHARE 0.2
+#define RARE_SHARE 0.02
 #define TIE 0.9 // of the best function's points, within which the place on the stack decides
 enum { MOST_RIVALS = 16 };
 
@@ -22,19 +23,34 @@ static double usual_share(const struct ps_why *why, uint64_t samples)
     return fmin(ps_ratio((double)samples, ps_all_samples(ps_why_usual(why, PS_NO_ID))), 1);
 }
 
+// Returns how much of a function's `part` of one cause it has of another too, from 0 to 1.
+static double share_elsewhere(const struct ps_why *why, const struct ps_cause *cause, uint32_t label,
+                              struct ps_share part)
+{
+    double most = 0;
+    for (const struct ps_cause *other = why->causes;
+         other < why->causes + PS_MIN(why->cause_count, MOST_RIVALS); other++) {
+        const struct ps_share there = ps_cause_share(why, other, ps_cause_end(other), label);
+        if (other != cause && other->key != PS_NO_ID && there.hits >= 1)
+            most = fmax(most, ps_stands_out(part, there) ? ps_fraction(there) / ps_fraction(part) : 1);
+    }
+    return most;
+}
+
 static struct candidate judge(const struct ps_why *why, const struct ps_cause *cause,
                               const struct ps_call_function *function)
 {
     const uint32_t label = function->label, thread = function->thread;
     const bool is_end = thread == ps_cause_end(cause);
-    const double share = ps_fraction(ps_cause_share(why, cause, thread, label));
-    if (label == PS_NO_ID || share < (is_end ? LEAST_SHARE : NEARLY_ALL))
+    const struct ps_share part = ps_cause_share(why, cause, thread, label);
+    const double share = ps_fraction(part);
+    // A small part of the work tells nothing if it is the same part of all work.
+    const struct ps_share usual_part = {(double)ps_active_samples(ps_why_usual(why, label)),
+                                        (double)ps_active_samples(ps_why_usual(why, PS_NO_ID))};
+    if (label == PS_NO_ID || share < (is_end ? LEAST_SHARE : NEARLY_ALL) ||
+        (cause->kind == PS_CAUSE_WORK && share < NEARLY_ALL && !ps_stands_out(part, usual_part)))
         return (struct candidate){.label = PS_NO_ID};
-    double elsewhere = 0;
-    for (const struct ps_cause *other = why->causes;
-         other < why->causes + PS_MIN(why->cause_count, MOST_RIVALS); other++)
-        if (is_end && other != cause && other->key != PS_NO_ID)
-            elsewhere = fmax(elsewhere, ps_fraction(ps_cause_share(why, other, ps_cause_end(other), label)));
+    const double elsewhere = is_end ? share_elsewhere(why, cause, label, part) : 0;
     const uint64_t usual = ps_all_samples(ps_call_tree_count(
         &why->log->tree, PS_ORDINARY, thread == PS_CULPRIT_THREAD ? cause->thread : thread, label));
     // The call out of the program is on the path, but the user can change only the caller. A thread's first
@@ -51,11 +67,12 @@ static struct candidate judge(const struct ps_why *why, const struct ps_cause *c
 // told by the innermost.
 static bool breaks_tie(const struct ps_why *why, struct candidate next, struct candidate best, bool is_wait)
 {
-    if (2 * PS_MIN(next.usual, best.usual) + 1 < PS_MAX(next.usual, best.usual))
+    const bool is_rare = usual_share(why, PS_MAX(next.usual, best.usual)) < RARE_SHARE &&
+                         ps_all_samples(ps_why_usual(why, PS_NO_ID)) > 0;
+    if (is_rare ? 2 * PS_MIN(next.usual, best.usual) + 1 < PS_MAX(next.usual, best.usual)
+                : next.usual != best.usual)
         return next.usual < best.usual;
-    const bool wants_outer =
-        !is_wait && usual_share(why, best.usual) < 0.02 && ps_all_samples(ps_why_usual(why, PS_NO_ID)) > 0;
-    return wants_outer ? next.depth < best.depth : next.depth > best.depth;
+    return is_rare && !is_wait ? next.depth < best.depth : next.depth > best.depth;
 }
 
 static uint32_t telling_function(const struct ps_why *why, const struct ps_cause *cause, uint32_t thread)
