@@ -101,6 +101,54 @@ END
     ps-why stream | grep -F 'It waits for threads like 2 (Worker), inferred'
 }
 
+@test "a thread that yields, polls or spins is waiting, and each job is a cause on whichever worker runs it" {
+    for wait in '"", "Join;[libc.so.6!sched_yield]"' '"q", "Join;[kernelbase.dll!SwitchToThread]"' \
+        '"wor", "Join;[libc.so.6!usleep]"' '"", "Join"'; do
+        play 'if (f % 25 == 9) { doing[f % 4 < 2 ? 2 : 4] = "- Worker;Run;" (f % 2 ? "Skin" : "Cloth")
+                                 spend(f % 2 ? 70 : 60, '"$wait"'); rest() }'
+        [ "$(causes | cut -d ' ' -f 1-4,6,7)" = $'wait 6 360.00 inferred Join Run;Skin\nwait 6 300.00 inferred Join Run;Cloth' ]
+    done
+    ps-why stream | grep -F '== 1. 6 frames, 360 ms lost: waiting for Skin'
+}
+
+@test "work is not taken for a spin because another thread works meanwhile" {
+    for other in 'doing[2] = "- Worker;Scan"; spend(40, "", "Plan"); rest(); spend(30, "", "Plan")' \
+        'doing[2] = "- Worker;Plan"; spend(70, "", "Plan"); rest()' \
+        'doing[2] = "- Worker;[libc.so.6!sched_yield]"; spend(70, "", "Plan"); rest()' \
+        'doing[2] = "- Worker;Scan"; spend(70, "", "Plan")'; do
+        play "if (f % 50 == 12) rest(); if (f % 50 == 9) { $other }"
+        [ "$(causes)" = 'work 6 360.00 - - Plan -' ]
+    done
+}
+
+@test "a collector that stops the game anywhere, even asleep, is one cause" {
+    play 'split("Ai Text Ai Bones Sound Nap;[libc.so.6!usleep]", where, " ")
+          if (f % 50 == 9) { doing[2] = "- Collector;Mark"; spend(70, "w", where[int(f / 50) + 1]); rest() }'
+    [ "$(causes)" = 'wait 6 360.00 inferred 2 - Mark' ]
+    run -0 ps-why stream
+    [[ $output == *'waiting for Mark'* && ! $output =~ Ai|Text|Bones|Sound|Nap ]]
+}
+
+@test "where the lock owners end in a wait, timing finds the rest of the chain" {
+    play 'if (f % 50 == 9) { owner = 2; doing[2] = "w Loader;Await"; doing[4] = "- Saver;Pack"; spend(70, "wo", lock); rest() }'
+    [ "$(causes)" = 'wait 6 360.00 inferred 4 Get Pack' ]
+    ps-why stream | grep -F 'Thread 2 holds that lock'
+}
+
+@test "in an interpreter, a cause is headed by what sets it apart, and size and rhythm part or join frames" {
+    rows_of() { ps-why --format tsv stream | awk -F '\t' '$1 == "work" { print $3, $5, $8, $11 }'; }
+    vm='spend(2, "", "Exec");'
+    play "$vm"'if (f % 50 == 9) { spend(44, "", "Exec"); spend(26, "", "Exec;Call;Sort") }
+               if (f % 60 == 25) { spend(44, "", "Exec"); spend(26, "", "Exec;Call;Match") }'
+    [ "$(rows_of)" = $'6 70.00 50.00 Sort\n5 70.00 60.00 Match' ]
+    play "$vm"'if (f % 30 == 9) spend(f % 60 == 9 ? 96 : 28, "", "Exec")'
+    [ "$(rows_of)" = $'5 96.00 60.00 Exec\n5 28.00 60.00 Exec' ]
+    play "$vm"'if (f % 50 == 9) { spend(20, "", "Exec;Parse"); spend(20, "", "Exec;Sort"); spend(20, "", "Exec;Join") }'
+    [ "$(rows_of | cut -d ' ' -f 1-3)" = '6 60.00 50.00' ]
+    play "$vm"'if (f % 50 == 9) spend(60, "", "Exec;Step" int(f / 50) % 3)'
+    [ "$(rows_of | cut -d ' ' -f 1-3)" = '6 60.00 50.00' ]
+}
+
 @test "no bystander is blamed: a busy thread, one that goes on afterwards, or one that is held up too" {
     play 'if (f % 50 == 9) spend(70, "wo", lock)'
     [ "$(causes)" = 'wait 6 360.00 - - Get -' ]

@@ -12,7 +12,7 @@
 #define MUCH 0.2       // of a group's samples
 #define NEARLY_ALL 0.8 // likewise
 #define SIZE_RATIO 1.6 // within which two sizes are alike
-enum { LEAST_SAMPLES = 2, RECURRING = 3, NEXT_TO_NONE_RATIO = 10 };
+enum { RECURRING = 3, NEXT_TO_NONE_RATIO = 10 };
 
 static double mean_depth(const struct ps_call_function *function)
 {
@@ -31,7 +31,7 @@ uint32_t ps_cause_deep_key(const struct ps_why *why, const struct ps_cause *caus
     for (uint32_t id = 0; cause->key != PS_NO_ID && id < cause->tree.function_count; id++) {
         const struct ps_call_function *function = ps_call_tree_function(&cause->tree, id);
         const double samples = (double)ps_all_samples(function->in[PS_SLOW]);
-        if (function->thread != ps_cause_end(cause) || samples < fmax(MUCH * all, LEAST_SAMPLES))
+        if (function->thread != ps_cause_end(cause) || samples < MUCH * all / 2)
             continue;
         if ((samples >= NEARLY_ALL * all || ps_why_is_rare(why, function->label)) &&
             (!deepest || rank_of(why, function) > rank_of(why, deepest)))
@@ -129,7 +129,8 @@ static bool has_two_sizes(const struct ps_why *why, const struct ps_cause *a, co
     const bool has_gap = SIZE_RATIO * fmin(a->most_us, b->most_us) < fmax(a->least_us, b->least_us);
     const size_t fewest = PS_MIN(a->episode_count, b->episode_count);
     return has_gap && fewest >= RECURRING &&
-           ((!ps_why_is_rare(why, a->key) && fewest > RECURRING) || is_periodic(why, a) || is_periodic(why, b));
+           ((!ps_why_is_rare(why, a->key) && fewest > RECURRING) || is_periodic(why, a) ||
+            is_periodic(why, b));
 }
 
 bool ps_causes_are_one(const struct ps_why *why, const struct ps_cause *large, const struct ps_cause *small,
