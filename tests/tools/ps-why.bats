@@ -145,7 +145,7 @@ END
     [ "$(rows_of)" = $'5 96.00 60.00 Exec\n5 28.00 60.00 Exec' ]
     play "$vm"'if (f % 50 == 9) { spend(20, "", "Exec;Parse"); spend(20, "", "Exec;Sort"); spend(20, "", "Exec;Join") }'
     [ "$(rows_of | cut -d ' ' -f 1-3)" = '6 60.00 50.00' ]
-    play "$vm"'if (f % 50 == 9) spend(60, "", "Exec;Step" int(f / 50) % 3)'
+    play "$vm"'if (f % 50 == 9) { spend(20, "", "Exec"); spend(40, "", f == 109 ? "Exec;Parse" : "Exec;Sort") }'
     [ "$(rows_of | cut -d ' ' -f 1-3)" = '6 60.00 50.00' ]
 }
 

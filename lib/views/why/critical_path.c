@@ -134,14 +134,14 @@ static bool matches_wait(const struct ps_critical_path *path, const struct job *
         return job->during >= LEAST_DURING && job->during - job->usual_share >= LEAST_RISE;
     const uint64_t usual = ps_all_samples(ps_why_usual(path->why, path->site));
     return job->during * path->part->ticks >= QUEUED_WEIGHT * path->part->extra &&
-           job->usual_share <= ps_ratio((double)usual, path->ordinary_ticks) &&
-           !is_in(path->late->subject, job->label);
+           job->usual_share <= ps_ratio((double)usual, path->ordinary_ticks);
 }
 
 // Fills `jobs` with those of a thread's functions that match the present wait, and returns their number.
 static size_t match_jobs(struct ps_critical_path *path, const struct ps_logged_sample *late)
 {
-    if (!is_busy(path, late))
+    // Threads that are in the same code share the work.
+    if (!is_busy(path, late) || (path->part->kind == PS_CAUSE_WORK && is_in(late, path->site)))
         return 0;
     // Many threads sleep in the same call.
     const uint32_t depth = ps_is_waiting(late) ? ps_own_depth(&late->stack) : late->stack.depth;

@@ -205,18 +205,15 @@ static uint32_t find_growth(struct ps_parts *parts, bool takes_loop)
 
 // Says whether a function really did more work, and did not merely lose its processor. Real work takes longer
 // on a busy machine too, and the time in the queue is then part of its cost.
-static bool has_worked(const struct ps_parts *parts, uint32_t label, double extra, double extra_running)
+static bool has_worked(const struct ps_function_growth *function, double extra, double extra_running,
+                       bool is_rare)
 {
-    const struct ps_function_growth *function = &parts->functions[label];
     if (extra_running >= fmax(LEAST_EXTRA_SAMPLES, extra / 3))
         return true;
-    if (function->frames < RECURRING_FRAMES)
-        return false;
-    // A thread loses its processor where it usually works, so a rare function that keeps coming up is no
-    // chance. For any other, what one frame leaves in doubt, the rest can settle.
-    return ps_why_is_rare(parts->why, label) ||
-           (extra_running >= extra / 10 &&
-            function->extra_running >= fmax((double)function->frames, function->extra / 5));
+    // A thread loses its processor where it usually works, so rare code that keeps coming up is no chance.
+    // For any other, what one frame leaves in doubt, the rest can settle.
+    return function->frames >= RECURRING_FRAMES &&
+           (is_rare || (extra_running >= extra / 8 && function->extra_running >= function->extra / 3));
 }
 
 static bool add_work(struct ps_parts *parts, bool takes_loop, bool learns)
@@ -226,11 +223,14 @@ static bool add_work(struct ps_parts *parts, bool takes_loop, bool learns)
         return false;
     struct ps_function_growth *function = &parts->functions[label];
     const double extra = extra_of(parts, function);
+    uint32_t rare_ticks = 0;
     double extra_running = -function->usual_running_us / parts->sample_us;
     for (struct ps_frame_step *step = parts->steps; step < parts->steps + parts->step_count; step++)
         for (uint32_t k = 0; step->part == FREE_WORK && k < step->subject->stack.depth; k++)
             if (step->subject->stack.labels[k] == label) {
                 step->part = TRIED_WORK;
+                rare_ticks += ps_why_is_rare(parts->why, label) ||
+                              ps_why_is_rare(parts->why, ps_site_of(&step->subject->stack));
                 extra_running += step->subject->activity == PS_RUNNING;
             }
     if (learns) {
@@ -238,7 +238,7 @@ static bool add_work(struct ps_parts *parts, bool takes_loop, bool learns)
         function->extra += extra;
         function->extra_running += extra_running;
     }
-    const bool is_part = has_worked(parts, label, extra, extra_running);
+    const bool is_part = has_worked(function, extra, extra_running, 2 * rare_ticks > function->ticks);
     move_steps(parts, TRIED_WORK, is_part ? parts->count : PS_NO_ID);
     if (is_part)
         parts->items[parts->count++] =
