@@ -92,7 +92,8 @@ static const struct row {
              "luaC_fullgc lj_gc_step* lj_gc_fullgc gc_collect_main sq_collectgarbage",
          .threads = "SGen?worker GC?Thread* GC-marker-*"},
     [PS_PURPOSE_LIBRARY] = {"library", "loading libraries",
-                            .functions = "dlopen dl_start dl_main dl_init LoadLibrary* LdrLoadDll"},
+                            .functions =
+                                "dlopen dl_start dl_main dl_init LoadLibrary* LdrLoadDll MODULE_InitDLL"},
 };
 
 enum field { FUNCTION, MODULE, THREAD };

@@ -86,32 +86,53 @@ static uint32_t descend(const struct ps_contrast *contrast, uint32_t thread, dou
     return found;
 }
 
+// Says whether the subject's time in the queue explains a third of the growth.
+static bool is_queued(const struct ps_contrast *contrast, double ratio)
+{
+    struct ps_share shares[PS_FRAME_SORTS];
+    for (enum ps_frame_sort sort = 0; sort < PS_FRAME_SORTS; sort++)
+        shares[sort] = (struct ps_share){
+            (double)ps_call_tree_count(&contrast->tree, sort, PS_SUBJECT_THREAD, PS_NO_ID).samples[PS_QUEUED],
+            (double)contrast->ticks[sort] * (sort == PS_SLOW ? 1 : ratio)};
+    return ps_stands_out(shares[PS_SLOW], shares[PS_ORDINARY]) &&
+           3 * (ps_fraction(shares[PS_SLOW]) - ps_fraction(shares[PS_ORDINARY])) > 1 - 1 / ratio;
+}
+
 void ps_contrast_find_growth(const struct ps_contrast *contrast, const struct ps_why *why, double ratio,
                              struct ps_trend *trend)
 {
     const double all = (double)contrast->ticks[PS_SLOW] * (1 - 1 / ratio);
     uint32_t id = descend(contrast, PS_SUBJECT_THREAD, ratio, all / 2);
+    const struct ps_call_node *node = id == PS_NO_ID ? NULL : ps_call_tree_node(&contrast->tree, id);
+    const bool is_larger_share = node && stands_out(contrast, id, 1);
+    trend->lacks_cpu =
+        is_queued(contrast, ratio) &&
+        (!is_larger_share || 4 * node->samples[PS_SLOW][PS_RUNNING] < ps_node_samples(node, PS_SLOW));
     // A function that is on nearly every stack grows with the frame, whatever the cause.
-    if (id == PS_NO_ID ||
-        (ps_call_tree_node(&contrast->tree, id)->first_child != PS_NO_ID && !stands_out(contrast, id, 1)))
+    if (!node || trend->lacks_cpu || (node->first_child != PS_NO_ID && !is_larger_share))
         return;
     add_part(contrast, why, id, 100 * excess(contrast, id, ratio) / all, trend);
+    // A loop that skips a turn with nothing to draw takes twice as long, and sleeps for the same share of it.
+    if (trend->slow_frames > 0 && trend->parts[0].purpose == PS_PURPOSE_SLEEP && fabs(ratio - 2) < 0.1 &&
+        !is_larger_share)
+        *trend = (struct ps_trend){0};
     id = trend->parts[0].is_waiting ? descend(contrast, PS_OTHER_THREADS, 1, all / 2 / ratio) : PS_NO_ID;
     if (id != PS_NO_ID)
         add_part(contrast, why, id, 100, trend);
 }
 
-// Returns the extra samples that end in a node.
-static double self_excess(const struct ps_contrast *contrast, uint32_t id, bool wants_waits)
+// Returns the samples that end in a node, less their usual share.
+static double self_excess(const struct ps_contrast *contrast, uint32_t id, bool is_start_up)
 {
     double self[PS_FRAME_SORTS] = {0};
-    const bool is_subject = ps_call_tree_node(&contrast->tree, id)->thread == PS_SUBJECT_THREAD;
     for (enum ps_frame_sort sort = 0; sort < PS_FRAME_SORTS; sort++)
-        for (enum ps_activity activity = 0;
-             activity < (wants_waits || !is_subject ? PS_ACTIVITIES : PS_WAITING); activity++)
+        for (enum ps_activity activity = 0; activity < (is_start_up ? PS_ACTIVITIES : PS_WAITING); activity++)
             self[sort] += (double)ps_call_tree_self(&contrast->tree, id, sort, activity);
-    return self[PS_SLOW] -
-           ps_ratio(self[PS_ORDINARY], contrast->ticks[PS_ORDINARY]) * (double)contrast->ticks[PS_SLOW];
+    const bool is_all_lost =
+        is_start_up && ps_call_tree_node(&contrast->tree, id)->thread == PS_SUBJECT_THREAD;
+    return self[PS_SLOW] - (is_all_lost ? 0
+                                        : ps_ratio(self[PS_ORDINARY], contrast->ticks[PS_ORDINARY]) *
+                                              (double)contrast->ticks[PS_SLOW]);
 }
 
 // Keeps the largest parts, in order.
@@ -133,7 +154,7 @@ static void offer_part(const struct ps_contrast *contrast, const struct ps_why *
 
 // What has one purpose is one part, under its largest node. The rest rises towards the root until it is large
 // enough to be a part.
-void ps_contrast_find_parts(const struct ps_contrast *contrast, const struct ps_why *why, bool wants_waits,
+void ps_contrast_find_parts(const struct ps_contrast *contrast, const struct ps_why *why, bool is_start_up,
                             struct ps_trend *trend)
 {
     enum { LEAST_PERCENT = 10 };
@@ -147,15 +168,16 @@ void ps_contrast_find_parts(const struct ps_contrast *contrast, const struct ps_
     for (uint32_t id = tree->node_count; id-- > 0;) {
         const uint32_t parent = ps_call_tree_node(tree, id)->parent;
         const enum ps_purpose purpose = ps_why_node_purpose(why, tree, id);
-        const double self = fmax(self_excess(contrast, id, wants_waits), 0);
-        if (parent == PS_NO_ID || (purpose == PS_PURPOSE_SLEEP && !wants_waits))
+        const double self = fmax(self_excess(contrast, id, is_start_up), 0);
+        if (parent == PS_NO_ID || (purpose == PS_PURPOSE_SLEEP && !is_start_up))
             continue;
         *(purpose ? &groups[purpose].samples : &rest[id]) += self;
         if (self > groups[purpose].most) {
             groups[purpose].most = self;
             groups[purpose].node = id;
         }
-        if (rest[id] >= least && stands_out(contrast, id, 1))
+        if (rest[id] >= least && ((is_start_up && ps_call_tree_node(tree, id)->thread == PS_SUBJECT_THREAD) ||
+                                  stands_out(contrast, id, 1)))
             offer_part(contrast, why, id, rest[id], trend);
         else
             rest[parent] += rest[id];

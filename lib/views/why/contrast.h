@@ -27,8 +27,9 @@ bool ps_why_is_working(const struct ps_why *why, const struct ps_logged_sample *
 void ps_contrast_find_growth(const struct ps_contrast *contrast, const struct ps_why *why, double ratio,
                              struct ps_trend *trend);
 
-// Adds the places that take most of the slow ticks' time, beyond their share of the others.
-void ps_contrast_find_parts(const struct ps_contrast *contrast, const struct ps_why *why, bool wants_waits,
+// Adds the places that take most of the slow ticks' time, beyond their share of the others. In a start-up,
+// all of the subject's time counts, with its waits.
+void ps_contrast_find_parts(const struct ps_contrast *contrast, const struct ps_why *why, bool is_start_up,
                             struct ps_trend *trend);
 
 #endif

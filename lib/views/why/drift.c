@@ -26,7 +26,7 @@ static double mean_us(const struct tenth *tenth)
 static void measure(struct ps_frame_log *log, struct tenth *tenths)
 {
     struct ps_video_frame frame, last = {0};
-    uint64_t all = 0, count = 0;
+    uint64_t all = 0, count = 0, in_a_row = 0;
     for (ps_frame_log_rewind(log); ps_frame_log_next_ordinary(log, &frame);)
         all++;
     for (ps_frame_log_rewind(log); count < all && ps_frame_log_next_ordinary(log, &frame); last = frame) {
@@ -37,8 +37,9 @@ static void measure(struct ps_frame_log *log, struct tenth *tenths)
         tenth->stretch.end_us = frame.axis_us + frame.us;
         tenth->us += (double)frame.us;
         const double least_us = fmax(LEAST_JUMP_US, NOTICEABLE * (double)(frame.us + last.us) / 2);
-        tenth->jumps += frame.is_exact && last.is_exact && frame.number == last.number + 1 &&
-                        fabs((double)frame.us - (double)last.us) > least_us;
+        // The frame after a stutter often hurries.
+        in_a_row = frame.is_exact && frame.number == last.number + 1 ? in_a_row + 1 : 0;
+        tenth->jumps += in_a_row > 1 && fabs((double)frame.us - (double)last.us) > least_us;
     }
 }
 
@@ -105,6 +106,8 @@ static bool explain_pacing(const struct ps_why *why, const struct tenth *tenths,
             ps_contrast_add(&contrast, why, &replay, sort_of(tenths, frame));
     }
     ps_contrast_find_growth(&contrast, why, trend->slow_us / trend->usual_us, trend);
+    // A small swing that the program does not explain may be the display's own.
+    trend->is_found &= trend->part_count > 0 || trend->slow_us > (1 + 2 * NOTICEABLE) * trend->usual_us;
     ps_call_tree_free(&contrast.tree);
     return ps_replay_end(&replay, error);
 }

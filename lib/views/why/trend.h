@@ -35,6 +35,7 @@ struct ps_trend {
     uint64_t first_frame_us;  // of a start-up
     struct ps_trend_part parts[PS_TREND_PARTS];
     size_t part_count;
+    bool lacks_cpu; // and that, rather than any function, makes the slow frames slow
 };
 
 // Returns the first that was found, or NULL.

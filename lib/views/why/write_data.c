@@ -146,7 +146,7 @@ static void write_trend(const struct ps_why *why, enum ps_trend_kind kind, struc
             [FRAMES] = ps_cell_if(trend->slow_frames > 0, ps_cell_count(trend->slow_frames)),
             [EVIDENCE] = ps_cell_if(part->is_elsewhere && !is_load, ps_cell_text(ps_text_of("inferred"))),
             [STACK] = cell_path(why, &part->path, &stack),
-            [PURPOSE] = cell_purpose(part->purpose),
+            [PURPOSE] = trend->lacks_cpu ? ps_cell_text(ps_text_of("no-cpu")) : cell_purpose(part->purpose),
         };
         if (i < trend->part_count) {
             cells[is_load ? LOST_MS : MS_PER_FRAME] = cell_ms(us * part->path.percent / 100);

@@ -51,7 +51,10 @@ void ps_why_write_trends(const struct ps_why *why, struct ps_table *table, bool 
         add_title(trend, kind, &line);
         ps_table_title(table, "%s", ps_buffer_string(&line));
         if (trend->part_count == 0)
-            ps_table_paragraph(table, "   No one function stands out.");
+            ps_table_paragraph(table, "   %s",
+                               trend->lacks_cpu
+                                   ? "The game's loop was ready, but had no CPU: look at the machine's load."
+                                   : "No one function stands out.");
         for (size_t i = 0; i < PS_MIN(trend->part_count, is_brief ? 1U : PS_TREND_PARTS); i++) {
             line.length = 0;
             const struct ps_trend_part *part = &trend->parts[i];
