@@ -331,6 +331,37 @@ uint64_t ps_recording_tick_us(const struct ps_recording *recording)
     return recording->now.clock_us;
 }
 
+uint64_t ps_recording_tick_number(const struct ps_recording *recording)
+{
+    return recording->now.number;
+}
+
+void ps_recording_keep_open(struct ps_recording *recording, uint64_t tick)
+{
+    recording->first_late_tick = PS_MIN(recording->first_late_tick, tick);
+}
+
+void ps_recording_thread_note(struct ps_recording *recording, uint32_t tid, uint64_t tick,
+                              const struct ps_note_draft *keys)
+{
+    struct ps_tick *open =
+        tick == recording->now.number ? &recording->now : ps_ticks_first_open(recording->ticks);
+    while (open && open->number != tick)
+        open = open->next;
+    if (!open)
+        return;
+    struct ps_note_draft note = ps_note_start(keys->kind);
+    ps_note_add_number(&note, "tick", tick);
+    ps_note_add_number(&note, "tid", tid);
+    add_line(&note.line, ps_buffer_text(&keys->line));
+    struct ps_buffer *samples = &open->samples;
+    ps_buffer_reserve(samples, note.line.length);
+    memmove(samples->bytes + note.line.length, samples->bytes, samples->length);
+    memcpy(samples->bytes, note.line.bytes, note.line.length);
+    samples->length += note.line.length;
+    ps_buffer_free(&note.line);
+}
+
 void ps_recording_frame_source(struct ps_recording *recording, const char *label, uint32_t tid)
 {
     struct ps_note_draft note = ps_note_start(PS_NOTE_FRAMES);

@@ -110,6 +110,16 @@ void ps_recording_late_thread(struct ps_recording *recording, struct ps_thread_r
 // Returns when the present tick began, by ps_clock_us.
 uint64_t ps_recording_tick_us(const struct ps_recording *recording);
 
+uint64_t ps_recording_tick_number(const struct ps_recording *recording);
+
+// Keeps this tick and those after it open until the next, as a late thread does.
+void ps_recording_keep_open(struct ps_recording *recording, uint64_t tick);
+
+// Puts a note about a thread before the samples of a tick, if that is the present one or still open. The
+// draft has only its kind and the keys besides `tick` and `tid`.
+void ps_recording_thread_note(struct ps_recording *recording, uint32_t tid, uint64_t tick,
+                              const struct ps_note_draft *keys);
+
 // Says which function's calls are the frames from now on, and which thread called it, or 0. With no `label`,
 // they come from the display.
 void ps_recording_frame_source(struct ps_recording *recording, const char *label, uint32_t tid);

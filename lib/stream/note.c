@@ -28,6 +28,9 @@ static const struct {
     [PS_NOTE_SLOW] = {"#slow", "number start_us us ticks partial"},
     [PS_NOTE_ORDINARY] = {"#ordinary", "tid samples ns outside"},
     [PS_NOTE_WAIT] = {"#wait", "tick tid owner lock"},
+    [PS_NOTE_IO] = {"#io", "tick tid ticks inferred"},
+    [PS_NOTE_KERNEL] = {"#kernel", "tick tid us kernel_us minor_faults major_faults"},
+    [PS_NOTE_RIVAL] = {"#rival", "tick tid cpu_us us"},
     [PS_NOTE_RECORDED] = {"#recorded", "ticks us kept dropped threads_seen threads_present held_us "
                                        "longest_hold_us cost_us refused last_us"},
 };

@@ -23,7 +23,10 @@ enum ps_note_kind {
     PS_NOTE_SELECTION, // the capture is a selection of slow frames
     PS_NOTE_SLOW,      // one such frame
     PS_NOTE_ORDINARY,  // a stack of the frames that the selection left out
-    PS_NOTE_WAIT,
+    PS_NOTE_WAIT,      // this and the next three are about one thread at one tick
+    PS_NOTE_IO,
+    PS_NOTE_KERNEL,
+    PS_NOTE_RIVAL,
     PS_NOTE_RECORDED,
 };
 

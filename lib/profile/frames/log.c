@@ -100,14 +100,6 @@ static uint32_t count_address(struct ps_frame_store *store, uint64_t ip, bool is
     return id;
 }
 
-static uint32_t owner_of(const struct ps_frame_store *store, const struct ps_sample *sample)
-{
-    if (sample->tick != store->owners_tick)
-        return 0;
-    const uint32_t *owner = ps_map_get(store->owners, PS_KEY(sample->tid));
-    return owner ? *owner : 0;
-}
-
 // Most threads are where they were at the last tick, which spares them the table.
 static uint32_t stack_id_of(struct ps_frame_log *log, const struct ps_sample *sample, uint32_t index)
 {
@@ -133,11 +125,14 @@ static void store_sample(struct ps_frame_log *log, const struct ps_sample *sampl
                                       .activity = PS_RUNNING,
                                       .has_run = (sample->flags & PS_FLAG_RAN) != 0,
                                       .is_left_out = ps_is_left_out(sample)};
+    struct ps_outside_facts facts;
+    uint32_t owner_tid = 0;
+    stored.has_facts = ps_outside_notes_match(log->outside, sample, &facts, &owner_tid);
     if (sample->flags & PS_FLAG_QUEUED) {
         stored.activity = PS_QUEUED;
     } else if (sample->flags & PS_FLAG_WAITING) {
         stored.activity = ending == ENDS_IN_BLOCKING_CALL ? PS_BLOCKED : PS_WAITING;
-        stored.detail = owner_of(store, sample);
+        stored.detail = owner_tid;
         store->has_wait_flags = true;
     } else if (ending != ENDS_IN_PROGRAM && !store->has_wait_flags) {
         stored.detail = count_address(store, sample->ip, sample->ip == store->threads[thread].last_ip);
@@ -146,6 +141,8 @@ static void store_sample(struct ps_frame_log *log, const struct ps_sample *sampl
     }
     store->threads[thread].last_ip = sample->ip;
     ps_buffer_add(&store->tick, PS_KEY(stored));
+    if (stored.has_facts)
+        ps_buffer_add(&store->tick, PS_KEY(facts));
 }
 
 static void keep_line(struct ps_frame_log *log, const struct ps_sample *sample)
@@ -222,20 +219,6 @@ void ps_frame_log_end_capture(struct ps_frame_log *log)
     store->capture = (struct ps_logged_capture){.subject = PS_NO_ID};
     ps_frame_times_end_capture(&log->timing);
     ps_boundary_end_capture(&log->boundary);
-    ps_map_clear(store->owners);
-}
-
-static void note_wait(struct ps_frame_store *store, const struct ps_note *note)
-{
-    uint64_t tick, tid, owner;
-    if (!ps_note_number(note, "tick", &tick) || !ps_note_number(note, "tid", &tid) ||
-        !ps_note_number(note, "owner", &owner))
-        return;
-    if (tick != store->owners_tick || ps_map_count(store->owners) > store->thread_count)
-        ps_map_clear(store->owners);
-    store->owners_tick = tick;
-    const uint32_t waiter = (uint32_t)tid;
-    *(uint32_t *)ps_map_at(store->owners, PS_KEY(waiter)) = (uint32_t)owner;
 }
 
 static void note_source(struct ps_frame_log *log, const struct ps_note *note)
@@ -256,8 +239,7 @@ static bool take_note(void *context, const struct ps_note *note, struct ps_error
         ps_frame_log_end_capture(log);
     if (note->kind == PS_NOTE_CAPTURE)
         log->store->capture.is_attached = ps_text_is(ps_note_value(note, "attached"), "1");
-    if (note->kind == PS_NOTE_WAIT)
-        note_wait(log->store, note);
+    ps_outside_notes_add(log->outside, note);
     if (note->kind == PS_NOTE_FRAMES && !log->boundary.query)
         note_source(log, note);
     if (note->kind == PS_NOTE_RECORDED && ps_note_number(note, "dropped", &dropped))
@@ -306,7 +288,7 @@ struct ps_frame_log *ps_frame_log_create(const struct ps_frame_log_options *opti
                                           (struct ps_tick_visitor){log, visit_sample, end_tick});
     store->stacks = ps_stack_table_create((struct ps_stack_options){.labels = log->labels});
     store->addresses = ps_map_create(sizeof(struct ps_address_count));
-    store->owners = ps_map_create(sizeof(uint32_t));
+    log->outside = ps_outside_notes_create();
     store->capture.subject = PS_NO_ID;
     start_tick(store);
     return log;
@@ -319,7 +301,7 @@ void ps_frame_log_destroy(struct ps_frame_log *log)
     struct ps_frame_store *store = log->store;
     ps_spool_free(&store->records);
     ps_map_destroy(store->addresses);
-    ps_map_destroy(store->owners);
+    ps_outside_notes_destroy(log->outside);
     ps_tick_tracker_destroy(store->ticks);
     ps_stack_table_destroy(store->stacks);
     ps_buffer_free(&store->endings);

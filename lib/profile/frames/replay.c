@@ -121,9 +121,10 @@ static void read_tick(struct ps_replay *replay, struct ps_text bytes)
         replay->samples = ps_grow(replay->samples, &replay->capacity, most, sizeof *replay->samples);
     replay->count = 0;
     replay->subject = NULL;
-    for (size_t i = 0; i < most; i++) {
+    for (size_t at = sizeof head; at < bytes.length;) {
         struct ps_stored_sample stored;
-        memcpy(&stored, bytes.bytes + sizeof head + i * sizeof stored, sizeof stored);
+        memcpy(&stored, bytes.bytes + at, sizeof stored);
+        at += sizeof stored + stored.has_facts * sizeof(struct ps_outside_facts);
         const struct ps_short_stack stack = stack_at(replay, stored.stack);
         const bool is_subject = stack.thread == PS_SUBJECT_THREAD;
         if (!is_subject && (replay->skips_others || stored.is_left_out))
@@ -138,6 +139,8 @@ static void read_tick(struct ps_replay *replay, struct ps_text bytes)
                                             .owner_tid = is_guessed ? 0 : stored.detail,
                                             .has_run = stored.has_run,
                                             .is_left_out = stored.is_left_out};
+        if (stored.has_facts)
+            memcpy(&sample->outside, bytes.bytes + at - sizeof sample->outside, sizeof sample->outside);
         if (is_subject)
             replay->subject = sample;
     }

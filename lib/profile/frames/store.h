@@ -26,10 +26,11 @@ struct ps_stored_tick {
 enum { PS_STORED_IN_SYSTEM = PS_ACTIVITIES };
 
 // The limit on memory keeps the ids of stacks far below this.
-enum { PS_STORED_STACK_MASK = (1 << 27) - 1 };
+enum { PS_STORED_STACK_MASK = (1 << 26) - 1 };
 
 struct ps_stored_sample {
-    unsigned stack : 27, activity : 3, has_run : 1, is_left_out : 1;
+    unsigned stack : 26, activity : 3, has_run : 1, is_left_out : 1;
+    unsigned has_facts : 1; // a struct ps_outside_facts follows
     uint32_t detail; // for a wait, the lock's owner or 0; for PS_STORED_IN_SYSTEM, an id in `addresses`
 };
 
@@ -75,8 +76,6 @@ struct ps_frame_store {
     uint64_t stacks_stored;
     uint64_t *last_stored; // by label: the latest of those that had it, from 1
     size_t label_count, label_capacity;
-    struct ps_map *owners; // from a waiting thread's id, at `owners_tick`
-    uint64_t owners_tick;
     struct ps_video_frame selected; // the frame that the last `#slow` note began, unless PS_FRAME_NONE
 };
 

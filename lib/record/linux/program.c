@@ -58,6 +58,7 @@ struct ps_live_program *ps_live_program_open(pid_t pid, enum ps_target_state *st
     struct ps_live_program *program = ps_alloc(1, sizeof *program);
     program->process.pid = pid;
     program->threads = (struct ps_threads){.process = &program->process, .staleness = &program->staleness};
+    program->outside = ps_outside_create(pid);
     *state = open_files(program, error);
     if (*state == PS_TARGET_READY)
         return program;
@@ -71,6 +72,7 @@ void ps_live_program_close(struct ps_live_program *program)
         return;
     ps_frame_source_end(program->frames);
     ps_threads_close(&program->threads);
+    ps_outside_destroy(program->outside);
     if (program->threads.tasks)
         closedir(program->threads.tasks);
     ps_proc_close(program->process.space.memory);
@@ -272,6 +274,7 @@ enum ps_target_state ps_live_program_sample(struct ps_live_program *program, str
         if (!emit_modules(program, recording, error))
             return PS_TARGET_FAILED;
     }
+    ps_outside_note(program->outside, &program->threads, recording);
     ps_frame_source_emit(program->frames);
     ps_threads_emit(&program->threads, recording);
     ps_staleness_end_tick(&program->staleness);

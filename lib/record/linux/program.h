@@ -4,12 +4,14 @@
 
 #include "../frames/source.h"
 #include "../target.h"
+#include "outside/outside.h"
 #include "threads/threads.h"
 
 struct ps_live_program {
     struct ps_process process;
     struct ps_staleness staleness;
     struct ps_threads threads;
+    struct ps_outside *outside;
     struct ps_frame_source *frames; // borrowed; the owner sets it
     bool has_begun;                 // the recording has a capture for it
     uint32_t wine_checks;           // that found no layout

@@ -37,6 +37,8 @@ static void learn_frame(void *context, const struct ps_logged_frame *frame)
 static void add_step(struct ps_cause *cause, const struct ps_frame_step *step, double us)
 {
     ps_call_tree_add(&cause->tree, &step->subject->stack, PS_SLOW, step->subject->activity, 1, us);
+    if (step->culprit || cause->evidence == PS_EVIDENCE_NONE)
+        ps_outside_sum_add(&cause->outside, step->culprit ? step->culprit : step->subject);
     if (step->culprit) {
         struct ps_short_stack stack = step->culprit->stack;
         stack.thread = PS_CULPRIT_THREAD;

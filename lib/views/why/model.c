@@ -33,6 +33,7 @@ void ps_cause_free(struct ps_cause *cause)
 {
     free(cause->episodes);
     ps_call_tree_free(&cause->tree);
+    ps_outside_sum_free(&cause->outside);
 }
 
 static bool is_before(const struct ps_episode *a, const struct ps_episode *b)
@@ -75,6 +76,7 @@ void ps_cause_merge(struct ps_cause *cause, const struct ps_cause *other)
     cause->has_other_threads |= other->has_other_threads || other->thread != cause->thread;
     ps_cause_merge_episodes(cause, other);
     ps_call_tree_merge(&cause->tree, &other->tree);
+    ps_outside_sum_merge(&cause->outside, &other->outside);
 }
 
 // Work that grew has its usual samples in the tree too. They are taken from the functions that usually have

@@ -2,6 +2,8 @@
 #ifndef PROFSTREAM_VIEWS_WHY_MODEL_H
 #define PROFSTREAM_VIEWS_WHY_MODEL_H
 
+#include "outside.h"
+
 #include "profstream/views/why/why.h"
 
 #include "profstream/profile/frames/replay.h"
@@ -57,6 +59,7 @@ struct ps_cause {
 
     // At its ticks, as PS_SLOW: the subject, and the end of the critical path if that is another thread.
     struct ps_call_tree tree;
+    struct ps_outside_sum outside; // of the end of the critical path
     uint64_t spins;         // samples in which the subject ran, or woke to look, although it was waiting
     uint64_t others_active; // samples of other threads that ran or were ready to
     uint32_t thread; // the first that was at the end of the critical path; PS_SUBJECT_THREAD without evidence

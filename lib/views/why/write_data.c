@@ -23,6 +23,10 @@ enum column {
     OTHER_STACK,
     OTHER_FUNCTION,
     PURPOSE,
+    OUTSIDE,
+    OUTSIDE_NAME,
+    MINOR_FAULTS,
+    MAJOR_FAULTS,
     COLUMNS,
 };
 
@@ -34,7 +38,9 @@ static const struct ps_column columns[COLUMNS] = {
     {"evidence", NULL},     {"other_tid", NULL},
     {"function", NULL},     {"stack", NULL},
     {"other_stack", NULL},  {"other_function", NULL},
-    {"purpose", NULL},
+    {"purpose", NULL},      {"outside", NULL},
+    {"outside_name", NULL}, {"minor_faults", NULL},
+    {"major_faults", NULL},
 };
 
 static struct ps_cell cell_ms(double us)
@@ -83,6 +89,15 @@ static void write_cause(const struct ps_why *why, const struct ps_cause *cause, 
         [PURPOSE] = cell_purpose(ps_cause_purpose(why, cause, ps_cause_end(cause))),
         [OTHER_STACK] = cell_path(why, &cause->culprit.path, &other_stack),
     };
+    const struct ps_outside_verdict outside = ps_outside_judge(&cause->outside, why->log);
+    if (outside.kind != PS_OUTSIDE_NONE) {
+        cells[OUTSIDE] = ps_cell_text(ps_text_of(ps_outside_kind_name(&outside)));
+        const struct ps_text name =
+            outside.kind == PS_OUTSIDE_FILE ? outside.obstacle.file : outside.obstacle.process;
+        cells[OUTSIDE_NAME] = ps_cell_if(name.length > 0, ps_cell_text(name));
+        cells[MINOR_FAULTS] = ps_cell_count(outside.minor_faults);
+        cells[MAJOR_FAULTS] = ps_cell_count(outside.major_faults);
+    }
     if (cause->subject.function != PS_NO_ID)
         cells[FUNCTION] = ps_cell_text(ps_label_table_text(why->log->labels, cause->subject.function));
     if (cause->culprit.function != PS_NO_ID)

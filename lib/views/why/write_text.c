@@ -217,6 +217,11 @@ static bool write_purpose(struct screen *screen, const struct ps_cause *cause, u
     const struct ps_function_count count = ps_cause_count(cause, thread, PS_NO_ID);
     if (purpose <= PS_PURPOSE_YIELD || cause->kind == PS_CAUSE_NO_CPU)
         return false;
+    // The name of the file or the peer, which follows, says more.
+    const struct ps_outside_verdict outside = ps_outside_judge(&cause->outside, screen->why->log);
+    if (purpose >= PS_PURPOSE_READ && purpose <= PS_PURPOSE_NETWORK && thread == ps_cause_end(cause) &&
+        (outside.kind == PS_OUTSIDE_FILE || outside.kind == PS_OUTSIDE_PEER))
+        return true;
     ps_table_paragraph(screen->table, "   %s is %s.", thread == PS_SUBJECT_THREAD ? "It" : "That thread",
                        ps_purpose_words(purpose, 2 * ps_active_samples(count) < ps_all_samples(count)));
     return true;
@@ -254,6 +259,19 @@ static void write_rivals(struct screen *screen, const struct ps_cause *cause)
                            "   Its own threads were no busier than usual: look at the machine's load.");
 }
 
+// Says what held the end of the critical path up from outside the process, if anything did.
+static bool write_outside(struct screen *screen, const struct ps_cause *cause)
+{
+    const struct ps_outside_verdict verdict = ps_outside_judge(&cause->outside, screen->why->log);
+    if (verdict.kind == PS_OUTSIDE_NONE)
+        return false;
+    ps_buffer_add_string(&screen->line, "   ");
+    ps_outside_describe(&verdict, cause->evidence == PS_EVIDENCE_NONE ? "It" : "That thread", room(screen, 0),
+                        &screen->line);
+    end_line(screen);
+    return true;
+}
+
 static const char *verb_of(const struct ps_cause *cause, struct ps_function_count count)
 {
     if (cause->kind != PS_CAUSE_WAIT)
@@ -283,7 +301,9 @@ static void write_details(struct screen *screen, const struct ps_cause *cause)
         ps_table_paragraph(screen->table, "   It is caught in many functions, and none of them is to blame.");
     if (cause->evidence != PS_EVIDENCE_NONE)
         write_culprit(screen, cause);
-    else if (cause->kind == PS_CAUSE_NO_CPU)
+    if (write_outside(screen, cause) || cause->evidence != PS_EVIDENCE_NONE)
+        return;
+    if (cause->kind == PS_CAUSE_NO_CPU)
         write_rivals(screen, cause);
     else if (cause->kind == PS_CAUSE_WORK && count.samples[PS_QUEUED] > ps_all_samples(count) / 5)
         ps_table_paragraph(screen->table,

@@ -8,6 +8,7 @@
 
 #include "profstream/profile/frames/boundary.h"
 #include "profstream/profile/frames/call_tree.h"
+#include "profstream/profile/frames/outside.h"
 #include "profstream/profile/tick_tracker.h"
 
 struct ps_frame_log_options {
@@ -32,6 +33,7 @@ struct ps_frame_log {
     struct ps_label_table *labels;
     struct ps_frame_times timing;
     struct ps_boundary boundary;
+    struct ps_outside_notes *outside;
     char *call;           // the function whose calls were counted, by the last `#frames` note; or NULL
     bool is_from_display; // that note says that the display gave the frames
     bool is_selection;    // of slow frames, whose notes say what the ordinary ones were like

@@ -8,6 +8,7 @@ struct ps_logged_sample {
     struct ps_short_stack stack;
     uint32_t stack_id; // dense; it stands for another stack once the replay has forgotten its stacks
     enum ps_activity activity;
+    struct ps_outside_facts outside;
     uint32_t owner_tid; // of the lock that it waits for, or 0
     uint32_t tick;      // in a struct ps_logged_frame: from 0 in the frame
     bool has_run;       // it waits, but has run since the tick before
