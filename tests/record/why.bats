@@ -9,6 +9,6 @@ load ../support/common
     timeout 60 ps-record --hz 250 --frame-counter "$counter" -- ./planted 5 lock busy 2>log | ps-resolve -a >stream
     # On a busy machine the planted frames need not be twice as long as the others, but they take over 70 ms.
     run -0 ps-why --slower-than 60 --top 20 stream
-    [[ $output == *'waiting in Assets_Get'*'(Loader_Thread)'*Loader_Inflate* ]]
+    [[ $output == *'waiting for Loader_Inflate'*Assets_Get*'(Loader_Thread)'* ]]
     [[ ${output%%Steady cost*} != *Mixer* ]]
 }
