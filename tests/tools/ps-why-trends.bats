@@ -70,6 +70,8 @@ figure() {
     [[ $output != *'No stutter'* && $output != *Mix* ]]
     play 'spend(12, "Draw"); if (f % 4 == 0) spend(9, "Scene;Shadows")'
     [ "$(trends)" = 'pacing Shadows null' ]
+    play 'spend(16, "Draw"); if (f % 20 == 0) spend(15, "Scene;Shadows")'
+    [ "$(trends)" = 'pacing Shadows null' ]
     play 'spend(12, "Draw"); if (f % 3 == 0) spend(10, "Draw", "q")'
     [ "$(trends)" = 'pacing null no-cpu' ]
 }
@@ -79,6 +81,8 @@ figure() {
     [ "$(trends)" = 'slow-down Sparks null' ]
     figure '.trends[0] | .short_frame_ms < 13 and .long_frame_ms > 21'
     play 'spend(6, "Draw"); spend(f / 18, "Update;Sparks"); rest(16.7)'
+    [ "$(trends)" = 'slow-down Sparks null' ]
+    play 'spend(6, "Draw"); spend(f / 18, "Update;Sparks"); rest(now - start > 16.7 ? 33.3 : 16.7)'
     [ "$(trends)" = 'slow-down Sparks null' ]
     play 'spend(10, "Draw"); job = "Worker;Paths"; spend(f / 30, "Join;[libc.so.6!sem_wait]", "wo")'
     [ "$(trends)" = $'slow-down Join null\nslow-down Paths null' ]
@@ -103,6 +107,9 @@ figure() {
         run -0 ps-why stream
         [[ $output == *'== Load'*Weld* && $output != *Mix* ]]
     done
+    play 'if (f == 90) { job = "Worker;Weld"; spend(3000, "Poll;[libc.so.6!usleep]", "wor") } spend(5, "Draw"); rest(16.7)'
+    run -0 ps-why stream
+    [[ ${output%%Steady cost*} == *Weld* ]]
 }
 
 @test "the 1% low is the rate of the fastest among the slowest hundredth of the frames" {

@@ -73,7 +73,7 @@ END
     echo '#exit tid=1 tick=9999' >>stream
     run -0 ps-why stream
     has_line 'No stutter: the worst frame took 16 ms, and --slower-than is 32 ms.'
-    has_line 'Not counted: 412 ms of start-up, 206 ms on exit.'
+    has_line 'Not counted: 428 ms of start-up, 206 ms on exit.'
     ps-frames --format json stream | jq -e '.rows == [] and .overview.max_ms == 16 and .overview.start_up_ms == 412'
     # A recorder that arrives in a long frame of a running program sees a stutter.
     play 'if (f == 100 || f == 101) spend(200, "", "Load")'

@@ -43,18 +43,32 @@ static void measure(struct ps_frame_log *log, struct tenth *tenths)
     }
 }
 
-static struct ps_stretch span(const struct tenth *from, const struct tenth *to)
+// Adds a later tenth to a sum of them.
+static void add(struct tenth *sum, const struct tenth *more)
 {
-    return (struct ps_stretch){from->stretch.first, to->stretch.end, from->stretch.start_us,
-                               to->stretch.end_us};
+    if (sum->frames == 0)
+        sum->stretch = more->stretch;
+    sum->stretch.end = more->stretch.end;
+    sum->stretch.end_us = more->stretch.end_us;
+    sum->frames += more->frames;
+    sum->jumps += more->jumps;
+    sum->us += more->us;
+}
+
+static struct tenth sum_of(const struct tenth *from, const struct tenth *to)
+{
+    struct tenth sum = {0};
+    while (from <= to)
+        add(&sum, from++);
+    return sum;
 }
 
 // Pacing
 
-// One late frame in ten makes two jumps.
+// One late frame in forty makes enough jumps.
 static bool is_uneven(const struct tenth *tenth)
 {
-    return 5 * tenth->jumps >= tenth->frames;
+    return 20 * tenth->jumps >= tenth->frames;
 }
 
 // Returns PS_FRAME_SORTS for a frame in an even tenth.
@@ -68,36 +82,18 @@ static enum ps_frame_sort sort_of(const struct tenth *tenths, const struct ps_vi
     return (double)frame->us > mean_us(tenth) + LEAST_JUMP_US / 2 ? PS_SLOW : PS_ORDINARY;
 }
 
-// A busy machine upsets a few frames now and then, so it takes seconds of them.
-static bool find_pacing(struct ps_frame_log *log, const struct tenth *tenths, struct ps_trend *trend)
-{
-    enum { LEAST_UNEVEN_US = 2000000 };
-    struct tenth uneven = {0}, sorts[PS_FRAME_SORTS + 1] = {0};
-    const struct tenth *first = NULL;
-    for (const struct tenth *tenth = tenths; tenth < tenths + TENTHS; tenth++)
-        if (is_uneven(tenth)) {
-            first = first ? first : tenth;
-            uneven = (struct tenth){span(first, tenth), uneven.frames + tenth->frames,
-                                    uneven.jumps + tenth->jumps, uneven.us + tenth->us};
-        }
-    const double frames = (double)uneven.frames;
-    if (uneven.us < LEAST_UNEVEN_US || !ps_stands_out((struct ps_share){(double)uneven.jumps, frames},
-                                                      (struct ps_share){frames / 10, frames}))
-        return false;
-    struct ps_video_frame frame;
-    for (ps_frame_log_rewind(log); ps_frame_log_next_ordinary(log, &frame);) {
-        struct tenth *sort = &sorts[sort_of(tenths, &frame)];
-        sort->frames++;
-        sort->us += (double)frame.us;
-    }
-    *trend = (struct ps_trend){sorts[PS_SLOW].frames > 0, uneven.stretch, mean_us(&sorts[PS_ORDINARY]),
-                               mean_us(&sorts[PS_SLOW]), .slow_frames = sorts[PS_SLOW].frames};
-    return trend->is_found;
-}
-
 static bool explain_pacing(const struct ps_why *why, const struct tenth *tenths, struct ps_trend *trend,
                            struct ps_error *error)
 {
+    struct tenth sorts[PS_FRAME_SORTS + 1] = {0};
+    ps_frame_log_rewind(why->log);
+    for (struct ps_video_frame frame; ps_frame_log_next_ordinary(why->log, &frame);)
+        add(&sorts[sort_of(tenths, &frame)], &(struct tenth){.frames = 1, .us = (double)frame.us});
+    trend->usual_us = mean_us(&sorts[PS_ORDINARY]);
+    trend->slow_us = mean_us(&sorts[PS_SLOW]);
+    trend->slow_frames = sorts[PS_SLOW].frames;
+    if (trend->slow_frames == 0)
+        return true;
     struct ps_contrast contrast = {0};
     struct ps_replay replay = ps_replay_start(why->log);
     while (ps_contrast_next(&replay, &trend->stretch)) {
@@ -106,10 +102,32 @@ static bool explain_pacing(const struct ps_why *why, const struct tenth *tenths,
             ps_contrast_add(&contrast, why, &replay, sort_of(tenths, frame));
     }
     ps_contrast_find_growth(&contrast, why, trend->slow_us / trend->usual_us, trend);
-    // A small swing that the program does not explain may be the display's own.
-    trend->is_found &= trend->part_count > 0 || trend->slow_us > (1 + 2 * NOTICEABLE) * trend->usual_us;
     ps_call_tree_free(&contrast.tree);
     return ps_replay_end(&replay, error);
+}
+
+// A busy machine or a display upsets a few frames by a little. So it takes seconds of them, and two of three
+// signs: the jumps are frequent, they are large, and a function explains them. A late wake-up explains only
+// frequent ones.
+static bool find_pacing(const struct ps_why *why, const struct tenth *tenths, struct ps_trend *trend,
+                        struct ps_error *error)
+{
+    enum { LEAST_UNEVEN_US = 2000000 };
+    struct tenth uneven = {0};
+    for (const struct tenth *tenth = tenths; tenth < tenths + TENTHS; tenth++)
+        if (is_uneven(tenth))
+            add(&uneven, tenth);
+    trend->stretch = uneven.stretch;
+    if (uneven.us < LEAST_UNEVEN_US)
+        return true;
+    if (!explain_pacing(why, tenths, trend, error))
+        return false;
+    const bool is_frequent = 5 * uneven.jumps >= uneven.frames;
+    const bool is_large = trend->slow_us > (1 + 2 * NOTICEABLE) * trend->usual_us;
+    const bool is_explained =
+        trend->part_count > 0 && (is_frequent || trend->parts[0].purpose != PS_PURPOSE_SLEEP);
+    trend->is_found = is_frequent + is_large + is_explained >= 2;
+    return true;
 }
 
 // A slow-down
@@ -130,9 +148,8 @@ static bool is_gradual(const struct tenth *from, const struct tenth *to)
            largest_us + second_us < 0.85 * rise_us;
 }
 
-// Holds the last third of the largest gradual rise against its first third.
-static bool find_slow_down(const struct ps_why *why, const struct tenth *tenths, struct ps_trend *trend,
-                           struct ps_error *error)
+// Gives the first third and the last of the largest gradual rise.
+static bool find_rise(const struct tenth *tenths, struct tenth *ends, struct ps_trend *trend)
 {
     const struct tenth *from = tenths, *to = tenths;
     for (const struct tenth *a = tenths; a < tenths + TENTHS; a++)
@@ -141,23 +158,45 @@ static bool find_slow_down(const struct ps_why *why, const struct tenth *tenths,
                 from = a;
                 to = b;
             }
-    if (from == to)
+    ends[PS_ORDINARY] = sum_of(from, from + (to - from) / 3);
+    ends[PS_SLOW] = sum_of(to - (to - from) / 3, to);
+    *trend = (struct ps_trend){from < to, sum_of(from, to).stretch, mean_us(from), .slow_us = mean_us(to)};
+    return trend->is_found;
+}
+
+// Under vertical sync, work that grows gradually halves the frame rate at once. Gives the frames before and
+// after such a step, if it lasts to the end and leaves under 40 frames a second.
+static bool find_step(const struct tenth *tenths, struct tenth *ends, struct ps_trend *trend)
+{
+    enum { POOR_FRAME_US = 25000 };
+    const struct tenth *const last = &tenths[TENTHS - 1], *after = last + 1;
+    while (after > tenths && mean_us(after - 1) > POOR_FRAME_US)
+        after--;
+    if (after < tenths + 2 || after >= last)
+        return false;
+    ends[PS_ORDINARY] = sum_of(tenths, after - 1);
+    ends[PS_SLOW] = sum_of(after, last);
+    *trend = (struct ps_trend){.stretch = ends[PS_SLOW].stretch,
+                               mean_us(&ends[PS_ORDINARY]),
+                               mean_us(&ends[PS_SLOW]),
+                               .is_sudden = true};
+    trend->is_found = trend->slow_us > (1 + 2 * NOTICEABLE) * trend->usual_us;
+    return trend->is_found;
+}
+
+static bool find_slow_down(const struct ps_why *why, const struct tenth *tenths, struct ps_trend *trend,
+                           struct ps_error *error)
+{
+    struct tenth ends[PS_FRAME_SORTS];
+    if (!find_rise(tenths, ends, trend) && !find_step(tenths, ends, trend))
         return true;
-    *trend = (struct ps_trend){true, span(from, to), mean_us(from), .slow_us = mean_us(to)};
-    const ptrdiff_t more = (to - from) / 3;
-    const struct ps_stretch thirds[PS_FRAME_SORTS] = {span(from, from + more), span(to - more, to)};
-    double us[PS_FRAME_SORTS] = {0};
-    for (ptrdiff_t i = 0; i <= more; i++) {
-        us[PS_ORDINARY] += mean_us(from + i);
-        us[PS_SLOW] += mean_us(to - i);
-    }
     struct ps_contrast contrast = {0};
     struct ps_replay replay = ps_replay_start(why->log);
     for (enum ps_frame_sort sort = 0; sort < PS_FRAME_SORTS; sort++)
-        while (ps_contrast_next(&replay, &thirds[sort]))
+        while (ps_contrast_next(&replay, &ends[sort].stretch))
             if (ps_replay_ordinary_frame(&replay))
                 ps_contrast_add(&contrast, why, &replay, sort);
-    ps_contrast_find_growth(&contrast, why, us[PS_SLOW] / us[PS_ORDINARY], trend);
+    ps_contrast_find_growth(&contrast, why, mean_us(&ends[PS_SLOW]) / mean_us(&ends[PS_ORDINARY]), trend);
     ps_call_tree_free(&contrast.tree);
     return ps_replay_end(&replay, error);
 }
@@ -168,7 +207,6 @@ bool ps_why_find_drift(const struct ps_why *why, struct ps_trend *trends, struct
     measure(why->log, tenths);
     if (tenths[TENTHS - 1].frames < LEAST_FRAMES)
         return true;
-    struct ps_trend *pacing = &trends[PS_TREND_PACING];
-    return (!find_pacing(why->log, tenths, pacing) || explain_pacing(why, tenths, pacing, error)) &&
+    return find_pacing(why, tenths, &trends[PS_TREND_PACING], error) &&
            find_slow_down(why, tenths, &trends[PS_TREND_SLOW_DOWN], error);
 }

@@ -1,7 +1,8 @@
 // Finding a long start-up, and a load behind a spinner.
 //
-// A spinner's frames are ordinary. What gives the load away is a function that works through one window of
-// time after another, in whichever threads, that is seldom seen otherwise, and that ends.
+// A spinner's frames are ordinary, and a loop that polls seems idle. What gives the load away is a function
+// that works through one window of time after another, in whichever threads, that is seldom seen otherwise,
+// and that ends.
 #include "contrast.h"
 
 #include "profstream/base/alloc.h"
@@ -96,7 +97,7 @@ static bool find_load(const struct ps_why *why, struct run *load, struct ps_erro
                             .seen = ps_alloc(labels + 1, sizeof *search.seen)};
     struct ps_replay replay = ps_replay_start(why->log);
     while (ps_replay_next(&replay, 0, UINT64_MAX)) {
-        if (!ps_replay_ordinary_frame(&replay))
+        if (replay.index < why->trends[PS_TREND_START_UP].stretch.end || ps_replay_slow_frame(&replay))
             continue;
         count_tick(&search, &replay);
         if (replay.axis_us >= search.window.stretch.start_us + WINDOW_US)
@@ -160,7 +161,8 @@ bool ps_why_find_loads(const struct ps_why *why, struct ps_trend *trends, struct
     ok = ok && find_load(why, &run, error) &&
          (run.ticks == 0 || contrast_stretch(why, &run.stretch, &contrast, error));
     load->stretch = run.stretch;
-    if (run.ticks > 0 && (2 * run.subject_hits > run.hits || has_paused(&contrast)))
+    const bool is_first = run.stretch.start_us < PS_MAX(start_up.us, start_up.first_frame_us) + 2 * WINDOW_US;
+    if (run.ticks > 0 && (2 * run.subject_hits > run.hits || is_first || has_paused(&contrast)))
         ps_contrast_find_parts(&contrast, why, false, load);
     load->is_found = load->part_count > 0;
     ps_call_tree_free(&contrast.tree);

@@ -77,6 +77,7 @@ struct ps_why {
     struct ps_frame_log *log;
     uint64_t slow_samples;
     double lost_us, worst_us;
+    bool renders_in_software;
     double low_rate;         // the 1% low, or 0
     double unseen_us;        // of the lost time, what passed without samples
     struct ps_cause *causes; // worst first, once they are all found

@@ -12,8 +12,7 @@ static enum ps_purpose thread_purpose(const struct ps_why *why, uint32_t thread)
                              ps_frame_log_thread(why->log, thread)->name);
 }
 
-// Mesa's software renderer lies in the same module as its drivers for GPUs, so only its threads tell.
-static bool renders_in_software(const struct ps_why *why)
+bool ps_why_renders_in_software(const struct ps_why *why)
 {
     const struct ps_call_tree *tree = &why->log->tree;
     for (uint32_t thread = 0; thread < ps_overview_thread_count(why->log->overview); thread++)
@@ -32,7 +31,7 @@ enum ps_purpose ps_why_node_purpose(const struct ps_why *why, const struct ps_ca
         const enum ps_purpose own = ps_why_purpose(why, node->label);
         purpose = node == leaf ? own : ps_purpose_join(own, purpose);
     }
-    return purpose == PS_PURPOSE_GRAPHICS && renders_in_software(why) ? PS_PURPOSE_SOFTWARE_RENDERER
+    return purpose == PS_PURPOSE_GRAPHICS && why->renders_in_software ? PS_PURPOSE_SOFTWARE_RENDERER
                                                                       : purpose;
 }
 

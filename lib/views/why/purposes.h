@@ -9,6 +9,9 @@ static inline enum ps_purpose ps_why_purpose(const struct ps_why *why, uint32_t 
     return ps_purpose_at(ps_overview_system(why->log->overview), why->log->labels, label);
 }
 
+// Mesa's software renderer lies in the same module as its drivers for GPUs, so only its threads tell.
+bool ps_why_renders_in_software(const struct ps_why *why);
+
 // Returns the purpose of the samples that end in a node.
 enum ps_purpose ps_why_node_purpose(const struct ps_why *why, const struct ps_call_tree *tree, uint32_t id);
 

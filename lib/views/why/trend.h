@@ -32,6 +32,7 @@ struct ps_trend {
     struct ps_stretch stretch;
     double usual_us, slow_us; // the short frames and the long ones, or the early and the late
     uint64_t slow_frames;     // of uneven pacing
+    bool is_sudden;           // of a slow-down
     uint64_t first_frame_us;  // of a start-up
     struct ps_trend_part parts[PS_TREND_PARTS];
     size_t part_count;

@@ -1,5 +1,6 @@
 // The steps from a stream to its report.
 #include "causes.h"
+#include "purposes.h"
 #include "trend.h"
 #include "write.h"
 
@@ -40,6 +41,7 @@ bool ps_why_write(struct ps_why *why, struct ps_output *output, struct ps_error 
         return false;
     if (why->options.frames.boundary && !ps_frame_log_need_frames(why->log, error))
         return false;
+    why->renders_in_software = ps_why_renders_in_software(why);
     if (!ps_why_find_drift(why, why->trends, error) || !ps_why_find_loads(why, why->trends, error))
         return false;
     why->low_rate = why->log->is_selection ? 0 : ps_frame_times_low_rate(&why->log->timing);

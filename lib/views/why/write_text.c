@@ -94,7 +94,7 @@ static void write_left_out(struct screen *screen)
     const struct {
         uint64_t us;
         const char *what;
-    } parts[] = {{start->is_found ? 0 : start->first_frame_us + log->start_up_us, "of start-up"},
+    } parts[] = {{start->is_found ? 0 : PS_MAX(start->stretch.end_us, log->start_up_us), "of start-up"},
                  {log->idle_us, "idle or hidden"},
                  {log->exit_us, "on exit"}};
     for (size_t i = 0; i < PS_COUNT(parts); i++)

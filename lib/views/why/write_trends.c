@@ -12,11 +12,14 @@ static void add_title(const struct ps_trend *trend, enum ps_trend_kind kind, str
     if (kind == PS_TREND_PACING)
         ps_buffer_format(line, "Uneven pacing: frames swing between %.0f and %.0f ms, for %.1f s from %.1f s",
                          usual_ms, slow_ms, s, start_s);
+    else if (trend->is_sudden)
+        ps_buffer_format(line, "Lasting drop: frames go from %.0f to %.0f ms, at about %.1f s", usual_ms,
+                         slow_ms, start_s);
     else if (kind == PS_TREND_SLOW_DOWN)
         ps_buffer_format(line, "Slow-down: frames grow from %.0f to %.0f ms, in %.1f s from %.1f s", usual_ms,
                          slow_ms, s, start_s);
     else if (kind == PS_TREND_LOAD)
-        ps_buffer_format(line, "Load or other long job: %.1f s from %.1f s, while frames kept coming", s,
+        ps_buffer_format(line, "Load or other long job: %.1f s from %.1f s, inferred from its work", s,
                          start_s);
     else if (trend->first_frame_us > 0)
         ps_buffer_format(line, "Start-up: %.1f s, with the first frame after %.1f s", s,
