@@ -217,6 +217,7 @@ enum ps_target_state ps_target_sample(struct ps_target *target, struct ps_record
 {
     look_for_child(target);
     target->recording = recording;
+    target->program->threads.period_us = 1000000 / target->options->hz;
     return ps_live_program_sample(target->program, recording, error);
 }
 

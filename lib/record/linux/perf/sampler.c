@@ -4,6 +4,9 @@
 // ordinary user the kernel skips the periods that end in the kernel, so a thread that is busy there gives its
 // sample once it is back. By then it may be in another function, so the sample is rewound, and marked as
 // inexact.
+//
+// At high rates the requests cost more than the samples, since each interrupts another processor. So for a
+// steady thread, which has long computed without blocking, the timer is left on with the period of the ticks.
 #include "sampler.h"
 
 #include "../process/instructions.h"
@@ -23,8 +26,10 @@ enum {
         50000, // for a thread that is often in the kernel, where each period costs it an interrupt
     SLOW_PERIOD_NS = 200000, // once it has stayed there for a millisecond
     SLOW_AFTER_NS = 1000000,
-    LATENESS_NS = 15000,    // a sample that is later than its period by more has waited for the kernel
-    INTERRUPT_US = 5,       // what one costs a thread in a virtual machine, which is the worse case
+    STEADY_REQUESTS = 16,
+    LONGEST_STEADY_US = 2500, // between ticks
+    LATENESS_NS = 130000, // a sample may be so late in a virtual machine; any later has waited for the kernel
+    INTERRUPT_US = 5,     // what one costs a thread in a virtual machine, which is the worse case
     STACK_BYTES = 63 << 10, // a record must be under 64 KiB
     RING_PAGES = 16,
 };
@@ -42,6 +47,9 @@ struct ps_sampler {
     uint64_t
         delays; // a bit for each of the latest requests, from the lowest up: its sample waited for the kernel
     uint64_t last_sp;
+    uint32_t steady_requests; // in a row
+    uint32_t waits;           // for this request
+    bool is_free_running;
     uint64_t period_ns;
     uint64_t requested_ns, counted_ns; // of the thread's time under the timer: at the request, and so far
     uint64_t cost_us;
@@ -116,8 +124,13 @@ static void count_time(struct ps_sampler *sampler, uint64_t count_ns)
         return;
     sampler->cost_us += (count_ns - sampler->counted_ns) * INTERRUPT_US / sampler->period_ns;
     sampler->counted_ns = count_ns;
-    sampler->delays |=
-        sampler->skips_kernel && count_ns - sampler->requested_ns > sampler->period_ns + LATENESS_NS;
+    if (!sampler->skips_kernel)
+        return;
+    // A steady thread's period may end in a mere context switch, or its sample find the ring full.
+    const uint64_t ran_ns = count_ns - sampler->requested_ns, period_ns = sampler->period_ns;
+    sampler->delays |= ran_ns > (sampler->is_free_running ? 3 * period_ns : period_ns) + LATENESS_NS;
+    if (ran_ns > period_ns + period_ns / 2)
+        sampler->steady_requests = 0;
 }
 
 static void read_time(struct ps_sampler *sampler)
@@ -161,18 +174,35 @@ static bool take_sample(struct ps_sampler *sampler, struct ps_perf_sample *sampl
     return is_whole;
 }
 
-void ps_sampler_request(struct ps_sampler *sampler, struct ps_process *process, uint64_t teb,
-                        uint64_t last_sp)
+void ps_sampler_pace(struct ps_sampler *sampler, uint64_t tick_us)
 {
     // A request that was given up may have been answered since.
     take_sample(sampler, NULL);
-    set_period(sampler, __builtin_popcount((uint8_t)sampler->delays) > 1 ? KERNEL_PERIOD_NS : PERIOD_NS);
-    if (!sampler->is_armed)
-        sampler->is_armed = ioctl(sampler->event, PERF_EVENT_IOC_REFRESH, 1) == 0;
+    const bool is_steady =
+        tick_us && tick_us <= LONGEST_STEADY_US && !(sampler->delays & 1) && !sampler->is_armed;
+    sampler->steady_requests = is_steady ? PS_MIN(sampler->steady_requests + 1, STEADY_REQUESTS) : 0;
+    if (sampler->is_free_running == (sampler->steady_requests == STEADY_REQUESTS))
+        return;
+    sampler->is_free_running = !sampler->is_free_running;
+    if (sampler->is_free_running)
+        set_period(sampler, tick_us * 1000);
+    ioctl(sampler->event, sampler->is_free_running ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
+    take_sample(sampler, NULL);
+    read_time(sampler);
+}
+
+void ps_sampler_request(struct ps_sampler *sampler, struct ps_process *process, uint64_t teb,
+                        uint64_t last_sp)
+{
+    if (!sampler->is_free_running) {
+        set_period(sampler, __builtin_popcount((uint8_t)sampler->delays) > 1 ? KERNEL_PERIOD_NS : PERIOD_NS);
+        sampler->is_armed = sampler->is_armed || ioctl(sampler->event, PERF_EVENT_IOC_REFRESH, 1) == 0;
+        sampler->cost_us += 2 * INTERRUPT_US; // to start the timer, and to stop it
+    }
     sampler->requested_ns = sampler->counted_ns;
     sampler->delays <<= 1;
+    sampler->waits = 0;
     sampler->last_sp = last_sp;
-    sampler->cost_us += 2 * INTERRUPT_US; // to start the timer, and to stop it
     ps_outer_stack_read(&sampler->outer, process, teb);
     ps_early_stack_read(&sampler->early, process, sampler->delays ? last_sp : 0);
 }
@@ -184,6 +214,9 @@ bool ps_sampler_read(struct ps_sampler *sampler, struct ps_perf_sample *sample)
 
 void ps_sampler_wait(struct ps_sampler *sampler, const struct ps_process *process)
 {
+    // A steady thread may need two ticks for one period. After that it must be in the kernel.
+    if (sampler->is_free_running && ++sampler->waits < 3)
+        return;
     const uint64_t before_ns = sampler->counted_ns;
     read_time(sampler);
     // The kernel turns the timer off just after it has written a sample, which may undo our next request.
@@ -206,6 +239,9 @@ void ps_sampler_copy(struct ps_sampler *sampler, const struct ps_perf_sample *sa
         ps_rewind(&sampler->early, process, &position, &stack);
     ps_thread_copy_adopt(copy, process, teb, position, stack, &sampler->outer);
     copy->taken_us = sample->time_us;
+    // The rest of such a stack is read at the request, so the sample must follow at once.
+    if (sampler->outer.wanted_end || copy->state.stack.sp != position.sp)
+        sampler->steady_requests = 0;
     // Under Wine, a thread that is still in the same call of the Unix side has not moved on its Windows side.
     copy->is_inexact |= has_moved && copy->state.stack.sp == position.sp;
 }

@@ -19,8 +19,12 @@ struct ps_sampler;
 struct ps_sampler *ps_sampler_open(pid_t tid, enum ps_perf_access access);
 void ps_sampler_close(struct ps_sampler *sampler); // NULL too
 
-// Asks for a sample within the next few microseconds that the thread runs.
-// `last_sp` is the stack pointer of its latest copy, or 0.
+// Comes before a request. Gives the time between ticks, or 0 if the thread has blocked since the last
+// request.
+void ps_sampler_pace(struct ps_sampler *sampler, uint64_t tick_us);
+
+// Asks for a sample within the next few microseconds that the thread runs, or for a steady thread within a
+// tick. `last_sp` is the stack pointer of its latest copy, or 0.
 void ps_sampler_request(struct ps_sampler *sampler, struct ps_process *process, uint64_t teb,
                         uint64_t last_sp);
 

@@ -50,6 +50,11 @@ static void take_record(void *context, const struct ps_activity_record *record)
     if (!thread || record->kind == PS_ACTIVITY_CODE)
         return;
     thread->ran_us = threads->tick_us;
+    thread->has_blocked |= record->kind == PS_ACTIVITY_BLOCKED;
+    // A steady thread may lose its processor between a request and its sample.
+    if (record->kind == PS_ACTIVITY_PREEMPTED &&
+        thread->queued.end_us < thread->queued.start_us + PS_DISPLACED_US)
+        thread->queued = (struct ps_time_range){record->time_ns / 1000 + PS_DISPLACED_US, UINT64_MAX};
     if (record->kind == PS_ACTIVITY_SCHEDULED)
         thread->queued.end_us = PS_MIN(thread->queued.end_us, record->time_ns / 1000);
     if (record->time_ns >= thread->last_switch.time_ns)
@@ -144,6 +149,8 @@ static enum ps_thread_phase request_sample(struct ps_threads *threads, struct ps
 {
     if (!thread->sampler && !open_sampler(threads, thread))
         return errno == ESRCH ? PS_THREAD_GONE : PS_THREAD_REFUSED;
+    ps_sampler_pace(thread->sampler, threads->activity && !thread->has_blocked ? threads->period_us : 0);
+    thread->has_blocked = false;
     const struct ps_thread_copy *latest =
         thread->now.taken_us > thread->late.taken_us ? &thread->now : &thread->late;
     ps_sampler_request(thread->sampler, threads->process, thread->teb, latest->state.stack.sp);

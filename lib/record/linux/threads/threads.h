@@ -34,6 +34,7 @@ struct ps_live_thread {
     struct ps_schedule schedule;           // kept up only where the kernel does not report its activity
     struct ps_activity_record last_switch; // where it does
     uint64_t ran_us;                       // the latest tick before which it had run
+    bool has_blocked;                      // since the last request
     struct ps_time_range queued;           // since the request for a sample
     struct ps_sampler *sampler;            // or NULL
     enum ps_fragility fragility;
@@ -51,6 +52,7 @@ struct ps_threads {
     DIR *tasks;
     struct ps_live_thread *items; // by Unix id
     size_t count, capacity;
+    uint64_t period_us;                 // between ticks, which the owner sets
     uint64_t listings, copies, tick_us; // so far, and the latest
     bool needs_listing;
     bool counts_turns; // the kernel keeps the scheduler's accounts
