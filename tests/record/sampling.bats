@@ -71,8 +71,9 @@ end_recorder() {
     tell start alternate
     read -r address _ < <(extent puppet frame_count)
     for wrapper in env without-perf; do
-        attach_with "$wrapper" --hz 1000 --frame-counter "$(printf %x "$address")"
-        eventually has 600 '$5 == "q"'
+        # At a higher rate, a steady thread is sampled up to a tick later.
+        attach_with "$wrapper" --hz 350 --frame-counter "$(printf %x "$address")"
+        eventually has 300 '$5 == "q"'
         end_recorder
         ps-resolve raw | awk -F '\t' '
             $5 ~ /q/ { n++; odd += $3 % 2; right += $10 ~ ($3 % 2 ? "odd_frame" : "even_frame") }

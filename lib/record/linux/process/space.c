@@ -74,14 +74,18 @@ bool ps_space_is_code(const struct ps_space *space, uint64_t address)
 
 bool ps_space_is_unread(const struct ps_space *space, uint64_t address)
 {
+    enum { UNREAD_BYTES = 16 << 20 }; // that we allow for a module whose size we do not know
     const size_t rank = PS_RANK(space->files, space->file_count, base, address);
     const struct ps_mapping *mapping = ps_space_at(space, address);
-    if (!mapping || mapping->inode == 0 || ps_space_module_at(space, address))
-        return false;
-    // The list of mappings is no snapshot, so it may also lack the module's first page.
     const struct ps_loaded *file = rank ? &space->files[rank - 1] : NULL;
-    return file && file->inode == mapping->inode ? file->is_unread || file->size > 0
-                                                 : ps_text_find(mapping->path, ".so") != NULL;
+    if (!mapping || ps_space_module_at(space, address))
+        return false;
+    if (file &&
+        (address - file->base < file->size || (file->is_unread && address - file->base < UNREAD_BYTES)))
+        return true;
+    // The list of mappings is no snapshot, so it may also lack the module's first page.
+    return mapping->inode && !(file && file->inode == mapping->inode) &&
+           (ps_text_find(mapping->path, ".so") || ps_text_ends_nocase(mapping->path, ".dll"));
 }
 
 struct ps_mapping ps_space_above(struct ps_space *space, uint64_t address)
@@ -100,7 +104,9 @@ bool ps_mapping_parse(struct ps_text line, struct ps_mapping *mapping)
     const struct ps_text access = ps_text_word(&line), offset = ps_text_word(&line);
     ps_text_word(&line);
     const struct ps_text inode = ps_text_word(&line);
-    *mapping = (struct ps_mapping){.is_executable = ps_text_find(access, "x"), .path = ps_text_trim(line)};
+    *mapping = (struct ps_mapping){.is_readable = ps_text_find(access, "r"),
+                                   .is_executable = ps_text_find(access, "x"),
+                                   .path = ps_text_trim(line)};
     return ps_text_split(&range, '-', &start) && ps_text_hex(start, &mapping->start) &&
            ps_text_hex(range, &mapping->end) && ps_text_hex(offset, &mapping->offset) &&
            ps_text_decimal(inode, &mapping->inode);

@@ -9,7 +9,7 @@
 
 struct ps_mapping {
     uint64_t start, end, offset, inode;
-    bool is_executable;
+    bool is_readable, is_executable;
     struct ps_text path;
 };
 

@@ -108,18 +108,18 @@ static bool may_be_return_address(struct ps_staleness *staleness, const struct p
     uint8_t end[8] = {0};
     const pid_t tid = space->tid;
     const size_t in_page = (word - 1) % PAGE_BYTES + 1;
-    const uint64_t unmapped = word ^ size_mark(staleness, tid);
-    if (*slot == word || *slot == unmapped || ++*probes > MOST_PROBES)
+    const struct ps_mapping *mapping = ps_space_at(space, word);
+    // Nothing is remembered of a module that is being loaded, nor of the room that Wine reserves for one.
+    const bool is_settled = !mapping || (mapping->is_readable && !ps_space_is_unread(space, word));
+    const uint64_t key = word ^ (mapping ? mapping->start << 16 : size_mark(staleness, tid));
+    if ((is_settled && *slot == key) || ++*probes > MOST_PROBES)
         return false;
-    if (!read_before(tid, word, end, sizeof end) &&
-        !(in_page < sizeof end && read_before(tid, word, end, in_page))) {
-        *slot = unmapped;
-        return false;
-    }
+    const bool is_mapped = read_before(tid, word, end, sizeof end) ||
+                           (in_page < sizeof end && read_before(tid, word, end, in_page));
     // Data can look like a call by chance, and is then suspected only once.
-    const bool is_suspect = ps_ends_in_call(end);
-    if (!is_suspect || (ps_space_at(space, word) && !ps_space_is_unread(space, word)))
-        *slot = word;
+    const bool is_suspect = is_mapped && ps_ends_in_call(end);
+    if (is_settled && (mapping ? is_mapped : !is_suspect))
+        *slot = key;
     return is_suspect;
 }
 
