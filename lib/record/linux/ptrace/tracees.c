@@ -169,6 +169,8 @@ static bool is_dumping_core(struct ps_tracees *tracees, pid_t tid)
 
 static void ask_to_stop(struct ps_tracees *tracees)
 {
+    if (tracees->count == 0)
+        return;
     struct ps_tracee *const first = tracees->items, *const end = first + tracees->count;
     const bool may_attach = has(tracees, WANTED) && ps_wineserver_guard(&tracees->server);
     // Addressees come last, once the bystanders are covered.
@@ -267,6 +269,8 @@ static void take_stop(struct ps_tracees *tracees, struct ps_tracee *tracee, int 
 // keep coming, the bystanders that have no timeout are kept stopped for as long as we trace an addressee.
 static void park_bystanders(struct ps_tracees *tracees)
 {
+    if (tracees->count == 0)
+        return;
     const bool is_needed = has_addressee(tracees);
     if (is_needed && ps_clock_us() < tracees->storm_end_us)
         wake_bystanders(tracees, true);

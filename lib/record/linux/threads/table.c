@@ -20,6 +20,7 @@ enum {
 
 void ps_threads_open(struct ps_threads *threads)
 {
+    threads->items = ps_grow(NULL, &threads->capacity, 1, sizeof *threads->items);
     struct ps_schedule own;
     const int schedstat = ps_proc_open(getpid(), "schedstat");
     threads->counts_turns = ps_schedule_read(schedstat, &own) && own.turns > 0;
