@@ -111,6 +111,12 @@ END
     ps-why stream | grep -F '== 1. 6 frames, 360 ms lost: waiting for Skin'
 }
 
+@test "a job that passes from one worker to another is one cause" {
+    play 'if (f % 50 == 9) { doing[2] = "- Worker;Level;Read"; spend(34, "wo", lock); rest()
+                             doing[4] = "- Worker;Level;Decode"; spend(36, "wo", lock); rest() }'
+    [ "$(causes)" = 'wait 6 360.00 inferred 4 Get Level;Decode' ]
+}
+
 @test "work is not taken for a spin because another thread works meanwhile" {
     for other in 'doing[2] = "- Worker;Scan"; spend(40, "", "Plan"); rest(); spend(30, "", "Plan")' \
         'doing[2] = "- Worker;Plan"; spend(70, "", "Plan"); rest()' \

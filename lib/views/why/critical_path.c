@@ -41,7 +41,12 @@ struct ps_critical_path {
     uint64_t ordinary_ticks, waits;
     struct ps_map *pairs; // to a struct matches
     bool learns;
-    uint32_t *places; // by label: in `jobs`, from 1
+    struct pooled {
+        double usual_share; // of all threads but the subject
+        uint32_t ticks;     // of the present wait, in which any of them was busy in it
+        const struct ps_frame_step *last_step;
+        uint32_t place; // in `jobs`, from 1
+    } * functions;      // by label
 
     // The present wait.
     struct ps_parts *parts;
@@ -59,14 +64,20 @@ struct ps_critical_path *ps_critical_path_create(const struct ps_why *why)
     path->why = why;
     path->ordinary_ticks = ps_all_samples(ps_why_usual(why, PS_NO_ID));
     path->pairs = ps_map_create(sizeof(struct matches));
-    path->places = ps_alloc((size_t)ps_label_table_count(why->log->labels) + 1, sizeof *path->places);
+    path->functions = ps_alloc((size_t)ps_label_table_count(why->log->labels) + 1, sizeof *path->functions);
+    for (uint32_t id = 0; id < why->log->tree.function_count; id++) {
+        const struct ps_call_function *function = ps_call_tree_function(&why->log->tree, id);
+        if (function->thread != PS_SUBJECT_THREAD && function->label != PS_NO_ID)
+            path->functions[function->label].usual_share +=
+                ps_ratio((double)ps_busy_samples(function->in[PS_ORDINARY]), path->ordinary_ticks);
+    }
     return path;
 }
 
 void ps_critical_path_destroy(struct ps_critical_path *path)
 {
     ps_map_destroy(path->pairs);
-    free(path->places);
+    free(path->functions);
     free(path->jobs);
     free(path);
 }
@@ -93,6 +104,16 @@ static bool is_in(const struct ps_logged_sample *sample, uint32_t label)
     return false;
 }
 
+static void pool_step(struct ps_critical_path *path, const struct ps_frame_step *step, bool clears)
+{
+    for (const struct ps_logged_sample *sample = step->first; sample < step->end; sample++)
+        for (uint32_t k = is_busy(path, sample) ? sample->stack.depth : 0; k-- > 0;) {
+            struct pooled *pooled = &path->functions[sample->stack.labels[k]];
+            pooled->ticks = clears ? 0 : pooled->ticks + (pooled->last_step != step);
+            pooled->last_step = clears ? NULL : step;
+        }
+}
+
 // Makes a part the present wait. Returns false if it cannot be one.
 static bool begin(struct ps_critical_path *path, struct ps_parts *parts, uint32_t index)
 {
@@ -114,10 +135,15 @@ static bool begin(struct ps_critical_path *path, struct ps_parts *parts, uint32_
     if (!path->after.first && frame->after)
         path->after = (struct ps_frame_step){frame->after, .end = frame->after + frame->after_count};
     path->site = ps_site_of(&path->late->subject->stack);
+    pool_step(path, path->late, true);
     uint32_t stays = 0;
     for (size_t i = 0; i <= last; i++) {
         const struct ps_short_stack *stack = &parts->steps[i].subject->stack;
-        stays += parts->steps[i].part == index && stack->labels[stack->depth - 1] == path->site;
+        if (parts->steps[i].part != index)
+            continue;
+        stays += stack->labels[stack->depth - 1] == path->site;
+        if (part->kind == PS_CAUSE_WAIT)
+            pool_step(path, &parts->steps[i], false);
     }
     return part->kind == PS_CAUSE_WAIT || 3 * stays >= 2 * part->ticks;
 }
@@ -152,7 +178,7 @@ static size_t match_jobs(struct ps_critical_path *path, const struct ps_logged_s
             ps_call_tree_count(&path->why->log->tree, PS_ORDINARY, late->stack.thread, label);
         path->jobs[k] =
             (struct job){label, 0, ps_ratio((double)ps_busy_samples(usual), path->ordinary_ticks)};
-        path->places[label] = k + 1;
+        path->functions[label].place = k + 1;
     }
     for (size_t i = 0; i < path->parts->step_count; i++) {
         const struct ps_frame_step *step = &path->parts->steps[i];
@@ -162,14 +188,20 @@ static size_t match_jobs(struct ps_critical_path *path, const struct ps_logged_s
             continue;
         const double weight = (sample->activity == PS_QUEUED ? QUEUED_WEIGHT : 1) / path->part->ticks;
         for (uint32_t k = 0; k < sample->stack.depth; k++)
-            if (path->places[sample->stack.labels[k]] > 0)
-                path->jobs[path->places[sample->stack.labels[k]] - 1].during += weight;
+            if (path->functions[sample->stack.labels[k]].place > 0)
+                path->jobs[path->functions[sample->stack.labels[k]].place - 1].during += weight;
     }
     size_t count = 0;
     for (uint32_t k = 0; k < depth; k++) {
-        path->places[path->jobs[k].label] = 0;
-        if (matches_wait(path, &path->jobs[k]))
-            path->jobs[count++] = path->jobs[k];
+        struct job *job = &path->jobs[k];
+        struct pooled *pooled = &path->functions[job->label];
+        pooled->place = 0;
+        // A job may pass from one worker to another, but what the others usually do is no part of it.
+        if (path->part->kind == PS_CAUSE_WAIT && job->during >= LEAST_DURING / 2)
+            job->during = fmax(job->during, QUEUED_WEIGHT * ps_ratio(pooled->ticks, path->part->ticks) -
+                                                (pooled->usual_share - job->usual_share));
+        if (matches_wait(path, job))
+            path->jobs[count++] = *job;
     }
     return count;
 }
@@ -269,35 +301,71 @@ static const struct ps_logged_sample *last_owner(const struct ps_frame_log *log,
     return last == step->subject ? NULL : last;
 }
 
+struct owners {
+    uint32_t first, ticks;               // the thread that holds the subject's own lock
+    uint32_t busy_ticks;                 // in which the last was waiting for no further thread
+    const struct ps_logged_sample *last; // in the middle of the wait
+};
+
+// Makes the last owner the culprit of each step.
+static struct owners follow_owners(const struct ps_critical_path *path)
+{
+    struct owners owners = {.first = PS_NO_ID};
+    for (size_t i = 0; i < path->parts->step_count; i++) {
+        struct ps_frame_step *step = &path->parts->steps[i];
+        if (step->part != path->index)
+            continue;
+        step->culprit = last_owner(path->why->log, step, &owners.first);
+        if (!step->culprit)
+            continue;
+        if (2 * owners.ticks++ <= path->part->ticks)
+            owners.last = step->culprit;
+        owners.busy_ticks +=
+            !ps_parts_is_polling(path->parts, step->culprit) &&
+            (!ps_is_waiting(step->culprit) || ps_parts_is_blocked(path->parts, step->culprit));
+    }
+    return owners;
+}
+
+// Makes the thread the culprit of each step or, while it is idle, any that is in its job.
+static void blame_thread(const struct ps_critical_path *path, uint32_t thread, uint32_t job)
+{
+    for (size_t i = 0; i < path->parts->step_count; i++) {
+        struct ps_frame_step *step = &path->parts->steps[i];
+        if (step->part != path->index)
+            continue;
+        step->culprit = NULL;
+        for (const struct ps_logged_sample *sample = step->first; sample < step->end; sample++)
+            if (is_busy(path, sample) &&
+                (sample->stack.thread == thread || (!step->culprit && is_in(sample, job))))
+                step->culprit = sample;
+    }
+}
+
 void ps_critical_path_follow(struct ps_critical_path *path, struct ps_parts *parts, uint32_t part,
                              struct ps_cause *cause)
 {
     path->learns = false;
     if (!begin(path, parts, part))
         return;
-    const struct ps_logged_sample *owner = NULL; // in the middle of the wait
-    uint32_t owned = 0, busy = 0, first_owner = PS_NO_ID, job = PS_NO_ID;
-    struct ps_frame_step *const end = parts->steps + parts->step_count;
-    for (struct ps_frame_step *step = parts->steps; step < end; step++) {
-        if (step->part != part || !(step->culprit = last_owner(path->why->log, step, &first_owner)))
-            continue;
-        owner = 2 * owned++ <= path->part->ticks ? step->culprit : owner;
-        busy += is_busy(path, step->culprit);
+    const struct owners owners = follow_owners(path);
+    const bool is_owned = owners.last && 3 * owners.ticks > path->part->ticks;
+    uint32_t job = PS_NO_ID;
+    uint32_t thread = is_owned && 2 * owners.busy_ticks >= owners.ticks ? PS_NO_ID : infer(path, &job);
+    if (thread == PS_NO_ID && is_owned) {
+        thread = owners.last->stack.thread;
+        job = owners.last->stack.labels[0];
+        cause->evidence = PS_EVIDENCE_OWNER;
+    } else {
+        blame_thread(path, thread, job);
+        if (thread == PS_NO_ID)
+            return;
+        cause->evidence = PS_EVIDENCE_INFERRED;
     }
-    const bool is_owned = owner && 3 * owned > path->part->ticks;
-    const uint32_t inferred = is_owned && 2 * busy >= owned ? PS_NO_ID : infer(path, &job);
-    for (struct ps_frame_step *step = parts->steps; step < end; step++)
-        if (step->part == part && (inferred != PS_NO_ID || !is_owned)) {
-            const struct ps_logged_sample *sample = sample_of(step, inferred);
-            step->culprit = is_busy(path, sample) ? sample : NULL;
-        }
-    if (inferred == PS_NO_ID && !is_owned)
-        return;
     if (cause->kind == PS_CAUSE_WORK)
         cause->spins = path->part->ticks;
     cause->kind = PS_CAUSE_WAIT;
-    cause->evidence = inferred != PS_NO_ID ? PS_EVIDENCE_INFERRED : PS_EVIDENCE_OWNER;
-    cause->thread = inferred != PS_NO_ID ? inferred : owner->stack.thread;
-    cause->key = inferred != PS_NO_ID ? job : owner->stack.labels[0];
-    cause->via = is_owned && first_owner != cause->thread ? first_owner : PS_NO_ID;
+    cause->thread = thread;
+    cause->key = job;
+    cause->via = is_owned && owners.first != thread ? owners.first : PS_NO_ID;
 }

@@ -75,6 +75,14 @@ bool ps_parts_is_polling(const struct ps_parts *parts, const struct ps_logged_sa
     return call->is_yield || (call->is_sleep && (sample->has_run || sample->activity == PS_RUNNING));
 }
 
+bool ps_parts_is_blocked(const struct ps_parts *parts, const struct ps_logged_sample *sample)
+{
+    const uint32_t obstacle = sample->outside.obstacle;
+    return sample->activity == PS_BLOCKED ||
+           (sample->activity == PS_WAITING && obstacle != 0 &&
+            !ps_outside_notes_obstacle(parts->why->log->outside, obstacle).is_inferred);
+}
+
 // If the samples cover less than half of a frame, as when a filter took them or the whole machine stood
 // still, the rest may have gone anywhere. They cover more than the frame if a queue of frames hid the start
 // of its work.
@@ -162,7 +170,7 @@ static void add_wait(struct ps_parts *parts, size_t first)
         parts->steps[i].part = TRIED_WAIT;
         part.ticks++;
         part.spins += spins;
-        part.blocked += !spins && sample->activity == PS_BLOCKED;
+        part.blocked += !spins && ps_parts_is_blocked(parts, sample);
     }
     const struct ps_function_count usual = ps_why_usual(parts->why, part.key);
     const uint64_t usual_waits =

@@ -100,16 +100,17 @@ static bool is_heavier(const struct ps_call_node *node, const struct ps_call_nod
     return !other || ps_node_samples(node, PS_SLOW) > ps_node_samples(other, PS_SLOW);
 }
 
-// Returns the child that has most of `samples`, or NULL.
+// Returns the heaviest child, or NULL unless that has over a third of `samples`.
 static const struct ps_call_node *main_child(const struct ps_call_tree *tree, const struct ps_call_node *node,
                                              uint64_t samples)
 {
+    const struct ps_call_node *best = NULL;
     for (uint32_t id = node->first_child; id != PS_NO_ID; id = node->next_sibling) {
         node = ps_call_tree_node(tree, id);
-        if (2 * ps_node_samples(node, PS_SLOW) > samples)
-            return node;
+        if (3 * ps_node_samples(node, PS_SLOW) > samples && is_heavier(node, best))
+            best = node;
     }
-    return NULL;
+    return best;
 }
 
 // The path runs from the function through its main callees. If those are only the system's, it starts at the
