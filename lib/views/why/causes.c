@@ -1,9 +1,9 @@
 // A frame's lost time is shared among its parts in proportion to their extra time. If a frame of 16 ms, with
 // 12 ms to spare, meets 60 ms of work and a wait of 30 ms, it loses 78 ms: 52 to the work and 26 to the wait.
 //
-// Each part is known by the end of its critical path. One frame has few samples, so at first only parts that
-// are much alike are put together. Those groups have enough samples to be compared, and likeness.c joins
-// them.
+// Each part is known by the end of its critical path. One frame has few samples, so at first only
+// parts that are much alike are put together. Those groups have enough samples to be compared,
+// and likeness.c joins them.
 #include "causes.h"
 
 #include "critical_path.h"
@@ -127,8 +127,8 @@ static void explain_frame(void *context, const struct ps_logged_frame *frame)
     }
 }
 
-// From groups to causes. A group's place in `causes` stays its own until the end, and `ranks` says where it
-// went.
+// From groups to causes. A group's place in `causes` stays its own until the end, and `ranks` says
+// where it went.
 
 static void move_group(struct ps_why *why, uint32_t from, uint32_t to)
 {

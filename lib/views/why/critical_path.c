@@ -36,17 +36,20 @@ struct job {
     double during, usual_share;
 };
 
+// A function, in all threads but the subject.
+struct pooled {
+    double usual_share;
+    uint32_t ticks; // of the present wait, in which any of them was busy in it
+    const struct ps_frame_step *last_step;
+    uint32_t place; // in `jobs`, from 1
+};
+
 struct ps_critical_path {
     const struct ps_why *why;
     uint64_t ordinary_ticks, waits;
     struct ps_map *pairs; // to a struct matches
     bool learns;
-    struct pooled {
-        double usual_share; // of all threads but the subject
-        uint32_t ticks;     // of the present wait, in which any of them was busy in it
-        const struct ps_frame_step *last_step;
-        uint32_t place; // in `jobs`, from 1
-    } * functions;      // by label
+    struct pooled *functions; // by label
 
     // The present wait.
     struct ps_parts *parts;

@@ -79,8 +79,8 @@ void ps_cause_merge(struct ps_cause *cause, const struct ps_cause *other)
     ps_outside_sum_merge(&cause->outside, &other->outside);
 }
 
-// Work that grew has its usual samples in the tree too. They are taken from the functions that usually have
-// them.
+// Work that grew has its usual samples in the tree too. They are taken from the functions that
+// usually have them.
 struct ps_share ps_cause_share(const struct ps_why *why, const struct ps_cause *cause, uint32_t thread,
                                uint32_t label)
 {

@@ -47,8 +47,8 @@ struct ps_rhythm {
 struct ps_cause {
     enum ps_cause_kind kind;
     enum ps_evidence evidence;
-    uint32_t key,
-        deep_key; // the function that grew, waited or was waited for, and the deepest that it stayed in
+    uint32_t key;      // the function that grew, waited or was waited for; PS_NO_ID for a lack of CPU
+    uint32_t deep_key; // see ps_cause_deep_key
     uint64_t frames;
     double least_us, most_us; // of extra time in one frame
     double lost_us;           // its part of what its frames took beyond an ordinary one

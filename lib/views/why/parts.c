@@ -1,6 +1,6 @@
-// A slow frame has a part for each function in which the subject waited, one for each that grew, and one for
-// the rest of its time without a processor. A function that yields the processor is waiting, whatever its
-// state.
+// A slow frame has a part for each function in which the subject waited, one for each that grew, and
+// one for the rest of its time without a processor. A function that yields the processor is waiting,
+// whatever its state.
 //
 // Of the functions that ran, the one that is furthest beyond its usual time takes its samples, then the next
 // of the rest, and so on. The main loop would take them all, so it comes last, and Collect and Plan stay two
@@ -268,8 +268,8 @@ static void add_queue(struct ps_parts *parts)
     move_steps(parts, TRIED_WORK, is_part ? parts->count : PS_NO_ID);
     if (!is_part)
         return;
-    // A machine that keeps a thread queued also runs it more slowly, so its usual work seems to grow a
-    // little.
+    // A machine that keeps a thread queued also runs it more slowly, so its usual work seems to
+    // grow a little.
     for (struct ps_part *part = parts->items; part < parts->items + parts->count; part++)
         if (part->kind == PS_CAUSE_WORK && part->extra < queue.extra &&
             !ps_why_is_rare(parts->why, part->key))

@@ -43,8 +43,8 @@ void ps_parts_split(struct ps_parts *parts, const struct ps_logged_frame *frame,
 // Says whether a sample's thread only lets time pass: it yields, or keeps waking from a sleep.
 bool ps_parts_is_polling(const struct ps_parts *parts, const struct ps_logged_sample *sample);
 
-// Says whether a sample waits for something that is no thread of the program: time, a file or another
-// process.
+// Says whether a sample waits for something that is no thread of the program: time, a
+// file or another process.
 bool ps_parts_is_blocked(const struct ps_parts *parts, const struct ps_logged_sample *sample);
 
 // Returns the innermost of the program's functions, or the call out of it if there is none.

@@ -1,7 +1,7 @@
-// The gaps between a cause's episodes are held against their median, once in frames and once in time. Nearly
-// all must be the median or, where an episode was too short to count, twice or three times that, and they
-// must be too many for chance. So gaps of 60, 60, 120 and 60 frames have a period, and 50, 60, 75 and 64 have
-// none.
+// The gaps between a cause's episodes are held against their median, once in frames and once in time.
+// Nearly all must be the median or, where an episode was too short to count, twice or three times that,
+// and they must be too many for chance. So gaps of 60, 60, 120 and 60 frames have a period, and 50, 60,
+// 75 and 64 have none.
 #include "rhythm.h"
 
 #include "profstream/base/alloc.h"

@@ -101,8 +101,8 @@ uint32_t ps_call_tree_find(const struct ps_call_tree *tree, const struct ps_shor
 uint64_t ps_call_tree_self(const struct ps_call_tree *tree, uint32_t id, enum ps_frame_sort sort,
                            enum ps_activity activity);
 
-// Returns those of them in which the thread was blocked or waiting, in the ordinary frames. `id` may be
-// PS_NO_ID.
+// Returns those of them in which the thread was blocked or waiting, in the ordinary frames. `id`
+// may be PS_NO_ID.
 uint64_t ps_call_tree_usual_waits(const struct ps_call_tree *tree, uint32_t id);
 
 // Returns zeros for a function that was never counted.
@@ -120,9 +120,9 @@ struct ps_share {
     double hits, trials;
 };
 
-// Says whether `share` is above `usual` by more than chance explains: a G-test, which chance passes about
-// once in a thousand times. 4 of 4 stands out from 0 of 4, and 1 of 1 from 0 of 60, but 3 of 3 not from 0
-// of 3.
+// Says whether `share` is above `usual` by more than chance explains: a G-test, which chance passes
+// about once in a thousand times. 4 of 4 stands out from 0 of 4, and 1 of 1 from 0 of 60, but 3 of 3
+// not from 0 of 3.
 bool ps_stands_out(struct ps_share share, struct ps_share usual);
 
 #endif
