@@ -84,6 +84,8 @@ figure() {
     [ "$(trends)" = 'slow-down Sparks null' ]
     play 'spend(6, "Draw"); spend(f / 18, "Update;Sparks"); rest(now - start > 16.7 ? 33.3 : 16.7)'
     [ "$(trends)" = 'slow-down Sparks null' ]
+    play 'spend(10, "Draw"); for (k = 0; k < 5; k++) spend(f / 130, "Actor" k ";Find")'
+    [ "$(trends)" = 'slow-down Find null' ]
     play 'spend(10, "Draw"); job = "Worker;Paths"; spend(f / 30, "Join;[libc.so.6!sem_wait]", "wo")'
     [ "$(trends)" = $'slow-down Join null\nslow-down Paths null' ]
 }

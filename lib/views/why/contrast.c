@@ -36,26 +36,44 @@ void ps_contrast_add(struct ps_contrast *contrast, const struct ps_why *why, con
     }
 }
 
-// Returns a node's samples in the slow ticks beyond what the others predict, if slow frames are `ratio` times
-// as long. A ratio of 1 compares shares of time.
-static double excess(const struct ps_contrast *contrast, uint32_t id, double ratio)
+// The samples of a node or a function, in each sort of tick.
+struct tally {
+    double in[PS_FRAME_SORTS];
+    bool is_pooled; // several threads can be there at one tick
+};
+
+static struct tally of_node(const struct ps_contrast *contrast, uint32_t id)
 {
     const struct ps_call_node *node = ps_call_tree_node(&contrast->tree, id);
-    const double usual = ps_ratio((double)ps_node_samples(node, PS_ORDINARY), contrast->ticks[PS_ORDINARY]);
-    return (double)ps_node_samples(node, PS_SLOW) - usual * (double)contrast->ticks[PS_SLOW] / ratio;
+    return (struct tally){
+        {(double)ps_node_samples(node, PS_ORDINARY), (double)ps_node_samples(node, PS_SLOW)},
+        node->thread != PS_SUBJECT_THREAD};
 }
 
-static bool stands_out(const struct ps_contrast *contrast, uint32_t id, double ratio)
+// The same for a node's function, from all its callers.
+static struct tally of_function(const struct ps_contrast *contrast, uint32_t id)
 {
-    const struct ps_call_node *node = ps_call_tree_node(&contrast->tree, id);
-    // Several threads can be in one node at one tick, so theirs is a share of more than the ticks.
-    const double looks = node->thread == PS_SUBJECT_THREAD
-                             ? 1
-                             : 1 + ps_ratio((double)ps_node_samples(node, PS_SLOW), contrast->ticks[PS_SLOW]);
+    const struct ps_call_function *function =
+        ps_call_tree_function(&contrast->tree, ps_call_tree_node(&contrast->tree, id)->function);
+    return (struct tally){
+        {(double)ps_all_samples(function->in[PS_ORDINARY]), (double)ps_all_samples(function->in[PS_SLOW])},
+        function->thread != PS_SUBJECT_THREAD};
+}
+
+// Returns the samples in the slow ticks beyond what the others predict, if slow frames are `ratio` times as
+// long. A ratio of 1 compares shares of time.
+static double excess(const struct ps_contrast *contrast, struct tally tally, double ratio)
+{
+    return tally.in[PS_SLOW] - ps_ratio(tally.in[PS_ORDINARY], contrast->ticks[PS_ORDINARY]) *
+                                   (double)contrast->ticks[PS_SLOW] / ratio;
+}
+
+static bool stands_out(const struct ps_contrast *contrast, struct tally tally, double ratio)
+{
+    const double looks = tally.is_pooled ? 1 + ps_ratio(tally.in[PS_SLOW], contrast->ticks[PS_SLOW]) : 1;
     return ps_stands_out(
-        (struct ps_share){(double)ps_node_samples(node, PS_SLOW), looks * (double)contrast->ticks[PS_SLOW]},
-        (struct ps_share){(double)ps_node_samples(node, PS_ORDINARY),
-                          looks * ratio * (double)contrast->ticks[PS_ORDINARY]});
+        (struct ps_share){tally.in[PS_SLOW], looks * (double)contrast->ticks[PS_SLOW]},
+        (struct ps_share){tally.in[PS_ORDINARY], looks * ratio * (double)contrast->ticks[PS_ORDINARY]});
 }
 
 static void add_part(const struct ps_contrast *contrast, const struct ps_why *why, uint32_t id,
@@ -70,48 +88,48 @@ static void add_part(const struct ps_contrast *contrast, const struct ps_why *wh
     part->path.percent = fmin(percent, 100);
 }
 
-// Returns the deepest node that stands out with at least `least` extra samples, or PS_NO_ID. It takes the
-// callee with the most at each step.
+// Returns the deepest node whose function stands out with at least `least` extra samples, or PS_NO_ID. It
+// takes the callee with the most at each step.
 static uint32_t descend(const struct ps_contrast *contrast, uint32_t thread, double ratio, double least)
 {
     uint32_t found = PS_NO_ID;
     for (uint32_t id = ps_call_tree_root(&contrast->tree, thread); id != PS_NO_ID;) {
         uint32_t child = ps_call_tree_node(&contrast->tree, id)->first_child;
         for (id = child; child != PS_NO_ID; child = ps_call_tree_node(&contrast->tree, child)->next_sibling)
-            if (excess(contrast, child, ratio) > excess(contrast, id, ratio))
+            if (excess(contrast, of_node(contrast, child), ratio) >
+                excess(contrast, of_node(contrast, id), ratio))
                 id = child;
-        if (id != PS_NO_ID && excess(contrast, id, ratio) >= least && stands_out(contrast, id, ratio))
+        if (id != PS_NO_ID && excess(contrast, of_function(contrast, id), ratio) >= least &&
+            stands_out(contrast, of_function(contrast, id), ratio))
             found = id;
     }
     return found;
 }
 
-// Says whether the subject's time in the queue explains a third of the growth.
-static bool is_queued(const struct ps_contrast *contrast, double ratio)
+static struct tally of_queue(const struct ps_contrast *contrast)
 {
-    struct ps_share shares[PS_FRAME_SORTS];
+    struct tally tally = {0};
     for (enum ps_frame_sort sort = 0; sort < PS_FRAME_SORTS; sort++)
-        shares[sort] = (struct ps_share){
-            (double)ps_call_tree_count(&contrast->tree, sort, PS_SUBJECT_THREAD, PS_NO_ID).samples[PS_QUEUED],
-            (double)contrast->ticks[sort] * (sort == PS_SLOW ? 1 : ratio)};
-    return ps_stands_out(shares[PS_SLOW], shares[PS_ORDINARY]) &&
-           3 * (ps_fraction(shares[PS_SLOW]) - ps_fraction(shares[PS_ORDINARY])) > 1 - 1 / ratio;
+        tally.in[sort] =
+            (double)ps_call_tree_count(&contrast->tree, sort, PS_SUBJECT_THREAD, PS_NO_ID).samples[PS_QUEUED];
+    return tally;
 }
 
 void ps_contrast_find_growth(const struct ps_contrast *contrast, const struct ps_why *why, double ratio,
                              struct ps_trend *trend)
 {
     const double all = (double)contrast->ticks[PS_SLOW] * (1 - 1 / ratio);
-    uint32_t id = descend(contrast, PS_SUBJECT_THREAD, ratio, all / 2);
+    uint32_t id = descend(contrast, PS_SUBJECT_THREAD, ratio, all / 3);
     const struct ps_call_node *node = id == PS_NO_ID ? NULL : ps_call_tree_node(&contrast->tree, id);
-    const bool is_larger_share = node && stands_out(contrast, id, 1);
+    const bool is_larger_share = node && stands_out(contrast, of_function(contrast, id), 1);
     trend->lacks_cpu =
-        is_queued(contrast, ratio) &&
+        stands_out(contrast, of_queue(contrast), ratio) &&
+        excess(contrast, of_queue(contrast), ratio) > all / 3 &&
         (!is_larger_share || 4 * node->samples[PS_SLOW][PS_RUNNING] < ps_node_samples(node, PS_SLOW));
     // A function that is on nearly every stack grows with the frame, whatever the cause.
     if (!node || trend->lacks_cpu || (node->first_child != PS_NO_ID && !is_larger_share))
         return;
-    add_part(contrast, why, id, 100 * excess(contrast, id, ratio) / all, trend);
+    add_part(contrast, why, id, 100 * excess(contrast, of_function(contrast, id), ratio) / all, trend);
     // A loop that skips a turn with nothing to draw takes twice as long, and sleeps for the same share of it.
     if (trend->slow_frames > 0 && trend->parts[0].purpose == PS_PURPOSE_SLEEP && fabs(ratio - 2) < 0.1 &&
         !is_larger_share)
@@ -124,15 +142,13 @@ void ps_contrast_find_growth(const struct ps_contrast *contrast, const struct ps
 // Returns the samples that end in a node, less their usual share.
 static double self_excess(const struct ps_contrast *contrast, uint32_t id, bool is_start_up)
 {
-    double self[PS_FRAME_SORTS] = {0};
+    struct tally self = {0};
     for (enum ps_frame_sort sort = 0; sort < PS_FRAME_SORTS; sort++)
         for (enum ps_activity activity = 0; activity < (is_start_up ? PS_ACTIVITIES : PS_WAITING); activity++)
-            self[sort] += (double)ps_call_tree_self(&contrast->tree, id, sort, activity);
+            self.in[sort] += (double)ps_call_tree_self(&contrast->tree, id, sort, activity);
     const bool is_all_lost =
         is_start_up && ps_call_tree_node(&contrast->tree, id)->thread == PS_SUBJECT_THREAD;
-    return self[PS_SLOW] - (is_all_lost ? 0
-                                        : ps_ratio(self[PS_ORDINARY], contrast->ticks[PS_ORDINARY]) *
-                                              (double)contrast->ticks[PS_SLOW]);
+    return is_all_lost ? self.in[PS_SLOW] : excess(contrast, self, 1);
 }
 
 // Keeps the largest parts, in order.
@@ -177,7 +193,7 @@ void ps_contrast_find_parts(const struct ps_contrast *contrast, const struct ps_
             groups[purpose].node = id;
         }
         if (rest[id] >= least && ((is_start_up && ps_call_tree_node(tree, id)->thread == PS_SUBJECT_THREAD) ||
-                                  stands_out(contrast, id, 1)))
+                                  stands_out(contrast, of_node(contrast, id), 1)))
             offer_part(contrast, why, id, rest[id], trend);
         else
             rest[parent] += rest[id];

@@ -122,7 +122,7 @@ static bool find_pacing(const struct ps_why *why, const struct tenth *tenths, st
         return true;
     if (!explain_pacing(why, tenths, trend, error))
         return false;
-    const bool is_frequent = 5 * uneven.jumps >= uneven.frames;
+    const bool is_frequent = 7 * uneven.jumps >= uneven.frames;
     const bool is_large = trend->slow_us > (1 + 2 * NOTICEABLE) * trend->usual_us;
     const bool is_explained =
         trend->part_count > 0 && (is_frequent || trend->parts[0].purpose != PS_PURPOSE_SLEEP);

@@ -185,7 +185,7 @@ struct ps_steady *ps_why_frame_parts(const struct ps_why *why, size_t most, size
     free(callees.rows);
     const uint64_t in_loop = loop == PS_NO_ID ? 0 : ps_why_usual(why, loop).leaf_samples;
     if (in_loop >= least) {
-        ps_path_cut(&trunk, trunk.depth - PS_MIN(trunk.depth, 3));
+        ps_path_cut(&trunk, trunk.depth - 1);
         trunk.percent = 100;
         add_row(&rows, PS_SUBJECT_THREAD, PS_RUNNING, in_loop)->path = trunk;
     }
