@@ -65,7 +65,8 @@ static const struct row {
                           .modules = "libfreetype* libfontconfig* libharfbuzz* libsdl2_ttf* dwrite.dll"},
     [PS_PURPOSE_GRAPHICS] =
         {"graphics", "running the graphics driver", "waiting for the renderer or the GPU",
-         .functions = "SwapBuffers SDL_GL_SwapWindow SDL_RenderPresent",
+         .functions = "SwapBuffers glXSwapBuffers eglSwapBuffers vkQueuePresentKHR SDL_GL_SwapWindow "
+                      "SDL_RenderPresent",
          .modules =
              "libgl.* libglx* libegl* libgles* libgallium* libvulkan* libdrm* libnvidia-* swrast_dri.so "
              "kms_swrast_dri.so radeonsi_dri.so r600_dri.so iris_dri.so crocus_dri.so i965_dri.so "

@@ -127,7 +127,7 @@ static inline __attribute__((always_inline)) void run_script(int steps)
 THREAD(Gc_Thread)
 {
     for (;;) {
-        PAUSE(350 + rand() % 100);
+        PAUSE(350 + frame * 37 % 100);
         is_pending = true;
         AWAIT(begun);
         AWAIT(begun);

@@ -27,7 +27,7 @@ typedef HANDLE event;
 static CRITICAL_SECTION assets;
 static HANDLE disk[2];
 
-static void make_event(event *made)
+static inline void make_event(event *made)
 {
     *made = CreateSemaphoreA(NULL, 0, 1000, NULL);
 }
@@ -68,7 +68,7 @@ typedef sem_t event;
 static pthread_mutex_t assets = PTHREAD_MUTEX_INITIALIZER;
 static int disk[2];
 
-static void make_event(event *made)
+static inline void make_event(event *made)
 {
     sem_init(made, 0, 0);
 }

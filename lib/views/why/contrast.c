@@ -106,12 +106,12 @@ static uint32_t descend(const struct ps_contrast *contrast, uint32_t thread, dou
     return found;
 }
 
-static struct tally of_queue(const struct ps_contrast *contrast)
+static struct tally of_queue(const struct ps_contrast *contrast, uint32_t label)
 {
     struct tally tally = {0};
     for (enum ps_frame_sort sort = 0; sort < PS_FRAME_SORTS; sort++)
         tally.in[sort] =
-            (double)ps_call_tree_count(&contrast->tree, sort, PS_SUBJECT_THREAD, PS_NO_ID).samples[PS_QUEUED];
+            (double)ps_call_tree_count(&contrast->tree, sort, PS_SUBJECT_THREAD, label).samples[PS_QUEUED];
     return tally;
 }
 
@@ -122,18 +122,18 @@ void ps_contrast_find_growth(const struct ps_contrast *contrast, const struct ps
     uint32_t id = descend(contrast, PS_SUBJECT_THREAD, ratio, all / 3);
     const struct ps_call_node *node = id == PS_NO_ID ? NULL : ps_call_tree_node(&contrast->tree, id);
     const bool is_larger_share = node && stands_out(contrast, of_function(contrast, id), 1);
-    trend->lacks_cpu =
-        stands_out(contrast, of_queue(contrast), ratio) &&
-        excess(contrast, of_queue(contrast), ratio) > all / 3 &&
-        (!is_larger_share || 4 * node->samples[PS_SLOW][PS_RUNNING] < ps_node_samples(node, PS_SLOW));
     // A function that is on nearly every stack grows with the frame, whatever the cause.
-    if (!node || trend->lacks_cpu || (node->first_child != PS_NO_ID && !is_larger_share))
+    const bool is_telling = is_larger_share || (node && node->first_child == PS_NO_ID);
+    const double unqueued = is_telling ? excess(contrast, of_function(contrast, id), ratio) -
+                                             excess(contrast, of_queue(contrast, node->label), ratio)
+                                       : 0;
+    const struct tally queue = of_queue(contrast, PS_NO_ID);
+    trend->lacks_cpu =
+        stands_out(contrast, queue, ratio) && unqueued < all / 3 && excess(contrast, queue, ratio) > all / 3;
+    if (!is_telling || trend->lacks_cpu)
         return;
     add_part(contrast, why, id, 100 * excess(contrast, of_function(contrast, id), ratio) / all, trend);
-    // A loop that skips a turn with nothing to draw takes twice as long, and sleeps for the same share of it.
-    if (trend->slow_frames > 0 && trend->parts[0].purpose == PS_PURPOSE_SLEEP && fabs(ratio - 2) < 0.1 &&
-        !is_larger_share)
-        *trend = (struct ps_trend){0};
+    trend->keeps_share = !is_larger_share;
     id = trend->parts[0].is_waiting ? descend(contrast, PS_OTHER_THREADS, 1, all / 2 / ratio) : PS_NO_ID;
     if (id != PS_NO_ID)
         add_part(contrast, why, id, 100, trend);

@@ -16,6 +16,7 @@ struct tenth {
     uint64_t frames;
     uint64_t jumps; // frames that differ noticeably from the one before
     double us;
+    double peaks_us; // the sum of the longer frames of the jumps
 };
 
 static double mean_us(const struct tenth *tenth)
@@ -23,7 +24,13 @@ static double mean_us(const struct tenth *tenth)
     return ps_ratio(tenth->us, tenth->frames);
 }
 
-static void measure(struct ps_frame_log *log, struct tenth *tenths)
+static double least_jump_us(double frame_us)
+{
+    return fmax(LEAST_JUMP_US, NOTICEABLE * frame_us);
+}
+
+// The frames of a load are not paced.
+static void measure(struct ps_frame_log *log, const struct ps_trend *load, struct tenth *tenths)
 {
     struct ps_video_frame frame, last = {0};
     uint64_t all = 0, count = 0, in_a_row = 0;
@@ -36,10 +43,14 @@ static void measure(struct ps_frame_log *log, struct tenth *tenths)
         tenth->stretch.end = frame.end;
         tenth->stretch.end_us = frame.axis_us + frame.us;
         tenth->us += (double)frame.us;
-        const double least_us = fmax(LEAST_JUMP_US, NOTICEABLE * (double)(frame.us + last.us) / 2);
+        const double least_us = least_jump_us((double)(frame.us + last.us) / 2);
         // The frame after a stutter often hurries.
         in_a_row = frame.is_exact && frame.number == last.number + 1 ? in_a_row + 1 : 0;
-        tenth->jumps += in_a_row > 1 && fabs((double)frame.us - (double)last.us) > least_us;
+        if (in_a_row > 1 && fabs((double)frame.us - (double)last.us) > least_us &&
+            !(load->is_found && ps_stretch_has(&load->stretch, frame.first))) {
+            tenth->jumps++;
+            tenth->peaks_us += fmax((double)frame.us, (double)last.us);
+        }
     }
 }
 
@@ -79,7 +90,8 @@ static enum ps_frame_sort sort_of(const struct tenth *tenths, const struct ps_vi
         tenth++;
     if (!is_uneven(tenth))
         return PS_FRAME_SORTS;
-    return (double)frame->us > mean_us(tenth) + LEAST_JUMP_US / 2 ? PS_SLOW : PS_ORDINARY;
+    return (double)frame->us > (mean_us(tenth) + ps_ratio(tenth->peaks_us, tenth->jumps)) / 2 ? PS_SLOW
+                                                                                              : PS_ORDINARY;
 }
 
 static bool explain_pacing(const struct ps_why *why, const struct tenth *tenths, struct ps_trend *trend,
@@ -106,13 +118,13 @@ static bool explain_pacing(const struct ps_why *why, const struct tenth *tenths,
     return ps_replay_end(&replay, error);
 }
 
-// A busy machine or a display upsets a few frames by a little. So it takes seconds of them, and two of three
-// signs: the jumps are frequent, they are large, and a function explains them. A late wake-up explains only
-// frequent ones.
+// A busy machine or a display upsets a few frames by a little. So it takes seconds of them, and the less they
+// are explained, the more frequent and large the jumps must be.
+
 static bool find_pacing(const struct ps_why *why, const struct tenth *tenths, struct ps_trend *trend,
                         struct ps_error *error)
 {
-    enum { LEAST_UNEVEN_US = 2000000 };
+    enum { LEAST_UNEVEN_US = 2000000, FREQUENT_PERCENT = 15 };
     struct tenth uneven = {0};
     for (const struct tenth *tenth = tenths; tenth < tenths + TENTHS; tenth++)
         if (is_uneven(tenth))
@@ -122,11 +134,19 @@ static bool find_pacing(const struct ps_why *why, const struct tenth *tenths, st
         return true;
     if (!explain_pacing(why, tenths, trend, error))
         return false;
-    const bool is_frequent = 7 * uneven.jumps >= uneven.frames;
+    const double percent = ps_percent(uneven.jumps, uneven.frames);
     const bool is_large = trend->slow_us > (1 + 2 * NOTICEABLE) * trend->usual_us;
-    const bool is_explained =
-        trend->part_count > 0 && (is_frequent || trend->parts[0].purpose != PS_PURPOSE_SLEEP);
-    trend->is_found = is_frequent + is_large + is_explained >= 2;
+    // A loop that skips a turn with nothing to draw takes twice as long, and sleeps for the same share of it.
+    const bool skips_turns = trend->keeps_share && trend->parts[0].purpose == PS_PURPOSE_SLEEP &&
+                             fabs(trend->slow_us / trend->usual_us - 2) < 0.1;
+    if (skips_turns || trend->slow_us - trend->usual_us < least_jump_us(trend->usual_us))
+        trend->is_found = false;
+    else if (trend->part_count == 0)
+        trend->is_found = is_large && percent >= 2 * FREQUENT_PERCENT;
+    else
+        trend->is_found =
+            percent >= FREQUENT_PERCENT || (is_large && trend->parts[0].purpose != PS_PURPOSE_SLEEP);
+
     return true;
 }
 
@@ -204,7 +224,7 @@ static bool find_slow_down(const struct ps_why *why, const struct tenth *tenths,
 bool ps_why_find_drift(const struct ps_why *why, struct ps_trend *trends, struct ps_error *error)
 {
     struct tenth tenths[TENTHS] = {0};
-    measure(why->log, tenths);
+    measure(why->log, &trends[PS_TREND_LOAD], tenths);
     if (tenths[TENTHS - 1].frames < LEAST_FRAMES)
         return true;
     return find_pacing(why, tenths, &trends[PS_TREND_PACING], error) &&

@@ -8,6 +8,7 @@
 #include "profstream/base/alloc.h"
 
 enum { LEAST_LOAD_US = 1000000, WINDOW_US = 200000 };
+enum { MANY_TICKS = 30000 }; // beyond which the search is coarser, for speed
 
 // The windows in a row in which a function worked for at least half of the ticks.
 struct run {
@@ -96,11 +97,13 @@ static bool find_load(const struct ps_why *why, struct run *load, struct ps_erro
     struct search search = {why, ps_alloc(labels + 1, sizeof *search.functions),
                             .seen = ps_alloc(labels + 1, sizeof *search.seen)};
     struct ps_replay replay = ps_replay_start(why->log);
-    while (ps_replay_next(&replay, 0, UINT64_MAX)) {
+    const uint64_t skipped = why->log->timing.tick_count > MANY_TICKS ? 3 : 0;
+    const uint64_t window_us = skipped ? 2 * WINDOW_US : WINDOW_US;
+    while (ps_replay_next(&replay, replay.next + skipped, UINT64_MAX)) {
         if (replay.index < why->trends[PS_TREND_START_UP].stretch.end || ps_replay_slow_frame(&replay))
             continue;
         count_tick(&search, &replay);
-        if (replay.axis_us >= search.window.stretch.start_us + WINDOW_US)
+        if (replay.axis_us >= search.window.stretch.start_us + window_us)
             end_window(&search);
     }
     end_window(&search);

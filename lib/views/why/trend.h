@@ -36,7 +36,8 @@ struct ps_trend {
     uint64_t first_frame_us;  // of a start-up
     struct ps_trend_part parts[PS_TREND_PARTS];
     size_t part_count;
-    bool lacks_cpu; // and that, rather than any function, makes the slow frames slow
+    bool keeps_share; // the first part grows only in step with the frame
+    bool lacks_cpu;   // and that, rather than any function, makes the slow frames slow
 };
 
 // Returns the first that was found, or NULL.
@@ -48,9 +49,9 @@ static inline const struct ps_trend *ps_why_worst_trend(const struct ps_why *why
     return NULL;
 }
 
-// Each fills its kinds in `trends`, which has one of every kind. They are in drift.c and loads.c.
-bool ps_why_find_drift(const struct ps_why *why, struct ps_trend *trends, struct ps_error *error);
+// Each fills its kinds in `trends`, which has one of every kind. Call them in this order.
 bool ps_why_find_loads(const struct ps_why *why, struct ps_trend *trends, struct ps_error *error);
+bool ps_why_find_drift(const struct ps_why *why, struct ps_trend *trends, struct ps_error *error);
 
 // In write_trends.c. If brief, each trend takes two lines.
 void ps_why_write_trends(const struct ps_why *why, struct ps_table *table, bool is_brief);

@@ -42,7 +42,7 @@ bool ps_why_write(struct ps_why *why, struct ps_output *output, struct ps_error 
     if (why->options.frames.boundary && !ps_frame_log_need_frames(why->log, error))
         return false;
     why->renders_in_software = ps_why_renders_in_software(why);
-    if (!ps_why_find_drift(why, why->trends, error) || !ps_why_find_loads(why, why->trends, error))
+    if (!ps_why_find_loads(why, why->trends, error) || !ps_why_find_drift(why, why->trends, error))
         return false;
     why->low_rate = why->log->is_selection ? 0 : ps_frame_times_low_rate(&why->log->timing);
     const bool is_text = why->options.style.format == PS_TABLE_TEXT;
