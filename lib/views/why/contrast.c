@@ -128,8 +128,10 @@ void ps_contrast_find_growth(const struct ps_contrast *contrast, const struct ps
                                              excess(contrast, of_queue(contrast, node->label), ratio)
                                        : 0;
     const struct tally queue = of_queue(contrast, PS_NO_ID);
-    trend->lacks_cpu =
-        stands_out(contrast, queue, ratio) && unqueued < all / 3 && excess(contrast, queue, ratio) > all / 3;
+    const bool is_work =
+        is_larger_share && 4 * node->samples[PS_SLOW][PS_RUNNING] > ps_node_samples(node, PS_SLOW);
+    trend->lacks_cpu = !is_work && stands_out(contrast, queue, ratio) && unqueued < all / 3 &&
+                       excess(contrast, queue, ratio) > all / 3;
     if (!is_telling || trend->lacks_cpu)
         return;
     add_part(contrast, why, id, 100 * excess(contrast, of_function(contrast, id), ratio) / all, trend);
