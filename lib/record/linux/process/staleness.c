@@ -82,9 +82,9 @@ static void note_reuse(struct ps_staleness *staleness, struct ps_process *proces
 }
 
 // Unlike /proc/PID/mem, this call keeps off devices' memory, and never makes a stack grow.
-static bool read_before(pid_t tid, uint64_t address, uint8_t end[8], size_t size)
+static bool read_before(pid_t tid, uint64_t address, void *end, size_t size)
 {
-    const struct iovec here = {end + 8 - size, size};
+    const struct iovec here = {(char *)end + 8 - size, size};
     const struct iovec there = {(void *)(address - size), size}; // NOLINT(performance-no-int-to-ptr)
     return process_vm_readv(tid, &here, 1, &there, 1, 0) == (ssize_t)size;
 }

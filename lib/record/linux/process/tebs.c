@@ -112,9 +112,9 @@ uint64_t ps_tebs_take(struct ps_tebs *tebs, const struct ps_process *process, bo
     return owner->address;
 }
 
-void ps_tebs_release(struct ps_tebs *tebs, uint64_t address)
+void ps_tebs_release(struct ps_tebs *tebs, uint64_t teb)
 {
-    struct ps_teb *teb = find(tebs, address);
-    if (teb)
-        teb->is_taken = false;
+    struct ps_teb *known = find(tebs, teb);
+    if (known)
+        known->is_taken = false;
 }

@@ -110,11 +110,11 @@ static bool read_program_teb(const struct ps_wine *wine, const struct ps_memory 
     return address && read_teb(memory, address + offset, wine->program_bits, teb);
 }
 
-uint32_t ps_wine_thread_id(const struct ps_wine *wine, int memory, uint64_t address)
+uint32_t ps_wine_thread_id(const struct ps_wine *wine, int memory, uint64_t teb)
 {
-    struct teb teb;
-    const bool is_teb = read_teb(&(struct ps_memory){.file = memory}, address, wine->bits, &teb);
-    return is_teb ? (uint32_t)teb_word(&teb, THREAD_ID) : 0;
+    struct teb block;
+    const bool is_teb = read_teb(&(struct ps_memory){.file = memory}, teb, wine->bits, &block);
+    return is_teb ? (uint32_t)teb_word(&block, THREAD_ID) : 0;
 }
 
 // The bounds are read anew each time, since fibers change them.
@@ -150,17 +150,16 @@ static bool is_on_unix_stack(const struct ps_space *space, const struct teb *teb
     return false;
 }
 
-bool ps_wine_owns_stack(const struct ps_wine *wine, const struct ps_space *space, uint64_t address,
-                        uint64_t sp)
+bool ps_wine_owns_stack(const struct ps_wine *wine, const struct ps_space *space, uint64_t teb, uint64_t sp)
 {
     const struct ps_memory memory = {.file = space->memory};
-    struct teb teb;
-    if (!read_teb(&memory, address, wine->bits, &teb))
+    struct teb block;
+    if (!read_teb(&memory, teb, wine->bits, &block))
         return false;
-    return is_on_stack(&teb, sp) || is_on_unix_stack(space, &teb, sp) ||
-           is_on_signal_stack(wine, &memory, address, sp) ||
-           (wine->program_bits < wine->bits && read_program_teb(wine, &memory, address, &teb) &&
-            is_on_stack(&teb, sp));
+    return is_on_stack(&block, sp) || is_on_unix_stack(space, &block, sp) ||
+           is_on_signal_stack(wine, &memory, teb, sp) ||
+           (wine->program_bits < wine->bits && read_program_teb(wine, &memory, teb, &block) &&
+            is_on_stack(&block, sp));
 }
 
 // Takes the registers saved at `address`, if they are on the Windows stack.
@@ -215,56 +214,56 @@ static bool take_signal_context(const struct ps_wine *wine, const struct ps_memo
     return false;
 }
 
-enum ps_wine_side ps_wine_locate(const struct ps_wine *wine, const struct ps_memory *memory, uint64_t address,
+enum ps_wine_side ps_wine_locate(const struct ps_wine *wine, const struct ps_memory *memory, uint64_t teb,
                                  struct ps_position *position, uint64_t *stack_end)
 {
-    struct teb teb;
-    if (!read_program_teb(wine, memory, address, &teb))
+    struct teb block;
+    if (!read_program_teb(wine, memory, teb, &block))
         return PS_WINE_NO_SIDE;
-    *stack_end = teb_word(&teb, STACK_BASE);
-    if (is_on_stack(&teb, position->sp))
+    *stack_end = teb_word(&block, STACK_BASE);
+    if (is_on_stack(&block, position->sp))
         return PS_WINE_IN_CODE;
-    if (is_on_signal_stack(wine, memory, address, position->sp) &&
-        take_signal_context(wine, memory, &teb, position))
+    if (is_on_signal_stack(wine, memory, teb, position->sp) &&
+        take_signal_context(wine, memory, &block, position))
         return PS_WINE_IN_SIGNAL;
-    return take_last_call(wine, memory, &teb, position) ? PS_WINE_IN_CALL : PS_WINE_NO_SIDE;
+    return take_last_call(wine, memory, &block, position) ? PS_WINE_IN_CALL : PS_WINE_NO_SIDE;
 }
 
-uint64_t ps_wine_call_hash(const struct ps_wine *wine, const struct ps_memory *memory, uint64_t address)
+uint64_t ps_wine_call_hash(const struct ps_wine *wine, const struct ps_memory *memory, uint64_t teb)
 {
-    struct teb teb;
+    struct teb block;
     char frame[0x100];
     const struct saved_registers *at = &layout_of(wine->bits)->frame;
     const size_t size = at->fp + wine->bits / 8;
-    if (!read_teb(memory, address, wine->bits, &teb))
+    if (!read_teb(memory, teb, wine->bits, &block))
         return 0;
     for (size_t version = 0; version < 2; version++)
-        if (read_bytes(memory, frame_address(&teb, version), frame, size) &&
-            is_on_stack(&teb, ps_word_at(frame + at->sp, wine->bits)))
+        if (read_bytes(memory, frame_address(&block, version), frame, size) &&
+            is_on_stack(&block, ps_word_at(frame + at->sp, wine->bits)))
             return ps_hash((struct ps_text){frame, size});
     return 0;
 }
 
 enum ps_wine_layout ps_wine_check_layout(const struct ps_wine *wine, const struct ps_space *space,
-                                         uint64_t address)
+                                         uint64_t teb)
 {
     const struct ps_memory memory = {.file = space->memory};
-    struct teb teb;
-    if (!read_program_teb(wine, &memory, address, &teb))
+    struct teb block;
+    if (!read_program_teb(wine, &memory, teb, &block))
         return PS_WINE_UNKNOWN;
     // The first thing that a process does in Windows code is to set up its list of modules.
-    if (!read_word(&memory, teb_word(&teb, PEB) + LOADER_DATA * teb.bits / 8, teb.bits))
+    if (!read_word(&memory, teb_word(&block, PEB) + LOADER_DATA * block.bits / 8, block.bits))
         return PS_WINE_TOO_EARLY;
     struct ps_position position;
-    if (!take_last_call(wine, &memory, &teb, &position))
+    if (!take_last_call(wine, &memory, &block, &position))
         return PS_WINE_UNKNOWN;
     return ps_space_is_code(space, position.ip) ? PS_WINE_KNOWN : PS_WINE_UNKNOWN;
 }
 
-bool ps_wine_is_debugged(const struct ps_wine *wine, const struct ps_space *space, uint64_t address)
+bool ps_wine_is_debugged(const struct ps_wine *wine, const struct ps_space *space, uint64_t teb)
 {
     const struct ps_memory memory = {.file = space->memory};
-    struct teb teb;
-    return read_program_teb(wine, &memory, address, &teb) &&
-           read_word(&memory, teb_word(&teb, PEB) + BEING_DEBUGGED, 8) != 0;
+    struct teb block;
+    return read_program_teb(wine, &memory, teb, &block) &&
+           read_word(&memory, teb_word(&block, PEB) + BEING_DEBUGGED, 8) != 0;
 }
