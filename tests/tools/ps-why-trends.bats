@@ -144,3 +144,8 @@ END
     run -0 ps-why stream
     [[ $output == *'compiling shaders'* ]]
 }
+
+@test "a stutter in a common function takes no time from the heavy frames before it" {
+    play 'if (f % 100 > 43 && f % 100 <= 50) spend(f % 100 == 50 ? 180 : 24, "Swap"); else { spend(10, "Draw"); spend(7, "Swap") }'
+    ps-why --format json stream | jq -e '.rows[0] | .function == "Swap" and .frames == 4 and .ms_per_frame < 181'
+}

@@ -112,7 +112,8 @@ struct ps_stretch ps_lag_find_work(struct ps_lag *lag, struct ps_stretch frame)
     }
     for (size_t tick = 0; tick < frame.length; tick++)
         take_out(lag, tick);
-    if (best.label == PS_NO_ID || usual_share(lag, best.label) > 0.5)
+    // A common function may just as well fill the ordinary frames before.
+    if (best.label == PS_NO_ID || usual_share(lag, best.label) > 0.1)
         return work;
     for (; work.first > 0 && shows(lag, work.first, best.label) && shows(lag, work.first - 1, best.label);
          work.first--)
