@@ -88,6 +88,7 @@ notes() {
     notes socket 'io .* call=read file=socket: peer=the%20peer ticks=64'
     notes select 'io .* call=poll file=socket: peer=the%20peer ticks=64'
     notes epoll 'io .* call=poll file=socket: peer=the%20peer ticks=64'
+    notes requests 'io .* peer=the%20peer inferred=1'
     notes several 'io .* call=poll inferred=1 file=socket: peer=the%20peer ticks=64'
 }
 

@@ -103,7 +103,8 @@ static uint64_t find_obstacle(const struct ps_outside_sum *sum, const struct ps_
         const struct obstacle_count *count = ps_map_value(sum->obstacles, i);
         const uint32_t *id = ps_map_key_struct(sum->obstacles, i);
         const struct ps_obstacle obstacle = ps_outside_notes_obstacle(log->outside, *id);
-        const uint64_t samples = count->held + (scope == WAITS_AND_TRANSFERS ? count->running : 0);
+        const uint64_t samples =
+            count->held + (scope == WAITS_AND_TRANSFERS || obstacle.process.length ? count->running : 0);
         if (samples > 0 && is_rival(&obstacle) == (scope == RIVALS))
             add_to_target(targets, obstacle, samples);
     }

@@ -14,15 +14,19 @@
 
 static char block[32 << 20];
 
-// Returns our end of a pipe or a socket, whose other end a new process holds and never writes to.
-static int start_peer(const char *name, bool is_pipe, bool is_busy)
+// Returns our end of a pipe or a socket, whose other end a new process holds.
+static int start_peer(const char *name, const char *kind)
 {
+    const bool is_pipe = strcmp(kind, "pipe") == 0, is_busy = strcmp(kind, "several") == 0;
+    const bool is_echo = strcmp(kind, "requests") == 0;
     int ends[2];
     if ((is_pipe ? pipe(ends) : socketpair(AF_UNIX, SOCK_STREAM, 0, ends)) != 0)
         _exit(1);
     prctl(PR_SET_NAME, name);
     if (fork() == 0) {
         prctl(PR_SET_PDEATHSIG, SIGKILL);
+        while (is_echo && read(ends[1], block, 1) == 1 && write(ends[1], block, 1) == 1)
+            continue;
         for (volatile bool spins = is_busy;;)
             if (!spins)
                 pause();
@@ -33,10 +37,14 @@ static int start_peer(const char *name, bool is_pipe, bool is_busy)
 
 static int wait_for_peer(const char *kind)
 {
-    const bool is_choice = strcmp(kind, "several") == 0;
-    const int fd = start_peer("the peer", strcmp(kind, "pipe") == 0, is_choice);
+    const int fd = start_peer("the peer", kind);
     // This one inherits a copy of our end.
-    const int other = start_peer("bystander", false, false);
+    const int other = start_peer("bystander", "");
+    // It blocks for long enough to be seen at first.
+    if (strcmp(kind, "requests") == 0)
+        poll(&(struct pollfd){fd, POLLIN, 0}, 1, 1000);
+    while (strcmp(kind, "requests") == 0 && write(fd, block, 1) == 1 && read(fd, block, 1) == 1)
+        continue;
     if (strcmp(kind, "select") == 0) {
         fd_set set;
         FD_ZERO(&set);
@@ -50,7 +58,7 @@ static int wait_for_peer(const char *kind)
         while (epoll_wait(set, &event, 1, -1) < 0)
             continue;
     }
-    if (is_choice)
+    if (strcmp(kind, "several") == 0)
         return poll((struct pollfd[]){{fd, POLLIN, 0}, {other, POLLIN, 0}}, 2, -1);
     return (int)read(fd, block, 1);
 }

@@ -111,15 +111,6 @@ static bool add_path(const struct wait *wait, uint64_t address, struct ps_note_d
     return end && end > path;
 }
 
-// Says whether the peer has worked for a good part of the time since this was last asked.
-static bool is_working(struct ps_peer *peer)
-{
-    const uint64_t before_us = peer->cpu_us, since_us = peer->read_us;
-    peer->cpu_us = ps_cpu_us_of_process(peer->pid);
-    peer->read_us = ps_clock_us();
-    return peer->cpu_us > before_us + (peer->read_us - since_us) / 4;
-}
-
 // Returns whether the descriptor leads out of the process. If so, and `note` is given, it says where to.
 static bool follow(const struct wait *wait, uint32_t fd, struct ps_peers *peers, bool *is_busy,
                    struct ps_note_draft *note)
@@ -130,7 +121,7 @@ static bool follow(const struct wait *wait, uint32_t fd, struct ps_peers *peers,
     if (peer ? peer->status == PS_PEER_OWN : !ps_text_starts(link, "/") || ps_text_is(link, "/dev/ntsync"))
         return false;
     if (!note) {
-        *is_busy = peer && peer->status == PS_PEER_FOUND && is_working(peer);
+        *is_busy = peer && peer->status == PS_PEER_FOUND && ps_peer_is_working(peer);
         return true;
     }
     if (peer && peer->status < PS_PEER_OWN)

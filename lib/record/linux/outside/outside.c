@@ -9,6 +9,7 @@
 enum {
     REPEAT_TICKS = 64,   // between the notes of one long wait
     STATS_PER_TICK = 3,  // on average at most, since each takes about 10 microseconds
+    TURN_US = 500,       // a thread that gets a processor more often than this is in a run of requests
     LEAST_FAULTS = 64,   // that are worth a note
     QUEUED_US = 3000,    // that are worth a look for a rival
     KERNEL_US = 10000,   // in one stretch of running, that are worth a look for a file
@@ -20,6 +21,7 @@ enum {
 struct watch {
     uint64_t wait_ticks, note_hash; // of its present wait
     uint64_t serial;                // of its copy
+    uint64_t turns, turns_us;       // as last read, and when
     uint64_t queued_us;             // as last read
 
     // Of its present stretch of running.
@@ -208,6 +210,28 @@ static void note_kernel(const struct ps_outside *outside, const struct ps_live_t
     ps_buffer_free(&note.line);
 }
 
+// In a run of quick requests, a thread is seldom caught blocked. It gives its processor up all the time, and
+// its peer is busy.
+static void note_requests(const struct ps_outside *outside, const struct ps_live_thread *thread,
+                          struct watch *watch)
+{
+    struct ps_schedule schedule = thread->schedule;
+    if (outside->threads->activity)
+        ps_schedule_read(thread->schedstat, &schedule);
+    const bool is_frequent =
+        schedule.turns > watch->turns + (outside->threads->tick_us - watch->turns_us) / TURN_US + 4;
+    watch->turns = schedule.turns;
+    watch->turns_us = outside->threads->tick_us;
+    const struct ps_peer *peer = is_frequent ? ps_peers_working(outside->peers) : NULL;
+    if (!peer)
+        return;
+    struct ps_note_draft note = {.kind = PS_NOTE_IO};
+    ps_note_add_text(&note, "peer", ps_text_of(peer->name.text));
+    ps_note_add_number(&note, "inferred", 1);
+    send(outside, thread, &note);
+    ps_buffer_free(&note.line);
+}
+
 static bool was_queued(const struct ps_threads *threads, const struct ps_live_thread *thread,
                        const struct watch *watch)
 {
@@ -224,8 +248,10 @@ static void watch_busy(struct ps_outside *outside, const struct ps_live_thread *
     if (age == 0) {
         watch->kernel_us = watch->stat_us = 0;
     }
-    if ((outside->tick + thread->tid) % stride == 0)
+    if ((outside->tick + thread->tid) % stride == 0) {
         note_kernel(outside, thread, watch, watch->stat_us != 0);
+        note_requests(outside, thread, watch);
+    }
     if (age > 0 && thread->phase != PS_THREAD_ASLEEP && was_queued(outside->threads, thread, watch))
         inquire(outside, &outside->rival, thread, outside->tick - 1);
     if (watch->kernel_us >= KERNEL_US) {

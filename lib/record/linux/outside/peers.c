@@ -14,7 +14,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { MOST_KNOWN = 4096, MOST_WANTED = 64, LINK_BYTES = 32 };
+enum { MOST_KNOWN = 4096, MOST_WANTED = 64, MOST_RECENT = 4, LINK_BYTES = 32 };
 
 struct end {
     uint32_t fd;
@@ -25,7 +25,9 @@ struct end {
 
 struct ps_peers {
     pid_t pid;
-    struct ps_map *known; // from a link to a struct ps_peer
+    struct ps_map *known;               // from a link to a struct ps_peer
+    struct ps_peer recent[MOST_RECENT]; // one for each process; the oldest gives way
+    size_t recent_count;
     struct ps_job job;
     bool is_searching;
 
@@ -178,11 +180,39 @@ struct ps_peer *ps_peers_get(struct ps_peers *peers, uint32_t fd, struct ps_text
     return peer;
 }
 
+bool ps_peer_is_working(struct ps_peer *peer)
+{
+    const uint64_t before_us = peer->cpu_us, since_us = peer->read_us;
+    peer->cpu_us = ps_cpu_us_of_process(peer->pid);
+    peer->read_us = ps_clock_us();
+    return peer->cpu_us > before_us + (peer->read_us - since_us) / 5;
+}
+
+const struct ps_peer *ps_peers_working(struct ps_peers *peers)
+{
+    const struct ps_peer *found = NULL;
+    size_t count = 0;
+    for (size_t i = 0; i < PS_MIN(peers->recent_count, MOST_RECENT); i++)
+        if (ps_peer_is_working(&peers->recent[i]) && count++ == 0)
+            found = &peers->recent[i];
+    return count == 1 ? found : NULL;
+}
+
+static void take_result(struct ps_peers *peers, const struct end *end)
+{
+    *(struct ps_peer *)ps_map_at(peers->known, ps_text_of(end->link)) = end->peer;
+    bool is_new = end->peer.status == PS_PEER_FOUND;
+    for (size_t i = 0; i < MOST_RECENT; i++)
+        is_new &= peers->recent[i].pid != end->peer.pid;
+    if (is_new)
+        peers->recent[peers->recent_count++ % MOST_RECENT] = end->peer;
+}
+
 void ps_peers_tick(struct ps_peers *peers)
 {
     if (peers->is_searching && !peers->job.is_busy) {
         for (const struct end *end = peers->ends; end < peers->ends + peers->count; end++)
-            *(struct ps_peer *)ps_map_at(peers->known, ps_text_of(end->link)) = end->peer;
+            take_result(peers, end);
         peers->is_searching = false;
         peers->count = 0;
     } else if (peers->count > 0 && !peers->is_searching && ps_job_is_ready(&peers->job)) {
