@@ -75,6 +75,8 @@ columns() {
 @test "page faults are told from other time in the kernel" {
     play 'spend(4, "", "Clear", "kernel", "kernel_us=10000 minor_faults=5000"); spend(4, "", "Clear")'
     says '50% of that time was in the kernel, with 100000 page faults in all.' 'faults - 100000 0'
+    play 'spend(8, "", "Touch", "kernel", "kernel_us=10000 minor_faults=9 major_faults=100")'
+    says '100% of that time was in the kernel, with 4000 major page faults in all.' 'faults - 360 4000'
     play 'spend(6, "", "Unmap", "kernel", "kernel_us=10000 minor_faults=1"); spend(2, "", "Unmap")'
     says '75% of that time was in the kernel.' 'kernel - 30 0'
     play 'for (i = 0; i < 8; i++) { note("kernel", "major_faults=3"); spend(1, "wr", "Touch", "io", "call=fault ticks=64") }'

@@ -207,6 +207,15 @@ static void add_file(struct ps_text path, size_t columns, struct ps_buffer *out)
     ps_shorten(out, path, columns);
 }
 
+// A major fault costs as much as many minor ones, and calls for another cure.
+static void add_busy_faults(const struct ps_outside_verdict *verdict, struct ps_buffer *out)
+{
+    const bool is_major = verdict->major_faults > verdict->minor_faults / 16;
+    ps_buffer_format(out, "%.0f%% of that time was in the kernel, with %" PRIu64 " %spage faults in all.",
+                     verdict->kernel_percent, verdict->major_faults + (is_major ? 0 : verdict->minor_faults),
+                     is_major ? "major " : "");
+}
+
 bool ps_outside_describe(const struct ps_outside_verdict *verdict, const char *who, size_t columns,
                          struct ps_buffer *out)
 {
@@ -244,9 +253,7 @@ bool ps_outside_describe(const struct ps_outside_verdict *verdict, const char *w
         else if (obstacle->call.length > 0)
             ps_buffer_format(out, "%s was blocked in page faults.", who);
         else
-            ps_buffer_format(out,
-                             "%.0f%% of that time was in the kernel, with %" PRIu64 " page faults in all.",
-                             verdict->kernel_percent, verdict->minor_faults + verdict->major_faults);
+            add_busy_faults(verdict, out);
         break;
     case PS_OUTSIDE_KERNEL:
         ps_buffer_format(out, "%.0f%% of that time was in the kernel.", verdict->kernel_percent);

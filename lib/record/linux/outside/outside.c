@@ -115,7 +115,8 @@ static void inquire(const struct ps_outside *outside, struct inquiry *inquiry,
     if (inquiry->stream_tid || !ps_job_is_ready(&inquiry->job))
         return;
     inquiry->stream_tid = ps_threads_stream_tid(outside->threads, (pid_t)thread->tid);
-    inquiry->first_tick = first_tick;
+    if (inquiry->probe.tid != (pid_t)thread->tid || inquiry->first_tick < first_tick)
+        inquiry->first_tick = first_tick;
     inquiry->until_us = 0;
     inquiry->probe.tid = (pid_t)thread->tid;
     inquiry->probe.is_wanted = true;
