@@ -4,9 +4,8 @@
 #include "profstream/base/alloc.h"
 #include "profstream/stream/label.h"
 
-// A name that ends in `*` is a prefix, and the longest match wins. A function's name comes before its
-// module's. Modules are in lower case. Functions are without leading underscores and without a trailing
-// `@12`.
+// A name that ends in `*` is a prefix, and the longest match wins. `?` stands for a space. A function's name
+// comes before its module's. Modules are in lower case, and functions lack leading underscores and `@12`.
 static const struct row {
     const char *key, *working, *waiting; // the last only if it differs
     const char *functions, *modules, *threads;

@@ -1,6 +1,5 @@
-// kinds KIND: a game for Linux and Windows that draws to a window at 60 frames a second, with one kind of
-// fault. The table at the end lists the kinds. Audio_Thread works a little throughout, and never delays a
-// frame.
+// kinds KIND: a game for Linux and Windows that draws to a window at 60 frames a second, with one fault.
+// The table at the end lists the kinds. Audio_Thread works a little throughout, and delays no frame.
 #include "platform.h"
 
 enum { WIDTH = 320, HEIGHT = 240, FRAMES = 260 };

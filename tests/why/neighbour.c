@@ -1,5 +1,4 @@
-// neighbour drain|burst|hum: the other processes that kinds.c needs. Each ends by itself within half a
-// minute.
+// neighbour drain|burst|hum: the other processes that kinds.c needs. Each ends within half a minute.
 //     drain    empties the pipe on its standard input, each time 70 ms late
 //     burst    crowds the first processor with twelve threads, for 150 ms in every 600
 //     hum      works a little on that processor, all the time

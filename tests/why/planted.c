@@ -1,10 +1,8 @@
-// planted SECONDS [CAUSE]...: a game loop at 60 frames a second, for Linux and Windows, with planted
-// stutters.
+// planted SECONDS [CAUSE]...: a loop at 60 frames a second, for Linux and Windows, with planted stutters.
 //
 // At the end it prints what it planted: each cause, how often it struck, and the milliseconds by which those
 // frames outlasted an ordinary one, by its own clock. The thread Mixer_Thread is busy throughout the runs
-// that name `busy`, and Clock_Thread always wakes twenty times a second. Neither ever delays a frame by
-// design.
+// that name `busy`, and Clock_Thread always wakes twenty times a second. Neither is meant to delay a frame.
 #include "platform.h"
 
 enum { COLLECT, LOCKED, JOB, DISK, NAP, STARVE, BUSY, CAUSES, HOGS = 12 };

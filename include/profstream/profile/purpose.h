@@ -1,5 +1,4 @@
-// What well-known code is for: the one table of modules, thread names and calls that gives a cause its plain
-// words.
+// What well-known code is for: one table of modules, thread names and calls, with plain words for each.
 #ifndef PROFSTREAM_PROFILE_PURPOSE_H
 #define PROFSTREAM_PROFILE_PURPOSE_H
 

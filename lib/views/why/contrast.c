@@ -7,7 +7,7 @@
 
 #include <math.h>
 
-bool ps_contrast_next(struct ps_replay *replay, const struct ps_stretch *stretch)
+bool ps_contrast_next(struct ps_replay *replay, const struct ps_tick_range *stretch)
 {
     enum { ENOUGH_TICKS = 2000 };
     // An even stride could keep step with the frames.

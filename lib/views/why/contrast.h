@@ -14,7 +14,7 @@ struct ps_contrast {
 };
 
 // Reads the next of at most a few thousand ticks of a stretch, which are picked at random.
-bool ps_contrast_next(struct ps_replay *replay, const struct ps_stretch *stretch);
+bool ps_contrast_next(struct ps_replay *replay, const struct ps_tick_range *stretch);
 
 void ps_contrast_add(struct ps_contrast *contrast, const struct ps_why *why, const struct ps_replay *replay,
                      enum ps_frame_sort sort);

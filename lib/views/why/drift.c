@@ -1,5 +1,4 @@
-// Finding uneven pacing and a gradual slow-down, from the times of the ordinary frames in each tenth of the
-// stream.
+// Finding uneven pacing and a slow-down, from the ordinary frames' times in each tenth of the stream.
 #include "contrast.h"
 
 #include <math.h>
@@ -12,7 +11,7 @@ enum { TENTHS = 10, LEAST_FRAMES = 5 }; // in a tenth
 #define LEAST_RISE_US 2000.0
 
 struct tenth {
-    struct ps_stretch stretch;
+    struct ps_tick_range stretch;
     uint64_t frames;
     uint64_t jumps; // frames that differ noticeably from the one before
     double us;
@@ -39,7 +38,7 @@ static void measure(struct ps_frame_log *log, const struct ps_trend *load, struc
     for (ps_frame_log_rewind(log); count < all && ps_frame_log_next_ordinary(log, &frame); last = frame) {
         struct tenth *tenth = &tenths[count++ * TENTHS / all];
         if (tenth->frames++ == 0)
-            tenth->stretch = (struct ps_stretch){.first = frame.first, .start_us = frame.axis_us};
+            tenth->stretch = (struct ps_tick_range){.first = frame.first, .start_us = frame.axis_us};
         tenth->stretch.end = frame.end;
         tenth->stretch.end_us = frame.axis_us + frame.us;
         tenth->us += (double)frame.us;
@@ -47,7 +46,7 @@ static void measure(struct ps_frame_log *log, const struct ps_trend *load, struc
         // The frame after a stutter often hurries.
         in_a_row = frame.is_exact && frame.number == last.number + 1 ? in_a_row + 1 : 0;
         if (in_a_row > 1 && fabs((double)frame.us - (double)last.us) > least_us &&
-            !(load->is_found && ps_stretch_has(&load->stretch, frame.first))) {
+            !(load->is_found && ps_tick_range_has(&load->stretch, frame.first))) {
             tenth->jumps++;
             tenth->peaks_us += fmax((double)frame.us, (double)last.us);
         }

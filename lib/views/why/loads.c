@@ -12,7 +12,7 @@ enum { MANY_TICKS = 30000 }; // beyond which the search is coarser, for speed
 
 // The windows in a row in which a function worked for at least half of the ticks.
 struct run {
-    struct ps_stretch stretch;
+    struct ps_tick_range stretch;
     uint64_t ticks, hits, subject_hits;
 };
 
@@ -34,7 +34,7 @@ struct search {
 static void count_tick(struct search *search, const struct ps_replay *replay)
 {
     if (search->window.ticks++ == 0)
-        search->window.stretch = (struct ps_stretch){.first = replay->index, .start_us = replay->axis_us};
+        search->window.stretch = (struct ps_tick_range){.first = replay->index, .start_us = replay->axis_us};
     search->window.stretch.end = replay->index + 1;
     search->window.stretch.end_us = replay->axis_us;
     search->ticks++;
@@ -116,10 +116,10 @@ static bool find_load(const struct ps_why *why, struct run *load, struct ps_erro
 }
 
 // Holds a stretch against the ordinary frames outside it.
-static bool contrast_stretch(const struct ps_why *why, const struct ps_stretch *stretch,
+static bool contrast_stretch(const struct ps_why *why, const struct ps_tick_range *stretch,
                              struct ps_contrast *contrast, struct ps_error *error)
 {
-    const struct ps_stretch parts[] = {
+    const struct ps_tick_range parts[] = {
         {.end = stretch->first}, *stretch, {.first = stretch->end, .end = why->log->timing.tick_count}};
     struct ps_replay replay = ps_replay_start(why->log);
     for (size_t i = 0; i < PS_COUNT(parts); i++)

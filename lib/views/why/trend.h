@@ -1,5 +1,4 @@
-// What is wrong with a game although no frame stands out: uneven pacing, a slow-down, a long start, a load
-// screen.
+// Faults in which no frame stands out: uneven pacing, a slow-down, a long start, a load screen.
 #ifndef PROFSTREAM_VIEWS_WHY_TREND_H
 #define PROFSTREAM_VIEWS_WHY_TREND_H
 
@@ -8,11 +7,11 @@
 enum ps_trend_kind { PS_TREND_PACING, PS_TREND_SLOW_DOWN, PS_TREND_START_UP, PS_TREND_LOAD, PS_TREND_KINDS };
 
 // The ticks `[first, end)` by index, and their time on the axis.
-struct ps_stretch {
+struct ps_tick_range {
     uint64_t first, end, start_us, end_us;
 };
 
-static inline bool ps_stretch_has(const struct ps_stretch *stretch, uint64_t index)
+static inline bool ps_tick_range_has(const struct ps_tick_range *stretch, uint64_t index)
 {
     return index >= stretch->first && index < stretch->end;
 }
@@ -29,7 +28,7 @@ enum { PS_TREND_PARTS = 4 };
 
 struct ps_trend {
     bool is_found;
-    struct ps_stretch stretch;
+    struct ps_tick_range stretch;
     double usual_us, slow_us; // the short frames and the long ones, or the early and the late
     uint64_t slow_frames;     // of uneven pacing
     bool is_sudden;           // of a slow-down
