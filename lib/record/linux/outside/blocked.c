@@ -111,20 +111,19 @@ static bool add_path(const struct wait *wait, uint64_t address, struct ps_note_d
     return end && end > path;
 }
 
-// Returns whether the descriptor leads out of the process. If so, and `note` is given, it says where to.
-static bool follow(const struct wait *wait, uint32_t fd, struct ps_peers *peers, bool *is_busy,
-                   struct ps_note_draft *note)
+// Events, timers and Wine's own locks are no more than ways to wait for another thread.
+static bool leads_outside(struct ps_text link, const struct ps_peer *peer)
+{
+    return peer ? peer->status != PS_PEER_OWN : ps_text_starts(link, "/") && !ps_text_is(link, "/dev/ntsync");
+}
+
+// Says where a descriptor leads, if that is known to be out of the process.
+static bool add_descriptor(const struct wait *wait, uint32_t fd, struct ps_peers *peers,
+                           struct ps_note_draft *note)
 {
     const struct ps_text link = ps_descriptor_link(wait->tid, fd, wait->scratch);
-    struct ps_peer *peer = ps_peers_get(peers, fd, link);
-    // Events, timers and Wine's own locks are no more than ways to wait for a thread.
-    if (peer ? peer->status == PS_PEER_OWN : !ps_text_starts(link, "/") || ps_text_is(link, "/dev/ntsync"))
-        return false;
-    if (!note) {
-        *is_busy = peer && peer->status == PS_PEER_FOUND && ps_peer_is_working(peer);
-        return true;
-    }
-    if (peer && peer->status < PS_PEER_OWN)
+    const struct ps_peer *peer = ps_peers_get(peers, fd, link);
+    if (!leads_outside(link, peer) || (peer && peer->status < PS_PEER_OWN))
         return false;
     ps_note_add_text(note, "file", !peer ? link : ps_text_of(link.bytes[0] == 'p' ? "pipe:" : "socket:"));
     if (peer) {
@@ -141,16 +140,18 @@ static bool add_likeliest(const struct wait *wait, struct ps_peers *peers, struc
     size_t outward = 0, working = 0;
     uint32_t chosen = 0;
     for (size_t i = 0; i < wait->count; i++) {
-        bool is_busy = false;
-        if (!follow(wait, wait->fds[i], peers, &is_busy, NULL))
+        const struct ps_text link = ps_descriptor_link(wait->tid, wait->fds[i], wait->scratch);
+        struct ps_peer *peer = ps_peers_get(peers, wait->fds[i], link);
+        if (!leads_outside(link, peer))
             continue;
+        const bool is_busy = peer && peer->status == PS_PEER_FOUND && ps_peer_is_working(peer);
         outward++;
         if (is_busy || working == 0)
             chosen = wait->fds[i];
         working += is_busy;
     }
     ps_note_add_number(note, "inferred", 1);
-    return (outward == 1 || working == 1) && follow(wait, chosen, peers, NULL, note);
+    return (outward == 1 || working == 1) && add_descriptor(wait, chosen, peers, note);
 }
 
 bool ps_blocked_describe(const struct ps_process *process, const struct ps_live_thread *thread,
@@ -172,7 +173,7 @@ bool ps_blocked_describe(const struct ps_process *process, const struct ps_live_
     case PATH_AT:
         break;
     case FD:
-        return follow(&wait, (uint32_t)arguments[0], peers, NULL, note);
+        return add_descriptor(&wait, (uint32_t)arguments[0], peers, note);
     case SOCKETCALL:
         ps_memory_read(wait.memory, arguments[1], &first, sizeof first);
         add_fd(&wait, first);
@@ -195,6 +196,6 @@ bool ps_blocked_describe(const struct ps_process *process, const struct ps_live_
         !ps_call_is_unchanged(thread->syscall, bits, &thread->call))
         return false;
     if (wait.count == 1)
-        return follow(&wait, wait.fds[0], peers, NULL, note);
+        return add_descriptor(&wait, wait.fds[0], peers, note);
     return has_path || (wait.count <= MOST_POLLED && add_likeliest(&wait, peers, note));
 }

@@ -16,9 +16,9 @@ struct ps_probe {
 };
 
 // rival.c: finds the process that is using the processor that the thread is queued for, for a `#rival` note.
-void ps_probe_rival(void *probe);
+void ps_probe_rival(void *context);
 
 // transfer.c: finds the file that the thread is reading or writing without blocking, for an `#io` note.
-void ps_probe_transfer(void *probe);
+void ps_probe_transfer(void *context);
 
 #endif
