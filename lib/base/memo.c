@@ -8,7 +8,7 @@ enum { FEWEST_SLOTS = 64 };
 void ps_memo_free(struct ps_memo *memo)
 {
     free(memo->slots);
-    *memo = (struct ps_memo){0};
+    *memo = (struct ps_memo){.fewest_slots = memo->fewest_slots};
 }
 
 void ps_memo_clear(struct ps_memo *memo)
@@ -32,7 +32,9 @@ static void place(struct ps_memo *memo, struct ps_memo_slot slot)
 
 static void double_slots(struct ps_memo *memo)
 {
-    struct ps_memo larger = {.slot_mask = PS_MAX(memo->slot_mask * 2 + 1, FEWEST_SLOTS - 1)};
+    const size_t fewest = PS_MAX(memo->fewest_slots, FEWEST_SLOTS);
+    struct ps_memo larger = {.slot_mask = PS_MAX(memo->slot_mask * 2 + 1, fewest - 1),
+                             .fewest_slots = fewest};
     larger.slots = ps_alloc_slots(larger.slot_mask + 1, sizeof *larger.slots);
     for (size_t i = 0; memo->slots && i <= memo->slot_mask; i++)
         if (memo->slots[i].value_plus_one)

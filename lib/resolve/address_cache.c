@@ -1,252 +1,122 @@
-// Caching what each code address is.
+// An address has an entry for each role that it is met in: as a stack word, as an IP that a signal
+// interrupted, and as a sample's leaf. Each part of an entry is worked out when it is first needed.
 #include "address_cache.h"
 
-#include "module_caches.h"
 #include "profstream/base/alloc.h"
-#include "profstream/unwind/classic.h"
+#include "profstream/base/memo.h"
 
 enum {
-    SLOT_BITS = 14,
-    MOST_OF_A_SAMPLE = 2 * PS_MAX_WORDS + 1, // each word as a return address and as an IP, and the root
-    MAX_ENTRIES = 2 * MOST_OF_A_SAMPLE,
+    MOST_OF_A_SAMPLE = 2 * PS_MAX_WORDS + 2, // each word in two roles, the leaf and the root
+    MAX_ENTRIES = (1 << 16) + MOST_OF_A_SAMPLE,
+    MAX_LABEL_BYTES = 8 << 20,
+    FEWEST_SLOTS = 1 << 14, // in a sparse table, the loop that sees every word seldom has to probe twice
 };
 
-struct entry_key {
-    uint64_t address, is_ip;
-};
+// Each is mixed into the address's hash. A leaf's role is the hash of its sample's module field.
+#define AS_WORD UINT64_C(0)
+#define AS_IP UINT64_C(0xc2b2ae3d27d4eb4f)
 
-// Zeroed, nothing is known yet.
+// What a stack word is worth. The last two are return addresses too, and only a search tells them apart.
+enum verdict { UNTESTED, RETURN, NO_RETURN, UNSEARCHABLE, SEARCHABLE };
+
 struct entry {
-    struct ps_address address;
-    bool is_described;
-    bool is_tested, is_return;
-};
-
-// The way into `entries` without a call, for the loop that sees every word. A collision costs one look-up.
-// Zeroed, it rightly says that the word 0 is no candidate.
-struct word_slot {
-    uint64_t word;
-    const struct ps_candidate *candidate; // or NULL
+    struct ps_address address; // first, so that an address leads back here
+    struct ps_leaf leaf;
+    size_t label_start, label_length; // in `labels`
+    bool is_described, was_labelled;
 };
 
 struct ps_address_cache {
-    struct ps_address_space *space;
-    struct ps_module_caches *modules;
-    struct ps_error failure; // of a call that cannot report one
-    bool has_failed;
+    struct ps_describer *describer;
+    struct ps_memo ids;
+    struct ps_buffer labels;
 
-    struct ps_map *ids; // of entries
-    struct word_slot slots[1 << SLOT_BITS];
-    struct entry entries[MAX_ENTRIES]; // by id, so that they never move
+    // By id. The small parts lie apart, to stay in the processor's cache.
+    uint8_t verdicts[MAX_ENTRIES];
+    uint64_t addresses[MAX_ENTRIES];
+    struct entry entries[MAX_ENTRIES];
 };
 
-struct ps_address_cache *ps_address_cache_create(struct ps_address_space *space, const struct ps_error *error)
+struct ps_address_cache *ps_address_cache_create(struct ps_describer *describer)
 {
     struct ps_address_cache *cache = ps_alloc(1, sizeof *cache);
-    cache->space = space;
-    cache->modules = ps_module_caches_create();
-    cache->failure.warn = error->warn;
-    cache->ids = ps_map_create(0);
+    cache->describer = describer;
+    cache->ids.fewest_slots = FEWEST_SLOTS;
     return cache;
-}
-
-static size_t slot_of(uint64_t address)
-{
-    return ps_address_slot(address, SLOT_BITS);
-}
-
-static void drop_entry(struct ps_address_cache *cache, uint32_t id, uint64_t address)
-{
-    cache->entries[id].is_described = cache->entries[id].is_tested = false;
-    cache->slots[slot_of(address)] = (struct word_slot){0};
-}
-
-static void drop_all(struct ps_address_cache *cache)
-{
-    for (uint32_t id = 0; id < ps_map_count(cache->ids); id++)
-        drop_entry(cache, id, ((const struct entry_key *)ps_map_key_struct(cache->ids, id))->address);
-    ps_map_clear(cache->ids);
 }
 
 void ps_address_cache_destroy(struct ps_address_cache *cache)
 {
     if (!cache)
         return;
-    ps_map_destroy(cache->ids);
-    ps_module_caches_destroy(cache->modules);
+    ps_memo_free(&cache->ids);
+    ps_buffer_free(&cache->labels);
     free(cache);
+}
+
+static bool empty(struct ps_address_cache *cache)
+{
+    ps_memo_clear(&cache->ids);
+    cache->labels.length = 0;
+    return true;
 }
 
 bool ps_address_cache_drop(struct ps_address_cache *cache, struct ps_address_range range)
 {
-    if (ps_range_is_everything(range)) {
-        drop_all(cache);
-        return true;
-    }
-    bool has_dropped = false;
-    for (uint32_t id = 0; id < ps_map_count(cache->ids); id++) {
-        const struct entry_key *key = ps_map_key_struct(cache->ids, id);
-        if (key->address >= range.start && key->address < range.end) {
-            has_dropped |= cache->entries[id].is_described || cache->entries[id].is_tested;
-            drop_entry(cache, id, key->address);
-        }
-    }
-    return has_dropped;
+    bool holds_any = range.start == 0 && range.end == UINT64_MAX;
+    for (size_t id = 0; !holds_any && id < cache->ids.count; id++)
+        holds_any = cache->addresses[id] >= range.start && cache->addresses[id] < range.end;
+    return holds_any && empty(cache);
 }
 
 bool ps_address_cache_make_room(struct ps_address_cache *cache)
 {
-    if (ps_map_count(cache->ids) <= MAX_ENTRIES - MOST_OF_A_SAMPLE)
-        return false;
-    drop_all(cache);
-    return true;
+    return (cache->ids.count > MAX_ENTRIES - MOST_OF_A_SAMPLE || cache->labels.length > MAX_LABEL_BYTES) &&
+           empty(cache);
 }
 
-bool ps_address_cache_check(struct ps_address_cache *cache, struct ps_error *error)
+static uint32_t add(struct ps_address_cache *cache, uint64_t address, uint64_t role)
 {
-    if (!cache->has_failed)
-        return true;
-    cache->has_failed = false;
-    if (cache->failure.placed)
-        return ps_fail_placed(error, "%s", cache->failure.message);
-    return ps_fail(error, "%s", cache->failure.message);
+    const uint32_t id = (uint32_t)cache->ids.count;
+    ps_memo_add(&cache->ids, ps_hash_with(role, address), id);
+    cache->verdicts[id] = UNTESTED;
+    cache->addresses[id] = address;
+    cache->entries[id] = (struct entry){0};
+    return id;
 }
 
-static struct ps_location locate(struct ps_address_cache *cache, uint64_t address)
+static inline uint32_t id_of(struct ps_address_cache *cache, uint64_t address, uint64_t role)
 {
-    struct ps_location location;
-    cache->has_failed |= !ps_address_space_locate(cache->space, address, &location, &cache->failure);
-    return location;
-}
-
-static bool is_shown(const struct ps_address_cache *cache, const struct ps_module_file *file)
-{
-    return file && (file->choice || cache->space->images.shows_all_modules);
-}
-
-// A call to an import of another chosen file is as good as a direct one.
-static void follow_imports(struct ps_address_cache *cache, struct ps_candidate *site)
-{
-    const struct ps_address_space *space = cache->space;
-    const struct ps_reach *reach = site->call.reach;
-    for (uint32_t i = 0; reach && !site->callee && i < reach->import_count; i++) {
-        const struct ps_import *import = &site->function->module->analysis->image->imports[reach->imports[i]];
-        for (size_t j = 0; !site->callee && j < space->placement_count; j++) {
-            const struct ps_module_file *file = space->placements[j].file;
-            if (import->module && !ps_text_is_nocase(ps_text_of(file->module), import->module))
-                continue;
-            const struct ps_function *callee = ps_analysis_export(file->analysis, import->name);
-            if (callee)
-                site->callee = ps_node_at(ps_module_caches_get(cache->modules, file), callee->start);
-            else
-                site->enters_program |= import->module != NULL;
-        }
-        // A capture with `#code` ranges keeps no word of any other module.
-        site->enters_program |= space->images.shows_all_modules && space->code_count == 0;
-    }
-}
-
-static bool is_code(const void *space, const struct ps_image *image, uint64_t va)
-{
-    return ps_address_space_is_code(space, image, va);
-}
-
-static void describe_jit_code(const struct ps_address_space *space, struct ps_address *address, bool is_ip)
-{
-    const uint64_t va = address->candidate.va;
-    struct ps_jit_function *function = ps_perf_map_at(space->jit.map, va);
-    // A word that holds a function's start is a pointer to it.
-    if (!function || (!is_ip && va == function->start))
-        return;
-    address->jit = function;
-    address->candidate = ps_candidate_of_jit(va, space->bits ? space->bits : 64);
-    address->is_shown = space->jit.is_named || space->images.shows_all_modules;
-}
-
-struct ps_address ps_describe_address(struct ps_address_cache *cache, uint64_t address, bool is_ip)
-{
-    const struct ps_location location = locate(cache, address);
-    struct ps_module_file *file = location.file;
-    struct ps_address described = {{.va = address}, .file = file, .is_shown = is_shown(cache, file)};
-    if (!file && cache->space->jit.map)
-        describe_jit_code(cache->space, &described, is_ip);
-    // Most words that are no return address are told without the cost of an analysis.
-    if (file && file->image && !file->choice && !is_ip && !ps_may_follow_call(file->image, location.va)) {
-        described.candidate.follows_no_call = true;
-        return described;
-    }
-    if (file)
-        ps_image_set_analyse(&cache->space->images, file, &cache->failure);
-    if (!file || !file->analysis) {
-        described.candidate.foreign = ps_foreign_of(ps_text_of(file ? file->module : NULL), ps_text_of(NULL));
-        return described;
-    }
-    struct ps_module_cache *module = ps_module_caches_get(cache->modules, file);
-    const bool is_classic = cache->space->images.options->method == PS_METHOD_CLASSIC;
-    if (is_classic && is_ip) {
-        described.candidate = (struct ps_candidate){location.va, .function = ps_node_at(module, location.va)};
-    } else if (is_classic) {
-        described.candidate =
-            ps_classic_candidate(module, location.va, (struct ps_code_test){is_code, cache->space});
-    } else if (is_ip) {
-        described.candidate = ps_candidate_of_ip(module, location.va);
-    } else {
-        described.candidate = ps_candidate_of_return(module, location.va);
-        follow_imports(cache, &described.candidate);
-    }
-    if (described.candidate.function)
-        described.label = ps_label_of_node(described.candidate.function);
-    else
-        described.candidate.foreign = ps_foreign_of(ps_text_of(file->module), ps_text_of(NULL));
-    cache->has_failed |= file->choice && !ps_image_check(file->image, &cache->failure);
-    return described;
-}
-
-static struct entry *entry_of(struct ps_address_cache *cache, uint64_t address, bool is_ip)
-{
-    const struct entry_key key = {address, is_ip};
-    return &cache->entries[ps_map_add(cache->ids, PS_KEY(key), NULL)];
+    const uint32_t id = ps_memo_find(&cache->ids, ps_hash_with(role, address));
+    return id != PS_NO_ID ? id : add(cache, address, role);
 }
 
 const struct ps_address *ps_address_cache_describe(struct ps_address_cache *cache, uint64_t address,
                                                    bool is_ip)
 {
-    struct entry *entry = entry_of(cache, address, is_ip);
-    if (!entry->is_described)
-        entry->address = ps_describe_address(cache, address, is_ip);
-    entry->is_described = true;
-    return &entry->address;
-}
-
-static bool is_return(struct ps_address_cache *cache, uint64_t word)
-{
-    if (ps_address_space_locate_chosen(cache->space, word).file) {
-        const struct ps_candidate *site = &ps_address_cache_describe(cache, word, false)->candidate;
-        if (cache->space->images.options->method == PS_METHOD_CLASSIC)
-            return !site->follows_no_call;
-        return site->call.reach != NULL;
+    struct entry *entry = &cache->entries[id_of(cache, address, is_ip ? AS_IP : AS_WORD)];
+    if (!entry->is_described) {
+        entry->address = ps_describe_address(cache->describer, address, is_ip);
+        entry->is_described = true;
     }
-    if (!cache->space->images.shows_all_modules)
-        return false;
-    const struct ps_location location = locate(cache, word);
-    return location.file && location.file->image && ps_may_follow_call(location.file->image, location.va);
+    return &entry->address;
 }
 
 bool ps_address_cache_is_return(struct ps_address_cache *cache, uint64_t word)
 {
-    struct entry *entry = entry_of(cache, word, false);
-    if (!entry->is_tested)
-        entry->is_return = is_return(cache, word);
-    entry->is_tested = true;
-    return entry->is_return;
+    uint8_t *verdict = &cache->verdicts[id_of(cache, word, AS_WORD)];
+    if (*verdict == UNTESTED)
+        *verdict = ps_is_return(cache->describer, word) ? RETURN : NO_RETURN;
+    return *verdict != NO_RETURN;
 }
 
-static const struct ps_candidate *searchable(struct ps_address_cache *cache, uint64_t word)
+static enum verdict judge_for_search(struct ps_address_cache *cache, uint64_t word)
 {
     if (!ps_address_cache_is_return(cache, word))
-        return NULL;
-    const struct ps_candidate *site = &ps_address_cache_describe(cache, word, false)->candidate;
-    return site->call.reach || cache->space->images.options->method == PS_METHOD_CLASSIC ? site : NULL;
+        return NO_RETURN;
+    const bool has_reach = ps_address_cache_describe(cache, word, false)->candidate.call.reach != NULL;
+    return has_reach || cache->describer->space->images.options->method == PS_METHOD_CLASSIC ? SEARCHABLE
+                                                                                             : UNSEARCHABLE;
 }
 
 uint32_t ps_address_cache_select(struct ps_address_cache *cache, const uint64_t *words, size_t count,
@@ -254,12 +124,64 @@ uint32_t ps_address_cache_select(struct ps_address_cache *cache, const uint64_t 
 {
     uint32_t kept = 0;
     for (size_t i = 0; i < count; i++) {
-        struct word_slot *slot = &cache->slots[slot_of(words[i])];
-        if (slot->word != words[i])
-            *slot = (struct word_slot){words[i], searchable(cache, words[i])};
+        const uint32_t id = id_of(cache, words[i], AS_WORD);
+        if (cache->verdicts[id] <= RETURN)
+            cache->verdicts[id] = (uint8_t)judge_for_search(cache, words[i]);
         // Storing every word's candidate, and keeping some, spares a branch that cannot be predicted.
-        candidates[kept] = slot->candidate;
-        kept += slot->candidate != NULL;
+        candidates[kept] = &cache->entries[id].address.candidate;
+        kept += cache->verdicts[id] == SEARCHABLE;
     }
     return kept;
+}
+
+static void describe_leaf(struct ps_address_cache *cache, struct entry *entry, const struct ps_sample *sample)
+{
+    struct ps_buffer module = {0};
+    ps_percent_decode(&module, sample->module);
+    entry->address = ps_describe_leaf(cache->describer, sample, ps_buffer_text(&module));
+    const struct ps_address *address = &entry->address;
+    struct ps_leaf *leaf = &entry->leaf;
+    *leaf = (struct ps_leaf){address->is_shown ? address->candidate.va : sample->ip, .address = address,
+                             .flags = ps_address_is_wait(address) ? PS_FLAG_WAITING : 0,
+                             .is_hidden = ps_address_has_function(address) && !address->is_shown};
+    if (!ps_address_has_function(address) || !address->is_shown) {
+        leaf->flags |= PS_FLAG_OUTSIDE;
+        entry->label_start = cache->labels.length;
+        ps_label_outside(address, ps_buffer_text(&module), &cache->labels);
+        entry->label_length = cache->labels.length - entry->label_start;
+    }
+    const uint64_t parts[] = {leaf->flags & PS_FLAG_OUTSIDE ? ps_hash(ps_buffer_text(&module)) : 0,
+                              (uintptr_t)address->candidate.function, (uintptr_t)address->file,
+                              (uintptr_t)address->jit, address->is_shown};
+    leaf->label_hash = ps_hash(PS_KEY(parts));
+    leaf->hash = leaf->label_hash + ps_candidate_hash(&address->candidate);
+    ps_buffer_free(&module);
+}
+
+const struct ps_leaf *ps_address_cache_leaf(struct ps_address_cache *cache, const struct ps_sample *sample,
+                                            struct ps_error *error)
+{
+    const uint64_t role = ps_hash(sample->module) + sample->module_offset;
+    struct entry *entry = &cache->entries[id_of(cache, sample->ip, role)];
+    if (entry->leaf.address)
+        return &entry->leaf;
+    if (!ps_address_space_check(cache->describer->space, sample, error))
+        return NULL;
+    describe_leaf(cache, entry, sample);
+    return ps_describer_check(cache->describer, error) ? &entry->leaf : NULL;
+}
+
+bool ps_address_cache_label(struct ps_address_cache *cache, const struct ps_address *address,
+                            struct ps_buffer *stack)
+{
+    struct entry *entry = &cache->entries[(const struct entry *)address - cache->entries];
+    if (entry->label_length == 0) {
+        entry->label_start = cache->labels.length;
+        ps_label_frame(address, cache->describer->space->images.options->also_id, &cache->labels);
+        entry->label_length = cache->labels.length - entry->label_start;
+    }
+    ps_buffer_add(stack, (struct ps_text){cache->labels.bytes + entry->label_start, entry->label_length});
+    const bool is_first = !entry->was_labelled;
+    entry->was_labelled = true;
+    return is_first;
 }

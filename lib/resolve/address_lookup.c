@@ -5,17 +5,18 @@
 
 #include <inttypes.h>
 
-struct ps_location ps_address_space_locate_chosen(const struct ps_address_space *space, uint64_t address)
+struct ps_file_address ps_address_space_locate_chosen(const struct ps_address_space *space, uint64_t address)
 {
     const size_t rank = PS_RANK(space->placements, space->placement_count, base, address);
     const struct ps_placement *placement = rank ? &space->placements[rank - 1] : NULL;
     if (!placement || address - placement->base >= placement->file->image->size)
-        return (struct ps_location){NULL, address};
-    return (struct ps_location){placement->file, address - placement->base + placement->file->image->base};
+        return (struct ps_file_address){NULL, address};
+    return (struct ps_file_address){placement->file,
+                                    address - placement->base + placement->file->image->base};
 }
 
-bool ps_address_space_locate(struct ps_address_space *space, uint64_t address, struct ps_location *location,
-                             struct ps_error *error)
+bool ps_address_space_locate(struct ps_address_space *space, uint64_t address,
+                             struct ps_file_address *location, struct ps_error *error)
 {
     *location = ps_address_space_locate_chosen(space, address);
     if (location->file || space->images.options->method == PS_METHOD_CLASSIC)

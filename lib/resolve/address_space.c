@@ -162,7 +162,7 @@ static bool open_waiting_files(struct ps_address_space *space, struct ps_error *
 static bool check_changed_code(struct ps_address_space *space, const struct ps_module *module,
                                struct ps_error *error)
 {
-    struct ps_location location = {0};
+    struct ps_file_address location = {0};
     if (module->changed_to &&
         !ps_address_space_locate(space, module->base + module->changed_at, &location, error))
         return false;

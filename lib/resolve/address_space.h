@@ -16,11 +16,6 @@ struct ps_address_range {
     uint64_t start, end;
 };
 
-static inline bool ps_range_is_everything(struct ps_address_range range)
-{
-    return range.start == 0 && range.end == UINT64_MAX;
-}
-
 struct ps_address_space {
     struct ps_image_set images;
     struct ps_sink next; // gets the `#image` notes
@@ -63,17 +58,17 @@ bool ps_address_space_finish(const struct ps_address_space *space, struct ps_err
 // Says whether a chosen file is a library that the user named.
 bool ps_is_named_library(const struct ps_address_space *space, const struct ps_module_file *file);
 
-struct ps_location {
+struct ps_file_address {
     struct ps_module_file *file; // or NULL. It may have no image, or no analysis yet
     uint64_t va;                 // at the image's preferred base; without an image, the address itself
 };
 
 // Finds a run-time address among the chosen files.
-struct ps_location ps_address_space_locate_chosen(const struct ps_address_space *space, uint64_t address);
+struct ps_file_address ps_address_space_locate_chosen(const struct ps_address_space *space, uint64_t address);
 
 // Finds it in any module, whose file is sought if need be. The classic method knows only the chosen files.
-bool ps_address_space_locate(struct ps_address_space *space, uint64_t address, struct ps_location *location,
-                             struct ps_error *error);
+bool ps_address_space_locate(struct ps_address_space *space, uint64_t address,
+                             struct ps_file_address *location, struct ps_error *error);
 
 // Says whether `va` lies in a `#code` range, or without any, in a code section of the image.
 bool ps_address_space_is_code(const struct ps_address_space *space, const struct ps_image *image,

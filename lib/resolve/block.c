@@ -12,13 +12,12 @@ void ps_block_free(struct ps_block *block)
 {
     ps_buffer_free(&block->input);
     ps_buffer_free(&block->output);
-    free(block->news);
 }
 
 void ps_block_clear(struct ps_block *block)
 {
     block->count = block->resolved_count = 0;
-    block->input.length = block->output.length = block->news_count = 0;
+    block->input.length = block->output.length = 0;
 }
 
 // The items point into `input`, so it may grow only while there are none.
@@ -105,17 +104,9 @@ static void format_lines(struct ps_block *block)
 
 static bool resolve_item(struct ps_block *block, struct ps_block_item *item, struct ps_workspace *workspace)
 {
-    struct ps_resolved resolved;
-    if (!ps_workspace_resolve(workspace, &item->sample, item->key, &resolved, &block->failure))
+    if (!ps_workspace_resolve(workspace, &item->sample, item->key, &item->resolved, &block->failure))
         return false;
-    item->chain = resolved.chain;
-    __builtin_prefetch(item->chain);
-    item->is_in_hidden_module = resolved.is_in_hidden_module;
-    item->news_count = (uint32_t)resolved.news_count;
-    for (size_t i = 0; i < resolved.news_count; i++) {
-        block->news = ps_grow(block->news, &block->news_capacity, block->news_count + 1, sizeof *block->news);
-        block->news[block->news_count++] = resolved.news[i];
-    }
+    __builtin_prefetch(item->resolved.chain);
     return true;
 }
 
@@ -133,7 +124,7 @@ void ps_block_resolve(struct ps_block *block, struct ps_workspace *workspace, bo
     // By now the chains have been fetched from memory.
     for (uint32_t i = 0; i < done; i++)
         if (!block->items[i].is_note)
-            ps_chain_give(block->items[i].chain, &block->items[i].sample);
+            ps_chain_give(block->items[i].resolved.chain, &block->items[i].sample);
     block->has_filled_workspace = ps_workspace_is_full(workspace);
     if (formats_lines)
         format_lines(block);

@@ -8,12 +8,11 @@ enum { PS_BLOCK_ITEMS = 512 };
 
 struct ps_block_item {
     struct ps_sample sample; // raw, and then resolved. A note has only the line
-    bool is_note, is_in_hidden_module;
+    bool is_note;
     enum ps_note_kind note_kind;
-    uint32_t news_count;
-    uint64_t key;                 // in the stack cache
-    const struct ps_chain *chain; // NULL for a note
-    size_t output_end;            // of its part of `output`
+    uint64_t key; // in the stack cache
+    struct ps_resolved resolved;
+    size_t output_end; // of its part of `output`
 };
 
 // Zeroed, it is empty.
@@ -21,8 +20,6 @@ struct ps_block {
     struct ps_block_item items[PS_BLOCK_ITEMS];
     uint32_t count;
     struct ps_buffer input, output; // what the raw samples point to, and the resolved lines
-    struct ps_news *news;           // of all the items, in order
-    size_t news_count, news_capacity;
 
     uint32_t resolved_count; // less than `count` if that item failed
     struct ps_error failure;

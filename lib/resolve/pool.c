@@ -1,6 +1,6 @@
 // The blocks form a ring. Each is filled, submitted, taken by a thread, resolved and delivered, and all but
 // the resolving happens in the order of the stream. So each thread meets its samples in that order too, and
-// the first sample to show a function is always one that reports it as news.
+// the first sample to show a function is always one that has its label as fresh.
 //
 // The caller's thread takes a block itself whenever it would otherwise wait. Another thread is started only
 // when blocks are piling up, so a slow input is resolved on one.
@@ -11,9 +11,8 @@
 #include <pthread.h>
 
 enum {
-    // Waking a thread can take as long as several blocks do. So one is woken only for several, and the ring
-    // has
-    // room for the caller to go on in the meantime.
+    // Waking a thread can take as long as several blocks do. So one is woken only for several, and the
+    // ring has room for the caller to go on in the meantime.
     BLOCKS_WORTH_WAKING = 4,
     SPARE_BLOCKS = 12,
     BLOCKS_A_JOB = 2,

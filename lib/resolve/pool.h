@@ -19,8 +19,8 @@ struct ps_pool;
 struct ps_pool *ps_pool_create(struct ps_pool_options options, const struct ps_error *error);
 void ps_pool_destroy(struct ps_pool *pool);
 
-// These may deliver earlier blocks. If a delivery fails, all that was added after it is dropped, with its
-// news, so the capture cannot go on.
+// These may deliver earlier blocks. If a delivery fails, all that was added after it is dropped, with the
+// notes that it called for, so the capture cannot go on.
 bool ps_pool_add_sample(struct ps_pool *pool, const struct ps_sample *sample, struct ps_error *error);
 bool ps_pool_add_note(struct ps_pool *pool, const struct ps_note *note, struct ps_error *error);
 

@@ -1,7 +1,6 @@
 // The resolver's sink: notes go to the address space, and samples through the pool.
 #include "profstream/resolve/resolver.h"
 
-#include "announcer.h"
 #include "pool.h"
 #include "profstream/base/alloc.h"
 
@@ -19,7 +18,7 @@ struct ps_resolver {
     struct ps_address_space space;
     struct ps_map *roots; // by thread id; each value is its start address, or 0
     struct ps_pool *pool;
-    struct ps_announcer *announcer;
+    struct ps_announcer announcer;
     struct ps_buffer waiting; // notes, a line each
     uint64_t running_samples, hidden_samples;
 };
@@ -35,30 +34,29 @@ static bool send_or_hold(void *context, const struct ps_note *note, struct ps_er
 }
 
 static bool deliver_sample(struct ps_resolver *resolver, const struct ps_block_item *item,
-                           const struct ps_news *news, struct ps_error *error)
+                           struct ps_error *error)
 {
-    for (uint32_t i = 0; i < item->news_count; i++)
-        if (!ps_announce(resolver->announcer, news[i], error))
+    const struct ps_chain *chain = item->resolved.chain;
+    for (size_t i = 0; item->resolved.is_new && i < chain->fresh_count; i++)
+        if (!ps_announce(&resolver->announcer, chain->fresh[i], error))
             return false;
     const bool is_running = !(item->sample.flags & PS_FLAG_WAITING);
     resolver->running_samples += is_running;
-    resolver->hidden_samples += is_running && item->is_in_hidden_module;
+    resolver->hidden_samples += is_running && item->resolved.is_in_hidden_module;
     return ps_sink_sample(&resolver->next, &item->sample, error);
 }
 
 static bool deliver_block(void *context, const struct ps_block *block, struct ps_error *error)
 {
     struct ps_resolver *resolver = context;
-    size_t first_news = 0;
     for (uint32_t i = 0; i < block->resolved_count; i++) {
         const struct ps_block_item *item = &block->items[i];
         const bool ok =
             item->is_note
                 ? ps_sink_note(&resolver->next, &(struct ps_note){item->note_kind, item->sample.line}, error)
-                : deliver_sample(resolver, item, item->news_count ? &block->news[first_news] : NULL, error);
+                : deliver_sample(resolver, item, error);
         if (!ok)
             return ps_sample_place(&item->sample, error);
-        first_news += item->news_count;
     }
     if (block->resolved_count == block->count)
         return true;
@@ -82,7 +80,7 @@ struct ps_resolver *ps_resolver_create(const struct ps_resolve_options *options,
         (struct ps_pool_options){PS_MAX(options->jobs, 1), &resolver->space, resolver->roots,
                                  next.writes_lines && options->jobs > 1, deliver_block, resolver},
         error);
-    resolver->announcer = ps_announcer_create(&resolver->space, next);
+    resolver->announcer = (struct ps_announcer){&resolver->space, next, ps_map_create(sizeof(uint64_t))};
     return resolver;
 }
 
@@ -90,7 +88,7 @@ void ps_resolver_destroy(struct ps_resolver *resolver)
 {
     if (!resolver)
         return;
-    ps_announcer_destroy(resolver->announcer);
+    ps_map_destroy(resolver->announcer.announced);
     ps_pool_destroy(resolver->pool);
     ps_address_space_close(&resolver->space);
     ps_map_destroy(resolver->roots);
@@ -120,7 +118,7 @@ static bool pass_thread(struct ps_resolver *resolver, const struct ps_note *note
     ps_note_number(note, "start", &start);
     if (!set_root(resolver, note, start, error))
         return false;
-    struct ps_location location = ps_address_space_locate_chosen(&resolver->space, start);
+    struct ps_file_address location = ps_address_space_locate_chosen(&resolver->space, start);
     if (resolver->space.images.shows_all_modules &&
         !ps_address_space_locate(&resolver->space, start, &location, error))
         return false;
@@ -260,7 +258,8 @@ bool ps_resolver_announce(struct ps_resolver *resolver, const char *function, st
         const struct ps_function *found =
             is_shown && file->analysis ? ps_functions_at(&file->analysis->functions, va) : NULL;
         if (found)
-            return ps_announce(resolver->announcer, (struct ps_news){.file = file, .function = found}, error);
+            return ps_announce(&resolver->announcer, (struct ps_labelled){.file = file, .function = found},
+                               error);
     }
     return ps_fail(error, "%s is in no function of the program; give an address as a disassembler shows it",
                    function);

@@ -130,14 +130,17 @@ static struct ps_text copy_to(char **end, struct ps_text text)
 uint32_t ps_stack_cache_add_chain(struct ps_stack_cache *cache, uint64_t hash, const struct ps_chain *chain)
 {
     const struct ps_text words = bytes_of(chain->words, chain->word_count, sizeof *chain->words);
+    const struct ps_text fresh = bytes_of(chain->fresh, chain->fresh_count, sizeof *chain->fresh);
     cache->words_text.length = 0;
     ps_words_format(&(struct ps_sample){.word_count = chain->word_count, .words = chain->words},
                     &cache->words_text);
-    const size_t size = sizeof *chain + cache->words_text.length + chain->stack.length + words.length;
+    const size_t size =
+        sizeof *chain + cache->words_text.length + chain->stack.length + words.length + fresh.length;
     struct ps_chain *copy = ps_resize(NULL, size, 1);
     char *end = (char *)(copy + 1);
     *copy = *chain;
     copy->words = (const void *)copy_to(&end, words).bytes;
+    copy->fresh = (const void *)copy_to(&end, fresh).bytes;
     copy->words_text = copy_to(&end, ps_buffer_text(&cache->words_text));
     copy->stack = copy_to(&end, chain->stack);
     copy->stack_hash = ps_hash(chain->stack);

@@ -1,8 +1,8 @@
-// Remembering the stacks of samples that recur, as those of a waiting thread do, in bounded memory.
+// The stack cache: words -> stack, for samples that recur. Each thread has its own, in bounded memory.
 #ifndef PROFSTREAM_RESOLVE_STACK_CACHE_H
 #define PROFSTREAM_RESOLVE_STACK_CACHE_H
 
-#include "profstream/stream/sample.h"
+#include "labels.h"
 
 // A chain of calls, as resolved samples show it. All the samples that have it share one.
 struct ps_chain {
@@ -11,6 +11,8 @@ struct ps_chain {
     uint64_t flags; // of those that say how the stack was found
     size_t word_count;
     const uint64_t *words;
+    size_t fresh_count;
+    const struct ps_labelled *fresh; // what its thread had not labelled before
 };
 
 // Gives the sample the chain's stack, words and flags.
@@ -57,7 +59,7 @@ struct ps_stack_answer ps_stack_cache_find(struct ps_stack_cache *cache, uint64_
 // Returns the id of the chain that was added under `hash`, or PS_NO_ID.
 uint32_t ps_stack_cache_find_chain(const struct ps_stack_cache *cache, uint64_t hash);
 
-// Copies in a chain's stack, words and flags, and returns its id.
+// Copies in a chain, and returns its id.
 uint32_t ps_stack_cache_add_chain(struct ps_stack_cache *cache, uint64_t hash, const struct ps_chain *chain);
 
 // Keeps the answer to the last ps_stack_cache_find, which had none, and returns it.

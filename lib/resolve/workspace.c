@@ -1,43 +1,33 @@
-// A sample's way through the resolver: look in the cache, locate its words, unwind, and label the frames.
+// A sample's way through the resolver: is it cached? If not, locate its words, unwind, and label the frames.
 #include "workspace.h"
 
-#include "leaf_cache.h"
+#include "address_cache.h"
 #include "profstream/base/alloc.h"
 #include "profstream/base/memo.h"
 #include "profstream/stream/fields.h"
-#include "profstream/stream/label.h"
+#include "profstream/unwind/by_rule.h"
 #include "profstream/unwind/chain.h"
 #include "profstream/unwind/classic.h"
-#include "slots.h"
-#include "stack_cache.h"
-
-enum { RECENT_ROOTS = 61 };
-
-// Zeroed, it is not in use.
-struct root {
-    uint64_t key;
-    const struct ps_function_node *function;
-};
 
 struct ps_workspace {
     struct ps_address_space *space;
     const struct ps_resolve_options *options;
     const struct ps_map *roots;
+    struct ps_describer describer;
     struct ps_address_cache *addresses;
-    struct ps_leaf_cache *leaves;
     struct ps_stack_cache *stacks;
-    struct root recent_roots[RECENT_ROOTS]; // by thread id
     struct ps_gap_search *gap_search;
 
     // Of the present sample.
     struct ps_word_store store;
     struct ps_stack_slots slots;
     struct ps_walk walk;
+    struct ps_address outside_leaf;               // stands for a leaf whose module a search cannot see into
     const struct ps_address *shown[PS_MAX_WORDS]; // callers, innermost first
     uint64_t words[PS_MAX_WORDS];                 // their addresses
     struct ps_buffer stack;
-    struct ps_news *news;
-    size_t news_count, news_capacity;
+    struct ps_labelled fresh[PS_MAX_CANDIDATES]; // what this thread has not labelled before
+    size_t fresh_count;
 };
 
 static const struct ps_candidate *describe_slot(void *addresses, uint64_t address, bool is_ip)
@@ -52,8 +42,9 @@ struct ps_workspace *ps_workspace_create(struct ps_address_space *space, const s
     workspace->space = space;
     workspace->options = space->images.options;
     workspace->roots = roots;
-    workspace->addresses = ps_address_cache_create(space, error);
-    workspace->leaves = ps_leaf_cache_create(space, workspace->addresses);
+    workspace->describer.space = space;
+    workspace->describer.failure.warn = error->warn;
+    workspace->addresses = ps_address_cache_create(&workspace->describer);
     workspace->stacks = ps_stack_cache_create();
     workspace->gap_search = ps_gap_search_create();
     workspace->slots.describe = describe_slot;
@@ -67,25 +58,22 @@ void ps_workspace_destroy(struct ps_workspace *workspace)
         return;
     ps_gap_search_destroy(workspace->gap_search);
     ps_stack_cache_destroy(workspace->stacks);
-    ps_leaf_cache_destroy(workspace->leaves);
     ps_address_cache_destroy(workspace->addresses);
     ps_buffer_free(&workspace->stack);
-    free(workspace->news);
+    ps_describer_free(&workspace->describer);
     free(workspace);
 }
 
 void ps_workspace_forget_addresses(struct ps_workspace *workspace, struct ps_address_range range)
 {
     // A stack can rest only on addresses that were looked up.
-    const bool had_words = ps_address_cache_drop(workspace->addresses, range);
-    if (ps_leaf_cache_drop(workspace->leaves, range) || had_words)
+    if (ps_address_cache_drop(workspace->addresses, range))
         ps_workspace_forget_stacks(workspace);
 }
 
 void ps_workspace_forget_stacks(struct ps_workspace *workspace)
 {
     ps_stack_cache_forget(workspace->stacks);
-    memset(workspace->recent_roots, 0, sizeof workspace->recent_roots);
 }
 
 bool ps_workspace_is_full(const struct ps_workspace *workspace)
@@ -98,9 +86,68 @@ void ps_workspace_free_stacks(struct ps_workspace *workspace)
     ps_stack_cache_empty(workspace->stacks);
 }
 
+// Locating the words
+
+// A place must lie at or above the slot that tells of it, or a walk could go round in circles.
+static uint32_t place_from(uint64_t value, uint64_t least)
+{
+    return value >= least && value < PS_NOWHERE ? (uint32_t)value : PS_NOWHERE;
+}
+
+static void add_register(struct ps_stack_slots *slots, enum ps_word_kind kind, uint32_t offset,
+                         uint64_t value)
+{
+    struct ps_code_slot *last = slots->code_count ? &slots->code[slots->code_count - 1] : NULL;
+    if (offset == 0 && kind == PS_WORD_FRAME_POINTER)
+        slots->fp = place_from(value, 0);
+    else if (offset == 0)
+        slots->has_all_code = true; // the marker `0@3`
+    else if (last && last->offset == offset && kind == PS_WORD_FRAME_POINTER)
+        last->saved_fp = place_from(value, offset);
+    else if (last && last->offset == offset)
+        last->saved_sp = place_from(value, offset + UINT64_C(1));
+}
+
+// Sorts the words by the kinds that profstream(5) describes. Returns false unless all have offsets, in rising
+// order.
+static bool fill_slots(struct ps_stack_slots *slots, const struct ps_sample *sample)
+{
+    if (!sample->offsets)
+        return false;
+    slots->code_count = slots->link_count = 0;
+    slots->fp = PS_NOWHERE;
+    slots->has_all_code = false;
+    for (size_t i = 0; i < sample->word_count; i++) {
+        const uint32_t marked = sample->offsets[i], offset = marked & ~(uint32_t)PS_WORD_KIND_MASK;
+        if (marked > INT32_MAX || (i > 0 && marked <= sample->offsets[i - 1]))
+            return false;
+        const enum ps_word_kind kind = (enum ps_word_kind)(marked & PS_WORD_KIND_MASK);
+        const uint64_t value = sample->words[i];
+        if (kind == PS_WORD_CODE)
+            slots->code[slots->code_count++] =
+                (struct ps_code_slot){value, offset, PS_NOWHERE, PS_NOWHERE, NULL};
+        else if (kind == PS_WORD_LINK)
+            slots->links[slots->link_count++] = (struct ps_link_slot){offset, place_from(value, offset)};
+        else
+            add_register(slots, kind, offset, value);
+    }
+    return true;
+}
+
+// Returns how many of the words point into code. If the sample has offsets, copies those to `words`.
+static size_t code_words(const struct ps_sample *sample, uint64_t *words)
+{
+    if (!sample->offsets)
+        return sample->word_count;
+    size_t count = 0;
+    for (size_t i = 0; i < sample->word_count; i++)
+        if (sample->offsets[i] == PS_NO_OFFSET || (sample->offsets[i] & PS_WORD_KIND_MASK) == PS_WORD_CODE)
+            words[count++] = sample->words[i];
+    return count;
+}
+
 // Without offsets, a capture may hold no word of the module that a thread started in.
-static const struct ps_function_node *find_root(struct ps_workspace *workspace, uint64_t tid,
-                                                bool has_offsets)
+static const struct ps_function_node *root_of(struct ps_workspace *workspace, uint64_t tid, bool has_offsets)
 {
     const uint64_t *start = ps_map_get(workspace->roots, PS_KEY(tid));
     if (!start || !*start || (!has_offsets && !ps_address_space_locate_chosen(workspace->space, *start).file))
@@ -108,14 +155,7 @@ static const struct ps_function_node *find_root(struct ps_workspace *workspace, 
     return ps_address_cache_describe(workspace->addresses, *start, true)->candidate.function;
 }
 
-static const struct ps_function_node *root_of(struct ps_workspace *workspace, uint64_t tid, bool has_offsets)
-{
-    struct root *root = &workspace->recent_roots[tid % RECENT_ROOTS];
-    const uint64_t key = (tid + 1) * 2 + has_offsets;
-    if (root->key != key)
-        *root = (struct root){key, find_root(workspace, tid, has_offsets)};
-    return root->function;
-}
+// Unwinding
 
 static void unwind_by_rule(struct ps_workspace *workspace)
 {
@@ -144,15 +184,17 @@ static bool is_leaf_searchable(const struct ps_walk *walk, const struct ps_addre
 }
 
 static void search(struct ps_workspace *workspace, const struct ps_sample *sample,
-                   const struct ps_leaf_details *leaf)
+                   const struct ps_address *leaf)
 {
     struct ps_walk *walk = &workspace->walk;
-    const size_t count = ps_code_words(sample, workspace->words);
+    const size_t count = code_words(sample, workspace->words);
     walk->candidate_count +=
         ps_address_cache_select(workspace->addresses, sample->offsets ? workspace->words : sample->words,
                                 count, walk->candidates + 1);
-    if (!is_leaf_searchable(walk, &leaf->address))
-        walk->candidates[0] = &leaf->as_outside.candidate;
+    if (!is_leaf_searchable(walk, leaf)) {
+        workspace->outside_leaf.candidate.foreign = leaf->candidate.foreign;
+        walk->candidates[0] = &workspace->outside_leaf.candidate;
+    }
     if (workspace->options->method == PS_METHOD_CLASSIC)
         ps_classic_search(walk, workspace->options->keeps_recursion);
     else
@@ -160,13 +202,13 @@ static void search(struct ps_workspace *workspace, const struct ps_sample *sampl
 }
 
 static void unwind(struct ps_workspace *workspace, const struct ps_sample *sample,
-                   const struct ps_leaf_details *leaf)
+                   const struct ps_address *leaf)
 {
     struct ps_walk *walk = &workspace->walk;
     const bool has_offsets =
-        workspace->options->method == PS_METHOD_CHAIN && ps_slots_fill(&workspace->slots, sample);
+        workspace->options->method == PS_METHOD_CHAIN && fill_slots(&workspace->slots, sample);
     walk->stamp++;
-    walk->candidates[0] = &leaf->address.candidate;
+    walk->candidates[0] = &leaf->candidate;
     walk->candidate_count = 1;
     walk->root = root_of(workspace, sample->tid, has_offsets);
     walk->is_cut_short = sample->flags & PS_FLAG_SCAN_LIMIT;
@@ -177,6 +219,8 @@ static void unwind(struct ps_workspace *workspace, const struct ps_sample *sampl
     else
         search(workspace, sample, leaf);
 }
+
+// Labelling
 
 // Returns what a run of frames has in common: their function, or failing that their module.
 static const void *identity_of(const struct ps_address *frame)
@@ -197,8 +241,8 @@ static uint32_t choose_shown(struct ps_workspace *workspace, const struct ps_add
     uint32_t count = 0;
     for (uint32_t i = 0; i < walk->caller_count; i++) {
         const struct ps_address *frame = ps_address_of(walk->candidates[walk->callers[i]]);
-        const bool has_function = frame->candidate.function || frame->jit;
-        if (!frame->is_shown || (!has_function && !workspace->space->images.shows_all_modules))
+        if (!frame->is_shown ||
+            (!ps_address_has_function(frame) && !workspace->space->images.shows_all_modules))
             continue;
         if (identity_of(frame) != inner || options->keeps_recursion) {
             workspace->words[count] = frame->candidate.va;
@@ -209,44 +253,16 @@ static uint32_t choose_shown(struct ps_workspace *workspace, const struct ps_add
     return count;
 }
 
-static void add_news(struct ps_workspace *workspace, struct ps_news news)
-{
-    workspace->news = ps_grow(workspace->news, &workspace->news_capacity, workspace->news_count + 1,
-                              sizeof *workspace->news);
-    workspace->news[workspace->news_count++] = news;
-}
-
 static void add_label(struct ps_workspace *workspace, const struct ps_address *frame)
 {
-    const struct ps_function_node *node = frame->candidate.function;
-    if (frame->jit) {
-        add_news(workspace, (struct ps_news){.jit = frame->jit});
-        ps_jit_label(frame->jit, &workspace->stack);
-        return;
-    }
-    if (!node) {
-        add_news(workspace, (struct ps_news){.file = frame->file});
-        ps_label_format(&(struct ps_label){.outside = true, .module = ps_text_of(frame->file->module)},
-                        &workspace->stack);
-        return;
-    }
-    struct ps_function_label *label = frame->label;
-    if (!label->text.bytes) {
-        struct ps_buffer text = {0};
-        ps_module_file_label(frame->file, node->whole->function, workspace->options->also_id, &text);
-        label->text = ps_buffer_text(&text);
-    }
-    const uint64_t load = ps_load_number(workspace->space, frame->file);
-    if (label->used_in != load)
-        add_news(workspace, (struct ps_news){.file = frame->file, .function = node->function});
-    label->used_in = load;
-    ps_buffer_add(&workspace->stack, label->text);
+    if (ps_address_cache_label(workspace->addresses, frame, &workspace->stack) && frame->is_shown)
+        workspace->fresh[workspace->fresh_count++] = ps_labelled_at(frame);
 }
 
-static bool label_stack(struct ps_workspace *workspace, const struct ps_leaf_details *leaf,
-                        uint32_t caller_count, struct ps_error *error)
+static bool label_stack(struct ps_workspace *workspace, const struct ps_address *leaf, uint32_t caller_count,
+                        struct ps_error *error)
 {
-    workspace->stack.length = 0;
+    workspace->stack.length = workspace->fresh_count = 0;
     for (uint32_t i = caller_count; i-- > 0;) {
         add_label(workspace, workspace->shown[i]);
         ps_buffer_add_byte(&workspace->stack, ';');
@@ -255,13 +271,7 @@ static bool label_stack(struct ps_workspace *workspace, const struct ps_leaf_det
             return ps_fail(error, "the sample's stack would pass the limit of %d MiB a line",
                            PS_MAX_LINE_BYTES >> 20);
     }
-    if (leaf->outside_label.length == 0) {
-        add_label(workspace, &leaf->address);
-        return true;
-    }
-    ps_buffer_add(&workspace->stack, leaf->outside_label);
-    if (leaf->address.is_shown)
-        add_news(workspace, (struct ps_news){.file = leaf->address.file});
+    add_label(workspace, leaf);
     return true;
 }
 
@@ -272,60 +282,60 @@ static uint64_t flags_of(const struct ps_walk *walk)
 }
 
 // Returns the id of the chain that the walk found, or PS_NO_ID on failure.
-static uint32_t chain_of_walk(struct ps_workspace *workspace, const struct ps_leaf_details *leaf,
+static uint32_t chain_of_walk(struct ps_workspace *workspace, const struct ps_leaf *leaf, bool *is_new,
                               struct ps_error *error)
 {
-    const uint32_t count = choose_shown(workspace, &leaf->address);
+    const uint32_t count = choose_shown(workspace, leaf->address);
     const uint64_t flags = flags_of(&workspace->walk);
     // The address cache's entries stay where they are until the stacks are forgotten.
     const struct ps_text callers = {(const char *)workspace->shown,
                                     count * sizeof(const struct ps_address *)};
     const uint64_t hash = ps_hash_with(ps_hash(callers) + leaf->label_hash, flags);
     const uint32_t known = ps_stack_cache_find_chain(workspace->stacks, hash);
-    if (known != PS_NO_ID || !label_stack(workspace, leaf, count, error))
+    if (known != PS_NO_ID || !label_stack(workspace, leaf->address, count, error))
         return known;
-    const struct ps_chain chain = {ps_buffer_text(&workspace->stack), .flags = flags, .word_count = count,
-                                   .words = workspace->words};
+    *is_new = true;
+    const struct ps_chain chain = {ps_buffer_text(&workspace->stack),
+                                   .flags = flags,
+                                   .word_count = count,
+                                   .words = workspace->words,
+                                   .fresh_count = workspace->fresh_count,
+                                   .fresh = workspace->fresh};
     return ps_stack_cache_add_chain(workspace->stacks, hash, &chain);
 }
 
-static bool work_out(struct ps_workspace *workspace, struct ps_sample *sample,
-                     const struct ps_leaf_details *leaf, struct ps_stack_answer *answer,
-                     struct ps_error *error)
-{
-    if (ps_address_cache_make_room(workspace->addresses))
-        ps_workspace_forget_stacks(workspace);
-    if (sample->words_text.length && !sample->words &&
-        !ps_fields_parse_words(&workspace->store, sample, error))
-        return false;
-    unwind(workspace, sample, leaf);
-    if (!ps_address_cache_check(workspace->addresses, error))
-        return false;
-    const uint32_t chain = chain_of_walk(workspace, leaf, error);
-    if (chain == PS_NO_ID)
-        return false;
-    *answer = ps_stack_cache_answer(workspace->stacks, chain, workspace->walk.dropped);
-    return true;
-}
+// The whole way
 
 uint64_t ps_workspace_expect(const struct ps_workspace *workspace, const struct ps_sample *sample)
 {
-    ps_leaf_cache_expect(workspace->leaves, sample->ip);
     return ps_stack_cache_expect(workspace->stacks, sample);
 }
 
 bool ps_workspace_resolve(struct ps_workspace *workspace, struct ps_sample *sample, uint64_t key,
                           struct ps_resolved *resolved, struct ps_error *error)
 {
-    const uint64_t own_flags = PS_FLAG_OUTSIDE | PS_FLAG_BROKEN | PS_FLAG_CLOSE_GUESS | PS_FLAG_BY_RULE;
-    const struct ps_leaf *leaf = ps_leaf_cache_find(workspace->leaves, sample, error);
+    if (ps_address_cache_make_room(workspace->addresses))
+        ps_workspace_forget_stacks(workspace);
+    const struct ps_leaf *leaf = ps_address_cache_leaf(workspace->addresses, sample, error);
     if (!leaf)
         return false;
-    workspace->news_count = 0;
-    struct ps_stack_answer answer = ps_stack_cache_find(workspace->stacks, key, leaf->hash);
-    if (!answer.chain && !work_out(workspace, sample, leaf->details, &answer, error))
-        return false;
+    *resolved = (struct ps_resolved){.is_in_hidden_module = leaf->is_hidden};
 
+    struct ps_stack_answer answer = ps_stack_cache_find(workspace->stacks, key, leaf->hash);
+    if (!answer.chain) {
+        if (sample->words_text.length && !sample->words &&
+            !ps_fields_parse_words(&workspace->store, sample, error))
+            return false;
+        unwind(workspace, sample, leaf->address);
+        if (!ps_describer_check(&workspace->describer, error))
+            return false;
+        const uint32_t chain = chain_of_walk(workspace, leaf, &resolved->is_new, error);
+        if (chain == PS_NO_ID)
+            return false;
+        answer = ps_stack_cache_answer(workspace->stacks, chain, workspace->walk.dropped);
+    }
+
+    const uint64_t own_flags = PS_FLAG_OUTSIDE | PS_FLAG_BROKEN | PS_FLAG_CLOSE_GUESS | PS_FLAG_BY_RULE;
     sample->flags = (sample->flags & ~own_flags) | leaf->flags;
     // A thread that has been woken is still in its blocking call until it gets a processor.
     if (sample->flags & PS_FLAG_QUEUED)
@@ -333,8 +343,5 @@ bool ps_workspace_resolve(struct ps_workspace *workspace, struct ps_sample *samp
     sample->ip = leaf->va;
     sample->dropped = answer.dropped;
     resolved->chain = answer.chain;
-    resolved->news = workspace->news;
-    resolved->news_count = workspace->news_count;
-    resolved->is_in_hidden_module = leaf->is_hidden;
     return true;
 }

@@ -3,28 +3,13 @@
 #ifndef PROFSTREAM_RESOLVE_WORKSPACE_H
 #define PROFSTREAM_RESOLVE_WORKSPACE_H
 
-#include "address_space.h"
 #include "stack_cache.h"
-
-// Something that a stack shows for the first time, and that a note or a warning must tell of before it.
-struct ps_news {
-    struct ps_module_file *file;
-    const struct ps_function *function; // NULL if the stack shows only the module
-    struct ps_jit_function *jit;        // in place of both
-};
 
 struct ps_resolved {
     const struct ps_chain *chain;
-    const struct ps_news *news; // valid until the workspace's next call
-    size_t news_count;
+    bool is_new;              // no earlier sample had the chain, so its labels may need notes
     bool is_in_hidden_module; // one that --all-modules would show
 };
-
-// A number that differs for each load of a file, and is never 0.
-static inline uint64_t ps_load_number(const struct ps_address_space *space, const struct ps_module_file *file)
-{
-    return file->choice ? file->load_count : space->capture_number + UINT64_C(1);
-}
 
 struct ps_workspace;
 

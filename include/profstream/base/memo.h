@@ -15,6 +15,7 @@ struct ps_memo_slot {
 struct ps_memo {
     struct ps_memo_slot *slots;
     size_t slot_mask, count;
+    size_t fewest_slots; // a power of two, or 0 for a few
 };
 
 void ps_memo_free(struct ps_memo *memo);

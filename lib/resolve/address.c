@@ -1,0 +1,214 @@
+// Working out what is at an address.
+#include "address.h"
+
+#include "code_check.h"
+#include "profstream/base/alloc.h"
+#include "profstream/stream/waits.h"
+#include "profstream/unwind/classic.h"
+
+void ps_describer_free(struct ps_describer *describer)
+{
+    for (size_t id = 0; id < describer->module_count; id++) {
+        if (describer->modules[id])
+            ps_module_cache_close(describer->modules[id]);
+        free(describer->modules[id]);
+    }
+    free(describer->modules);
+    for (size_t i = 0; i < PS_COUNT(describer->decoders); i++)
+        ps_decoder_destroy(describer->decoders[i]);
+}
+
+bool ps_describer_check(struct ps_describer *describer, struct ps_error *error)
+{
+    if (!describer->has_failed)
+        return true;
+    describer->has_failed = false;
+    if (describer->failure.placed)
+        return ps_fail_placed(error, "%s", describer->failure.message);
+    return ps_fail(error, "%s", describer->failure.message);
+}
+
+static struct ps_module_cache *module_of(struct ps_describer *describer, const struct ps_module_file *file)
+{
+    describer->modules = ps_extend(describer->modules, &describer->module_count, &describer->module_capacity,
+                                   file->id + 1U, sizeof(struct ps_module_cache *));
+    struct ps_module_cache **module = &describer->modules[file->id];
+    if (*module)
+        return *module;
+    struct ps_decoder **decoder = &describer->decoders[file->image->bits == 64];
+    if (!*decoder)
+        *decoder = ps_decoder_create(file->image->bits);
+    *module = ps_alloc(1, sizeof **module);
+    ps_module_cache_open(*module, file->analysis, *decoder);
+    return *module;
+}
+
+static struct ps_file_address locate(struct ps_describer *describer, uint64_t address)
+{
+    struct ps_file_address location;
+    describer->has_failed |=
+        !ps_address_space_locate(describer->space, address, &location, &describer->failure);
+    return location;
+}
+
+static bool is_shown(const struct ps_describer *describer, const struct ps_module_file *file)
+{
+    return file && (file->choice || describer->space->images.shows_all_modules);
+}
+
+// A call to an import of another chosen file is as good as a direct one.
+static void follow_imports(struct ps_describer *describer, struct ps_candidate *site)
+{
+    const struct ps_address_space *space = describer->space;
+    const struct ps_reach *reach = site->call.reach;
+    for (uint32_t i = 0; reach && !site->callee && i < reach->import_count; i++) {
+        const struct ps_import *import = &site->function->module->analysis->image->imports[reach->imports[i]];
+        for (size_t j = 0; !site->callee && j < space->placement_count; j++) {
+            const struct ps_module_file *file = space->placements[j].file;
+            if (import->module && !ps_text_is_nocase(ps_text_of(file->module), import->module))
+                continue;
+            const struct ps_function *callee = ps_analysis_export(file->analysis, import->name);
+            if (callee)
+                site->callee = ps_node_at(module_of(describer, file), callee->start);
+            else
+                site->enters_program |= import->module != NULL;
+        }
+        // A capture with `#code` ranges keeps no word of any other module.
+        site->enters_program |= space->images.shows_all_modules && space->code_count == 0;
+    }
+}
+
+static bool is_code(const void *space, const struct ps_image *image, uint64_t va)
+{
+    return ps_address_space_is_code(space, image, va);
+}
+
+static void describe_jit_code(const struct ps_address_space *space, struct ps_address *address, bool is_ip)
+{
+    const uint64_t va = address->candidate.va;
+    struct ps_jit_function *function = ps_perf_map_at(space->jit.map, va);
+    // A word that holds a function's start is a pointer to it.
+    if (!function || (!is_ip && va == function->start))
+        return;
+    address->jit = function;
+    address->candidate = ps_candidate_of_jit(va, space->bits ? space->bits : 64);
+    address->is_shown = space->jit.is_named || space->images.shows_all_modules;
+}
+
+struct ps_address ps_describe_address(struct ps_describer *describer, uint64_t address, bool is_ip)
+{
+    const struct ps_file_address location = locate(describer, address);
+    struct ps_module_file *file = location.file;
+    struct ps_address described = {{.va = address}, .file = file, .is_shown = is_shown(describer, file)};
+    if (!file && describer->space->jit.map)
+        describe_jit_code(describer->space, &described, is_ip);
+    // Most words that are no return address are told without the cost of an analysis.
+    if (file && file->image && !file->choice && !is_ip && !ps_may_follow_call(file->image, location.va)) {
+        described.candidate.follows_no_call = true;
+        return described;
+    }
+    if (file)
+        ps_image_set_analyse(&describer->space->images, file, &describer->failure);
+    if (!file || !file->analysis) {
+        described.candidate.foreign = ps_foreign_of(ps_text_of(file ? file->module : NULL), ps_text_of(NULL));
+        return described;
+    }
+    struct ps_module_cache *module = module_of(describer, file);
+    const bool is_classic = describer->space->images.options->method == PS_METHOD_CLASSIC;
+    if (is_classic && is_ip) {
+        described.candidate = (struct ps_candidate){location.va, .function = ps_node_at(module, location.va)};
+    } else if (is_classic) {
+        described.candidate =
+            ps_classic_candidate(module, location.va, (struct ps_code_test){is_code, describer->space});
+    } else if (is_ip) {
+        described.candidate = ps_candidate_of_ip(module, location.va);
+    } else {
+        described.candidate = ps_candidate_of_return(module, location.va);
+        follow_imports(describer, &described.candidate);
+    }
+    if (!described.candidate.function)
+        described.candidate.foreign = ps_foreign_of(ps_text_of(file->module), ps_text_of(NULL));
+    describer->has_failed |= file->choice && !ps_image_check(file->image, &describer->failure);
+    return described;
+}
+
+bool ps_is_return(struct ps_describer *describer, uint64_t word)
+{
+    if (ps_address_space_locate_chosen(describer->space, word).file) {
+        const struct ps_candidate site = ps_describe_address(describer, word, false).candidate;
+        if (describer->space->images.options->method == PS_METHOD_CLASSIC)
+            return !site.follows_no_call;
+        return site.call.reach != NULL;
+    }
+    if (!describer->space->images.shows_all_modules)
+        return false;
+    const struct ps_file_address location = locate(describer, word);
+    return location.file && location.file->image && ps_may_follow_call(location.file->image, location.va);
+}
+
+// A module that was not chosen is known only from its note, which the sample's own field must bear out.
+static bool agrees_with_notes(const struct ps_address_space *space, const struct ps_sample *sample,
+                              struct ps_text module_name)
+{
+    const struct ps_module *module = ps_modules_at(space->modules, sample->ip);
+    if (!module)
+        return space->jit.map && module_name.length == 0;
+    if (module_name.length == 0)
+        return space->images.shows_all_modules;
+    return ps_text_is_nocase(module_name, module->name) && sample->ip - module->base == sample->module_offset;
+}
+
+struct ps_address ps_describe_leaf(struct ps_describer *describer, const struct ps_sample *sample,
+                                   struct ps_text module)
+{
+    struct ps_address leaf = {.candidate = {.va = sample->ip}};
+    const struct ps_file_address chosen = ps_address_space_locate_chosen(describer->space, sample->ip);
+    if (chosen.file)
+        ps_check_sampled_code(chosen.file, chosen.va, &describer->failure);
+    if (chosen.file || agrees_with_notes(describer->space, sample, module))
+        leaf = ps_describe_address(describer, sample->ip, true);
+    const struct ps_function *function = leaf.candidate.function ? leaf.candidate.function->function : NULL;
+    const char *symbol = function && function->symbol ? function->symbol : function ? function->name : NULL;
+    leaf.candidate.foreign = ps_foreign_of(module, ps_text_of(symbol));
+    return leaf;
+}
+
+// The system's functions that do nothing but enter the kernel and block. Those that spin first are left out.
+static const char *const windows_waits[] = {PS_WINDOWS_WAITS};
+
+// clang-format off
+static const char *const libc_waits[] = {
+    "futex", "futex_wait", "__futex_abstimed_wait_common", "__futex_abstimed_wait_cancelable64",
+    "__lll_lock_wait", "__lll_lock_wait_private", "pthread_cond_wait", "pthread_cond_timedwait", "pthread_join",
+    "nanosleep", "clock_nanosleep", "pause", "sigsuspend", "sigtimedwait", "wait4", "waitid", "waitpid",
+    "poll", "ppoll", "select", "pselect", "epoll_wait", "epoll_pwait", "epoll_pwait2", "accept", "accept4",
+};
+// clang-format on
+
+static bool is_among(struct ps_text name, const char *const *names, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (ps_text_is(name, names[i]))
+            return true;
+    return false;
+}
+
+// A game may well have a `pause` or a `select` of its own.
+static bool is_c_library(struct ps_text module)
+{
+    static const char *const prefixes[] = {"libc.", "libc-", "libpthread", "ld-musl"};
+    for (size_t i = 0; i < PS_COUNT(prefixes); i++)
+        if (ps_text_starts(module, prefixes[i]))
+            return true;
+    return false;
+}
+
+bool ps_address_is_wait(const struct ps_address *address)
+{
+    if (!address->candidate.function)
+        return false;
+    const struct ps_text name = ps_text_of(address->candidate.function->function->name);
+    if (is_c_library(ps_text_of(address->file->module)))
+        return is_among(name, libc_waits, PS_COUNT(libc_waits));
+    return address->file->image->is_library && is_among(name, windows_waits, PS_COUNT(windows_waits));
+}

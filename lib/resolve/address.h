@@ -1,0 +1,55 @@
+// What is at an address of the captured process: its module's file, its function, and its stack frame.
+#ifndef PROFSTREAM_RESOLVE_ADDRESS_H
+#define PROFSTREAM_RESOLVE_ADDRESS_H
+
+#include "address_space.h"
+#include "profstream/unwind/candidate.h"
+
+struct ps_address {
+    struct ps_candidate candidate; // first, so that a candidate leads back here
+    struct ps_module_file *file;   // or NULL
+    struct ps_jit_function *jit;   // that holds it, or NULL
+    bool is_shown;                 // its module's functions appear in stacks
+};
+
+static inline const struct ps_address *ps_address_of(const struct ps_candidate *candidate)
+{
+    return (const struct ps_address *)candidate;
+}
+
+static inline bool ps_address_has_function(const struct ps_address *address)
+{
+    return address->candidate.function || address->jit;
+}
+
+// What one thread needs to describe addresses. Set `space` and `failure.warn`, and zero the rest.
+struct ps_describer {
+    struct ps_address_space *space;
+    struct ps_module_cache **modules; // the unwinder's view of each file, by id; NULL until it is met
+    size_t module_count, module_capacity;
+    struct ps_decoder *decoders[2]; // of 32 and of 64 bits
+
+    // The unwinder's callback cannot fail, so a failure waits here for ps_describer_check.
+    struct ps_error failure;
+    bool has_failed;
+};
+
+void ps_describer_free(struct ps_describer *describer);
+
+// Fails if a call since the last check could not read an image, or met a limit.
+bool ps_describer_check(struct ps_describer *describer, struct ps_error *error);
+
+// Describes an IP or a return address in any module, analysing that module if need be.
+struct ps_address ps_describe_address(struct ps_describer *describer, uint64_t address, bool is_ip);
+
+// Describes a sample's own IP. `module` is the sample's module field, decoded.
+struct ps_address ps_describe_leaf(struct ps_describer *describer, const struct ps_sample *sample,
+                                   struct ps_text module);
+
+// Says whether a word is a return address in a module that is shown. This analyses nothing.
+bool ps_is_return(struct ps_describer *describer, uint64_t word);
+
+// Says whether a thread whose IP is here is known to be blocked.
+bool ps_address_is_wait(const struct ps_address *address);
+
+#endif
