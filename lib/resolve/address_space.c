@@ -42,6 +42,7 @@ bool ps_send_image_note(const struct ps_sink *sink, const struct ps_module_file 
     struct ps_note_draft note = ps_note_start(PS_NOTE_IMAGE);
     ps_note_add_text(&note, "module", ps_text_of(file->module));
     ps_note_add_text(&note, "sha256", ps_text_of(file->sha256.hex));
+    ps_note_add_text(&note, "build_id", ps_text_of(file->sha256.hex[0] ? NULL : file->build_id));
     ps_note_add_hex(&note, "base", file->image->base);
     ps_note_add_text(&note, "id", ps_text_of(file->export_id));
     ps_note_add_text(&note, "build", ps_text_of(dump->build));

@@ -16,6 +16,7 @@ struct ps_file_list {
 struct ps_image_set {
     const struct ps_resolve_options *options;
     bool shows_all_modules;         // in the present capture, and not only the chosen files
+    bool has_offsets;               // its words have, so they are unwound by rule
     struct ps_catalogue *catalogue; // or NULL
     struct ps_module_lists *lists;
     pthread_mutex_t lock; // held while a file is sought, which any thread that resolves may do

@@ -2,6 +2,7 @@
 #include "module_file.h"
 
 #include "profstream/base/alloc.h"
+#include "profstream/image/match.h"
 #include "profstream/stream/label.h"
 #include "profstream/symbols/inventory.h"
 
@@ -16,6 +17,7 @@ void ps_module_file_destroy(struct ps_module_file *file)
     ps_image_destroy(file->image);
     free(file->problem);
     free(file->real_path);
+    free(file->build_id);
     free(file->module);
     free(file->export_id);
     free((char *)file->own_choice.path);
@@ -35,6 +37,12 @@ bool ps_module_file_adopt(struct ps_module_file *file, struct ps_image *image, s
     free(file->real_path);
     file->image = image;
     file->real_path = real_path;
+    const struct ps_identity identity = ps_image_identity(image);
+    struct ps_text id = ps_identity_value(identity.text, "build_id");
+    if (id.length == 0)
+        id = ps_identity_value(identity.text, "codeview");
+    free(file->build_id);
+    file->build_id = id.length ? ps_text_copy(id) : NULL;
     return true;
 }
 

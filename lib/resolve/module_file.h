@@ -13,7 +13,8 @@ struct ps_module_file {
     struct ps_image *image;  // or NULL
     char *problem;           // why there is no image, or NULL if it was not yet sought
     char *real_path;         // absolute, with no link in it
-    struct ps_sha256 sha256; // unknown if no label will show its functions
+    struct ps_sha256 sha256; // unknown if nothing needs it
+    char *build_id;          // or the CodeView id of a PE file; NULL if it has neither
     char *module;            // its name in the process
 
     // The exe, and each image that the user named, has a choice. Other files are found when they are needed.

@@ -199,13 +199,24 @@ static bool take_note(void *context, const struct ps_note *note, struct ps_error
     return resolver->waiting.length < MAX_WAITING_BYTES || settle(resolver, error);
 }
 
+// A capture's words all have offsets, or none has. Those of ps-record have, unless a filter took them away.
+static bool has_offsets(const struct ps_address_space *space, const struct ps_sample *first)
+{
+    if (first->offsets || ps_text_find(first->words_text, "@"))
+        return true;
+    return space->is_live && first->word_count == 0 && first->words_text.length <= 1;
+}
+
 static bool take_sample(void *context, const struct ps_sample *raw, struct ps_error *error)
 {
     struct ps_resolver *resolver = context;
     struct ps_address_space *space = &resolver->space;
     const bool is_first = !space->is_settled;
-    if (is_first && !settle(resolver, error))
-        return false;
+    if (is_first) {
+        space->images.has_offsets = has_offsets(space, raw);
+        if (!settle(resolver, error))
+            return false;
+    }
     if (ps_jit_has_grown(&space->jit, error)) {
         if (!ps_pool_drain(resolver->pool, error))
             return false;
