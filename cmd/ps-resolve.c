@@ -1,8 +1,6 @@
 // ps-resolve: give each raw sample its call stack, or a resolved stream new names.
 #include "cli/resolve.h"
 
-#include "profstream/resolve/renamer.h"
-
 static const struct cli_about about = {
     .name = "ps-resolve",
     .operands = "[STREAM]...",
@@ -14,14 +12,9 @@ static const struct cli_about about = {
 static bool read_input(struct cli *cli, const struct ps_resolve_options *options,
                        struct ps_resolver *resolver)
 {
-    if (!ps_has_lists(options))
-        return cli_read_raw(cli, ps_resolver_sink(resolver)) && ps_resolver_finish(resolver, &cli->error);
-    struct ps_renamer *renamer =
-        ps_renamer_create(options, resolver, ps_stream_writer(cli->out), &cli->error);
-    const bool ok =
-        renamer && cli_read_either(cli, ps_renamer_sink(renamer)) && ps_renamer_finish(renamer, &cli->error);
-    ps_renamer_destroy(renamer);
-    return ok;
+    const struct ps_sink sink = ps_resolver_sink(resolver);
+    return (ps_has_lists(options) ? cli_read_either(cli, sink) : cli_read_raw(cli, sink)) &&
+           ps_resolver_finish(resolver, &cli->error);
 }
 
 int main(int argc, char **argv)

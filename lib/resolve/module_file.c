@@ -25,6 +25,15 @@ void ps_module_file_destroy(struct ps_module_file *file)
     free(file);
 }
 
+char *ps_build_id_of(const struct ps_image *image)
+{
+    const struct ps_identity identity = ps_image_identity(image);
+    struct ps_text id = ps_identity_value(identity.text, "build_id");
+    if (id.length == 0)
+        id = ps_identity_value(identity.text, "codeview");
+    return id.length ? ps_text_copy(id) : NULL;
+}
+
 bool ps_module_file_adopt(struct ps_module_file *file, struct ps_image *image, struct ps_error *error)
 {
     char *real_path = realpath(image->path, NULL);
@@ -37,12 +46,8 @@ bool ps_module_file_adopt(struct ps_module_file *file, struct ps_image *image, s
     free(file->real_path);
     file->image = image;
     file->real_path = real_path;
-    const struct ps_identity identity = ps_image_identity(image);
-    struct ps_text id = ps_identity_value(identity.text, "build_id");
-    if (id.length == 0)
-        id = ps_identity_value(identity.text, "codeview");
     free(file->build_id);
-    file->build_id = id.length ? ps_text_copy(id) : NULL;
+    file->build_id = ps_build_id_of(image);
     return true;
 }
 

@@ -14,7 +14,7 @@ struct ps_module_file {
     char *problem;           // why there is no image, or NULL if it was not yet sought
     char *real_path;         // absolute, with no link in it
     struct ps_sha256 sha256; // unknown if nothing needs it
-    char *build_id;          // or the CodeView id of a PE file; NULL if it has neither
+    char *build_id;          // or NULL
     char *module;            // its name in the process
 
     // The exe, and each image that the user named, has a choice. Other files are found when they are needed.
@@ -38,6 +38,9 @@ struct ps_module_file {
 };
 
 void ps_module_file_destroy(struct ps_module_file *file);
+
+// Returns an ELF file's build id or a PE file's CodeView id, for the caller to free; or NULL.
+char *ps_build_id_of(const struct ps_image *image);
 
 // Takes over `image`, even on failure, in place of any that it had. Hashes it if the file is a chosen one.
 bool ps_module_file_adopt(struct ps_module_file *file, struct ps_image *image, struct ps_error *error);

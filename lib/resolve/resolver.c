@@ -1,8 +1,10 @@
-// The resolver's sink: notes go to the address space, and samples through the pool.
+// The resolver's sink: notes go to the address space, raw samples through the pool, and resolved ones to the
+// relabeller.
 #include "profstream/resolve/resolver.h"
 
 #include "pool.h"
 #include "profstream/base/alloc.h"
+#include "relabel.h"
 
 enum {
     MAX_WAITING_BYTES = 8 << 20, // past this, notes stop waiting for a first sample
@@ -19,7 +21,9 @@ struct ps_resolver {
     struct ps_map *roots; // by thread id; each value is its start address, or 0
     struct ps_pool *pool;
     struct ps_announcer announcer;
-    struct ps_buffer waiting; // notes, a line each
+    struct ps_buffer waiting;         // notes, a line each
+    bool has_image_note;              // among them, which only a resolved stream has
+    struct ps_relabeller *relabeller; // NULL unless the stream has turned out to be resolved
     uint64_t running_samples, hidden_samples;
 };
 
@@ -89,6 +93,7 @@ void ps_resolver_destroy(struct ps_resolver *resolver)
     if (!resolver)
         return;
     ps_map_destroy(resolver->announcer.announced);
+    ps_relabeller_destroy(resolver->relabeller);
     ps_pool_destroy(resolver->pool);
     ps_address_space_close(&resolver->space);
     ps_map_destroy(resolver->roots);
@@ -141,19 +146,48 @@ static bool pass_thread(struct ps_resolver *resolver, const struct ps_note *note
 
 static bool pass_note(struct ps_resolver *resolver, const struct ps_note *note, struct ps_error *error)
 {
+    if (resolver->relabeller)
+        return ps_relabel_note(resolver->relabeller, note, error);
     if (note->kind == PS_NOTE_THREAD)
         return pass_thread(resolver, note, error);
     return ps_sink_note(&resolver->next, note, error);
 }
 
+static bool next_note(struct ps_text *rest, struct ps_note *note)
+{
+    struct ps_text line;
+    return ps_text_split(rest, '\n', &line) && line.length > 0 &&
+           ps_note_parse(line, note, &(struct ps_error){0});
+}
+
 static bool release_notes(struct ps_resolver *resolver, struct ps_error *error)
 {
     bool ok = true;
-    struct ps_text rest = ps_buffer_text(&resolver->waiting), line;
-    for (struct ps_note note; ok && ps_text_split(&rest, '\n', &line) && line.length > 0;)
-        ok = ps_note_parse(line, &note, error) && pass_note(resolver, &note, error);
+    struct ps_note note;
+    struct ps_text rest = ps_buffer_text(&resolver->waiting);
+    while (ok && resolver->relabeller && next_note(&rest, &note))
+        ok = ps_relabeller_learn(resolver->relabeller, &note, error);
+    for (rest = ps_buffer_text(&resolver->waiting); ok && next_note(&rest, &note);)
+        ok = pass_note(resolver, &note, error);
     resolver->waiting.length = 0;
     return ok;
+}
+
+bool ps_has_lists(const struct ps_resolve_options *options)
+{
+    for (size_t i = 0; i < options->image_count; i++)
+        if (options->images[i].functions)
+            return true;
+    return options->module_list_count > 0;
+}
+
+// Says whether the stream gets new names. The first evidence decides that for the whole of it.
+static bool relabels(struct ps_resolver *resolver, bool looks_resolved)
+{
+    if (looks_resolved && !resolver->relabeller && !resolver->space.has_ever_settled &&
+        ps_has_lists(resolver->options))
+        resolver->relabeller = ps_relabeller_create(&resolver->space, resolver->next);
+    return resolver->relabeller != NULL;
 }
 
 static bool settle(struct ps_resolver *resolver, struct ps_error *error)
@@ -171,7 +205,8 @@ static bool settle(struct ps_resolver *resolver, struct ps_error *error)
 // A capture without samples still has its image checked and its threads labelled.
 static bool end_capture(struct ps_resolver *resolver, struct ps_error *error)
 {
-    const bool is_unsettled = resolver->space.has_capture && !resolver->space.is_settled;
+    const bool is_unsettled = !relabels(resolver, resolver->has_image_note) && resolver->space.has_capture &&
+                              !resolver->space.is_settled;
     return is_unsettled ? settle(resolver, error) : release_notes(resolver, error);
 }
 
@@ -196,7 +231,11 @@ static bool take_note(void *context, const struct ps_note *note, struct ps_error
         return pass_note(resolver, note, error) && ps_address_space_note(&resolver->space, note, error);
     if (!ps_address_space_note(&resolver->space, note, error) || !send_or_hold(resolver, note, error))
         return false;
-    return resolver->waiting.length < MAX_WAITING_BYTES || settle(resolver, error);
+    resolver->has_image_note |= note->kind == PS_NOTE_IMAGE;
+    if (resolver->waiting.length < MAX_WAITING_BYTES)
+        return true;
+    return relabels(resolver, resolver->has_image_note) ? release_notes(resolver, error)
+                                                        : settle(resolver, error);
 }
 
 // A capture's words all have offsets, or none has. Those of ps-record have, unless a filter took them away.
@@ -207,9 +246,8 @@ static bool has_offsets(const struct ps_address_space *space, const struct ps_sa
     return space->is_live && first->word_count == 0 && first->words_text.length <= 1;
 }
 
-static bool take_sample(void *context, const struct ps_sample *raw, struct ps_error *error)
+static bool take_raw(struct ps_resolver *resolver, const struct ps_sample *raw, struct ps_error *error)
 {
-    struct ps_resolver *resolver = context;
     struct ps_address_space *space = &resolver->space;
     const bool is_first = !space->is_settled;
     if (is_first) {
@@ -232,6 +270,20 @@ static bool take_sample(void *context, const struct ps_sample *raw, struct ps_er
            (!is_first || ps_pool_drain(resolver->pool, error));
 }
 
+static bool take_sample(void *context, const struct ps_sample *sample, struct ps_error *error)
+{
+    struct ps_resolver *resolver = context;
+    const bool is_resolved = sample->stack.length > 0;
+    if (is_resolved != relabels(resolver, is_resolved))
+        return ps_fail(error,
+                       "this line is %s, and those before it are not; give the two kinds to ps-resolve "
+                       "separately",
+                       is_resolved ? "resolved already" : "raw");
+    if (!is_resolved)
+        return take_raw(resolver, sample, error);
+    return release_notes(resolver, error) && ps_relabel_sample(resolver->relabeller, sample, error);
+}
+
 static bool flush(void *context, struct ps_error *error)
 {
     struct ps_resolver *resolver = context;
@@ -247,8 +299,11 @@ struct ps_sink ps_resolver_sink(struct ps_resolver *resolver)
 
 bool ps_resolver_finish(struct ps_resolver *resolver, struct ps_error *error)
 {
-    if (!flush(resolver, error) || !end_capture(resolver, error) ||
-        !ps_address_space_finish(&resolver->space, error))
+    if (!flush(resolver, error) || !end_capture(resolver, error))
+        return false;
+    if (resolver->relabeller)
+        ps_relabeller_finish(resolver->relabeller, error);
+    else if (!ps_address_space_finish(&resolver->space, error))
         return false;
     const uint64_t hidden = resolver->hidden_samples, running = resolver->running_samples;
     if (hidden >= FEWEST_HIDDEN_SAMPLES && hidden * 100 >= running * HIDDEN_PERCENT)

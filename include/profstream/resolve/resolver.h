@@ -1,4 +1,5 @@
-// The resolver: a sink that turns raw samples into resolved ones, and passes them on.
+// The resolver: a sink that turns raw samples into resolved ones, and passes them on. Given function
+// lists, it also takes a stream that is resolved already, and gives its functions their new names.
 #ifndef PROFSTREAM_RESOLVE_RESOLVER_H
 #define PROFSTREAM_RESOLVE_RESOLVER_H
 
@@ -30,6 +31,9 @@ struct ps_resolve_options {
     bool keeps_mangling;
     bool force; // go on when hashes disagree
 };
+
+// Says whether `options` names a function list.
+bool ps_has_lists(const struct ps_resolve_options *options);
 
 struct ps_resolver;
 

@@ -1,16 +1,12 @@
 // The new names for one image of a resolved stream: its function list, moved to the stream's addresses.
-#ifndef PROFSTREAM_RESOLVE_RENAME_NEW_NAMES_H
-#define PROFSTREAM_RESOLVE_RENAME_NEW_NAMES_H
+#ifndef PROFSTREAM_RESOLVE_NEW_NAMES_H
+#define PROFSTREAM_RESOLVE_NEW_NAMES_H
 
-#include "profstream/analysis/functions.h"
-#include "profstream/base/digest.h"
-#include "profstream/base/map.h"
-#include "profstream/resolve/resolver.h"
-#include "profstream/symbols/module_lists.h"
+#include "image_set.h"
 
 struct ps_new_names {
     // What the stream says of the image. Without an `#image` note, only the module's name may be known.
-    char *module, *path; // or NULL
+    char *module, *path, *build_id; // or NULL
     bool is_first, has_base;
     struct ps_sha256 sha256;
     uint64_t base;
@@ -25,10 +21,8 @@ struct ps_new_names {
 
 void ps_new_names_free(struct ps_new_names *names);
 
-// Reads the image's list, if `options` or `lists` has one, unless that was done already. Fails if it does not
-// fit.
-bool ps_new_names_read(struct ps_new_names *names, const struct ps_resolve_options *options,
-                       struct ps_module_lists *lists, struct ps_error *error);
+// Reads the image's list, if the user gave one, unless that was done already. Fails if it does not fit.
+bool ps_new_names_read(struct ps_new_names *names, struct ps_image_set *images, struct ps_error *error);
 
 // Returns the listed function that starts at `start` if it has a real name, or NULL.
 const struct ps_function *ps_new_names_find(const struct ps_new_names *names, uint64_t start);

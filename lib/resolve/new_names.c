@@ -8,11 +8,9 @@
 
 #include "profstream/base/alloc.h"
 #include "profstream/base/rank.h"
-#include "profstream/image/finder.h"
 #include "profstream/symbols/inventory.h"
 
 #include <inttypes.h>
-#include <unistd.h>
 
 enum { FEWEST_TO_JUDGE = 4 };
 
@@ -27,6 +25,7 @@ void ps_new_names_free(struct ps_new_names *names)
 {
     free(names->module);
     free(names->path);
+    free(names->build_id);
     free(names->list_path);
     ps_map_destroy(names->ends);
     ps_functions_free(&names->list);
@@ -99,54 +98,50 @@ static bool fit_to_stream(struct ps_new_names *names, const struct ps_image_choi
     return force;
 }
 
-static bool is_image_of(const struct ps_new_names *names, const struct ps_image_choice *choice)
+// Returns the file that the user named for this image, or NULL. Where a filter took the notes away, the
+// stream does not say what the first image is.
+static const struct ps_module_file *named_file(const struct ps_new_names *names,
+                                               const struct ps_image_set *set)
 {
-    if (!choice->path)
-        return names->is_first;
-    if (ps_text_is_nocase(ps_text_basename(ps_text_of(choice->path)), names->module))
-        return true;
-    // Where a filter took the notes away, the stream does not say what the first image is.
-    if (!names->module)
-        return true;
-    struct ps_sha256 sha256;
-    return access(choice->path, R_OK) == 0 &&
-           ps_sha256_of_file(choice->path, &sha256, &(struct ps_error){0}) &&
-           ps_sha256_equal(&sha256, &names->sha256);
-}
-
-static struct ps_image_choice choose_image(const struct ps_new_names *names,
-                                           const struct ps_resolve_options *options)
-{
-    for (size_t i = 0; i < options->image_count; i++)
-        if ((names->module || i == 0) && is_image_of(names, &options->images[i]))
-            return options->images[i];
-    return (struct ps_image_choice){0};
+    for (size_t i = 0; i < set->chosen.count; i++) {
+        const struct ps_module_file *file = set->chosen.items[i];
+        if (!names->module || ps_module_file_is_named(file, ps_text_of(names->module)) ||
+            ps_sha256_equal(&file->sha256, &names->sha256))
+            return file;
+    }
+    return NULL;
 }
 
 // Returns the very image that the stream was resolved against, or NULL.
-static struct ps_image *find_image(const struct ps_new_names *names, const struct ps_image_choice *choice,
-                                   const char *folder)
+static struct ps_image *find_image(const struct ps_new_names *names, const struct ps_module_file *named,
+                                   struct ps_finder *finder)
 {
-    const bool is_given = choice->path && access(choice->path, F_OK) == 0;
-    if (!is_given && !names->sha256.hex[0])
+    const char *given = named && named->image ? named->image->path : NULL;
+    if (!given && !names->sha256.hex[0] && !names->build_id)
         return NULL;
-    const struct ps_wanted_image wanted = {names->module ? names->module : choice->path,
-                                           is_given ? choice->path : names->path, .sha256 = names->sha256};
-    struct ps_finder *finder = ps_finder_create(folder);
+    const struct ps_wanted_image wanted = {names->module ? names->module : given, given ? given : names->path,
+                                           .sha256 = names->sha256};
     struct ps_image *image = ps_finder_open(finder, &wanted, &(struct ps_error){0});
-    ps_finder_destroy(finder);
-    return image;
+    char *build_id = image && names->build_id ? ps_build_id_of(image) : NULL;
+    const bool is_same = !names->build_id || ps_text_is_nocase(ps_text_of(build_id), names->build_id);
+    free(build_id);
+    if (!is_same)
+        ps_image_destroy(image);
+    return is_same ? image : NULL;
 }
 
-bool ps_new_names_read(struct ps_new_names *names, const struct ps_resolve_options *options,
-                       struct ps_module_lists *lists, struct ps_error *error)
+bool ps_new_names_read(struct ps_new_names *names, struct ps_image_set *images, struct ps_error *error)
 {
     if (names->is_read)
         return true;
     names->is_read = true;
-    struct ps_image_choice choice = choose_image(names, options);
+    const struct ps_resolve_options *options = images->options;
+    const struct ps_module_file *named = named_file(names, images);
+    struct ps_image_choice choice = {0};
+    if (named || (names->is_first && !options->images[0].path))
+        choice = named ? *named->choice : options->images[0];
     struct ps_module_list list = {0};
-    if (names->module && !ps_module_lists_find(lists, ps_text_of(names->module), &list, error))
+    if (names->module && !ps_module_lists_find(images->lists, ps_text_of(names->module), &list, error))
         return false;
     if (choice.functions && list.is_explicit)
         return ps_fail_placed(error, "%s and %s are both lists for %s; give one", choice.functions, list.path,
@@ -156,7 +151,7 @@ bool ps_new_names_read(struct ps_new_names *names, const struct ps_resolve_optio
     if (!choice.functions)
         return true;
     names->list_path = ps_text_copy(ps_text_of(choice.functions));
-    struct ps_image *image = find_image(names, &choice, options->images_folder);
+    struct ps_image *image = find_image(names, named, images->finder);
     if (image && !names->sha256.hex[0] && !ps_sha256_of_file(image->path, &names->sha256, error)) {
         ps_image_destroy(image);
         return false;
