@@ -91,6 +91,8 @@ columns() {
 @test "a rival that only makes page faults worse is not named" {
     play 'spend(5, "", "Clear", "kernel", "kernel_us=10000 minor_faults=100"); spend(4, "q", "Clear", "rival", "name=bystander")'
     says '100% of that time was in the kernel, with 2500 page faults in all.' 'faults - 2500 0'
+    play 'for (i = 0; i < 8; i++) { note("rival", "name=bystander"); spend(1, "q", "Clear", "kernel", "kernel_us=5000 minor_faults=100") }'
+    says '50% of that time was in the kernel, with 4000 page faults in all.' 'faults - 4000 0'
 }
 
 @test "the rival is the process that had the processor most often" {

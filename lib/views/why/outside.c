@@ -135,7 +135,9 @@ static bool is_much(uint64_t samples, uint64_t all)
 static struct ps_outside_verdict judge_unqueued(const struct ps_outside_sum *sum,
                                                 const struct ps_frame_log *log)
 {
-    const uint64_t samples = sum->samples - sum->queued_samples;
+    // On a busy machine a thread may be queued at nearly every tick, and yet run much in between.
+    const uint64_t unqueued = sum->samples - sum->queued_samples;
+    const uint64_t samples = is_much(unqueued, sum->samples) ? unqueued : sum->samples;
     const double us = (double)samples * log->timing.period_us;
     struct ps_outside_verdict verdict = {.kernel_percent =
                                              us > 0 ? PS_MIN(100, 100 * (double)sum->kernel_us / us) : 0};
@@ -159,9 +161,7 @@ static struct ps_outside_verdict judge_unqueued(const struct ps_outside_sum *sum
 // On a busy machine a rival makes every other cause worse, so it is named only if there is none.
 struct ps_outside_verdict ps_outside_judge(const struct ps_outside_sum *sum, const struct ps_frame_log *log)
 {
-    struct ps_outside_verdict verdict = {0};
-    if (is_much(sum->samples - sum->queued_samples, sum->samples))
-        verdict = judge_unqueued(sum, log);
+    struct ps_outside_verdict verdict = judge_unqueued(sum, log);
     if (verdict.kind == PS_OUTSIDE_NONE && is_much(find_obstacle(sum, log, RIVALS, &verdict), sum->samples))
         verdict.kind = PS_OUTSIDE_RIVAL;
     verdict.is_part = 3 * sum->queued_samples < 2 * sum->samples;
