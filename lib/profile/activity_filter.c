@@ -18,17 +18,10 @@ static bool take_sample(void *context, const struct ps_sample *sample, struct ps
     return ps_sink_sample(&filter->next, &marked, error);
 }
 
-static bool expect(void *context, const struct ps_sample *sample)
-{
-    const struct ps_activity_filter *filter = context;
-    return filter->next.expect && filter->next.expect(filter->next.context, sample);
-}
-
 struct ps_sink ps_activity_filter_sink(struct ps_activity_filter *filter, struct ps_sink next)
 {
     if (!filter->flags)
         return next;
     filter->next = next;
-    return (struct ps_sink){filter, take_note, take_sample, .ignores_words = next.ignores_words,
-                            .expect = expect};
+    return (struct ps_sink){filter, take_note, take_sample, .ignores_words = next.ignores_words};
 }

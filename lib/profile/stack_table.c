@@ -115,11 +115,6 @@ static inline uint64_t hash_sample(struct ps_stack_table *table, uint32_t thread
     return table->options.detail == PS_STACK_LABELS ? hash : hash + hash_addresses(table, sample);
 }
 
-bool ps_stack_table_expect(struct ps_stack_table *table, uint32_t thread, const struct ps_sample *sample)
-{
-    return ps_memo_expect(&table->recent, hash_sample(table, thread, sample));
-}
-
 uint32_t ps_stack_table_add(struct ps_stack_table *table, uint32_t thread, const struct ps_sample *sample,
                             bool *is_new)
 {

@@ -125,11 +125,6 @@ static uint32_t learn(struct ps_trimmer *trimmer, struct ps_text stack, uint64_t
     return index;
 }
 
-bool ps_trimmer_expect(const struct ps_trimmer *trimmer, const struct ps_sample *sample)
-{
-    return trimmer && ps_memo_expect(&trimmer->known, ps_sample_stack_hash(sample));
-}
-
 const struct ps_sample *ps_trimmer_sample(struct ps_trimmer *trimmer, const struct ps_sample *sample)
 {
     if (!trimmer)

@@ -1,7 +1,6 @@
 // Reading the text stream into a sink.
 #include "profstream/stream/stream.h"
 
-#include "lookahead.h"
 #include "profstream/base/alloc.h"
 #include "profstream/stream/fields.h"
 
@@ -9,7 +8,6 @@ struct reader {
     struct ps_input *input;
     enum ps_stage stage;
     const struct ps_sink *sink;
-    struct ps_lookahead lookahead;
     struct ps_word_store *store;
     uint64_t sample_count;
     // What the present header has had. Both are cleared by a sample.
@@ -86,7 +84,7 @@ static bool read_sample(struct reader *reader, struct ps_text line, struct ps_er
     reader->has_start = reader->has_capture = false;
     sample.source_name = reader->input->name;
     sample.source_position = reader->input->line;
-    if (!check_stage(reader, &sample, error) || !ps_lookahead_sample(&reader->lookahead, &sample, error))
+    if (!check_stage(reader, &sample, error) || !ps_sink_sample(reader->sink, &sample, error))
         return false;
     reader->sample_count++;
     return true;
@@ -107,7 +105,7 @@ static bool read_line(struct reader *reader, struct ps_text line, struct ps_erro
     if (line.length == 0)
         return true;
     if (line.bytes[0] == '#')
-        return ps_lookahead_drain(&reader->lookahead, error) && read_note(reader, line, error);
+        return read_note(reader, line, error);
     return read_sample(reader, line, error);
 }
 
@@ -125,12 +123,9 @@ static bool read_lines(struct reader *reader, struct ps_error *error)
 bool ps_stream_read(struct ps_input *input, enum ps_stage stage, const struct ps_sink *sink,
                     uint64_t *sample_count, struct ps_error *error)
 {
-    struct reader reader = {.input = input, .stage = stage, .sink = sink, .lookahead.sink = sink};
+    struct reader reader = {.input = input, .stage = stage, .sink = sink};
     reader.store = sink->ignores_words ? NULL : ps_resize(NULL, 1, sizeof *reader.store);
-    bool ok = read_lines(&reader, error);
-    // A fault in a sample that was held back comes before the one that ended the input.
-    ok = ps_lookahead_drain(&reader.lookahead, error) && ok;
-    ps_lookahead_free(&reader.lookahead);
+    const bool ok = read_lines(&reader, error);
     *sample_count += reader.sample_count;
     free(reader.store);
     return ok;

@@ -27,22 +27,9 @@ static bool tee_sample(void *context, const struct ps_sample *sample, struct ps_
     return true;
 }
 
-static bool tee_expect(void *context, const struct ps_sample *sample)
-{
-    const struct ps_tee *tee = context;
-    bool gains = false;
-    for (const struct ps_sink *sink = tee->sinks; sink < tee->sinks + tee->count; sink++) {
-        if (sink->expect)
-            gains |= sink->expect(sink->context, sample);
-        else if (sink->sample)
-            return false;
-    }
-    return gains;
-}
-
 struct ps_sink ps_tee_sink(struct ps_tee *tee)
 {
-    struct ps_sink sink = {tee, tee_note, tee_sample, .ignores_words = true, .expect = tee_expect};
+    struct ps_sink sink = {tee, tee_note, tee_sample, .ignores_words = true};
     for (size_t i = 0; i < tee->count; i++)
         sink.ignores_words &= tee->sinks[i].ignores_words;
     return sink;

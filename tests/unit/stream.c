@@ -95,55 +95,18 @@ TEST(samples_survive_writing_and_reading)
     assert_int_equal(read_samples(&text, &sink, &(struct ps_error){0}), 20000);
 }
 
-// A sink that asks to see its samples ahead, and compares them with those that were made.
-struct watcher {
-    uint64_t seed, line, expected_line, fails_at, late_samples;
-};
-
-static bool expect(void *context, const struct ps_sample *sample)
+static bool refuse_line_2000(void *context, const struct ps_sample *sample, struct ps_error *error)
 {
-    ((struct watcher *)context)->expected_line = sample->source_position;
-    return true;
+    (void)context;
+    return sample->source_position != 2000 || ps_fail(error, "refused");
 }
 
-static bool watch_sample(void *context, const struct ps_sample *sample, struct ps_error *error)
+TEST(a_fault_in_the_sink_has_its_line)
 {
-    struct watcher *watcher = context;
-    assert_int_equal(sample->source_position, ++watcher->line);
-    watcher->late_samples += watcher->expected_line > watcher->line;
-    if (watcher->line == watcher->fails_at)
-        return ps_fail(error, "refused");
-    return compare_with_next_made(&watcher->seed, sample, error);
-}
-
-static bool watch_note(void *context, const struct ps_note *note, struct ps_error *error)
-{
-    (void)note, (void)error;
-    struct watcher *watcher = context;
-    assert_int_equal(watcher->line, 3000);
-    return true;
-}
-
-// Reads 3,000 samples and then `ending`.
-static void check_lookahead(const char *ending, uint64_t fails_at, const char *message)
-{
-    struct watcher watcher = {.seed = 1, .fails_at = fails_at};
-    struct ps_buffer text = write_samples(watcher.seed, 3000);
-    ps_buffer_add_string(&text, ending);
+    struct ps_buffer text = write_samples(1, 3000);
     struct ps_error error = {0};
-    read_samples(&text, &(struct ps_sink){&watcher, watch_note, watch_sample, .expect = expect}, &error);
-    assert_true(ps_text_starts(ps_text_of(error.message), message));
-    assert_int_equal(watcher.line, fails_at ? fails_at : 3000);
-    assert_true(watcher.late_samples > 0);
-}
-
-TEST(samples_that_were_seen_ahead_arrive_whole_and_in_order_and_faults_keep_their_line)
-{
-    check_lookahead("", 0, "");
-    check_lookahead("#thread tid=1\n", 0, "");
-    check_lookahead("rubbish\n", 0, "text:3001: ");
-    check_lookahead("", 2000, "text:2000: refused");
-    check_lookahead("rubbish\n", 2999, "text:2999: refused");
+    assert_int_equal(read_samples(&text, &(struct ps_sink){.sample = refuse_line_2000}, &error), 1999);
+    assert_string_equal(error.message, "text:2000: refused");
 }
 
 TEST(a_changed_byte_gives_a_sample_or_an_error_with_its_line)
@@ -163,7 +126,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(samples_survive_writing_and_reading),
-        cmocka_unit_test(samples_that_were_seen_ahead_arrive_whole_and_in_order_and_faults_keep_their_line),
+        cmocka_unit_test(a_fault_in_the_sink_has_its_line),
         cmocka_unit_test(a_changed_byte_gives_a_sample_or_an_error_with_its_line),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -35,18 +35,6 @@ static inline uint32_t ps_memo_find(const struct ps_memo *memo, uint64_t hash)
     }
 }
 
-// Prefetches for a look-up of `hash`, and returns true, if the memo is too large for the processor's cache.
-static inline bool ps_memo_expect(const struct ps_memo *memo, uint64_t hash)
-{
-    enum { CACHED_BYTES = 512 << 10 };
-    if (memo->slot_mask < CACHED_BYTES / sizeof *memo->slots)
-        return false;
-    // A search may go on into the next line of the cache.
-    __builtin_prefetch(&memo->slots[hash & memo->slot_mask]);
-    __builtin_prefetch(&memo->slots[(hash + 1) & memo->slot_mask]);
-    return true;
-}
-
 // Keeps `value`, which is not PS_NO_ID, for a hash that has none yet.
 void ps_memo_add(struct ps_memo *memo, uint64_t hash, uint32_t value);
 

@@ -64,9 +64,6 @@ void ps_stack_table_destroy(struct ps_stack_table *table);
 uint32_t ps_stack_table_add(struct ps_stack_table *table, uint32_t thread, const struct ps_sample *sample,
                             bool *is_new);
 
-// Prepares for a coming ps_stack_table_add, as a sink's `expect` does.
-bool ps_stack_table_expect(struct ps_stack_table *table, uint32_t thread, const struct ps_sample *sample);
-
 // Returns the id of the stack that has these labels, and counts no sample. It needs PS_STACK_LABELS.
 uint32_t ps_stack_table_add_labels(struct ps_stack_table *table, uint32_t thread, const uint32_t *labels,
                                    size_t depth);

@@ -19,7 +19,4 @@ void ps_trimmer_note(struct ps_trimmer *trimmer, const struct ps_note *note);
 // all do without ps-resolve -a, is returned as it is.
 const struct ps_sample *ps_trimmer_sample(struct ps_trimmer *trimmer, const struct ps_sample *sample);
 
-// Prepares for a coming ps_trimmer_sample, as a sink's `expect` does.
-bool ps_trimmer_expect(const struct ps_trimmer *trimmer, const struct ps_sample *sample);
-
 #endif

@@ -15,11 +15,6 @@ struct ps_sink {
 
     // Passes on all that the sink holds back. A source calls it before it waits, and at its end.
     bool (*flush)(void *context, struct ps_error *error);
-
-    // Prefetches what a coming sample will need, changes no result, and returns whether the sink's tables are
-    // large enough to gain by it. Samples may then come late, so this is for sinks that write only at the
-    // end.
-    bool (*expect)(void *context, const struct ps_sample *sample);
 };
 
 static inline bool ps_sink_note(const struct ps_sink *sink, const struct ps_note *note,

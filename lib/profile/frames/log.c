@@ -264,15 +264,9 @@ static bool take_sample(void *context, const struct ps_sample *sample, struct ps
     return true;
 }
 
-static bool expect(void *context, const struct ps_sample *sample)
-{
-    const struct ps_frame_log *log = context;
-    return ps_stack_table_expect(log->store->stacks, ps_overview_index(log->overview, sample->tid), sample);
-}
-
 struct ps_sink ps_frame_log_sink(struct ps_frame_log *log)
 {
-    return (struct ps_sink){log, take_note, take_sample, .ignores_words = true, .expect = expect};
+    return (struct ps_sink){log, take_note, take_sample, .ignores_words = true};
 }
 
 struct ps_frame_log *ps_frame_log_create(const struct ps_frame_log_options *options)

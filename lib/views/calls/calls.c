@@ -98,18 +98,9 @@ static bool take_note(void *context, const struct ps_note *note, struct ps_error
     return true;
 }
 
-static bool expect(void *context, const struct ps_sample *sample)
-{
-    const struct ps_calls *calls = context;
-    const uint32_t thread = calls->is_survey ? ps_overview_index(calls->overview, sample->tid) : 0;
-    const bool trimmer_gains = ps_trimmer_expect(calls->trimmer, sample);
-    return ps_stack_table_expect(calls->stacks, thread, sample) || trimmer_gains;
-}
-
 struct ps_sink ps_calls_sink(struct ps_calls *calls)
 {
-    return (struct ps_sink){calls, take_note, take_sample, .ignores_words = !calls->options.exact,
-                            .expect = expect};
+    return (struct ps_sink){calls, take_note, take_sample, .ignores_words = !calls->options.exact};
 }
 
 struct ps_calls *ps_calls_create(const struct ps_calls_options *options)

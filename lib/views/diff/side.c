@@ -171,15 +171,9 @@ static bool take_note(void *context, const struct ps_note *note, struct ps_error
     return ps_overview_note(side->overview, note, error);
 }
 
-static bool expect(void *context, const struct ps_sample *sample)
-{
-    const struct ps_side *side = context;
-    return ps_stack_table_expect(side->stacks, ps_overview_index(side->overview, sample->tid), sample);
-}
-
 struct ps_sink ps_side_sink(struct ps_side *side)
 {
-    return (struct ps_sink){side, take_note, take_sample, .ignores_words = true, .expect = expect};
+    return (struct ps_sink){side, take_note, take_sample, .ignores_words = true};
 }
 
 struct ps_side *ps_side_create(bool keeps_stacks)

@@ -113,16 +113,10 @@ static bool take_sample(void *context, const struct ps_sample *sample, struct ps
            ps_tick_tracker_sample(export->ticks, sample, error);
 }
 
-static bool expect(void *context, const struct ps_sample *sample)
-{
-    const struct ps_exporter *export = context;
-    return ps_stack_table_expect(export->stacks, ps_overview_index(export->overview, sample->tid), sample);
-}
-
 struct ps_sink ps_export_sink(struct ps_exporter *export)
 {
     return (struct ps_sink){export, take_note, take_sample,
-                            .ignores_words = export->format == PS_EXPORT_SPEEDSCOPE, .expect = expect};
+                            .ignores_words = export->format == PS_EXPORT_SPEEDSCOPE};
 }
 
 struct ps_exporter *ps_export_create(enum ps_export_format format)

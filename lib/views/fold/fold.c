@@ -30,16 +30,9 @@ static bool take_note(void *context, const struct ps_note *note, struct ps_error
     return ps_overview_note(fold->overview, note, error);
 }
 
-static bool expect(void *context, const struct ps_sample *sample)
-{
-    const struct ps_fold *fold = context;
-    const uint32_t thread = fold->options.merge_threads ? 0 : ps_overview_index(fold->overview, sample->tid);
-    return ps_stack_table_expect(fold->stacks, thread, sample);
-}
-
 struct ps_sink ps_fold_sink(struct ps_fold *fold)
 {
-    return (struct ps_sink){fold, take_note, take_sample, .ignores_words = true, .expect = expect};
+    return (struct ps_sink){fold, take_note, take_sample, .ignores_words = true};
 }
 
 struct ps_fold *ps_fold_create(const struct ps_fold_options *options)

@@ -91,18 +91,9 @@ static bool take_note(void *context, const struct ps_note *note, struct ps_error
     return ps_overview_note(tally->overview, note, error);
 }
 
-static bool expect(void *context, const struct ps_sample *sample)
-{
-    const struct ps_tally *tally = context;
-    const uint32_t group = tally->options.merge_threads ? 0 : ps_overview_index(tally->overview, sample->tid);
-    const bool trimmer_gains = ps_trimmer_expect(tally->trimmer, sample);
-    return ps_stack_table_expect(tally->stacks, group, sample) || trimmer_gains;
-}
-
 struct ps_sink ps_tally_sink(struct ps_tally *tally)
 {
-    return (struct ps_sink){tally, take_note, take_sample, .ignores_words = !tally->options.by_address,
-                            .expect = expect};
+    return (struct ps_sink){tally, take_note, take_sample, .ignores_words = !tally->options.by_address};
 }
 
 struct ps_tally *ps_tally_create(const struct ps_tally_options *options)

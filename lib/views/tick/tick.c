@@ -186,17 +186,9 @@ static bool take_sample(void *context, const struct ps_sample *sample, struct ps
     return ps_tick_tracker_sample(tick->subject_thread.ticks, sample, error);
 }
 
-static bool expect(void *context, const struct ps_sample *sample)
-{
-    const struct ps_tick *tick = context;
-    const bool trimmer_gains = ps_trimmer_expect(tick->trimmer, sample);
-    return ps_memo_expect(&tick->known_labels, hash_of(sample, (sample->flags & PS_FLAG_MAIN) != 0)) ||
-           trimmer_gains;
-}
-
 struct ps_sink ps_tick_sink(struct ps_tick *tick)
 {
-    return (struct ps_sink){tick, take_note, take_sample, .ignores_words = true, .expect = expect};
+    return (struct ps_sink){tick, take_note, take_sample, .ignores_words = true};
 }
 
 struct ps_tick *ps_tick_create(const struct ps_tick_options *options)
