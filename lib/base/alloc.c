@@ -2,8 +2,8 @@
 #define _GNU_SOURCE // MADV_HUGEPAGE
 #include "profstream/base/alloc.h"
 
-#include "profstream/base/buffer.h"
-
+#include <stdarg.h>
+#include <stdbool.h>
 #include <stdio.h>
 #ifdef __linux__
 #include <sys/mman.h>
@@ -54,13 +54,16 @@ void *ps_grow(void *items, size_t *capacity, size_t needed, size_t item_size)
 
 char *ps_format(const char *format, ...)
 {
-    struct ps_buffer buffer = {0};
     va_list arguments;
     va_start(arguments, format);
-    ps_buffer_vformat(&buffer, format, arguments);
+    const int length = vsnprintf(NULL, 0, format, arguments);
     va_end(arguments);
-    ps_buffer_string(&buffer);
-    return buffer.bytes;
+    const size_t size = length > 0 ? (size_t)length + 1 : 1;
+    char *text = ps_alloc(size, 1);
+    va_start(arguments, format);
+    vsnprintf(text, size, format, arguments);
+    va_end(arguments);
+    return text;
 }
 
 void ps_sort(void *items, size_t count, size_t item_size, int (*compare)(const void *, const void *))

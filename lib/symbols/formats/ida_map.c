@@ -68,7 +68,7 @@ static bool read_line(struct ps_reader *reader, struct ps_text line)
 static const struct ps_section *section_of(const struct ps_reader *reader, size_t number, bool trusts_table)
 {
     const struct ps_image *image = reader->origin->image;
-    const struct ps_segment *segment = &reader->segments[number];
+    const struct ps_map_segment *segment = &reader->segments[number];
     const struct ps_section *named = NULL;
     for (size_t i = image->section_count; i-- > 0;) {
         if (segment->hinted_va && image->sections[i].va == segment->hinted_va)

@@ -29,7 +29,7 @@ static bool read_symbol(struct ps_reader *reader, struct ps_text place, struct p
     if (number == 0 || number > PS_MAX_SECTIONS)
         return true;
     // Code written in assembly often lacks the flag, as do the compiler's own labels, which start with $.
-    const struct ps_segment *segment = &reader->segments[number];
+    const struct ps_map_segment *segment = &reader->segments[number];
     const bool is_flagged = ps_text_is_nocase(ps_text_word(&rest), "f");
     const bool may_be_code =
         offset >= segment->code_start && offset < segment->code_end && name.bytes[0] != '$';

@@ -34,7 +34,7 @@ void ps_segment_note(struct ps_reader *reader, struct ps_text line)
         ps_ascii_lower(size.bytes[size.length - 1]) != 'h' ||
         !ps_text_hex((struct ps_text){size.bytes, size.length - 1}, &length))
         return;
-    struct ps_segment *segment = &reader->segments[number];
+    struct ps_map_segment *segment = &reader->segments[number];
     if (!segment->name[0])
         memcpy(segment->name, name.bytes, PS_MIN(name.length, sizeof segment->name - 1));
     if (ps_text_is_nocase(ps_text_word(&line), "CODE")) {

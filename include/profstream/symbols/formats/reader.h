@@ -60,7 +60,7 @@ struct ps_size_marks {
 };
 
 // A segment of a map file.
-struct ps_segment {
+struct ps_map_segment {
     char name[32];                 // empty unless the map's table has it
     uint64_t code_start, code_end; // as that table gives them
     uint64_t hinted_va;            // its start, by a name that holds its own address, or 0
@@ -90,7 +90,7 @@ struct ps_reader {
     uint64_t least_intact, greatest_intact;
 
     // For maps.
-    struct ps_segment segments[PS_MAX_SECTIONS + 1];
+    struct ps_map_segment segments[PS_MAX_SECTIONS + 1];
     bool is_in_symbols;
     uint64_t shift;
 };
