@@ -47,6 +47,11 @@ bool ps_address_space_is_code(const struct ps_address_space *space, const struct
     return false;
 }
 
+bool ps_is_named_library(const struct ps_address_space *space, const struct ps_module_file *file)
+{
+    return file != space->exe && file->choice->path && file->image && file->image->is_library;
+}
+
 // Returns the chosen file that cannot be where it is taken to be, given where the sample has this module.
 static const struct ps_module_file *contradicted(const struct ps_address_space *space,
                                                  const struct ps_sample *sample, struct ps_text module)

@@ -137,11 +137,6 @@ static bool load_exe(struct ps_address_space *space, struct ps_error *error)
     return !file || load(space, file, space->has_base ? exe.module : module_of(space, file), &dump, error);
 }
 
-bool ps_is_named_library(const struct ps_address_space *space, const struct ps_module_file *file)
-{
-    return file != space->exe && file->choice->path && file->image && file->image->is_library;
-}
-
 // A bare name that no module has yet is a mistake, unless it is a library's, which may be loaded later.
 static bool open_waiting_files(struct ps_address_space *space, struct ps_error *error)
 {

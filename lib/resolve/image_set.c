@@ -76,8 +76,10 @@ void ps_image_set_close(struct ps_image_set *set)
     ps_catalogue_destroy(set->catalogue);
 }
 
-static struct ps_image *open_module(struct ps_image_set *set, const struct ps_module *module,
-                                    struct ps_error *error)
+// The one way from a module to its file, whether the user named the module, gave it a list, or did neither.
+// The image may be of another build.
+static bool seek(struct ps_image_set *set, struct ps_module_file *file, const struct ps_module *module,
+                 struct ps_error *error)
 {
     const struct ps_wanted_image wanted = {module->name,
                                            module->path,
@@ -85,12 +87,14 @@ static struct ps_image *open_module(struct ps_image_set *set, const struct ps_mo
                                            .identity = module->identity,
                                            .may_be_in_prefix = set->shows_all_modules,
                                            .accepts_other_build = module->identity != NULL};
-    return ps_finder_open(set->finder, &wanted, error);
+    struct ps_image *image = ps_finder_open(set->finder, &wanted, error);
+    return image && ps_module_file_adopt(file, image, error);
 }
 
 bool ps_image_set_choose_listed(struct ps_image_set *set, const struct ps_module *module,
                                 struct ps_error *error)
 {
+    static const struct ps_image_choice by_list = {.path = ""};
     const struct ps_text name = ps_text_of(module->name);
     if (set->options->module_list_count == 0)
         return true;
@@ -102,21 +106,15 @@ bool ps_image_set_choose_listed(struct ps_image_set *set, const struct ps_module
         return false;
     if (!list.path)
         return true;
+    struct ps_module_file *file = add_file(set, &by_list);
     struct ps_error failure = {.warn = error->warn};
-    struct ps_image *image = open_module(set, module, &failure);
-    if (!image)
+    if (!seek(set, file, module, &failure))
         ps_warn(error, "%s: is not used, because the file of %s is not to be had: %s; give --images DIR",
                 list.path, module->name, failure.message);
-    if (!image || !image->is_library) {
-        ps_image_destroy(image);
-        return true;
-    }
-    struct ps_module_file *file = add_file(set, NULL);
-    file->own_choice.path = ps_text_copy(name);
-    file->choice = &file->own_choice;
-    if (!ps_module_file_adopt(file, image, error))
-        return false;
-    append(&set->chosen, file);
+    if (file->image && file->image->is_library)
+        append(&set->chosen, file);
+    else
+        ps_module_file_destroy(set->all.items[--set->all.count]);
     return true;
 }
 
@@ -138,9 +136,8 @@ bool ps_image_set_find_list(struct ps_image_set *set, struct ps_module_file *fil
 bool ps_image_set_open_waiting(struct ps_image_set *set, struct ps_module_file *file,
                                const struct ps_module *module, struct ps_error *error)
 {
-    struct ps_image *image = open_module(set, module, error);
-    if (image)
-        return ps_module_file_adopt(file, image, error);
+    if (seek(set, file, module, error))
+        return true;
     const struct ps_error cause = *error;
     return ps_fail_placed(error,
                           "%s: No such file or directory, and the module's own file is not to be had: %s",
@@ -186,13 +183,12 @@ static struct ps_module_file *find(struct ps_image_set *set, const struct ps_mod
     struct ps_module_file *file = *known = add_file(set, NULL);
     file->module = ps_text_copy(ps_text_of(module->name));
     struct ps_error failure = {.warn = error->warn};
-    struct ps_image *image = open_module(set, module, &failure);
-    if (image && !ps_check_build(set, image, module, &failure)) {
+    if (seek(set, file, module, &failure) && !ps_check_build(set, file->image, module, &failure)) {
         file->is_known_rebuilt = true;
-        ps_image_destroy(image);
-        image = NULL;
+        ps_image_destroy(file->image);
+        file->image = NULL;
     }
-    if (!image || !ps_module_file_adopt(file, image, &failure))
+    if (!file->image)
         file->problem = ps_text_copy(ps_text_of(failure.message));
     return file;
 }

@@ -20,7 +20,6 @@ void ps_module_file_destroy(struct ps_module_file *file)
     free(file->build_id);
     free(file->module);
     free(file->export_id);
-    free((char *)file->own_choice.path);
     pthread_mutex_destroy(&file->lock);
     free(file);
 }

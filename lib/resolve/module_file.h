@@ -19,13 +19,12 @@ struct ps_module_file {
 
     // The exe, and each image that the user named, has a choice. Other files are found when they are needed.
     const struct ps_image_choice *choice;
-    struct ps_image_choice own_choice; // that of a library which the user named only by giving it a list
-    const char *list;                  // the path of its function list, or NULL
-    bool is_unasked;                   // the user named only libraries, so the exports need not cover it
-    bool is_first;                     // its labels carry no module
+    const char *list; // the path of its function list, or NULL
+    bool is_unasked;  // the user named only libraries, so the exports need not cover it
+    bool is_first;    // its labels carry no module
 
-    pthread_mutex_t
-        lock; // over what threads may fill in or count while they resolve: all below, and `problem`
+    // Over what threads may fill in or count while they resolve: all below, and `problem`.
+    pthread_mutex_t lock;
     struct ps_analysis *analysis; // NULL until it is first needed
     char *export_id;              // or NULL
 
