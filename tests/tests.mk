@@ -4,7 +4,7 @@ UNITS := $(patsubst tests/%.c,$(BUILD)/%,$(filter-out $(if $(LEFT_OUT),%/drawing
 # `make check TESTS=tests/pipelines/cli.bats` runs only those named, and WITHOUT=... leaves some out.
 TESTS = $(sort $(filter-out tests/wine/% tests/stress/yama.bats,$(wildcard tests/*/*.bats))) $(UNITS)
 
-.PHONY: test-programs check check-tests check-graphics check-wine stress accuracy accuracy-real accuracy-why bench lint format
+.PHONY: test-programs check check-tests check-graphics check-wine stress accuracy accuracy-real accuracy-scripts accuracy-why bench lint format
 
 test-programs: all $(SUPPORT) $(UNITS)
 
@@ -44,6 +44,10 @@ accuracy: all
 # `make accuracy-real ONLY=msvc-x86` scores one program. It needs micromamba and Wine, and takes minutes.
 accuracy-real: all
 	@$(WITH_TOOLS) tests/stacks/accuracy/real $(ONLY)
+
+# `make accuracy-scripts ONLY=love` scores one runtime. It needs love, mono and mcs, and takes minutes.
+accuracy-scripts: all
+	@$(WITH_TOOLS) tests/stacks/accuracy/scripts/run $(ONLY)
 
 # `make accuracy-why ONLY=native` (or wine, or steady) runs one part. It takes minutes, and wants a quiet machine.
 accuracy-why: all

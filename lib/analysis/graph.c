@@ -105,8 +105,16 @@ static void add_exits(struct closure *closure, const struct ps_function *functio
     const struct ps_code *code = closure->graph->code;
     const uint64_t start = function->start - code->image->base;
     const uint64_t end = ps_functions_end(closure->graph->table, function) - code->image->base;
+    // A stub of the PLT goes on with code that only the dynamic linker's first call runs.
+    const size_t first = ps_code_first_mark(code, start);
+    if (first < code->mark_count && code->marks[first].rva < end &&
+        code->marks[first].kind == PS_MARK_JUMP_SLOT &&
+        ps_image_import_at(code->image, code->image->base + code->marks[first].target)) {
+        add_slot(closure, code->marks[first].target);
+        return;
+    }
     bool runs_on = true;
-    for (size_t i = ps_code_first_mark(code, start); i < code->mark_count && code->marks[i].rva < end; i++) {
+    for (size_t i = first; i < code->mark_count && code->marks[i].rva < end; i++) {
         const struct ps_mark *mark = &code->marks[i];
         size_t count = 0;
         const uint32_t *targets = ps_code_targets(code, mark, &count);

@@ -201,11 +201,24 @@ static int rank_of(struct ps_system_code *system, const struct ps_label_table *l
     return purpose == PS_PURPOSE_GRAPHICS || ps_code_kind_at(system, labels, label) != PS_CODE_SYSTEM_UNNAMED;
 }
 
+// Generated code counts as the program's, as a script's does. Returns the depth without the code that a
+// graphics driver generated for a shader.
+static size_t depth_without_shaders(struct ps_system_code *system, const struct ps_label_table *labels,
+                                    const uint32_t *frames, size_t depth)
+{
+    for (size_t i = 1; i < depth; i++)
+        if (ps_text_starts(ps_label_table_text(labels, frames[i]), PS_GENERATED_MODULE "!") &&
+            ps_purpose_at(system, labels, frames[i - 1]) == PS_PURPOSE_GRAPHICS)
+            return i;
+    return depth;
+}
+
 size_t ps_stack_trim(struct ps_system_code *system, const struct ps_label_table *labels,
                      const uint32_t *frames, size_t depth, uint32_t *kept)
 {
     size_t count = 0;
     bool is_after_own = false;
+    depth = depth_without_shaders(system, labels, frames, depth);
     for (uint32_t i = 0; i < depth; i++) {
         const enum ps_code_kind kind = ps_code_kind_at(system, labels, frames[i]);
         if (kind == PS_CODE_START_UP && count <= 1) {

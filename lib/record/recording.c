@@ -2,6 +2,7 @@
 #include "recording.h"
 
 #include "contexts.h"
+#include "generated.h"
 #include "module_table.h"
 #include "system.h"
 #include "ticks.h"
@@ -26,6 +27,7 @@ struct ps_recording {
     // Of the present capture.
     struct ps_recorded_program program;
     struct ps_word_filter filter;
+    struct ps_generated_code *generated;
     struct ps_frame_counter counter;
     uint64_t code_version; // rises when the filter changes
     uint64_t first_us;
@@ -91,6 +93,7 @@ void ps_recording_destroy(struct ps_recording *recording)
 {
     ps_buffer_free(&recording->exits);
     ps_module_table_destroy(recording->modules);
+    ps_generated_code_destroy(recording->generated);
     ps_word_filter_free(&recording->filter);
     ps_buffer_free(&recording->now.notes);
     ps_buffer_free(&recording->now.samples);
@@ -121,6 +124,8 @@ void ps_recording_begin(struct ps_recording *recording, const struct ps_recorded
     recording->exits.length = 0;
     ps_word_filter_set(&recording->filter, NULL, 0);
     ps_module_table_begin(recording->modules, program->memory, program->base);
+    ps_generated_code_destroy(recording->generated);
+    recording->generated = ps_generated_code_create(program, &recording->filter);
     recording->has_begun = true;
     recording->program = *program;
     recording->counter = (struct ps_frame_counter){0};
@@ -242,6 +247,8 @@ static void set_words(struct ps_recording *recording, struct ps_thread_record *t
         thread->words.length = 0;
         ps_words_format(sample, &thread->words);
         ps_module_table_check_code(recording->modules, sample);
+        struct ps_tick *open = ps_ticks_first_open(recording->ticks);
+        ps_generated_code_tell(recording->generated, sample, open ? &open->notes : &recording->now.notes);
     }
     sample->words_text = ps_buffer_text(&thread->words);
     sample->flags |= thread->word_flags;

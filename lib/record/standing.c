@@ -8,7 +8,7 @@
 struct ps_standing_note {
     char *line;
     enum ps_note_kind kind;
-    uint64_t first, last; // its subject: a module's addresses, a thread's id, or else 0
+    uint64_t first, last; // its subject: addresses of code, a thread's id, or else 0
 };
 
 void ps_standing_notes_free(struct ps_standing_notes *notes)
@@ -43,6 +43,8 @@ static void add_note(struct ps_standing_notes *notes, struct ps_text line)
     } else if (note.kind == PS_NOTE_MODULE || note.kind == PS_NOTE_BUILD) {
         ps_note_number(&note, "base", &standing.first);
         ps_note_number(&note, "size", &size);
+    } else if (note.kind == PS_NOTE_GENERATED) {
+        ps_note_number(&note, "address", &standing.first);
     } else if (note.kind == PS_NOTE_THREAD || note.kind == PS_NOTE_EXIT) {
         ps_note_number(&note, "tid", &standing.first);
         standing.kind = PS_NOTE_THREAD;

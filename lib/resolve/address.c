@@ -86,13 +86,18 @@ static bool is_code(const void *space, const struct ps_image *image, uint64_t va
 static void describe_jit_code(const struct ps_address_space *space, struct ps_address *address, bool is_ip)
 {
     const uint64_t va = address->candidate.va;
-    struct ps_jit_function *function = ps_perf_map_at(space->jit.map, va);
+    const struct ps_generated *generated = ps_jit_generated_at(&space->jit, va);
+    struct ps_jit_function *named = space->jit.map ? ps_perf_map_at(space->jit.map, va) : NULL;
     // A word that holds a function's start is a pointer to it.
-    if (!function || (!is_ip && va == function->start))
+    if (named ? !is_ip && va == named->start : !generated)
         return;
-    address->jit = function;
+    address->jit = named ? named : generated->region;
     address->candidate = ps_candidate_of_jit(va, space->bits ? space->bits : 64);
-    address->is_shown = space->jit.is_named || space->images.shows_all_modules;
+    if (generated && generated->never_returns)
+        address->candidate.never_returns = true;
+    else if (generated && (!named || generated->rule.kind == PS_RULE_CALLER))
+        address->candidate.rule = generated->rule;
+    address->is_shown = (named && space->jit.is_named) || space->images.shows_all_modules;
 }
 
 struct ps_address ps_describe_address(struct ps_describer *describer, uint64_t address, bool is_ip)
@@ -100,7 +105,7 @@ struct ps_address ps_describe_address(struct ps_describer *describer, uint64_t a
     const struct ps_file_address location = locate(describer, address);
     struct ps_module_file *file = location.file;
     struct ps_address described = {{.va = address}, .file = file, .is_shown = is_shown(describer, file)};
-    if (!file && describer->space->jit.map)
+    if (!file)
         describe_jit_code(describer->space, &described, is_ip);
     // Most words that are no return address are told without the cost of an analysis.
     if (file && file->image && !file->choice && !is_ip && !ps_may_follow_call(file->image, location.va)) {
@@ -132,6 +137,50 @@ struct ps_address ps_describe_address(struct ps_describer *describer, uint64_t a
     return described;
 }
 
+const struct ps_import *ps_called_import(const struct ps_address *site)
+{
+    const struct ps_reach *reach = site->candidate.call.reach;
+    if (!reach || reach->import_count != 1 || reach->has_pointer || reach->has_slot || reach->is_unknown)
+        return NULL;
+    const struct ps_import *import = &site->file->image->imports[reach->imports[0]];
+    return import->name ? import : NULL;
+}
+
+// ELF does not say which module an import is of. The loader looks in the order of loading, which runs from
+// the highest address down. Returns the next module to look in, or NULL.
+static const struct ps_module *module_below(const struct ps_modules *modules, const struct ps_import *import,
+                                            uint64_t limit)
+{
+    const struct ps_module *found = NULL;
+    for (size_t i = 0; i < ps_modules_count(modules); i++) {
+        const struct ps_module *module = ps_modules_get(modules, i);
+        if (module->base < limit && (!found || module->base > found->base) &&
+            (!import->module || ps_text_is_nocase(ps_text_of(module->name), import->module)))
+            found = module;
+    }
+    return found;
+}
+
+uint64_t ps_find_export(struct ps_describer *describer, const struct ps_import *import)
+{
+    struct ps_address_space *space = describer->space;
+    for (const struct ps_module *module = module_below(space->modules, import, UINT64_MAX); module;
+         module = module_below(space->modules, import, module->base)) {
+        struct ps_module_file *file = locate(describer, module->base).file;
+        // A library whose file is missing may well be the one.
+        if (module->path && !(file && file->image))
+            return 0;
+        if (!file || !file->image || !(import->module || ps_image_may_export(file->image, import->name)))
+            continue;
+        ps_image_set_analyse(&space->images, file, &describer->failure);
+        const struct ps_function *function =
+            file->analysis ? ps_analysis_export(file->analysis, import->name) : NULL;
+        if (function)
+            return function->start - file->image->base + module->base;
+    }
+    return 0;
+}
+
 bool ps_is_return(struct ps_describer *describer, uint64_t word)
 {
     if (ps_address_space_locate_chosen(describer->space, word).file) {
@@ -152,7 +201,7 @@ static bool agrees_with_notes(const struct ps_address_space *space, const struct
 {
     const struct ps_module *module = ps_modules_at(space->modules, sample->ip);
     if (!module)
-        return space->jit.map && module_name.length == 0;
+        return module_name.length == 0;
     if (module_name.length == 0)
         return space->images.shows_all_modules;
     return ps_text_is_nocase(module_name, module->name) && sample->ip - module->base == sample->module_offset;

@@ -46,6 +46,12 @@ struct ps_address ps_describe_address(struct ps_describer *describer, uint64_t a
 struct ps_address ps_describe_leaf(struct ps_describer *describer, const struct ps_sample *sample,
                                    struct ps_text module);
 
+// Returns the named import that is the only way out of its module for the call before `site`, or NULL.
+const struct ps_import *ps_called_import(const struct ps_address *site);
+
+// Returns where the function that an import leads to starts in the process, or 0 if no module's file has it.
+uint64_t ps_find_export(struct ps_describer *describer, const struct ps_import *import);
+
 // Says whether a word is a return address in a module that is shown. This analyses nothing.
 bool ps_is_return(struct ps_describer *describer, uint64_t word);
 

@@ -6,7 +6,7 @@
 #include "profstream/base/memo.h"
 
 enum {
-    MOST_OF_A_SAMPLE = 2 * PS_MAX_WORDS + 2, // each word in two roles, the leaf and the root
+    MOST_OF_A_SAMPLE = 3 * PS_MAX_WORDS + 2, // each word in two roles and its callee, the leaf and the root
     MAX_ENTRIES = (1 << 16) + MOST_OF_A_SAMPLE,
     MAX_LABEL_BYTES = 8 << 20,
     FEWEST_SLOTS = 1 << 14, // in a sparse table, the loop that sees every word seldom has to probe twice
@@ -23,7 +23,8 @@ struct entry {
     struct ps_address address; // first, so that an address leads back here
     struct ps_leaf leaf;
     size_t label_start, label_length; // in `labels`
-    bool is_described, was_labelled;
+    const struct ps_address *export;  // that the call before it names
+    bool is_described, is_export_sought, was_labelled;
 };
 
 struct ps_address_cache {
@@ -100,6 +101,18 @@ const struct ps_address *ps_address_cache_describe(struct ps_address_cache *cach
         entry->is_described = true;
     }
     return &entry->address;
+}
+
+const struct ps_address *ps_address_cache_export(struct ps_address_cache *cache,
+                                                 const struct ps_address *site)
+{
+    struct entry *entry = &cache->entries[(const struct entry *)site - cache->entries];
+    const struct ps_import *import = entry->is_export_sought ? NULL : ps_called_import(site);
+    const uint64_t start = import ? ps_find_export(cache->describer, import) : 0;
+    if (start)
+        entry->export = ps_address_cache_describe(cache, start, true);
+    entry->is_export_sought = true;
+    return entry->export && entry->export->candidate.function ? entry->export : NULL;
 }
 
 bool ps_address_cache_is_return(struct ps_address_cache *cache, uint64_t word)

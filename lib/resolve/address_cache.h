@@ -34,6 +34,10 @@ const struct ps_address *ps_address_cache_describe(struct ps_address_cache *cach
                                                    bool is_ip);
 bool ps_address_cache_is_return(struct ps_address_cache *cache, uint64_t word);
 
+// Returns the start of the function in another module that the call before `site` names, or NULL.
+const struct ps_address *ps_address_cache_export(struct ps_address_cache *cache,
+                                                 const struct ps_address *site);
+
 // Appends to `candidates` those of the words that a search without offsets can use. Returns how many.
 uint32_t ps_address_cache_select(struct ps_address_cache *cache, const uint64_t *words, size_t count,
                                  const struct ps_candidate **candidates);

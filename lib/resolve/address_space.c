@@ -299,7 +299,7 @@ static void forget_capture(struct ps_address_space *space)
     space->sha256 = (struct ps_sha256){0};
     space->code_count = space->placement_count = 0;
     space->exe = NULL;
-    space->jit.pid = 0;
+    ps_jit_free(&space->jit);
     ps_modules_clear(space->modules);
 }
 
@@ -322,6 +322,9 @@ bool ps_address_space_note(struct ps_address_space *space, const struct ps_note 
         return note_module(space, note, error);
     case PS_NOTE_CODE:
         return note_code(space, note, error);
+    case PS_NOTE_GENERATED:
+        mark_changed(space, ps_jit_note(&space->jit, note), 1);
+        return true;
     default:
         return true;
     }

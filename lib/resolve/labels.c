@@ -6,7 +6,7 @@
 void ps_label_frame(const struct ps_address *frame, const char *also_id, struct ps_buffer *buffer)
 {
     if (frame->jit)
-        ps_jit_label(frame->jit, buffer);
+        ps_jit_label(frame->jit, false, buffer);
     else if (frame->candidate.function)
         ps_module_file_label(frame->file, frame->candidate.function->whole->function, also_id, buffer);
     else
@@ -16,14 +16,12 @@ void ps_label_frame(const struct ps_address *frame, const char *also_id, struct 
 
 void ps_label_outside(const struct ps_address *leaf, struct ps_text module, struct ps_buffer *buffer)
 {
-    struct ps_label label = {.outside = true, .module = module};
-    if (leaf->jit) {
-        label.module = ps_text_of(PS_JIT_MODULE);
-        label.name = ps_text_of(leaf->jit->name);
-    } else if (leaf->candidate.function) {
-        label.name = ps_text_of(leaf->candidate.function->function->name);
-    }
-    ps_label_format(&label, buffer);
+    const struct ps_function_node *node = leaf->candidate.function;
+    const struct ps_text name = ps_text_of(node ? node->function->name : NULL);
+    if (leaf->jit)
+        ps_jit_label(leaf->jit, true, buffer);
+    else
+        ps_label_format(&(struct ps_label){.outside = true, .module = module, .name = name}, buffer);
 }
 
 static bool send_function(const struct ps_announcer *announcer, struct ps_labelled labelled,

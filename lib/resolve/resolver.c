@@ -215,7 +215,8 @@ static bool end_capture(struct ps_resolver *resolver, struct ps_error *error)
 static bool changes_meaning(const struct ps_note *note)
 {
     return note->kind == PS_NOTE_START || note->kind == PS_NOTE_CAPTURE || note->kind == PS_NOTE_THREAD ||
-           note->kind == PS_NOTE_BUILD || note->kind == PS_NOTE_MODULE || note->kind == PS_NOTE_CODE;
+           note->kind == PS_NOTE_BUILD || note->kind == PS_NOTE_MODULE || note->kind == PS_NOTE_CODE ||
+           note->kind == PS_NOTE_GENERATED;
 }
 
 static bool take_note(void *context, const struct ps_note *note, struct ps_error *error)

@@ -20,6 +20,7 @@ struct ps_workspace {
 
     // Of the present sample.
     struct ps_word_store store;
+    bool has_offsets;
     struct ps_stack_slots slots;
     struct ps_walk walk;
     struct ps_address outside_leaf;               // stands for a leaf whose module a search cannot see into
@@ -35,6 +36,12 @@ static const struct ps_candidate *describe_slot(void *addresses, uint64_t addres
     return &ps_address_cache_describe(addresses, address, is_ip)->candidate;
 }
 
+static const struct ps_function_node *find_export(void *addresses, const struct ps_candidate *site)
+{
+    const struct ps_address *export = ps_address_cache_export(addresses, ps_address_of(site));
+    return export ? export->candidate.function : NULL;
+}
+
 struct ps_workspace *ps_workspace_create(struct ps_address_space *space, const struct ps_map *roots,
                                          const struct ps_error *error)
 {
@@ -48,6 +55,7 @@ struct ps_workspace *ps_workspace_create(struct ps_address_space *space, const s
     workspace->stacks = ps_stack_cache_create();
     workspace->gap_search = ps_gap_search_create();
     workspace->slots.describe = describe_slot;
+    workspace->slots.find_export = find_export;
     workspace->slots.context = workspace->addresses;
     return workspace;
 }
@@ -205,7 +213,7 @@ static void unwind(struct ps_workspace *workspace, const struct ps_sample *sampl
                    const struct ps_address *leaf)
 {
     struct ps_walk *walk = &workspace->walk;
-    const bool has_offsets =
+    const bool has_offsets = workspace->has_offsets =
         workspace->options->method == PS_METHOD_CHAIN && fill_slots(&workspace->slots, sample);
     walk->stamp++;
     walk->candidates[0] = &leaf->candidate;
@@ -232,6 +240,25 @@ static const void *identity_of(const struct ps_address *frame)
     return frame->file;
 }
 
+// An export that only jumps onward leaves no return address, but the call names it. Returns it, or NULL if
+// `inner` is that export already. With --recursion, a stack has exactly the frames that the thread had.
+static const struct ps_address *vanished_export(struct ps_workspace *workspace, const struct ps_address *site,
+                                                const struct ps_address *inner)
+{
+    const struct ps_import *import = ps_called_import(site);
+    if (!import || !workspace->has_offsets || !workspace->space->images.shows_all_modules ||
+        workspace->options->keeps_recursion || inner->file == site->file ||
+        workspace->walk.caller_count > PS_MAX_WORDS / 2)
+        return NULL;
+    const struct ps_function_node *node = inner->candidate.function;
+    const struct ps_function *inners = node ? ps_analysis_export(inner->file->analysis, import->name) : NULL;
+    if (inners && inners == node->whole->function)
+        return NULL;
+    // Of two libraries with such an export, the thread may be in either.
+    const struct ps_address *export = ps_address_cache_export(workspace->addresses, site);
+    return export && (!inners || export->file == inner->file) ? export : NULL;
+}
+
 // Keeps the callers that the stack shows, with each run cut down to its innermost unless asked otherwise.
 static uint32_t choose_shown(struct ps_workspace *workspace, const struct ps_address *leaf)
 {
@@ -244,6 +271,13 @@ static uint32_t choose_shown(struct ps_workspace *workspace, const struct ps_add
         if (!frame->is_shown ||
             (!ps_address_has_function(frame) && !workspace->space->images.shows_all_modules))
             continue;
+        const struct ps_address *export = vanished_export(
+            workspace, frame, i ? ps_address_of(walk->candidates[walk->callers[i - 1]]) : leaf);
+        if (export && identity_of(export) != inner) {
+            // Readers look a caller up at the byte before its word.
+            workspace->words[count] = export->candidate.va + 1;
+            workspace->shown[count++] = export;
+        }
         if (identity_of(frame) != inner || options->keeps_recursion) {
             workspace->words[count] = frame->candidate.va;
             workspace->shown[count++] = frame;

@@ -18,6 +18,7 @@ static const struct {
     [PS_NOTE_BUILD] = {"#build", "base size changed_at"},
     [PS_NOTE_MODULE] = {"#module", "base size"},
     [PS_NOTE_CODE] = {"#code", "start end"},
+    [PS_NOTE_GENERATED] = {"#generated", "address region returns above_sp above_fp saved_fp"},
     [PS_NOTE_EXIT] = {"#exit", "tid tick"},
     [PS_NOTE_IMAGE] = {"#image", "base"},
     [PS_NOTE_FUNCTION] = {"#function", "start end"},

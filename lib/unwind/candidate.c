@@ -101,6 +101,7 @@ uint64_t ps_candidate_hash(const struct ps_candidate *ip)
         ip->size.least,
         ip->size.loose,
         ip->size.is_known,
+        ip->never_returns,
         rule->kind,
         rule->is_from_table,
         rule->has_height,

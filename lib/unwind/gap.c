@@ -1,10 +1,11 @@
 // The gap search.
 //
-// Some frames have no rule: their module's file is missing, their code was made at run time, or their frame
-// pointer is lost. Any word above such a frame might be its return address. The true one starts a chain in
-// which each frame's rule lands on the next return address, out to the thread's start; a stale one soon lands
-// on nothing, or on a call that cannot lead to it. So each word gets the score of the best chain that starts
-// at it, worked out from the outermost word inward, and the search crosses the gap to the best of them.
+// Some frames have no rule: their module's file is missing, their code was made at run time and never
+// returns, or their frame pointer is lost. Any word above such a frame might be its return address. The true
+// one starts a chain in which each frame's rule lands on the next return address, out to the thread's start;
+// a stale one soon lands on nothing, or on a call that cannot lead to it. So each word gets the score of the
+// best chain that starts at it, worked out from the outermost word inward, and the search crosses the gap to
+// the best of them.
 //
 //     offset  word          its rule lands on          score
 //     0x90    in _start     (the thread's start)       1000
@@ -137,6 +138,21 @@ static int32_t score_place(const struct ps_frame_state *state, const struct ps_c
     return score;
 }
 
+// Code that never returns runs in the frame of an interpreter, which jumped to it through a pointer. Few
+// functions do that, so a call that names one is as good as proved, and a call that names any other is stale.
+static enum ps_fit fit_of_crossing(const struct ps_stack_slots *stack, const struct ps_candidate *site,
+                                   const struct ps_candidate *inner)
+{
+    if (!inner->never_returns || !site->call.reach)
+        return ps_fit_of(site, inner);
+    const struct ps_function_node *export = stack->find_export(stack->context, site);
+    const struct ps_reach *reach = export ? ps_node_reach(export) : site->call.reach;
+    if (reach && reach->has_pointer && reach->function_count > 0)
+        return PS_FIT_PROVED;
+    return export && reach && !reach->import_count && !reach->is_unknown ? PS_FIT_IMPOSSIBLE
+                                                                         : ps_fit_of(site, inner);
+}
+
 // What a crossing must have, to overrule a rule which says that the stack ends here.
 struct demands {
     bool needs_root, needs_proof;
@@ -151,7 +167,7 @@ static void try_crossing(const struct ps_gap_search *search, struct choice *best
     if (code->saved_sp != PS_NOWHERE || (demands.needs_root && !search->chains[slot].is_rooted))
         return;
     int32_t score = PS_MAX(passed_score, SCORE_MOST_PASSED) + score_place(state, code);
-    enum ps_fit fit = ps_fit_of(site, state->frame);
+    enum ps_fit fit = fit_of_crossing(search->stack, site, state->frame);
     if (!site->call.reach) {
         const bool is_signal = ps_signal_context(search->stack, slot) != PS_NOWHERE;
         if (!is_signal && !site->function && !state->frame->function)

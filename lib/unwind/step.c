@@ -149,6 +149,11 @@ static struct ps_step step_by_frame_pointer(struct ps_stack_slots *stack, const 
         return original == PS_NOWHERE ? (struct ps_step){0} : step_to_slot(stack, state, original);
     }
     const struct ps_step step = step_to_slot(stack, state, slot_at(stack, state->sp + (uint64_t)height));
+    // An interpreter may use the register for something else, or leave it to a frame further out.
+    if (state->frame->never_returns)
+        return step.kind == PS_STEP_CALLER && !stack->code[step.slot].candidate->function
+                   ? step
+                   : (struct ps_step){0};
     if (!state->is_fp_guessed)
         return step;
     // A guess may be the frame pointer of a frame further out, so something else must bear it out.

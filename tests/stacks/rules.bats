@@ -84,13 +84,15 @@ waits_in() {
     true_stacks g++ objects.cc -fno-exceptions "${NO_TABLES[@]}"
 }
 
-@test "a stack that rules gave is flagged u, and one that crosses a trampoline is not" {
+@test "a stack that rules gave is flagged u, and one that crosses an undescribed trampoline is not" {
     true_stacks gcc frames.c
     flags_in() {
         awk -F '\t' -v leaf="FUN_$(awk -v name="$1" '$3 == name { print substr($1, 9) }' symbols)" \
             '$10 ~ leaf "$" { gsub(/[^ugb]/, "", $5); print $5 }' stream | sort -u
     }
     [ "$(flags_in after_stale)" = u ]
+    [ "$(flags_in after_hook)" = u ]
+    grep -v '^#generated ' raw | ps-resolve -a --recursion >stream
     [ "$(flags_in after_hook | wc -c)" -eq 1 ]
 }
 

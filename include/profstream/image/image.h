@@ -71,6 +71,9 @@ void ps_image_read_tables(const struct ps_image *image);
 // Far quicker: reads only the exported symbols, in no order. It goes in place of ps_image_read_tables.
 void ps_image_read_exports(const struct ps_image *image);
 
+// Says, from an ELF file's hash table alone, whether it can have an export of this name.
+bool ps_image_may_export(const struct ps_image *image, const char *name);
+
 // Returns the section that has a byte for `va`, or NULL.
 const struct ps_section *ps_image_section_at(const struct ps_image *image, uint64_t va);
 

@@ -6,6 +6,11 @@
 
 #define PS_LABEL_OUTSIDE "[outside game code]"
 
+// The modules that generated code is said to be in: what a perf map names, and the rest. Each region of the
+// rest is an unnamed function.
+#define PS_JIT_MODULE "jit"
+#define PS_GENERATED_MODULE "generated-code"
+
 struct ps_label {
     bool outside;          // a leaf outside the program, in brackets
     struct ps_text module; // empty for the first image, and for PS_LABEL_OUTSIDE

@@ -14,6 +14,7 @@ enum ps_note_kind {
     PS_NOTE_BUILD, // of the module whose note comes next
     PS_NOTE_MODULE,
     PS_NOTE_CODE,
+    PS_NOTE_GENERATED, // one address of code that is in no module
     PS_NOTE_EXIT,
     PS_NOTE_IMAGE,
     PS_NOTE_FUNCTION,

@@ -6,9 +6,6 @@
 
 #include <stdint.h>
 
-// The module that such code is said to be in.
-#define PS_JIT_MODULE "jit"
-
 struct ps_jit_function {
     uint64_t start, end;
     uint64_t line;

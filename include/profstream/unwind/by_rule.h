@@ -31,6 +31,8 @@ struct ps_stack_slots {
 
     // Called only for the words that the walk needs, so that a stale word costs no analysis of its module.
     const struct ps_candidate *(*describe)(void *context, uint64_t address, bool is_ip);
+    // Returns the function of another module that the call before `site` names, or NULL.
+    const struct ps_function_node *(*find_export)(void *context, const struct ps_candidate *site);
     void *context;
 };
 

@@ -28,6 +28,7 @@ struct ps_candidate {
     bool calls_back;                 // it calls an import whose job is to call the program
     bool enters_program;             // it calls a function of another searched module, but which is unknown
     bool follows_no_call;            // so it is no return address
+    bool never_returns; // it is generated code that ends in a jump, as an interpreter or a trace does
     uint8_t word_bytes;
 
     // The function's frame at this address.

@@ -241,6 +241,20 @@ static void add_wait(const struct ps_why *why, const struct ps_steady *row, size
     ps_why_end_with_place(why, row->path, width, line);
 }
 
+// The call that waits for the renderer says more than most, so it gets a line if it found no room in the
+// last.
+static void write_lost_call(const struct ps_why *why, const struct ps_steady *row, struct ps_table *table,
+                            struct ps_buffer *line)
+{
+    const uint32_t call = row->path.labels[row->path.depth - 1];
+    struct ps_buffer name = {0};
+    ps_why_add_name(why, call, SIZE_MAX, &name);
+    if (!ps_why_is_own(why, call) && !ps_text_starts(ps_buffer_text(&name), "[") &&
+        !ps_text_ends(ps_buffer_text(line), ps_buffer_string(&name)))
+        ps_table_line(table, "%17s> %s", "", ps_buffer_string(&name));
+    ps_buffer_free(&name);
+}
+
 // Returns the first function of the busiest row that is no wait, or PS_NO_ID.
 static uint32_t write_rows(const struct ps_why *why, struct ps_table *table, struct ps_steady *rows,
                            size_t count)
@@ -266,6 +280,8 @@ static uint32_t write_rows(const struct ps_why *why, struct ps_table *table, str
         else
             ps_why_add_path(why, &row->path, ps_table_width(table) - line.length, &line);
         ps_table_line(table, "%s", ps_buffer_string(&line));
+        if (row->activity == PS_WAITING && row->purpose >= PS_PURPOSE_GRAPHICS && row->path.depth > 1)
+            write_lost_call(why, row, table, &line);
         line.length = 0;
         if (busiest == PS_NO_ID && row->activity == PS_RUNNING)
             busiest = row->path.labels[why->log->has_frames ? 0 : row->path.depth - 1];

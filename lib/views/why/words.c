@@ -149,9 +149,37 @@ static void write_command(struct ps_buffer *command, struct ps_table *table)
     command->length = 0;
 }
 
+// Says how to get names for generated code, if there is some and its runtime is known to write a perf map.
+static void write_perf_map_advice(const struct ps_why *why, struct ps_table *table)
+{
+    static const struct {
+        const char *mark, *how; // the mark starts a label
+    } runtimes[] = {
+        {"libluajit", "use a LuaJIT built with -DLUAJIT_USE_PERFTOOLS"},
+        {"lua_", "use a LuaJIT built with -DLUAJIT_USE_PERFTOOLS"},
+        {"mono_", "run mono with --jitmap"},
+        {"libmono", "give Mono the option --jitmap"},
+        {"libjvm.", "run `jcmd PID Compiler.perfmap` before ps-resolve"},
+        {"libnode.", "run node with --perf-basic-prof"},
+        {"node::", "run node with --perf-basic-prof"},
+    };
+    const char *how = NULL;
+    bool has_generated = false, has_map = false;
+    for (uint32_t label = 0; label < ps_label_table_count(why->log->labels); label++) {
+        const struct ps_text text = ps_label_table_text(why->log->labels, label);
+        has_generated |= ps_text_starts(text, PS_GENERATED_MODULE "!");
+        has_map |= ps_text_starts(text, PS_JIT_MODULE "!");
+        for (size_t i = 0; !how && i < PS_COUNT(runtimes); i++)
+            how = ps_text_starts(text, runtimes[i].mark) ? runtimes[i].how : NULL;
+    }
+    if (how && has_generated && !has_map)
+        ps_table_paragraph(table, "To name the generated code, %s.", how);
+}
+
 void ps_why_write_commands(const struct ps_why *why, uint32_t function, struct ps_table *table)
 {
     ps_table_gap(table);
+    write_perf_map_advice(why, table);
     if (why->options.file_count > 0)
         ps_table_title(table, "To dig further");
     else

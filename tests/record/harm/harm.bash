@@ -77,7 +77,7 @@ stacks_obey() {
         { gsub(/ \(0x[0-9a-f]+\)/, "", $10) }
         $10 !~ given { next }
         $10 ~ wanted { right++; next }
-        $5 ~ /[bg]/ || (ENVIRON["UNPROVED"] + 0 && $5 !~ /u/) { flagged++; next }
+        $5 ~ /[bg]/ { flagged++; next }
         wrong++ < 3 { print "wrong:", $5, $10 }
         END {
             print right + 0, "right,", flagged + 0, "flagged,", wrong + 0, "wrong"
@@ -97,8 +97,6 @@ plugins_are_named() {
     stacks_obey 'use_(red|ivy|sky);(red|ivy|sky)[.]' 'red;red|ivy;ivy|sky;sky'
 }
 
-# Nothing proves a link through 32-bit code that is in no module, so there only a claim of proof is wrong.
 stubs_keep_their_callers() {
-    local -x UNPROVED=$((bits == 32))
-    MAY_FLAG=1 stacks_obey 'hook;think$' 'play;run_stub;([[][^;]*;)?hook;think$'
+    MAY_FLAG=1 stacks_obey 'hook;think$' 'play;run_stub;([[][^;]*;|generated-code![^;]*;)?hook;think$'
 }

@@ -1,0 +1,116 @@
+// Writing `#generated` notes. Each address is followed once, and all of that takes a small share of the time.
+#include "generated.h"
+
+#include "dump/access.h"
+#include "system.h"
+
+#include "profstream/base/alloc.h"
+#include "profstream/base/limits.h"
+#include "profstream/x86/flow.h"
+
+enum {
+    // Following takes one part in TIME_SHARE of the time, and at most BURST_US of that at once.
+    TIME_SHARE = 50,
+    BURST_US = 100000,
+    MOST_CHARGE_US = 1000, // for one address, so that being preempted meanwhile costs little
+
+    // A compiler may put other code in the same place, so a few bytes there are read again now and then.
+    MEMORY_US = 1000000,
+};
+
+struct told {
+    uint64_t first_bytes, checked_us;
+};
+
+struct ps_generated_code {
+    const struct ps_word_filter *filter;
+    struct ps_byte_source memory;
+    uint32_t bits;
+    struct ps_map *told; // by address
+    uint64_t paid_us;    // when the time spent so far will have been earned
+};
+
+struct ps_generated_code *ps_generated_code_create(const struct ps_recorded_program *program,
+                                                   const struct ps_word_filter *filter)
+{
+    struct ps_generated_code *code = ps_alloc(1, sizeof *code);
+    *code =
+        (struct ps_generated_code){filter, .bits = program->bits, .told = ps_map_create(sizeof(struct told))};
+    ps_byte_source_open_memory(&code->memory, program->memory);
+    return code;
+}
+
+void ps_generated_code_destroy(struct ps_generated_code *code)
+{
+    if (!code)
+        return;
+    ps_byte_source_close(&code->memory);
+    ps_map_destroy(code->told);
+    free(code);
+}
+
+static size_t read_code(const void *context, uint64_t address, uint8_t *bytes, size_t size)
+{
+    const struct ps_generated_code *code = context;
+    if (!ps_word_filter_is_anonymous(code->filter, address))
+        return 0;
+    return code->memory.read(code->memory.handle, address, bytes, size);
+}
+
+static struct ps_flow follow(const struct ps_generated_code *code, uint64_t address)
+{
+#ifdef _WIN32
+    // The recorder for Windows is built without a decoder, so a page must do for a region.
+    (void)code;
+    return (struct ps_flow){.region = address | 0xfff};
+#else
+    return ps_follow_flow(&(struct ps_flow_source){read_code, code, code->bits}, address);
+#endif
+}
+
+static void add_note(struct ps_buffer *notes, uint64_t address, struct ps_flow flow)
+{
+    struct ps_note_draft note = ps_note_start(PS_NOTE_GENERATED);
+    ps_note_add_hex(&note, "address", address);
+    ps_note_add_hex(&note, "region", flow.region);
+    if (flow.never_returns)
+        ps_note_add_number(&note, "returns", 0);
+    if (flow.rule.has_height)
+        ps_note_add_number(&note, "above_sp", flow.rule.likely);
+    if (flow.rule.has_fp)
+        ps_note_add_number(&note, "above_fp", (uint32_t)flow.rule.above_fp);
+    if (flow.rule.callers_fp != PS_FP_LOST)
+        ps_note_add_number(&note, "saved_fp", (uint32_t)-flow.rule.callers_fp_at);
+    ps_buffer_add(notes, ps_buffer_text(&note.line));
+    ps_buffer_add_byte(notes, '\n');
+    ps_buffer_free(&note.line);
+}
+
+static void tell(struct ps_generated_code *code, uint64_t address, struct ps_buffer *notes)
+{
+    if (!ps_word_filter_is_anonymous(code->filter, address))
+        return;
+    const uint64_t now_us = ps_clock_us();
+    if (code->paid_us > now_us + (uint64_t)TIME_SHARE * BURST_US ||
+        ps_map_count(code->told) == PS_MAX_GENERATED_ADDRESSES)
+        return;
+    struct told *told = ps_map_at(code->told, PS_KEY(address));
+    if (told->checked_us && now_us - told->checked_us < MEMORY_US)
+        return;
+    uint64_t bytes = 0;
+    if (read_code(code, address, (uint8_t *)&bytes, sizeof bytes) &&
+        (!told->checked_us || bytes != told->first_bytes))
+        add_note(notes, address, follow(code, address));
+    *told = (struct told){bytes, now_us};
+    code->paid_us =
+        PS_MAX(code->paid_us, now_us) + TIME_SHARE * PS_MIN(ps_clock_us() - now_us, MOST_CHARGE_US);
+}
+
+void ps_generated_code_tell(struct ps_generated_code *code, const struct ps_sample *sample,
+                            struct ps_buffer *notes)
+{
+    tell(code, sample->ip, notes);
+    for (size_t i = 0; i < sample->word_count; i++)
+        if ((sample->offsets[i] & PS_WORD_KIND_MASK) == PS_WORD_CODE)
+            tell(code, sample->words[i], notes);
+}
