@@ -38,20 +38,13 @@ static const void *copy_in(struct ps_buffer *buffer, const void *bytes, size_t l
     return copy;
 }
 
-// A sample that was read from a line has all its texts within that line.
-static void copy_texts(struct ps_block *block, struct ps_sample *sample)
+// A sample that was read from a line has all its texts within that line, which has been copied already.
+static inline void copy_text(struct ps_block *block, struct ps_text *text, struct ps_text line,
+                             const char *copy)
 {
-    const char *line = sample->line.bytes;
-    struct ps_text *const texts[] = {&sample->module, &sample->extra, &sample->head_text,
-                                     &sample->words_text};
-    if (sample->line.length)
-        sample->line.bytes = copy_in(&block->input, line, sample->line.length);
-    for (size_t i = 0; i < PS_COUNT(texts); i++) {
-        if (texts[i]->bytes && sample->line.length)
-            texts[i]->bytes = sample->line.bytes + (texts[i]->bytes - line);
-        else if (texts[i]->bytes)
-            texts[i]->bytes = copy_in(&block->input, texts[i]->bytes, texts[i]->length);
-    }
+    if (text->bytes)
+        text->bytes = line.length ? copy + (text->bytes - line.bytes)
+                                  : copy_in(&block->input, text->bytes, text->length);
 }
 
 bool ps_block_add_sample(struct ps_block *block, const struct ps_sample *sample)
@@ -65,7 +58,12 @@ bool ps_block_add_sample(struct ps_block *block, const struct ps_sample *sample)
     struct ps_sample *copy = &item->sample;
     item->is_note = false;
     *copy = *sample;
-    copy_texts(block, copy);
+    if (sample->line.length)
+        copy->line.bytes = copy_in(&block->input, sample->line.bytes, sample->line.length);
+    copy_text(block, &copy->module, sample->line, copy->line.bytes);
+    copy_text(block, &copy->extra, sample->line, copy->line.bytes);
+    copy_text(block, &copy->head_text, sample->line, copy->line.bytes);
+    copy_text(block, &copy->words_text, sample->line, copy->line.bytes);
     if (sample->words)
         copy->words = copy_in(&block->input, sample->words, sample->word_count * sizeof *sample->words);
     if (sample->offsets)

@@ -7,6 +7,10 @@
 
 #include "profstream/base/text.h"
 
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
+
 struct ps_cursor {
     const uint8_t *bytes;
     size_t size, at;
@@ -69,7 +73,15 @@ static inline uint64_t ps_cursor_u64(struct ps_cursor *cursor)
 static inline void ps_cursor_u32s(struct ps_cursor *cursor, uint64_t *restrict values, size_t count)
 {
     const uint8_t *at = ps_cursor_take(cursor, (uint64_t)count * 4);
-    for (size_t i = 0; at && i < count; i++)
+    size_t i = 0;
+#ifdef __SSE2__
+    for (; at && i + 4 <= count; i += 4) {
+        const __m128i four = _mm_loadu_si128((const void *)(at + 4 * i));
+        _mm_storeu_si128((void *)(values + i), _mm_unpacklo_epi32(four, _mm_setzero_si128()));
+        _mm_storeu_si128((void *)(values + i + 2), _mm_unpackhi_epi32(four, _mm_setzero_si128()));
+    }
+#endif
+    for (; at && i < count; i++)
         values[i] = ps_cursor_u32(&(struct ps_cursor){.bytes = at + 4 * i, .size = 4});
 }
 
