@@ -20,8 +20,7 @@ enum {
 enum verdict { UNTESTED, RETURN, NO_RETURN, UNSEARCHABLE, SEARCHABLE };
 
 struct entry {
-    struct ps_address address; // first, so that an address leads back here
-    struct ps_leaf leaf;
+    struct ps_address address;        // first, so that an address leads back here
     size_t label_start, label_length; // in `labels`
     const struct ps_address *export;  // that the call before it names
     bool is_described, is_export_sought, was_labelled;
@@ -35,6 +34,7 @@ struct ps_address_cache {
     // By id. The small parts lie apart, to stay in the processor's cache.
     uint8_t verdicts[MAX_ENTRIES];
     uint64_t addresses[MAX_ENTRIES];
+    struct ps_leaf leaves[MAX_ENTRIES];
     struct entry entries[MAX_ENTRIES];
 };
 
@@ -82,6 +82,7 @@ static uint32_t add(struct ps_address_cache *cache, uint64_t address, uint64_t r
     ps_memo_add(&cache->ids, ps_hash_with(role, address), id);
     cache->verdicts[id] = UNTESTED;
     cache->addresses[id] = address;
+    cache->leaves[id].address = NULL;
     cache->entries[id] = (struct entry){0};
     return id;
 }
@@ -147,13 +148,14 @@ uint32_t ps_address_cache_select(struct ps_address_cache *cache, const uint64_t 
     return kept;
 }
 
-static void describe_leaf(struct ps_address_cache *cache, struct entry *entry, const struct ps_sample *sample)
+static void describe_leaf(struct ps_address_cache *cache, uint32_t id, const struct ps_sample *sample)
 {
+    struct entry *entry = &cache->entries[id];
     struct ps_buffer module = {0};
     ps_percent_decode(&module, sample->module);
     entry->address = ps_describe_leaf(cache->describer, sample, ps_buffer_text(&module));
     const struct ps_address *address = &entry->address;
-    struct ps_leaf *leaf = &entry->leaf;
+    struct ps_leaf *leaf = &cache->leaves[id];
     *leaf = (struct ps_leaf){address->is_shown ? address->candidate.va : sample->ip, .address = address,
                              .flags = ps_address_is_wait(address) ? PS_FLAG_WAITING : 0,
                              .is_hidden = ps_address_has_function(address) && !address->is_shown};
@@ -171,17 +173,25 @@ static void describe_leaf(struct ps_address_cache *cache, struct entry *entry, c
     ps_buffer_free(&module);
 }
 
-const struct ps_leaf *ps_address_cache_leaf(struct ps_address_cache *cache, const struct ps_sample *sample,
-                                            struct ps_error *error)
+uint64_t ps_address_cache_expect(const struct ps_address_cache *cache, const struct ps_sample *sample)
 {
     const uint64_t role = ps_hash(sample->module) + sample->module_offset;
-    struct entry *entry = &cache->entries[id_of(cache, sample->ip, role)];
-    if (entry->leaf.address)
-        return &entry->leaf;
+    const uint32_t id = ps_memo_find(&cache->ids, ps_hash_with(role, sample->ip));
+    if (id != PS_NO_ID)
+        __builtin_prefetch(&cache->leaves[id]);
+    return role;
+}
+
+const struct ps_leaf *ps_address_cache_leaf(struct ps_address_cache *cache, const struct ps_sample *sample,
+                                            uint64_t role, struct ps_error *error)
+{
+    const uint32_t id = id_of(cache, sample->ip, role);
+    if (cache->leaves[id].address)
+        return &cache->leaves[id];
     if (!ps_address_space_check(cache->describer->space, sample, error))
         return NULL;
-    describe_leaf(cache, entry, sample);
-    return ps_describer_check(cache->describer, error) ? &entry->leaf : NULL;
+    describe_leaf(cache, id, sample);
+    return ps_describer_check(cache->describer, error) ? &cache->leaves[id] : NULL;
 }
 
 bool ps_address_cache_label(struct ps_address_cache *cache, const struct ps_address *address,

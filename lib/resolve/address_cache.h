@@ -25,9 +25,12 @@ void ps_address_cache_destroy(struct ps_address_cache *cache);
 bool ps_address_cache_drop(struct ps_address_cache *cache, struct ps_address_range range);
 bool ps_address_cache_make_room(struct ps_address_cache *cache);
 
+// Returns the role of the sample's IP, for the call below, and starts to fetch its leaf from memory.
+uint64_t ps_address_cache_expect(const struct ps_address_cache *cache, const struct ps_sample *sample);
+
 // Returns NULL if the sample contradicts the address space, or its module cannot be read.
 const struct ps_leaf *ps_address_cache_leaf(struct ps_address_cache *cache, const struct ps_sample *sample,
-                                            struct ps_error *error);
+                                            uint64_t role, struct ps_error *error);
 
 // As ps_describe_address and ps_is_return.
 const struct ps_address *ps_address_cache_describe(struct ps_address_cache *cache, uint64_t address,

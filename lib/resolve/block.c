@@ -100,29 +100,32 @@ static void format_lines(struct ps_block *block)
     }
 }
 
-static bool resolve_item(struct ps_block *block, struct ps_block_item *item, struct ps_workspace *workspace)
+static void expect(struct ps_block_item *item, const struct ps_workspace *workspace)
 {
-    if (!ps_workspace_resolve(workspace, &item->sample, item->key, &item->resolved, &block->failure))
-        return false;
-    __builtin_prefetch(item->resolved.chain);
-    return true;
+    if (!item->is_note)
+        item->key = ps_workspace_expect(workspace, &item->sample);
 }
 
 void ps_block_resolve(struct ps_block *block, struct ps_workspace *workspace, bool formats_lines)
 {
-    uint32_t expected = 0, done = 0;
-    for (; done < block->count; done++) {
-        for (; expected < PS_MIN(done + LOOKAHEAD, block->count); expected++)
-            if (!block->items[expected].is_note)
-                block->items[expected].key = ps_workspace_expect(workspace, &block->items[expected].sample);
-        if (!block->items[done].is_note && !resolve_item(block, &block->items[done], workspace))
+    struct ps_block_item *const first = block->items, *const end = first + block->count, *item = first;
+    struct ps_block_item *ahead = first;
+    while (ahead < end && ahead < first + LOOKAHEAD)
+        expect(ahead++, workspace);
+    for (; item < end; item++) {
+        if (ahead < end)
+            expect(ahead++, workspace);
+        if (item->is_note)
+            continue;
+        if (!ps_workspace_resolve(workspace, &item->sample, item->key, &item->resolved, &block->failure))
             break;
+        __builtin_prefetch(item->resolved.chain);
     }
-    block->resolved_count = done;
+    block->resolved_count = (uint32_t)(item - first);
     // By now the chains have been fetched from memory.
-    for (uint32_t i = 0; i < done; i++)
-        if (!block->items[i].is_note)
-            ps_chain_give(block->items[i].resolved.chain, &block->items[i].sample);
+    for (struct ps_block_item *done = first; done < item; done++)
+        if (!done->is_note)
+            ps_chain_give(done->resolved.chain, &done->sample);
     block->has_filled_workspace = ps_workspace_is_full(workspace);
     if (formats_lines)
         format_lines(block);

@@ -10,7 +10,7 @@ struct ps_block_item {
     struct ps_sample sample; // raw, and then resolved. A note has only the line
     bool is_note;
     enum ps_note_kind note_kind;
-    uint64_t key; // in the stack cache
+    struct ps_sample_key key;
     struct ps_resolved resolved;
     size_t output_end; // of its part of `output`
 };

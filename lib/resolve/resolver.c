@@ -275,7 +275,7 @@ static bool take_sample(void *context, const struct ps_sample *sample, struct ps
 {
     struct ps_resolver *resolver = context;
     const bool is_resolved = sample->stack.length > 0;
-    if (is_resolved != relabels(resolver, is_resolved))
+    if (is_resolved ? !relabels(resolver, true) : resolver->relabeller != NULL)
         return ps_fail(error,
                        "this line is %s, and those before it are not; give the two kinds to ps-resolve "
                        "separately",

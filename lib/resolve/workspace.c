@@ -340,22 +340,23 @@ static uint32_t chain_of_walk(struct ps_workspace *workspace, const struct ps_le
 
 // The whole way
 
-uint64_t ps_workspace_expect(const struct ps_workspace *workspace, const struct ps_sample *sample)
+struct ps_sample_key ps_workspace_expect(const struct ps_workspace *workspace, const struct ps_sample *sample)
 {
-    return ps_stack_cache_expect(workspace->stacks, sample);
+    return (struct ps_sample_key){ps_address_cache_expect(workspace->addresses, sample),
+                                  ps_stack_cache_expect(workspace->stacks, sample)};
 }
 
-bool ps_workspace_resolve(struct ps_workspace *workspace, struct ps_sample *sample, uint64_t key,
+bool ps_workspace_resolve(struct ps_workspace *workspace, struct ps_sample *sample, struct ps_sample_key key,
                           struct ps_resolved *resolved, struct ps_error *error)
 {
     if (ps_address_cache_make_room(workspace->addresses))
         ps_workspace_forget_stacks(workspace);
-    const struct ps_leaf *leaf = ps_address_cache_leaf(workspace->addresses, sample, error);
+    const struct ps_leaf *leaf = ps_address_cache_leaf(workspace->addresses, sample, key.leaf, error);
     if (!leaf)
         return false;
     *resolved = (struct ps_resolved){.is_in_hidden_module = leaf->is_hidden};
 
-    struct ps_stack_answer answer = ps_stack_cache_find(workspace->stacks, key, leaf->hash);
+    struct ps_stack_answer answer = ps_stack_cache_find(workspace->stacks, key.words, leaf->hash);
     if (!answer.chain) {
         if (sample->words_text.length && !sample->words &&
             !ps_fields_parse_words(&workspace->store, sample, error))

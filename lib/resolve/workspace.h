@@ -27,11 +27,17 @@ void ps_workspace_forget_stacks(struct ps_workspace *workspace);
 bool ps_workspace_is_full(const struct ps_workspace *workspace);
 void ps_workspace_free_stacks(struct ps_workspace *workspace);
 
-// Starts to fetch from memory what resolving the sample will need, and returns its key in the stack cache.
-uint64_t ps_workspace_expect(const struct ps_workspace *workspace, const struct ps_sample *sample);
+// What a sample is known by in the two caches.
+struct ps_sample_key {
+    uint64_t leaf, words;
+};
+
+// Starts to fetch from memory what resolving the sample will need. Without that, ps-report is 5% slower.
+struct ps_sample_key ps_workspace_expect(const struct ps_workspace *workspace,
+                                         const struct ps_sample *sample);
 
 // Turns a raw sample into a resolved one, which lacks only ps_chain_give.
-bool ps_workspace_resolve(struct ps_workspace *workspace, struct ps_sample *sample, uint64_t key,
+bool ps_workspace_resolve(struct ps_workspace *workspace, struct ps_sample *sample, struct ps_sample_key key,
                           struct ps_resolved *resolved, struct ps_error *error);
 
 #endif

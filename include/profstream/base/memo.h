@@ -30,7 +30,7 @@ static inline uint32_t ps_memo_find(const struct ps_memo *memo, uint64_t hash)
         return PS_NO_ID;
     for (uint64_t at = hash;; at++) {
         const struct ps_memo_slot *slot = &memo->slots[at & memo->slot_mask];
-        if (slot->hash == hash || !slot->value_plus_one)
+        if (__builtin_expect(slot->hash == hash, 1) || !slot->value_plus_one)
             return slot->value_plus_one - 1;
     }
 }
