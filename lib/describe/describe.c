@@ -1,0 +1,59 @@
+// Asking each source of evidence in turn.
+#include "describer.h"
+
+#include "profstream/base/alloc.h"
+
+#include <stdio.h>
+
+enum { MOST_CODE_BYTES = 1 << 18 }; // that are read of one function
+
+struct ps_describer *ps_describer_create(const struct ps_image *image)
+{
+    struct ps_describer *describer = ps_alloc(1, sizeof *describer);
+    describer->image = image;
+    describer->word = image->bits / 8;
+    return describer;
+}
+
+void ps_describer_destroy(struct ps_describer *describer)
+{
+    if (!describer)
+        return;
+    ps_decoder_destroy(describer->decoder);
+    ps_references_free(&describer->pointers);
+    ps_references_free(&describer->mentions);
+    ps_references_free(&describer->thunks);
+    for (size_t i = 0; i < PS_BLOCK_COUNT; i++)
+        ps_buffer_free(&describer->blocks[i].bytes);
+    free(describer);
+}
+
+static enum ps_evidence find_evidence(struct ps_describer *describer, uint32_t start, uint32_t end,
+                                      struct ps_buffer *text)
+{
+    if (ps_describe_registered(describer, start, text))
+        return PS_EVIDENCE_REGISTERED;
+    if (ps_describe_method(describer, start, text))
+        return PS_EVIDENCE_METHOD;
+    const enum ps_evidence evidence =
+        describer->is_indexed ? ps_describe_strings(describer, start, end, text) : PS_EVIDENCE_NONE;
+    return !evidence && ps_describe_imports(describer, start, end, text) ? PS_EVIDENCE_IMPORTS : evidence;
+}
+
+struct ps_description ps_describe(struct ps_describer *describer, uint64_t start, uint64_t size)
+{
+    struct ps_description description = {0};
+    const uint32_t rva = ps_rva_of(describer, start);
+    if (!rva)
+        return description;
+    if (!describer->decoder) {
+        describer->decoder = ps_decoder_create(describer->image->bits);
+        ps_references_read(describer);
+    }
+    const uint64_t end = PS_MIN(rva + PS_MIN(size, MOST_CODE_BYTES), UINT32_MAX - PS_X86_LONGEST);
+    struct ps_buffer text = {0};
+    description.evidence = find_evidence(describer, rva, (uint32_t)end, &text);
+    snprintf(description.text, sizeof description.text, "%s", ps_buffer_string(&text));
+    ps_buffer_free(&text);
+    return description;
+}
