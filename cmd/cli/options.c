@@ -250,16 +250,10 @@ const char *cli_environment(const char *name)
 
 char *cli_command_line(const struct cli *cli)
 {
-    static const char safe[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_./=:,+-";
     struct ps_buffer line = {0};
     ps_buffer_add_string(&line, cli->about->name);
-    for (int i = 1; i < cli->parser->argc; i++) {
-        const char *word = cli->parser->argv[i], *quote = *word && !word[strspn(word, safe)] ? "" : "'";
-        ps_buffer_format(&line, " %s", quote);
-        for (; *word; word++)
-            ps_buffer_add(&line, *word == '\'' ? ps_text_of("'\\''") : (struct ps_text){word, 1});
-        ps_buffer_add_string(&line, quote);
-    }
+    for (int i = 1; i < cli->parser->argc; i++)
+        ps_buffer_add_shell_word(&line, ps_text_of(cli->parser->argv[i]));
     ps_buffer_string(&line);
     return line.bytes;
 }

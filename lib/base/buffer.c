@@ -3,6 +3,7 @@
 
 #include "profstream/base/alloc.h"
 #include "profstream/base/digits.h"
+#include "profstream/base/unicode.h"
 
 #include <stdio.h>
 
@@ -56,8 +57,9 @@ void ps_buffer_add_lower(struct ps_buffer *buffer, struct ps_text text)
         ps_buffer_add_byte(buffer, ps_ascii_lower(text.bytes[i]));
 }
 
-// Compilers turn the inner loop, of fixed length and with no early exit, into vector code.
-static bool is_plain_ascii(struct ps_text text)
+// Says whether all of `text` is printable ASCII, or the byte `kept`, and so can be copied whole. Compilers
+// turn the inner loop, of fixed length and with no early exit, into vector code.
+static inline bool is_plain(struct ps_text text, char kept)
 {
     enum { LANES = 16 };
     uint8_t most[LANES] = {0};
@@ -65,8 +67,10 @@ static bool is_plain_ascii(struct ps_text text)
         return false;
     for (size_t at = 0; at < text.length; at += LANES) {
         const char *block = text.bytes + PS_MIN(at, text.length - LANES);
-        for (size_t i = 0; i < LANES; i++)
-            most[i] = (uint8_t)PS_MAX(most[i], (uint8_t)(block[i] - ' '));
+        for (size_t i = 0; i < LANES; i++) {
+            const uint8_t rank = (uint8_t)((block[i] - ' ') & -(block[i] != kept));
+            most[i] = (uint8_t)PS_MAX(most[i], rank);
+        }
     }
     uint8_t strays = 0;
     for (size_t i = 0; i < LANES; i++)
@@ -74,28 +78,51 @@ static bool is_plain_ascii(struct ps_text text)
     return !strays;
 }
 
-void ps_buffer_add_printable(struct ps_buffer *buffer, struct ps_text text)
+static inline void add_printable(struct ps_buffer *buffer, struct ps_text text, char kept)
 {
-    if (is_plain_ascii(text)) {
+    if (is_plain(text, kept)) {
         ps_buffer_add(buffer, text);
         return;
     }
-    char *out = ps_buffer_reserve(buffer, text.length);
-    for (size_t i = 0; i < text.length; i++) {
-        const uint8_t byte = (uint8_t)text.bytes[i];
-        const bool c1 = ps_text_is_c1_at(text, i);
-        *out++ = (char)(byte < 0x20 || byte == 0x7f || c1 ? '?' : byte);
-        i += c1;
+    while (text.length > 0) {
+        const struct ps_character next = ps_take_character(&text);
+        if (next.code == PS_REPLACEMENT_CHARACTER)
+            ps_buffer_add_string(buffer, "\xef\xbf\xbd");
+        else if (ps_is_control(next.code) && next.code != (uint8_t)kept)
+            ps_buffer_add_byte(buffer, '?');
+        else if (next.bytes.length == 1)
+            ps_buffer_add_byte(buffer, *next.bytes.bytes);
+        else
+            ps_buffer_add(buffer, next.bytes);
     }
-    ps_buffer_commit(buffer, out);
 }
 
-void ps_buffer_add_utf8(struct ps_buffer *buffer, struct ps_text text)
+void ps_buffer_add_printable(struct ps_buffer *buffer, struct ps_text text)
 {
-    for (size_t at = 0; at < text.length;) {
-        const size_t length = ps_text_utf8_length((struct ps_text){text.bytes + at, text.length - at});
-        ps_buffer_add(buffer,
-                      length ? (struct ps_text){text.bytes + at, length} : ps_text_of("\xef\xbf\xbd"));
-        at += length ? length : 1;
+    add_printable(buffer, text, ' ');
+}
+
+void ps_buffer_add_fields(struct ps_buffer *buffer, struct ps_text fields)
+{
+    add_printable(buffer, fields, '\t');
+}
+
+void ps_buffer_add_shell_word(struct ps_buffer *buffer, struct ps_text word)
+{
+    static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+./:@,=";
+    bool is_bare = word.length > 0;
+    for (size_t i = 0; i < word.length; i++)
+        is_bare &= memchr(plain, word.bytes[i], sizeof plain - 1) != NULL;
+    ps_buffer_add_string(buffer, is_bare ? " " : " '");
+    while (word.length > 0) {
+        const struct ps_character next = ps_take_character(&word);
+        if (next.code == '\'')
+            ps_buffer_add_string(buffer, "'\\''");
+        else if (next.code != PS_REPLACEMENT_CHARACTER && !ps_is_control(next.code))
+            ps_buffer_add(buffer, next.bytes);
+        else
+            for (size_t i = 0; i < next.bytes.length; i++)
+                ps_buffer_format(buffer, "'$'\\%03o''", (uint8_t)next.bytes.bytes[i]);
     }
+    ps_buffer_add_string(buffer, is_bare ? "" : "'");
 }

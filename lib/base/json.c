@@ -96,7 +96,7 @@ const struct ps_json *ps_json_next(const struct ps_json *element)
 void ps_json_add_string(struct ps_buffer *buffer, struct ps_text text)
 {
     struct ps_buffer valid = {0};
-    ps_buffer_add_utf8(&valid, text);
+    ps_buffer_add_printable(&valid, text);
     cJSON *node = ps_must_exist(cJSON_CreateStringReference(ps_buffer_string(&valid)));
     char *quoted = ps_must_exist(cJSON_PrintUnformatted(node));
     ps_buffer_add_string(buffer, quoted);

@@ -189,22 +189,3 @@ char *ps_text_copy(struct ps_text text)
         memcpy(copy, text.bytes, text.length);
     return copy;
 }
-
-size_t ps_text_utf8_length(struct ps_text text)
-{
-    static const uint32_t smallest[] = {0, 0, 0x80, 0x800, 0x10000};
-    const uint8_t first = (uint8_t)text.bytes[0];
-    if (first < 0x80)
-        return 1;
-    const size_t length = 2U + (first >= 0xe0) + (first >= 0xf0);
-    if (first < 0xc0 || first > 0xf4 || length > text.length)
-        return 0;
-    uint32_t code = first & (0x7fU >> length);
-    for (size_t i = 1; i < length; i++) {
-        if (((uint8_t)text.bytes[i] & 0xc0) != 0x80)
-            return 0;
-        code = code << 6 | ((uint8_t)text.bytes[i] & 0x3f);
-    }
-    const bool surrogate = code >= 0xd800 && code <= 0xdfff;
-    return code >= smallest[length] && code <= 0x10ffff && !surrogate ? length : 0;
-}

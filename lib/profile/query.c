@@ -8,7 +8,7 @@
 
 #include <inttypes.h>
 
-enum { MATCHES_LISTED = 12 };
+enum { MATCHES_LISTED = 12, MOST_WORD_BYTES = 30 };
 
 struct ps_query {
     const char *text;
@@ -101,7 +101,9 @@ static bool try_label(struct ps_query *query, struct ps_text label)
     if (!query->is_address)
         return offer(query, label, likeness_of_name(query, label));
     const struct ps_label parts = ps_label_parse(label);
-    return offer(query, label, exactly_if(parts.has_start && parts.start == query->start));
+    return offer(
+        query, label,
+        exactly_if((parts.has_start && parts.start == query->start) || ps_text_is(parts.name, query->text)));
 }
 
 static void seek(struct ps_query *query, struct ps_text needle)
@@ -128,6 +130,9 @@ static void try_extent(struct ps_query *query, const struct ps_stream_symbol *sy
         offer(query, label, PS_LIKE_EXACTLY);
         query->start = function->range.start;
         // A name that starts with FUN_ need not contain its start, so the label itself is sought.
+        seek(query, label);
+    } else if (ps_text_is(ps_label_parse(label).name, query->text)) {
+        offer(query, label, PS_LIKE_EXACTLY);
         seek(query, label);
     }
     for (size_t i = 0; i < PS_COUNT(ghidra_bases) && !query->ghidra_base; i++) {
@@ -253,4 +258,42 @@ bool ps_query_check(const struct ps_query *query, struct ps_error *error)
     ps_fail_placed(error, "'%s' %s", query->text, ps_buffer_string(&text));
     ps_buffer_free(&text);
     return false;
+}
+
+// Says whether `word` selects `label`, and nothing else that the stream has shown.
+static bool selects(struct ps_overview *overview, const struct ps_label_table *labels, struct ps_text label,
+                    const char *word)
+{
+    struct ps_query *query = ps_query_create(word, overview);
+    for (uint32_t id = 0; id < ps_label_table_count(labels); id++)
+        try_label(query, ps_label_table_text(labels, id));
+    for (uint32_t id = 0; id < ps_map_count(query->symbols->symbols); id++) {
+        const struct ps_stream_symbol *symbol = ps_symbol_of(query->symbols, id);
+        if (!query->is_address)
+            try_name(query, symbol);
+        for (size_t i = 0; query->is_address && i < symbol->piece_count; i++)
+            if (holds(&(struct ps_declaration){id, true, symbol->pieces[i]}, query->address))
+                offer(query, ps_text_of(symbol->label), PS_LIKE_EXACTLY);
+    }
+    const bool is_alone = ps_text_equal(ps_query_label(query), label);
+    ps_query_destroy(query);
+    return is_alone;
+}
+
+char *ps_query_word_for(struct ps_overview *overview, const struct ps_label_table *labels, uint32_t id)
+{
+    const struct ps_text label = ps_label_table_text(labels, id);
+    const struct ps_label parts = ps_label_parse(label);
+    char *word = ps_text_copy(parts.name);
+    // A name that had to be cleaned is spelled otherwise in the stream.
+    const bool is_cleaned = strchr(word, '?') || strstr(word, "\xef\xbf\xbd");
+    if (*word && parts.name.length <= MOST_WORD_BYTES && !is_cleaned &&
+        selects(overview, labels, label, word))
+        return word;
+    free(word);
+    word = ps_format("0x%" PRIx64, parts.start);
+    if (parts.has_start && selects(overview, labels, label, word))
+        return word;
+    free(word);
+    return ps_text_copy(label);
 }

@@ -243,7 +243,7 @@ bool ps_relabel_sample(struct ps_relabeller *relabeller, const struct ps_sample 
         const struct renaming *renaming = rename_label(relabeller, label, error);
         if (!renaming)
             return false;
-        ps_buffer_add(stack, renaming->label ? ps_text_of(renaming->label) : label);
+        ps_buffer_add_printable(stack, renaming->label ? ps_text_of(renaming->label) : label);
         ps_buffer_add_byte(stack, ';');
         if (sample->line.length - sample->stack.length + stack->length >= PS_MAX_LINE_BYTES)
             return ps_fail(error, "the sample's stack would pass the limit of %d MiB a line",

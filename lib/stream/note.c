@@ -3,6 +3,7 @@
 
 #include "profstream/base/alloc.h"
 #include "profstream/base/digits.h"
+#include "profstream/base/unicode.h"
 
 #include <inttypes.h>
 
@@ -164,17 +165,14 @@ void ps_note_add_label(struct ps_note_draft *draft, struct ps_text label)
 
 void ps_percent_encode(struct ps_buffer *buffer, struct ps_text plain)
 {
-    for (size_t i = 0; i < plain.length; i++) {
-        const uint8_t byte = (uint8_t)plain.bytes[i];
-        const size_t length =
-            byte < 0x80 ? 1 : ps_text_utf8_length((struct ps_text){plain.bytes + i, plain.length - i});
-        // Once the first byte of a C1 control is escaped, the second is no longer valid.
-        if (length == 0 || byte <= ' ' || byte == '%' || byte == 0x7f || ps_text_is_c1_at(plain, i)) {
-            ps_buffer_format(buffer, "%%%02x", byte);
-        } else {
-            ps_buffer_add(buffer, (struct ps_text){plain.bytes + i, length});
-            i += length - 1;
-        }
+    while (plain.length > 0) {
+        const struct ps_character next = ps_take_character(&plain);
+        const uint32_t code = next.code;
+        if (code != ' ' && code != '%' && code != PS_REPLACEMENT_CHARACTER && !ps_is_control(code))
+            ps_buffer_add(buffer, next.bytes);
+        else
+            for (size_t i = 0; i < next.bytes.length; i++)
+                ps_buffer_format(buffer, "%%%02x", (uint8_t)next.bytes.bytes[i]);
     }
 }
 

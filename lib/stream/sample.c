@@ -97,15 +97,34 @@ static char *put_fields(char *out, const struct ps_sample *sample)
     return put_text(out, sample->extra);
 }
 
+// A module's name and any extra fields are copied from the input, which may hold any bytes.
+static bool has_plain_copies(const struct ps_sample *sample)
+{
+    bool is_plain = sample->extra.length == 0;
+    for (size_t i = 0; i < sample->module.length; i++)
+        is_plain &= (uint8_t)(sample->module.bytes[i] - ' ') < 0x7f - ' ';
+    return is_plain;
+}
+
+static void add_fields(const struct ps_sample *sample, struct ps_buffer *buffer)
+{
+    const size_t room = FIXED_FIELDS_ROOM + sample->module.length + sample->word_count * WORD_ROOM +
+                        sample->head_text.length + sample->words_text.length + sample->stack.length +
+                        sample->extra.length;
+    ps_buffer_commit(buffer, put_fields(ps_buffer_reserve(buffer, room), sample));
+}
+
 void ps_sample_format(const struct ps_sample *sample, struct ps_buffer *buffer)
 {
     if (sample->line.length) {
         ps_buffer_add(buffer, sample->line);
+    } else if (has_plain_copies(sample)) {
+        add_fields(sample, buffer);
     } else {
-        const size_t room = FIXED_FIELDS_ROOM + sample->module.length + sample->word_count * WORD_ROOM +
-                            sample->head_text.length + sample->words_text.length + sample->stack.length +
-                            sample->extra.length;
-        ps_buffer_commit(buffer, put_fields(ps_buffer_reserve(buffer, room), sample));
+        struct ps_buffer line = {0};
+        add_fields(sample, &line);
+        ps_buffer_add_fields(buffer, ps_buffer_text(&line));
+        ps_buffer_free(&line);
     }
     ps_buffer_add_byte(buffer, '\n');
 }

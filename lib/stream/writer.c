@@ -4,7 +4,7 @@
 static bool write_note(void *context, const struct ps_note *note, struct ps_error *error)
 {
     struct ps_output *output = context;
-    ps_buffer_add(&output->buffer, note->line);
+    ps_buffer_add_fields(&output->buffer, note->line);
     ps_buffer_add_byte(&output->buffer, '\n');
     return ps_output_drain(output, error);
 }

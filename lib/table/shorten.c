@@ -12,33 +12,22 @@
 #include "profstream/table/shorten.h"
 
 #include "profstream/base/alloc.h"
+#include "profstream/base/digits.h"
+#include "profstream/base/unicode.h"
 #include "profstream/stream/label.h"
 
 #define DOTS "..."
 
-enum { DOTS_COLUMNS = 3, DEEPEST_KEPT = 3, LEAST_NAME_COLUMNS = 8 };
-
-// The main blocks of East Asian wide characters, and of emoji.
-static bool is_wide(uint32_t code)
-{
-    static const uint32_t blocks[][2] = {{0x1100, 0x115f},   {0x2e80, 0xa4cf},  {0xac00, 0xd7a3},
-                                         {0xf900, 0xfaff},   {0xfe30, 0xfe6f},  {0xff01, 0xff60},
-                                         {0x1f300, 0x1faff}, {0x20000, 0x3fffd}};
-    for (size_t i = 0; i < PS_COUNT(blocks); i++)
-        if (code >= blocks[i][0] && code <= blocks[i][1])
-            return true;
-    return false;
-}
+enum { DOTS_COLUMNS = 3, DEEPEST_KEPT = 3, LEAST_NAME_COLUMNS = 8, LONGEST_ADDRESS = 20 };
 
 // Removes the first character from `*text`, and returns its columns.
 static size_t take_character(struct ps_text *text)
 {
-    const size_t valid = ps_text_utf8_length(*text), length = PS_MAX(valid, 1);
-    uint32_t code = (uint8_t)text->bytes[0] & (0x7fU >> length);
-    for (size_t i = 1; i < length; i++)
-        code = code << 6 | ((uint8_t)text->bytes[i] & 0x3f);
-    *text = (struct ps_text){text->bytes + length, text->length - length};
-    return length > 2 && is_wide(code) ? 2 : 1;
+    // Most names are ASCII, and are measured many times over.
+    if ((uint8_t)text->bytes[0] >= 0x80)
+        return ps_character_columns(ps_take_character(text).code);
+    *text = (struct ps_text){text->bytes + 1, text->length - 1};
+    return 1;
 }
 
 size_t ps_text_columns(struct ps_text text)
@@ -90,7 +79,26 @@ static bool add_collapsed(struct ps_buffer *out, struct ps_text name, size_t kep
     return depth == 0;
 }
 
-// The end of a name gets the larger part, and all of the room if a method's own name needs it.
+// Returns the address, such as `FUN_004a31c0` or `0x4a31c0`, that a cut before `at` would split; or nothing,
+// at `at`.
+static struct ps_text address_around(struct ps_text name, const char *at)
+{
+    const char *end = name.bytes + name.length;
+    for (const char *start = at - PS_MIN(at - name.bytes, LONGEST_ADDRESS); start < at; start++) {
+        struct ps_text rest = ps_text_between(start, end);
+        if (!ps_text_skip(&rest, "FUN_") && !ps_text_skip(&rest, "0x"))
+            continue;
+        const char *after = rest.bytes;
+        while (after < end && ps_hex_digit(*after) >= 0)
+            after++;
+        if (after > rest.bytes && after > at)
+            return ps_text_between(start, after);
+    }
+    return ps_text_between(at, at);
+}
+
+// The end of a name gets the larger part, and all of the room if a method's own name or an address needs it.
+// An address is kept whole or left out whole.
 static void add_cut(struct ps_buffer *out, struct ps_text name, size_t columns)
 {
     size_t left = ps_text_columns(name);
@@ -102,7 +110,10 @@ static void add_cut(struct ps_buffer *out, struct ps_text name, size_t columns)
     const char *scope = ps_text_find_last(name, "::");
     const size_t method =
         scope ? ps_text_columns(ps_text_between(scope + strlen("::"), name.bytes + name.length)) : 0;
-    const size_t head_room = PS_MIN(room * 2 / 5, room - PS_MIN(room, method));
+    const char *end = name.bytes + name.length, *last = end - 1 - ps_text_ends(name, ")");
+    const struct ps_text address = address_around(name, PS_MAX(last, name.bytes));
+    const size_t tail = address.length ? (size_t)(end - address.bytes) : method;
+    const size_t head_room = PS_MIN(room * 2 / 5, room - PS_MIN(room, tail));
     struct ps_text rest = name;
     size_t head = 0;
     for (struct ps_text next = rest;; rest = next) {
@@ -111,13 +122,15 @@ static void add_cut(struct ps_buffer *out, struct ps_text name, size_t columns)
             break;
         head += more;
     }
-    struct ps_text start = ps_text_between(name.bytes, rest.bytes);
+    struct ps_text start = ps_text_between(name.bytes, address_around(name, rest.bytes).bytes);
     while (ps_text_ends(start, "."))
         start.length--;
     ps_buffer_add(out, start);
     ps_buffer_add(out, (struct ps_text){DOTS, dots});
     for (left -= head; left > room - head;)
         left -= take_character(&rest);
+    const struct ps_text split = address_around(name, rest.bytes);
+    rest = ps_text_between(split.bytes + split.length, end);
     while (ps_text_skip(&rest, ".") || ps_text_skip(&rest, ">"))
         continue;
     ps_buffer_add(out, rest);
@@ -189,10 +202,10 @@ void ps_shorten(struct ps_buffer *out, struct ps_text label, size_t columns)
     ps_buffer_add_printable(&clean, label);
     const struct ps_text text = ps_buffer_text(&clean);
     struct ps_text suffix = suffix_of(text);
-    if (ps_text_columns(suffix) + LEAST_NAME_COLUMNS > columns)
+    const struct ps_text name = {text.bytes, text.length - suffix.length};
+    if (ps_text_columns(suffix) + LEAST_NAME_COLUMNS > columns && ps_text_columns(text) > columns)
         suffix.length = 0;
-    add_name(out, (struct ps_text){text.bytes, text.length - suffix.length},
-             columns - ps_text_columns(suffix));
+    add_name(out, name, columns - ps_text_columns(suffix));
     ps_buffer_add(out, suffix);
     ps_buffer_free(&clean);
 }

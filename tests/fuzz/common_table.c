@@ -2,6 +2,7 @@
 #include "fuzz.h"
 
 #include "profstream/base/json.h"
+#include "profstream/base/unicode.h"
 
 static size_t tabs_in(struct ps_text line)
 {
@@ -17,14 +18,15 @@ static void check_json(struct ps_text output)
     struct ps_json *document = ps_json_parse(output, &(struct ps_error){0});
     REQUIRE(document);
     ps_json_destroy(document);
-    for (size_t i = 0, length; i < output.length; i += length)
-        REQUIRE(length = ps_text_utf8_length((struct ps_text){output.bytes + i, output.length - i}));
 }
 
 void fuzz_check_table(struct ps_text output, enum ps_table_format format)
 {
-    for (size_t i = 0; i < output.length; i++)
-        REQUIRE((uint8_t)output.bytes[i] >= ' ' || output.bytes[i] == '\n' || output.bytes[i] == '\t');
+    for (struct ps_text rest = output; rest.length > 0;) {
+        const struct ps_character next = ps_take_character(&rest);
+        REQUIRE(!ps_is_control(next.code) || next.code == '\n' || next.code == '\t');
+        REQUIRE(next.code != PS_REPLACEMENT_CHARACTER || ps_text_is(next.bytes, "\xef\xbf\xbd"));
+    }
     if (format == PS_TABLE_JSON)
         check_json(output);
     struct ps_text header, line;

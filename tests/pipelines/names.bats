@@ -52,3 +52,48 @@ finds() {
 	sed -i 's/base=0x0/base=0x100/' stream
 	fails_with 'none holds that address' ps-calls --function 0x100310 stream
 }
+
+@test "a function named like an address is found by that name, and never mistaken for the one at that address" {
+	echo '#function module=g start=0x800 end=0x880 label=0x110 (0x800)' >>stream
+	echo '#function module=g start=0x900 end=0x980 label=0xABC (0x900)' >>stream
+	{ sample 8 1 m 'main;0x110 (0x800)' && sample 9 1 m 'main;0xABC (0x900)'; } >>stream
+	finds 0xABC 0x900
+	finds 0x800 0x800
+	run -1 ps-calls --function 0x110 stream
+	[[ $output == *'is ambiguous'*'present() (0x100); 0x110 (0x800)' ]]
+}
+
+@test "ps-why's commands can be pasted, whatever the function and the files are called" {
+	local label files=(-a $'-b \'\xe9\x9b\n') tick
+	for label in '0x110 (0x800)' 'lib.so!FUN_00000110' $'caf\xe9 (0x800)' '-x (0x800)' 'draw (0x800)'; do
+		{ grep '^#' stream && for tick in {10..60}; do sample "$tick" 1 m "$label"; done; } >./-a
+		echo '#empty' >"./${files[1]}"
+		ps-why -- "${files[@]}" | sed '1,/To dig further/d' >commands
+		bash -e commands >out
+		grep -E '^== .*: 51 samples' out
+	done
+}
+
+@test "no tool writes invalid UTF-8 or a control code, whatever a list or a saved stream holds" {
+	local odd=$'\xe9\x9b\xc2\x9b\x1b\xed\xa0\x80\xf4\x90\x80\x80\xc0\xaf' view
+	echo "401f90 b8 Gr${odd}e" >list
+	ps-decode "$EXAMPLE/lantern.samples" >raw
+	ps-resolve --image "$EXAMPLE/lantern.exe" --functions list raw >listed
+	grep -F $'Gr\xef\xbf\xbd' listed | grep -qF 'e (0x401f90)'
+	ps-resolve --image "$EXAMPLE/lantern.exe" raw >plain
+	LC_ALL=C sed "s/ntdll/nt$odd/g; s/FUN_00\(40....\)/f$odd (0x\1)/g; 2a#thread tid=36 name=t$odd" plain >saved
+	LC_ALL=C sed "s/ntdll/nt$odd/g; 2a# $odd" raw >saved.raw
+	{
+		cat listed
+		ps-functions list
+		ps-resolve --image "$EXAMPLE/lantern.exe" saved.raw
+		ps-resolve --functions list saved
+		for view in ps-{tally,calls,why,frames,tick}\ --format={text,tsv,json} ps-fold 'ps-calls --traces' \
+			'ps-tally --by=address' 'ps-frames --select' 'ps-tick --select --pair=0x4024c0' 'ps-diff saved' \
+			'ps-export --format=speedscope' 'ps-frames --svg=/dev/stdout'; do
+			$view saved
+		done
+		ps-tally "no$odd" || true
+	} >all 2>&1
+	python3 -c 'import re; assert not re.search("[\0-\10\13-\37\x7f-\x9f]", open("all", encoding="utf-8").read())'
+}

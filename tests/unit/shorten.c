@@ -23,7 +23,11 @@ TEST(arguments_go_first_and_the_address_stays)
                 "Log<...>::operator<<(...) (0x10) [v2 -]");
     check_short("libSDL2-2.0.so.0!SDL_Delay (0x10)", 30, "libSDL2!SDL_Delay (0x10)");
     check_short("ntdll.dll!NtDelayExecution (0x7bc0ba50)", 31, "NtDelayExecution (0x7bc0ba50)");
-    check_short("libSDL2-2.0.so.0!FUN_00076230", 18, "libSDL..._00076230");
+    check_short("libSDL2-2.0.so.0!FUN_00076230", 18, "lib...FUN_00076230");
+    check_short("python311.dll!FUN_180219c20", 20, "pyth...FUN_180219c20");
+    check_short("python311.dll!FUN_180219c20", 15, "...");
+    check_short("FUN_00401000+0x1c4 (0x4011c4)", 26, "...+0x1c4 (0x4011c4)");
+    check_short("Update (0x7bc0ba50)", 12, "Update");
     check_short("operator<<char, traits>(a, b) (0x10)", 30, "operator<<...>(...) (0x10)");
     check_short("unmatched>bracket_in_a_name", 13, "unma...a_name");
 }
@@ -35,7 +39,7 @@ TEST(no_width_splits_a_character_or_is_passed)
     for (size_t columns = 0; columns < 60; columns++) {
         struct ps_buffer got = {0}, valid = {0};
         ps_shorten(&got, label, columns);
-        ps_buffer_add_utf8(&valid, ps_buffer_text(&got));
+        ps_buffer_add_printable(&valid, ps_buffer_text(&got));
         assert_text_equal(ps_buffer_text(&got), ps_buffer_text(&valid));
         assert_true(ps_text_columns(ps_buffer_text(&got)) <= columns);
         assert_true(columns < 19 || ps_text_ends(ps_buffer_text(&got), " (0x401000)"));

@@ -63,10 +63,15 @@ void ps_buffer_vformat(struct ps_buffer *buffer, const char *format, va_list arg
 // Adds `text` with its ASCII letters in lower case.
 void ps_buffer_add_lower(struct ps_buffer *buffer, struct ps_text text);
 
-// Adds `text` with `?` for each control character, so that it can neither break a line nor drive a terminal.
+// Adds any bytes as valid UTF-8 that can neither break a line nor drive a terminal: with U+FFFD for each byte
+// that is not valid, and `?` for each control character.
 void ps_buffer_add_printable(struct ps_buffer *buffer, struct ps_text text);
 
-// Adds `text` with U+FFFD for each byte that is not valid UTF-8, as JSON, XML and protobuf demand.
-void ps_buffer_add_utf8(struct ps_buffer *buffer, struct ps_text text);
+// The same, but tabs stay.
+void ps_buffer_add_fields(struct ps_buffer *buffer, struct ps_text fields);
+
+// Adds a space and a word, quoted so that a shell gives the same bytes back. What cannot be printed is
+// spelled as in $'\351'.
+void ps_buffer_add_shell_word(struct ps_buffer *buffer, struct ps_text word);
 
 #endif

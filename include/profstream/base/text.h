@@ -42,12 +42,6 @@ static inline char ps_ascii_lower(char byte)
     return (char)(byte >= 'A' && byte <= 'Z' ? byte - 'A' + 'a' : byte);
 }
 
-// Says whether two bytes encode one of U+0080 to U+009F, which terminals obey as they do other controls.
-static inline bool ps_text_is_c1_at(struct ps_text text, size_t at)
-{
-    return text.bytes[at] == '\xc2' && at + 1 < text.length && ((uint8_t)text.bytes[at + 1] & 0xe0) == 0x80;
-}
-
 // Byte order, as strcmp.
 int ps_text_compare(struct ps_text a, struct ps_text b);
 
@@ -92,8 +86,5 @@ bool ps_text_address(struct ps_text text, uint64_t *value);
 
 // Returns a NUL-terminated copy, which the caller frees.
 char *ps_text_copy(struct ps_text text);
-
-// Returns the length of the valid UTF-8 character that starts `text`, which is not empty, or 0.
-size_t ps_text_utf8_length(struct ps_text text);
 
 #endif

@@ -3,6 +3,7 @@
 // A stream reveals its functions as it goes, so a query matches while reading and is checked at the end. The
 // closest match wins: `Update` prefers Update(float) to Actor::Update(float). But once ps_query_search has
 // reported the looser match, the caller may have acted on it, so both are kept and the query is ambiguous.
+// So it is if one function holds an address, and another has that address for its name.
 #ifndef PROFSTREAM_PROFILE_QUERY_H
 #define PROFSTREAM_PROFILE_QUERY_H
 
@@ -35,5 +36,9 @@ struct ps_text ps_query_label(const struct ps_query *query);
 
 // Fails if no function matched, or several did, which it lists.
 bool ps_query_check(const struct ps_query *query, struct ps_error *error);
+
+// Returns a FUNCTION that selects one of a whole stream's labels and no other, for the caller to free: its
+// name, its address or, failing those, the label itself.
+char *ps_query_word_for(struct ps_overview *overview, const struct ps_label_table *labels, uint32_t id);
 
 #endif

@@ -4,11 +4,12 @@
 
 #include "profstream/base/buffer.h"
 
-// Returns the columns that `text` takes: one for each character or stray byte, and two for a wide character.
+// Returns the columns that `text` takes: a wide character takes two, and a combining one none.
 size_t ps_text_columns(struct ps_text text);
 
 // Adds a label, or any other text, in at most `columns` columns and with its control characters made
-// harmless. What is left out becomes `...`. The address at a label's end stays, if there is any room for it.
+// harmless. What is left out becomes `...`. The address at a label's end stays, if there is any room for it,
+// and no address is ever cut.
 void ps_shorten(struct ps_buffer *out, struct ps_text label, size_t columns);
 
 #endif

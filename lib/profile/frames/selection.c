@@ -210,7 +210,7 @@ bool ps_frame_log_select(struct ps_frame_log *log, struct ps_output *output, str
         } else if (record.kind == PS_KEPT_END_OF_CAPTURE) {
             ok = end_capture(&selection, error);
         } else if (record.kind == PS_KEPT_NOTE || selection.tick <= selection.end) {
-            ps_buffer_add(&output->buffer, record.bytes);
+            ps_buffer_add_fields(&output->buffer, record.bytes);
             ps_buffer_add_byte(&output->buffer, '\n');
             ok = ps_output_drain(output, error);
         }

@@ -195,7 +195,7 @@ void ps_pprof_write(struct ps_exporter *export, struct ps_document *document)
     for (uint32_t id = 0; id < ps_label_table_count(export->labels); id++)
         write_function(&writer, id);
     for (uint32_t id = 0; id < ps_label_table_count(writer.strings); id++) {
-        ps_buffer_add_utf8(&writer.message, ps_label_table_text(writer.strings, id));
+        ps_buffer_add_printable(&writer.message, ps_label_table_text(writer.strings, id));
         end_message(&writer, PROFILE_STRING);
     }
     ps_label_table_destroy(writer.strings);

@@ -2,6 +2,7 @@
 #include "chart.h"
 
 #include "profstream/base/alloc.h"
+#include "profstream/base/unicode.h"
 #include "profstream/stream/label.h"
 #include "profstream/views/frames/frames.h"
 
@@ -55,13 +56,12 @@ static void add_character(struct ps_buffer *out, struct ps_text character)
 static void add_name(struct ps_buffer *out, struct ps_text name, size_t most)
 {
     for (size_t count = 1; name.length > 0; count++) {
-        const size_t valid = ps_text_utf8_length(name), length = PS_MAX(valid, 1);
-        if (count == most && length < name.length) {
+        const struct ps_character next = ps_take_character(&name);
+        if (count == most && name.length > 0) {
             ps_buffer_add_string(out, "&#8230;");
             return;
         }
-        add_character(out, valid ? (struct ps_text){name.bytes, length} : ps_text_of("\xef\xbf\xbd"));
-        name = (struct ps_text){name.bytes + length, name.length - length};
+        add_character(out, next.bytes);
     }
 }
 

@@ -15,6 +15,12 @@ struct ps_tick_selection {
     uint64_t tick_count, frame_count, last_frame; // kept, of the present capture
 };
 
+static void add_line(struct ps_buffer *buffer, struct ps_text line)
+{
+    ps_buffer_add_fields(buffer, line);
+    ps_buffer_add_byte(buffer, '\n');
+}
+
 static void decide(struct ps_tick_selection *selection, bool keep)
 {
     ps_buffer_add(&selection->output->buffer,
@@ -49,8 +55,7 @@ static void visit_sample(void *context, const struct ps_sample *sample, const st
     else
         ps_subject_thread_glance(&selection->subject_thread, sample->stack);
     if (selection->verdict != DROPPED && !ps_is_left_out(sample))
-        ps_sample_format(sample,
-                         selection->verdict == KEPT ? &selection->output->buffer : &selection->if_kept);
+        add_line(selection->verdict == KEPT ? &selection->output->buffer : &selection->if_kept, sample->line);
 }
 
 static void end_tick(void *context)
@@ -76,12 +81,6 @@ static bool end_capture(struct ps_tick_selection *selection, struct ps_error *er
     return ps_sink_send(&writer, &span, error);
 }
 
-static void add_note(struct ps_buffer *buffer, const struct ps_note *note)
-{
-    ps_buffer_add(buffer, note->line);
-    ps_buffer_add_byte(buffer, '\n');
-}
-
 static bool take_note(void *context, const struct ps_note *note, struct ps_error *error)
 {
     struct ps_tick_selection *selection = context;
@@ -92,8 +91,8 @@ static bool take_note(void *context, const struct ps_note *note, struct ps_error
     if (note->kind == PS_NOTE_SPAN)
         return true;
     if (selection->verdict == UNDECIDED)
-        add_note(&selection->if_dropped, note);
-    add_note(selection->verdict == UNDECIDED ? &selection->if_kept : &selection->output->buffer, note);
+        add_line(&selection->if_dropped, note->line);
+    add_line(selection->verdict == UNDECIDED ? &selection->if_kept : &selection->output->buffer, note->line);
     return ps_output_drain(selection->output, error);
 }
 

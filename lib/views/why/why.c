@@ -13,6 +13,8 @@ struct ps_why *ps_why_create(const struct ps_why_options *options)
     why->trends = ps_alloc(PS_TREND_KINDS, sizeof *why->trends);
     why->options.frames.finds_stalls = true;
     why->log = ps_frame_log_create(&why->options.frames);
+    // A command that names a function by its address must know which others hold that address.
+    ps_overview_symbols(why->log->overview);
     return why;
 }
 

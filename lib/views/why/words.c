@@ -2,12 +2,13 @@
 #include "words.h"
 
 #include "profstream/base/alloc.h"
+#include "profstream/profile/query.h"
 #include "profstream/stream/label.h"
 #include "profstream/table/shorten.h"
 
 #include <inttypes.h>
 
-enum { LEAST_NAME_COLUMNS = 22, MOST_WORD_BYTES = 30 };
+enum { LEAST_NAME_COLUMNS = 22 };
 
 static struct ps_label label_of(const struct ps_why *why, uint32_t label)
 {
@@ -85,46 +86,12 @@ void ps_why_add_thread_name(const struct ps_why *why, const struct ps_cause *cau
 
 // Commands
 
-static void add_word(struct ps_buffer *out, struct ps_text word)
-{
-    static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+./:@,";
-    bool is_plain = word.length > 0;
-    for (size_t i = 0; i < word.length; i++)
-        is_plain &= memchr(plain, word.bytes[i], sizeof plain - 1) != NULL;
-    ps_buffer_add_string(out, is_plain ? " " : " '");
-    for (size_t i = 0; i < word.length; i++) {
-        if (word.bytes[i] == '\'')
-            ps_buffer_add_string(out, "'\\'");
-        ps_buffer_add_byte(out, word.bytes[i]);
-    }
-    ps_buffer_add_string(out, is_plain ? "" : "'");
-}
-
-// Adds the shortest word that means this function and no other: its name, its address or its whole label.
-static void add_function(const struct ps_why *why, uint32_t label, struct ps_buffer *out)
-{
-    const struct ps_label parts = label_of(why, label);
-    bool name_is_unique = parts.name.length > 0 && parts.name.length <= MOST_WORD_BYTES;
-    bool start_is_unique = parts.has_start;
-    for (uint32_t id = 0; id < ps_label_table_count(why->log->labels); id++) {
-        const struct ps_label other = label_of(why, id);
-        name_is_unique &= id == label || !ps_text_equal(other.name, parts.name);
-        start_is_unique &= id == label || !other.has_start || other.start != parts.start;
-    }
-    if (name_is_unique)
-        add_word(out, parts.name);
-    else if (start_is_unique)
-        ps_buffer_format(out, " 0x%" PRIx64, parts.start);
-    else
-        add_word(out, ps_label_table_text(why->log->labels, label));
-}
-
 static void add_files(const struct ps_why *why, struct ps_buffer *out)
 {
     for (size_t i = 0; i < why->options.file_count; i++) {
-        if (why->options.files[i][0] == '-')
-            ps_buffer_add_string(out, " --");
-        add_word(out, ps_text_of(why->options.files[i]));
+        char *path = ps_format("%s%s", why->options.files[i][0] == '-' ? "./" : "", why->options.files[i]);
+        ps_buffer_add_shell_word(out, ps_text_of(path));
+        free(path);
     }
     if (why->options.file_count == 0)
         ps_buffer_add_string(out, " game.stream");
@@ -139,7 +106,7 @@ static void add_options(const struct ps_frame_log_options *options, struct ps_bu
         ps_buffer_format(out, " --slower-than %g", options->threshold_ms);
     if (options->boundary) {
         ps_buffer_add_string(out, " --boundary");
-        add_word(out, ps_text_of(options->boundary));
+        ps_buffer_add_shell_word(out, ps_text_of(options->boundary));
     }
 }
 
@@ -187,7 +154,9 @@ void ps_why_write_commands(const struct ps_why *why, uint32_t function, struct p
     struct ps_buffer command = {0};
     if (function != PS_NO_ID) {
         ps_buffer_add_string(&command, "ps-calls --function");
-        add_function(why, function, &command);
+        char *word = ps_query_word_for(why->log->overview, why->log->labels, function);
+        ps_buffer_add_shell_word(&command, ps_text_of(word));
+        free(word);
         add_files(why, &command);
         write_command(&command, table);
     }
