@@ -36,7 +36,8 @@ static bool holds(const struct ps_region *region, uint32_t rva)
 struct ps_bounds ps_bounds_start(const struct ps_code *code, const struct ps_region *regions, size_t count)
 {
     struct ps_bounds bounds = {.code = code,
-                               .alignment = usual_alignment(regions, count),
+                               .alignment =
+                                   code->is_whole ? usual_alignment(regions, count) : PS_FUNCTION_ALIGNMENT,
                                .never_returning = ps_map_create(sizeof(bool))};
     size_t capacity = 0, region = 0;
     for (const struct ps_mark *mark = code->marks; mark < code->marks + code->mark_count; mark++) {
@@ -111,6 +112,7 @@ static void find_seams(struct ps_bounds *bounds, const struct ps_region *region,
         is_open = mark->kind != PS_MARK_BRANCH;
         seam = (struct ps_seam){ps_mark_end(mark), ps_mark_is_gap(mark) ? mark->rva : ps_mark_end(mark),
                                 .follows_call = !ps_mark_stops(mark)};
+        seam.follows_stub = mark->kind == PS_MARK_JUMP_SLOT && bounds->code->image->format == PS_IMAGE_ELF;
         // Junk ends in no return, but a jump past it shows that code begins anew.
         seam.follows_trap =
             mark->kind == PS_MARK_DATA && (ps_code_traits(bounds->code, seam.rva) & PS_TRAIT_JUMPED);
@@ -147,8 +149,12 @@ static bool may_be_start(const struct ps_bounds *bounds, const struct ps_seam *s
     // Nothing leads to an exception's landing pad either, but it is neither aligned on purpose nor has a
     // prologue.
     const bool stands_apart = padding || (seam->flags & PS_MARK_PUSHES_FIRST) || (seam->traits & LED_TO);
+    // In a part of an image, what nothing here leads to is called from elsewhere, unless it is the second
+    // half of a PLT's stub.
+    const bool is_called = !bounds->code->is_whole && !(seam->traits & LED_TO) && !seam->follows_stub;
     if (!seam->follows_call)
-        return is_wanted || seam->is_stub || seam->follows_trap || (is_aligned(bounds, seam) && stands_apart);
+        return is_wanted || is_called || seam->is_stub || seam->follows_trap ||
+               (is_aligned(bounds, seam) && stands_apart);
     if (seam->follows_final_call || (seam->follows_epilogue && (seam->flags & PS_MARK_PUSHES_FIRST)))
         return true;
     // Within a function, padding only ever leads up to a jump's target.

@@ -20,7 +20,7 @@ struct ps_seam {
     uint8_t flags;           // of the first mark after it
     bool follows_call;       // which may or may not return
     bool follows_final_call; // which is known not to return, and something else leads here
-    bool follows_trap;
+    bool follows_trap, follows_stub;
     bool is_stub;          // it holds only a jump through a pointer
     bool is_far;           // a jump from outside the region leads here
     bool follows_epilogue; // and it is a tail call

@@ -12,16 +12,15 @@ struct helper {
     bool has_just_pushed, has_jumped;
 };
 
-struct ps_callees ps_callees_start(const struct ps_code *code, const struct ps_functions *table,
-                                   struct ps_decoder *decoder)
+struct ps_callees ps_callees_start(const struct ps_analysis *analysis, struct ps_decoder *decoder)
 {
     return (struct ps_callees){
-        code, table, {.image = code->image, .decoder = decoder}, ps_map_create(sizeof(struct ps_callee))};
+        analysis, {.image = analysis->image, .decoder = decoder}, ps_map_create(sizeof(struct ps_callee))};
 }
 
 void ps_callees_free(struct ps_callees *callees)
 {
-    ps_buffer_free(&callees->reader.window);
+    ps_buffer_free(&callees->reader.window.bytes);
     ps_map_destroy(callees->known);
 }
 
@@ -84,8 +83,9 @@ static struct ps_callee read_helper(struct ps_callees *callees, uint64_t va)
 
 struct ps_callee ps_callee_behind(const struct ps_callees *callees, uint64_t slot)
 {
-    const struct ps_import *import = ps_image_import_at(callees->code->image, slot);
-    const struct ps_text name = ps_text_of(import && callees->code->image->bits == 32 ? import->name : NULL);
+    const struct ps_import *import = ps_image_import_at(callees->analysis->image, slot);
+    const struct ps_text name =
+        ps_text_of(import && callees->analysis->image->bits == 32 ? import->name : NULL);
     if (ps_text_is(name, "_chkstk") || ps_text_is(name, "_alloca_probe"))
         return (struct ps_callee){.kind = PS_CALLEE_PROBE};
     if (ps_text_is(name, "_EH_prolog"))
@@ -96,12 +96,12 @@ struct ps_callee ps_callee_behind(const struct ps_callees *callees, uint64_t slo
 // Returns the function's first return or, failing that, its first jump to another function, or NULL.
 static const struct ps_mark *find_exit(const struct ps_callees *callees, uint64_t va)
 {
-    const struct ps_code *code = callees->code;
-    const struct ps_function *function = ps_functions_at(callees->table, va);
-    if (!function)
+    const struct ps_code *code = ps_analysis_part_at(callees->analysis, va)->code;
+    const struct ps_function *function = ps_analysis_function_at(callees->analysis, va);
+    if (!code || !function)
         return NULL;
     const uint64_t start = function->start - code->image->base;
-    const uint64_t end = ps_functions_end(callees->table, function) - code->image->base;
+    const uint64_t end = start + function->size;
     const size_t first = ps_code_first_mark(code, va - code->image->base);
     const struct ps_mark *jump = NULL, *last = code->marks + PS_MIN(first + MOST_MARKS, code->mark_count);
     for (const struct ps_mark *mark = code->marks + first; mark < last && mark->rva < end; mark++) {
@@ -116,7 +116,7 @@ static const struct ps_mark *find_exit(const struct ps_callees *callees, uint64_
 
 static struct ps_callee read_return(struct ps_callees *callees, uint64_t va)
 {
-    const uint64_t base = callees->code->image->base;
+    const uint64_t base = callees->analysis->image->base;
     const struct ps_mark *exit = find_exit(callees, va);
     for (int thunks = 0; exit && exit->kind == PS_MARK_JUMP && thunks < MOST_THUNKS; thunks++)
         exit = find_exit(callees, base + exit->target);
@@ -131,11 +131,14 @@ static struct ps_callee read_return(struct ps_callees *callees, uint64_t va)
 
 struct ps_callee ps_callee_at(struct ps_callees *callees, uint64_t va)
 {
+    // A 64-bit callee removes nothing, and whether it returns is not worth decoding it for.
+    if (!callees->analysis->whole && callees->analysis->image->bits == 64)
+        return (struct ps_callee){0};
     const struct ps_callee *known = ps_map_get(callees->known, PS_KEY(va));
     if (known)
         return *known;
     struct ps_callee callee = {0};
-    if (callees->code->image->bits == 32)
+    if (callees->analysis->image->bits == 32)
         callee = read_helper(callees, va);
     if (callee.kind == PS_CALLEE_UNKNOWN)
         callee = read_return(callees, va);

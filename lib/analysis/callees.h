@@ -3,8 +3,7 @@
 #define PROFSTREAM_ANALYSIS_CALLEES_H
 
 #include "code_reader.h"
-#include "profstream/analysis/code.h"
-#include "profstream/analysis/functions.h"
+#include "profstream/analysis/analysis.h"
 #include "profstream/base/map.h"
 
 enum ps_callee_kind {
@@ -24,14 +23,12 @@ struct ps_callee {
 
 // The members are borrowed, except for the map, which remembers the answers, and the reader's window.
 struct ps_callees {
-    const struct ps_code *code;
-    const struct ps_functions *table;
+    const struct ps_analysis *analysis;
     struct ps_code_reader reader;
     struct ps_map *known;
 };
 
-struct ps_callees ps_callees_start(const struct ps_code *code, const struct ps_functions *table,
-                                   struct ps_decoder *decoder);
+struct ps_callees ps_callees_start(const struct ps_analysis *analysis, struct ps_decoder *decoder);
 void ps_callees_free(struct ps_callees *callees);
 
 // Describes the code at `va`, or the import whose pointer is at `slot`.

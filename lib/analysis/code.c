@@ -4,21 +4,24 @@
 #include "profstream/base/alloc.h"
 #include "profstream/base/rank.h"
 
-struct ps_code *ps_code_create(const struct ps_image *image)
+struct ps_code *ps_code_create(const struct ps_image *image, struct ps_code_span span)
 {
     struct ps_code *code = ps_alloc(1, sizeof *code);
     code->image = image;
+    code->is_whole = span.end == PS_WHOLE_IMAGE.end;
     code->marks = ps_grow(NULL, &code->mark_capacity, 1, sizeof *code->marks);
-    code->sections = ps_alloc(image->section_count, sizeof *code->sections);
     for (size_t i = 0; i < image->section_count; i++) {
         const struct ps_section *section = &image->sections[i];
-        code->file_bytes += section->size;
+        const uint64_t start = PS_MAX(section->va, span.start),
+                       end = PS_MIN(section->va + section->size, span.end);
+        code->file_bytes += start < end ? end - start : 0;
+        if (!section->is_executable || start >= end)
+            continue;
         // Packers unpack the program into the first section, and do not flag it as code.
-        const bool is_unpacked = i == 0 && section->is_executable;
-        if (section->is_executable && section->size > 0)
-            code->sections[code->section_count++] = (struct ps_code_section){
-                (uint32_t)(section->va - image->base), (uint32_t)section->size,
-                ps_alloc((size_t)section->size + sizeof(uint64_t), 1), section->is_code || is_unpacked};
+        code->sections = ps_resize(code->sections, code->section_count + 1, sizeof *code->sections);
+        code->sections[code->section_count++] = (struct ps_code_section){
+            (uint32_t)(start - image->base), (uint32_t)(end - start),
+            ps_alloc((size_t)(end - start) + sizeof(uint64_t), 1), section->is_code || i == 0};
     }
     for (size_t i = 0; i < code->section_count; i++)
         if (!code->largest_section || code->sections[i].size > code->largest_section->size)

@@ -42,7 +42,9 @@ bool ps_tables_add_switch(struct ps_code *code, uint32_t rva, struct ps_value en
     struct ps_cursor table = ps_image_read(code->image, entry.address, (size_t)most * width, &scratch);
     struct ps_switch found = {(uint32_t)table_rva, (uint32_t)code->case_count, 0, (uint8_t)width, bound > 0};
     for (uint64_t target; target = read_case(code, &table, entry), !table.failed; found.case_count++) {
-        if (!ps_code_section_at(code, target))
+        // A case may lie in a distant piece of the function.
+        if (!ps_code_section_at(code, target) &&
+            !(bound && ps_image_is_code(code->image, code->image->base + target)))
             break;
         code->cases = ps_grow(code->cases, &code->case_capacity, code->case_count + 1, sizeof *code->cases);
         code->cases[code->case_count++] = (uint32_t)target;
@@ -105,6 +107,7 @@ static void find_pointers_in(struct ps_code *code, uint64_t rva, struct ps_curso
 void ps_tables_find_pointers(struct ps_code *code)
 {
     const struct ps_image *image = code->image;
+    ps_image_read_pointers(image);
     for (size_t i = 0; i < image->pointer_count; i++)
         ps_code_add_traits(code, image->pointers[i] - image->base, PS_TRAIT_POINTED);
     // There, every pointer has a relocation, and small numbers would pass for addresses.

@@ -9,24 +9,15 @@
 struct ps_code_reader {
     const struct ps_image *image;
     struct ps_decoder *decoder;
-    struct ps_buffer window;
-    uint64_t window_va;
+    struct ps_image_window window;
 };
 
 // Returns false if there is no valid instruction at `va`.
 static inline bool ps_code_read(struct ps_code_reader *reader, uint64_t va,
                                 struct ps_instruction *instruction)
 {
-    enum { WINDOW_BYTES = 4096 };
-    struct ps_buffer *window = &reader->window;
-    if (va - reader->window_va >= window->length ||
-        window->length - (va - reader->window_va) < PS_X86_LONGEST) {
-        window->length = ps_image_read(reader->image, va, WINDOW_BYTES, window).size;
-        reader->window_va = va;
-    }
-    const size_t offset = (size_t)(va - reader->window_va);
-    return offset < window->length && ps_decode(reader->decoder, (const uint8_t *)window->bytes + offset,
-                                                window->length - offset, va, instruction);
+    const struct ps_cursor code = ps_image_read_near(reader->image, va, PS_X86_LONGEST, &reader->window);
+    return code.size > 0 && ps_decode(reader->decoder, code.bytes, code.size, va, instruction);
 }
 
 #endif

@@ -13,6 +13,8 @@
 
 #include "bounds.h"
 #include "profstream/base/alloc.h"
+#include "profstream/base/rank.h"
+#include "profstream/image/unwind_tables.h"
 
 enum { ENTERED = PS_TRAIT_CALLED | PS_TRAIT_POINTED };
 
@@ -21,40 +23,45 @@ struct regions {
     size_t count, capacity;
 };
 
-bool ps_discover_symbols(const struct ps_image *image, struct ps_functions *table, struct ps_error *error)
+// One inside a listed function would cut it in two, against the list's word.
+static bool may_start(const struct ps_image *image, const struct ps_functions *listed, uint64_t va)
 {
-    ps_image_read_tables(image);
-    // A symbol inside a listed function would cut it in two, against the list's word.
+    const struct ps_function *holder = ps_functions_at(listed, va);
+    return (!holder || holder->start == va) && ps_image_is_code(image, va);
+}
+
+// Adds the functions that the image itself tells of.
+static bool add_declared(struct ps_code *code, struct ps_code_span span, struct ps_functions *table,
+                         struct ps_error *error)
+{
+    const struct ps_image *image = code->image;
     struct ps_functions more = {0};
     bool ok = true;
-    for (size_t i = 0; ok && i < image->symbol_count; i++) {
+    for (size_t i = span.start ? PS_RANK(image->symbols, image->symbol_count, va, span.start - 1) : 0;
+         ok && i < image->symbol_count && image->symbols[i].va < span.end; i++) {
         const struct ps_symbol *symbol = &image->symbols[i];
-        const struct ps_function *holder = ps_functions_at(table, symbol->va);
-        if ((!holder || holder->start == symbol->va) && ps_image_is_code(image, symbol->va))
+        if (symbol->is_exported)
+            ps_code_add_traits(code, symbol->va - image->base, PS_TRAIT_POINTED);
+        if (may_start(image, table, symbol->va))
             ok = ps_functions_add(&more, symbol->va, symbol->size, ps_text_of(symbol->name), error);
     }
-    if (ok && ps_image_is_code(image, image->entry) && !ps_functions_at(table, image->entry))
+    struct ps_unwind_tables *tables = ps_unwind_tables_open(image);
+    for (size_t i = span.start ? ps_unwind_records_up_to(image, span.start - 1) : 0;
+         ok && i < image->record_count && image->base + image->records[i].rva < span.end; i++) {
+        const uint64_t va = image->base + image->records[i].rva;
+        const uint32_t size = may_start(image, table, va) ? ps_unwind_tables_function_size(tables, i) : 0;
+        if (size > 0)
+            ok = ps_functions_add(
+                &more, va,
+                ps_image_section_at(image, va + size - 1) == ps_image_section_at(image, va) ? size : 0,
+                (struct ps_text){0}, error);
+    }
+    ps_unwind_tables_close(tables);
+    ps_code_add_traits(code, image->entry - image->base, PS_TRAIT_POINTED);
+    if (ok && ps_code_section_at(code, image->entry - image->base) && may_start(image, table, image->entry))
         ok = ps_functions_add(&more, image->entry, 0, (struct ps_text){0}, error);
     ok = ps_functions_absorb(table, &more, error) && ok;
     return ok || ps_error_place(error, "%s", image->path);
-}
-
-struct ps_code *ps_discover_scan(const struct ps_image *image, struct ps_functions *table,
-                                 struct ps_error *error)
-{
-    if (!ps_discover_symbols(image, table, error))
-        return NULL;
-    struct ps_code *code = ps_code_create(image);
-    for (size_t i = 0; i < table->count; i++)
-        ps_code_add_start(code, table->items[i].start);
-    ps_code_add_traits(code, image->entry - image->base, PS_TRAIT_POINTED);
-    for (size_t i = 0; i < image->symbol_count; i++)
-        if (image->symbols[i].is_exported)
-            ps_code_add_traits(code, image->symbols[i].va - image->base, PS_TRAIT_POINTED);
-    if (ps_code_scan(code, error))
-        return code;
-    ps_code_destroy(code);
-    return NULL;
 }
 
 static void open_region(struct regions *regions, struct ps_region region)
@@ -198,7 +205,7 @@ static void find_owners(const struct ps_code *code, const struct ps_bounds *boun
     }
 }
 
-bool ps_discover_functions(struct ps_code *code, struct ps_functions *table, struct ps_error *error)
+static bool find_functions(struct ps_code *code, struct ps_functions *table, struct ps_error *error)
 {
     struct regions regions = {0};
     for (size_t i = 0; i < code->section_count; i++)
@@ -215,4 +222,18 @@ bool ps_discover_functions(struct ps_code *code, struct ps_functions *table, str
     ps_bounds_free(&bounds);
     free(regions.items);
     return ok || ps_error_place(error, "%s", code->image->path);
+}
+
+struct ps_code *ps_discover(const struct ps_image *image, struct ps_code_span span,
+                            struct ps_functions *table, struct ps_error *error)
+{
+    ps_image_read_tables(image);
+    struct ps_code *code = ps_code_create(image, span);
+    const bool ok = add_declared(code, span, table, error);
+    for (size_t i = 0; i < table->count; i++)
+        ps_code_add_start(code, table->items[i].start);
+    if (ok && ps_code_scan(code, error) && find_functions(code, table, error))
+        return code;
+    ps_code_destroy(code);
+    return NULL;
 }

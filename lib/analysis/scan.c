@@ -54,7 +54,8 @@ static const uint8_t *bytes_here(struct scan *scan)
     if (scan->at >= scan->window_end ||
         (scan->window_end - scan->at < LOOKAHEAD_BYTES && scan->window_end < section_end(scan))) {
         const struct ps_cursor read =
-            ps_image_read(scan->image, scan->image->base + scan->at, scan->window_bytes, &scan->window);
+            ps_image_read(scan->image, scan->image->base + scan->at,
+                          PS_MIN(scan->window_bytes, section_end(scan) - scan->at), &scan->window);
         scan->window_start = scan->at;
         scan->window_end = scan->at + (uint32_t)read.size;
     }
@@ -236,7 +237,7 @@ static void note_addresses(struct scan *scan, const struct ps_instruction *instr
     if (!address || rva >= scan->image->size)
         return;
     ps_code_add_traits(code, rva, PS_TRAIT_POINTED);
-    if (rva % 4 == 0) {
+    if (code->is_whole && rva % 4 == 0) {
         code->mentions =
             ps_grow(code->mentions, &code->mention_capacity, code->mention_count + 1, sizeof(uint32_t));
         code->mentions[code->mention_count++] = (uint32_t)rva;
@@ -354,7 +355,7 @@ static void patch_behind_slot(struct scan *scan, struct ps_patches *patches, uin
 {
     const struct ps_image *image = scan->image;
     uint32_t *recent = &scan->recent_slots[slot / 4 % PS_COUNT(scan->recent_slots)];
-    if (*recent == slot || ps_image_import_at(image, image->base + slot))
+    if (!scan->code->is_whole || *recent == slot || ps_image_import_at(image, image->base + slot))
         return;
     *recent = slot;
     struct ps_cursor cursor = ps_image_read(image, image->base + slot, 8, &scan->window);
@@ -386,7 +387,8 @@ bool ps_code_scan(struct ps_code *code, struct ps_error *error)
     struct scan scan = {.code = code, .image = image, .decoder = ps_decoder_create(image->bits)};
     scan.values = (struct ps_values){
         .bits = image->bits, .got = image->bits == 32 && image->is_position_independent ? image->got : 0};
-    ps_tables_find_pointers(code);
+    if (code->is_whole)
+        ps_tables_find_pointers(code);
     for (size_t i = 0; i < code->section_count; i++)
         scan_section(&scan, &code->sections[i]);
     patch_missed_targets(&scan);

@@ -158,7 +158,7 @@ static int32_t guess_removal(const struct step *step)
 
 static struct ps_stack_effect call_ordinary(const struct step *step, struct ps_callee callee)
 {
-    const struct ps_image *image = step->callees->code->image;
+    const struct ps_image *image = step->callees->analysis->image;
     enum ps_constraint_kind kind = PS_CONSTRAINT_INSTRUCTION;
     int32_t removed = (int32_t)callee.bytes;
     if (callee.kind == PS_CALLEE_UNKNOWN && image->bits == 32 && image->format == PS_IMAGE_PE) {
@@ -300,7 +300,8 @@ struct ps_stack_effect ps_stack_effect_of(struct ps_callees *callees,
                                           uint32_t here, struct ps_path_state *state)
 {
     const struct step step = {
-        callees, instruction, va + instruction->length, here, (int32_t)callees->code->image->bits / 8, state};
+        callees, instruction, va + instruction->length, here, (int32_t)callees->analysis->image->bits / 8,
+        state};
     const bool follows_call = state->has_called;
     const struct ps_stack_effect result = apply(&step);
     follow_eax(instruction, state, follows_call);

@@ -18,36 +18,16 @@ struct runs {
     struct run items[];
 };
 
-struct ps_stack_frames {
-    size_t function_count;
-    _Atomic(struct runs *) of_function[]; // NULL until the function is traced
-};
-
 struct ps_frame_tracer {
-    struct ps_stack_frames *frames;
     struct ps_callees callees;
+    struct ps_unwind_tables *tables;
 };
 
-struct ps_stack_frames *ps_stack_frames_create(size_t function_count)
-{
-    struct ps_stack_frames *frames =
-        ps_alloc(1, sizeof *frames + function_count * sizeof *frames->of_function);
-    frames->function_count = function_count;
-    return frames;
-}
-
-void ps_stack_frames_destroy(struct ps_stack_frames *frames)
-{
-    for (size_t i = 0; frames && i < frames->function_count; i++)
-        free(atomic_load(&frames->of_function[i]));
-    free(frames);
-}
-
-struct ps_frame_tracer *ps_frame_tracer_create(struct ps_stack_frames *frames, const struct ps_code *code,
-                                               const struct ps_functions *table, struct ps_decoder *decoder)
+struct ps_frame_tracer *ps_frame_tracer_create(const struct ps_analysis *analysis,
+                                               struct ps_unwind_tables *tables, struct ps_decoder *decoder)
 {
     struct ps_frame_tracer *tracer = ps_alloc(1, sizeof *tracer);
-    *tracer = (struct ps_frame_tracer){frames, ps_callees_start(code, table, decoder)};
+    *tracer = (struct ps_frame_tracer){ps_callees_start(analysis, decoder), tables};
     return tracer;
 }
 
@@ -145,14 +125,14 @@ static struct runs *merge_runs(struct runs *runs)
     return ps_resize(runs, 1, sizeof *runs + kept * sizeof *runs->items);
 }
 
-static struct runs *trace_function(struct ps_callees *callees, const struct ps_function *function)
+static struct runs *trace_function(struct ps_frame_tracer *tracer, const struct ps_function *function)
 {
-    const struct ps_image *image = callees->code->image;
-    const uint64_t start = function->start - image->base;
-    const uint64_t end = ps_functions_end(callees->table, function) - image->base;
+    struct ps_callees *callees = &tracer->callees;
+    const struct ps_image *image = callees->analysis->image;
+    const uint64_t start = function->start - image->base, end = start + function->size;
     const bool callees_remove = image->bits == 32 && image->format == PS_IMAGE_PE;
     const struct ps_callee self = ps_callee_at(callees, function->start);
-    struct ps_trace trace = ps_trace_function(callees, function);
+    struct ps_trace trace = ps_trace_function(callees, tracer->tables, function);
     struct ps_height *heights = ps_heights_solve(trace.count, trace.constraints, trace.constraint_count);
     struct runs *runs = ps_alloc(1, sizeof *runs + trace.count * sizeof *runs->items);
     for (uint32_t i = 0; i < trace.count; i++) {
@@ -173,24 +153,26 @@ static struct runs *trace_function(struct ps_callees *callees, const struct ps_f
 }
 
 // Two threads may trace one function at once, rather than wait. They get the same result, and one is kept.
-static const struct runs *runs_of(struct ps_frame_tracer *tracer, uint32_t function)
+static const struct runs *runs_of(struct ps_frame_tracer *tracer, const struct ps_function *function)
 {
-    _Atomic(struct runs *) *kept = &tracer->frames->of_function[function];
-    struct runs *known = atomic_load(kept);
-    if (known)
+    const struct ps_part *part = ps_analysis_part_at(tracer->callees.analysis, function->start);
+    _Atomic(void *) *kept = &part->frames[function - part->functions.items];
+    void *known = atomic_load(kept);
+    if (known || !part->code)
         return known;
-    struct runs *traced = trace_function(&tracer->callees, &tracer->callees.table->items[function]);
+    struct runs *traced = trace_function(tracer, function);
     if (atomic_compare_exchange_strong(kept, &known, traced))
         return traced;
     free(traced);
     return known;
 }
 
-struct ps_stack_frame ps_stack_frame_at(struct ps_frame_tracer *tracer, uint32_t function, uint64_t va)
+struct ps_stack_frame ps_stack_frame_at(struct ps_frame_tracer *tracer, const struct ps_function *function,
+                                        uint64_t va)
 {
     const struct runs *runs = runs_of(tracer, function);
-    const uint64_t rva = va - tracer->callees.code->image->base;
-    const size_t rank = PS_RANK(runs->items, runs->count, rva, rva);
+    const uint64_t rva = va - tracer->callees.analysis->image->base;
+    const size_t rank = runs ? PS_RANK(runs->items, runs->count, rva, rva) : 0;
     if (rank > 0 && rva < runs->items[rank - 1].end)
         return runs->items[rank - 1].frame;
     return (struct ps_stack_frame){.removes = PS_ANY_REMOVAL, .expects = PS_ANY_REMOVAL};

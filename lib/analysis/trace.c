@@ -17,7 +17,9 @@ struct list {
 
 struct tracer {
     struct ps_callees *callees;
+    struct ps_unwind_tables *tables;
     const struct ps_code *code;
+    const struct ps_functions *functions;
     struct ps_trace trace;
     uint64_t entry;
     struct ps_memo by_rva; // each instruction's index
@@ -69,14 +71,44 @@ static uint32_t reach(struct tracer *tracer, uint32_t rva, const struct ps_path_
 
 static const struct ps_function *function_starting(const struct tracer *tracer, uint64_t rva)
 {
-    return ps_functions_starting(tracer->callees->table, tracer->code->image->base + rva);
+    return ps_functions_starting(tracer->functions, tracer->code->image->base + rva);
+}
+
+// The map of a part does not know what leads to a function from outside. The tables show whether it starts
+// without a frame, as one that is called does.
+static uint8_t traits_of_start(const struct tracer *tracer, uint64_t rva)
+{
+    const uint8_t traits = ps_code_traits(tracer->code, rva);
+    if (tracer->code->is_whole)
+        return traits;
+    const struct ps_frame_rule rule = ps_unwind_tables_rule(tracer->tables, tracer->code->image->base + rva);
+    if (rule.kind == PS_RULE_CALLER)
+        return rule.has_height && rule.likely == 0 ? PS_TRAIT_CALLED : PS_TRAIT_BRANCHED;
+    return traits & (PS_TRAIT_BRANCHED | PS_TRAIT_CASE) ? traits : PS_TRAIT_CALLED;
 }
 
 static bool starts_other_function(const struct tracer *tracer, uint64_t rva)
 {
-    const struct ps_function *function =
-        ps_code_traits(tracer->code, rva) & ENTERED ? function_starting(tracer, rva) : NULL;
-    return function && !function->owner && rva != tracer->entry;
+    const bool may_start = ps_code_traits(tracer->code, rva) & ENTERED || !tracer->code->is_whole;
+    const struct ps_function *function = may_start ? function_starting(tracer, rva) : NULL;
+    return function && !function->owner && rva != tracer->entry && traits_of_start(tracer, rva) & ENTERED;
+}
+
+static bool is_in_other_part(const struct tracer *tracer, uint32_t rva)
+{
+    return !tracer->code->is_whole && !ps_code_section_at(tracer->code, rva);
+}
+
+// The tables give the height where the jump lands. Code that they leave out is most likely a stub or a leaf.
+static void leave_part(struct tracer *tracer, uint32_t index, uint32_t target)
+{
+    const struct ps_frame_rule rule =
+        ps_unwind_tables_rule(tracer->tables, tracer->code->image->base + target);
+    if (rule.has_height)
+        constrain(tracer, PS_CONSTRAINT_EXIT, (struct ps_stack_place){PS_HEIGHT_ZERO, (int32_t)rule.likely},
+                  index);
+    else if (!rule.has_fp)
+        anchor(tracer, PS_CONSTRAINT_UNSURE, index);
 }
 
 static void follow_jump(struct tracer *tracer, uint32_t index, const struct ps_path_state *state)
@@ -98,7 +130,9 @@ static void follow_jump(struct tracer *tracer, uint32_t index, const struct ps_p
     // A table that no comparison guards may have been read too far.
     const bool is_sure = mark->kind != PS_MARK_SWITCH || code->switches[mark->target].is_bounded;
     for (size_t i = 0; i < count; i++) {
-        if (starts_other_function(tracer, targets[i]))
+        if (is_in_other_part(tracer, targets[i]))
+            leave_part(tracer, index, targets[i]);
+        else if (starts_other_function(tracer, targets[i]))
             anchor(tracer, is_sure ? PS_CONSTRAINT_EXIT : PS_CONSTRAINT_UNSURE, index);
         else
             constrain(tracer, is_sure ? PS_CONSTRAINT_INSTRUCTION : PS_CONSTRAINT_AFTER_CALL,
@@ -114,7 +148,8 @@ static void go_on(struct tracer *tracer, uint32_t index, const struct ps_instruc
     const struct ps_stack_effect effect =
         ps_stack_effect_of(tracer->callees, instruction, tracer->code->image->base + rva, index, state);
     // A function that ends in a call has no instruction after it.
-    if (is_call ? function_starting(tracer, next_rva) != NULL : starts_other_function(tracer, next_rva))
+    if (is_in_other_part(tracer, next_rva) ||
+        (is_call ? function_starting(tracer, next_rva) != NULL : starts_other_function(tracer, next_rva)))
         return;
     const uint32_t next = reach(tracer, next_rva, state, is_call ? &tracer->after_calls : &tracer->pending);
     if (effect.is_known)
@@ -160,7 +195,7 @@ static uint32_t trace_from(struct tracer *tracer, uint32_t rva, struct ps_path_s
 static void trace_entry(struct tracer *tracer, const struct ps_function *function)
 {
     const uint32_t rva = (uint32_t)(function->start - tracer->code->image->base);
-    const uint8_t traits = ps_code_traits(tracer->code, rva);
+    const uint8_t traits = traits_of_start(tracer, rva);
     tracer->entry = rva;
     // A piece that is only branched to runs in the frame of the function that it belongs to.
     if ((traits & (PS_TRAIT_BRANCHED | PS_TRAIT_CASE)) && !(traits & ENTERED)) {
@@ -177,7 +212,7 @@ static void trace_entry(struct tracer *tracer, const struct ps_function *functio
 static void trace_unreached(struct tracer *tracer, const struct ps_function *function)
 {
     const uint64_t base = tracer->code->image->base;
-    const uint64_t end = ps_functions_end(tracer->callees->table, function) - base;
+    const uint64_t end = function->start + function->size - base;
     for (uint32_t rva = (uint32_t)(function->start - base);
          rva < end && tracer->trace.count < MOST_INSTRUCTIONS; rva++) {
         if (!(ps_code_traits(tracer->code, rva) & PS_TRAIT_INSTRUCTION) ||
@@ -189,14 +224,14 @@ static void trace_unreached(struct tracer *tracer, const struct ps_function *fun
     }
 }
 
-struct ps_trace ps_trace_function(struct ps_callees *callees, const struct ps_function *function)
+struct ps_trace ps_trace_function(struct ps_callees *callees, struct ps_unwind_tables *tables,
+                                  const struct ps_function *function)
 {
-    struct tracer tracer = {callees, .code = callees->code};
+    const struct ps_part *part = ps_analysis_part_at(callees->analysis, function->start);
+    struct tracer tracer = {callees, tables, part->code, .functions = &part->functions};
     tracer.trace.instructions = ps_alloc(FIRST_INSTRUCTION, sizeof *tracer.trace.instructions);
     tracer.trace.capacity = tracer.trace.count = FIRST_INSTRUCTION;
-    const struct ps_function *owner =
-        function->owner ? ps_functions_starting(callees->table, function->owner) : NULL;
-    trace_entry(&tracer, owner ? owner : function);
+    trace_entry(&tracer, ps_analysis_whole(callees->analysis, function));
     trace_unreached(&tracer, function);
     ps_memo_free(&tracer.by_rva);
     free(tracer.pending.items);

@@ -2,6 +2,7 @@
 #ifndef PROFSTREAM_ANALYSIS_TRACE_H
 #define PROFSTREAM_ANALYSIS_TRACE_H
 
+#include "profstream/image/unwind_tables.h"
 #include "stack_effects.h"
 
 // An instruction. Its index is also that of the unknown height before it.
@@ -21,8 +22,10 @@ struct ps_trace {
     size_t constraint_count, constraint_capacity;
 };
 
-// The trace may run through code outside the function, such as its distant pieces.
-struct ps_trace ps_trace_function(struct ps_callees *callees, const struct ps_function *function);
+// The trace may run through code outside the function, such as its distant pieces, but stays in its
+// part, which must have code.
+struct ps_trace ps_trace_function(struct ps_callees *callees, struct ps_unwind_tables *tables,
+                                  const struct ps_function *function);
 void ps_trace_free(struct ps_trace *trace);
 
 #endif

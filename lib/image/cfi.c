@@ -1,8 +1,7 @@
 // Turning libdw's rows into frame rules. libdw reads only ELF, and MinGW puts .eh_frame in PE files too, so
-// the section is handed to it wrapped in the smallest ELF file that it accepts.
+// each record is handed to it wrapped in the smallest ELF file that it accepts.
 #include "cfi.h"
 
-#include "format.h"
 #include "profstream/base/alloc.h"
 
 #include <dwarf.h>
@@ -18,8 +17,10 @@ struct ps_cfi {
 
 static void put(struct ps_buffer *file, uint64_t value, size_t width)
 {
-    for (size_t i = 0; i < width; i++)
-        ps_buffer_add_byte(file, (char)(value >> 8 * i));
+    char bytes[sizeof value];
+    for (size_t i = 0; i < sizeof bytes; i++)
+        bytes[i] = (char)(value >> 8 * i);
+    ps_buffer_add(file, (struct ps_text){bytes, width});
 }
 
 // The two classes of ELF order the members of these headers alike. `word` is the width of an address.
@@ -59,36 +60,37 @@ static void put_section_header(struct ps_buffer *file, size_t word, Elf64_Shdr h
     put(file, 0, word);
 }
 
-static struct ps_buffer wrap(const struct ps_image *image, uint64_t va)
+static struct ps_buffer wrap(const struct ps_image *image, struct ps_text section, uint64_t va)
 {
     static const char names[16] = "\0.eh_frame";
     const size_t word = image->bits / 8;
     const size_t names_at =
         word == 8 ? sizeof(Elf64_Ehdr) + 3 * sizeof(Elf64_Shdr) : sizeof(Elf32_Ehdr) + 3 * sizeof(Elf32_Shdr);
-    struct ps_buffer file = {0}, scratch = {0};
-    struct ps_cursor section = ps_image_read(image, va, UINT32_MAX, &scratch);
-    section.size = ps_eh_frame_sound_size(image, section);
+    struct ps_buffer file = {0};
     put_file_header(&file, word, 3);
     put_section_header(&file, word, (Elf64_Shdr){0});
     put_section_header(&file, word,
                        (Elf64_Shdr){1, SHT_PROGBITS, .sh_addr = va, .sh_offset = names_at + sizeof names,
-                                    .sh_size = section.size});
+                                    .sh_size = section.length});
     put_section_header(&file, word,
                        (Elf64_Shdr){0, SHT_STRTAB, .sh_offset = names_at, .sh_size = sizeof names});
     ps_buffer_add(&file, (struct ps_text){names, sizeof names});
-    ps_buffer_add(&file, (struct ps_text){(const char *)section.bytes, section.size});
-    ps_buffer_free(&scratch);
+    ps_buffer_add(&file, section);
     return file;
 }
 
-struct ps_cfi *ps_cfi_open(const struct ps_image *image)
+struct ps_cfi *ps_cfi_open(struct ps_eh_frame *frames, size_t record)
 {
-    if (!image->file->eh_frame_va)
+    const struct ps_image *image = frames->image;
+    struct ps_buffer section = {0};
+    uint64_t va = 0;
+    if (!ps_eh_frame_extract(frames, record, &section, &va))
         return NULL;
     const bool is_64 = image->bits == 64;
     struct ps_cfi *cfi = ps_alloc(1, sizeof *cfi);
-    *cfi = (struct ps_cfi){wrap(image, image->file->eh_frame_va), .word_bytes = image->bits / 8,
+    *cfi = (struct ps_cfi){wrap(image, ps_buffer_text(&section), va), .word_bytes = image->bits / 8,
                            .sp_number = is_64 ? 7 : 4, .fp_number = is_64 ? 6 : 5};
+    ps_buffer_free(&section);
     elf_version(EV_CURRENT);
     cfi->elf = elf_memory(cfi->file.bytes, cfi->file.length);
     cfi->table = dwarf_getcfi_elf(cfi->elf);

@@ -35,11 +35,8 @@ static char *read_pdb_name(const struct ps_image *image)
 
 struct ps_debug_link ps_debug_link_read(const struct ps_image *image)
 {
-    const bool is_pe = image->format == PS_IMAGE_PE;
-    const struct ps_identity identity = ps_image_identity(image);
-    struct ps_debug_link link = {
-        .id = copy_unless_empty(ps_identity_value(identity.text, is_pe ? "codeview" : "build_id"))};
-    if (is_pe) {
+    struct ps_debug_link link = {.id = ps_image_build_id(image)};
+    if (image->format == PS_IMAGE_PE) {
         link.name = read_pdb_name(image);
         return link;
     }

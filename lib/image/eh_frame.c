@@ -1,6 +1,5 @@
-// Reading the records of .eh_frame, as the Linux Standard Base lays them out. cfi.c has libdw run their
-// instructions.
-#include "format.h"
+// Reading the records of .eh_frame. cfi.c has libdw run their instructions.
+#include "eh_frame.h"
 
 #include "profstream/base/alloc.h"
 
@@ -19,13 +18,11 @@ enum {
     FORM_S64 = 0x0c,
     ORIGIN_MASK = 0x70,
     ORIGIN_HERE = 0x10,
+    ORIGIN_HEADER = 0x30,
     ENCODING_NONE = 0xff,
     LONGEST_AUGMENTATION = 8,
-};
-
-struct frames {
-    const struct ps_image *image;
-    uint64_t va; // of the first byte that the cursors hold
+    LONGEST_CIE = 1024, // it is read again for each function
+    LONGEST_FDE = 16 << 20,
 };
 
 static uint64_t read_leb(struct ps_cursor *cursor, bool is_signed)
@@ -73,36 +70,42 @@ static uint64_t read_number(struct ps_cursor *cursor, uint8_t encoding, uint32_t
     }
 }
 
-static uint64_t read_address(const struct frames *frames, struct ps_cursor *cursor, uint8_t encoding)
+// `va` is that of the cursor's first byte.
+static uint64_t read_address(const struct ps_image *image, uint64_t va, struct ps_cursor *cursor,
+                             uint8_t encoding)
 {
     const uint8_t origin = encoding & ORIGIN_MASK;
-    uint64_t address = origin == ORIGIN_HERE ? frames->va + cursor->at : 0;
-    address += read_number(cursor, encoding, frames->image->bits);
+    uint64_t address = origin == ORIGIN_HERE ? va + cursor->at : 0;
+    address += read_number(cursor, encoding, image->bits);
     cursor->failed |= origin != 0 && origin != ORIGIN_HERE;
-    return frames->image->bits == 32 ? (uint32_t)address : address;
+    return image->bits == 32 ? (uint32_t)address : address;
 }
 
-// Returns the next record, from just past its length up to its end. It has failed if there is none.
-static struct ps_cursor take_record(struct ps_cursor *section)
+// Returns the record at `va`, with the cursor just past its length. It is empty if there is none.
+static struct ps_cursor read_record(const struct ps_image *image, uint64_t va, uint64_t longest,
+                                    struct ps_image_window *window)
 {
-    const uint64_t length = read_length(section);
-    const size_t start = section->at;
-    const bool is_whole = length != 0 && ps_cursor_take(section, length);
-    return (struct ps_cursor){section->bytes, is_whole ? section->at : start, start, !is_whole};
+    struct ps_cursor head = ps_image_read_near(image, va, sizeof(uint32_t) + sizeof(uint64_t), window);
+    const uint64_t length = read_length(&head);
+    if (length > 0 && length <= longest) {
+        const struct ps_cursor record = ps_image_read_near(image, va, head.at + (size_t)length, window);
+        if (record.size == head.at + length)
+            return (struct ps_cursor){record.bytes, record.size, head.at, false};
+    }
+    return (struct ps_cursor){.failed = true};
 }
 
 // A common information entry, which the records of many functions share.
 struct cie {
-    uint8_t encoding; // of their addresses, or ENCODING_NONE if the entry cannot be read
-    bool has_data;    // it and they have a block of data before their instructions
-    bool is_signal;   // they are of a signal's trampoline, and start before its code
-    struct ps_cursor instructions;
+    uint8_t encoding;              // of their addresses, or ENCODING_NONE if the entry cannot be read
+    bool has_data;                 // it and they have a block of data before their instructions
+    bool is_signal;                // they are of a signal's trampoline, and start before its code
+    struct ps_cursor instructions; // over the whole entry
 };
 
-static struct cie read_cie(const struct frames *frames, struct ps_cursor section, uint64_t offset)
+static struct cie read_cie(struct ps_eh_frame *frames, uint64_t va)
 {
-    ps_cursor_seek(&section, offset);
-    struct ps_cursor record = take_record(&section);
+    struct ps_cursor record = read_record(frames->image, va, LONGEST_CIE, &frames->cies);
     const uint32_t id = ps_cursor_u32(&record);
     const uint8_t version = ps_cursor_u8(&record);
     struct ps_text letters = ps_cursor_string(&record, LONGEST_AUGMENTATION);
@@ -139,22 +142,25 @@ static struct cie read_cie(const struct frames *frames, struct ps_cursor section
 struct fde {
     struct cie cie;
     uint64_t va, size;
-    struct ps_cursor instructions; // it has failed if the record cannot be read
+    size_t link_at;                // of its distance from the CIE
+    struct ps_cursor instructions; // over the whole record. It has failed if that is a CIE, or cannot be read
 };
 
-// Returns false if the record is a CIE.
-static bool read_fde(const struct frames *frames, struct ps_cursor record, struct fde *fde)
+static struct fde read_fde(struct ps_eh_frame *frames, uint64_t va)
 {
-    const uint64_t place = record.at, distance = ps_cursor_u32(&record);
-    if (distance == 0)
-        return false;
-    fde->cie = read_cie(frames, record, place - distance);
-    fde->va = read_address(frames, &record, fde->cie.encoding);
-    fde->size = read_number(&record, fde->cie.encoding, frames->image->bits);
-    if (fde->cie.has_data)
+    struct ps_cursor record = read_record(frames->image, va, LONGEST_FDE, &frames->fdes);
+    struct fde fde = {.link_at = record.at};
+    const uint32_t distance = ps_cursor_u32(&record);
+    record.failed |= distance == 0;
+    if (!record.failed) {
+        fde.cie = read_cie(frames, va + fde.link_at - distance);
+        fde.va = read_address(frames->image, va, &record, fde.cie.encoding);
+        fde.size = read_number(&record, fde.cie.encoding, frames->image->bits);
+    }
+    if (fde.cie.has_data)
         ps_cursor_take(&record, read_leb(&record, false));
-    fde->instructions = record;
-    return true;
+    fde.instructions = record;
+    return fde;
 }
 
 // Linkers give one record to a whole PLT. It starts with a jump through a slot, after at most a push of
@@ -176,30 +182,55 @@ static bool is_plt(const struct ps_image *image, uint64_t va, uint64_t size)
     return jumps;
 }
 
-void ps_eh_frame_read(struct ps_image *image, uint64_t va)
+uint32_t ps_eh_frame_function_size(struct ps_eh_frame *frames, size_t record)
 {
-    const struct frames frames = {image, va};
-    image->file->eh_frame_va = va;
-    struct ps_buffer scratch = {0};
-    struct ps_cursor section = ps_image_read(image, va, UINT32_MAX, &scratch);
-    struct fde fde;
-    for (struct ps_cursor record; !(record = take_record(&section)).failed;)
-        if (read_fde(&frames, record, &fde) && !fde.instructions.failed && !fde.cie.is_signal &&
-            fde.size > 0 && !is_plt(image, fde.va, fde.size))
-            ps_image_add_symbol(image, fde.va, fde.size, (struct ps_text){0}, false);
-    ps_buffer_free(&scratch);
+    const struct ps_image *image = frames->image;
+    const struct fde fde = read_fde(frames, image->base + image->records[record].place);
+    const uint64_t size = fde.va + fde.size - (image->base + image->records[record].rva);
+    const bool is_function = !fde.instructions.failed && !fde.cie.is_signal && fde.size > 0 &&
+                             size < image->size && !is_plt(image, fde.va, fde.size);
+    return is_function ? (uint32_t)size : 0;
 }
 
-void ps_eh_frame_read_by_header(struct ps_image *image, uint64_t va)
+void ps_eh_frame_index(struct ps_image *image, uint64_t va)
 {
-    struct ps_buffer scratch = {0};
-    struct ps_cursor cursor = ps_image_read(image, va, 16, &scratch);
-    const uint8_t version = ps_cursor_u8(&cursor), encoding = ps_cursor_u8(&cursor);
-    ps_cursor_u16(&cursor);
-    const uint64_t frames_va = read_address(&(struct frames){image, va}, &cursor, encoding);
-    ps_buffer_free(&scratch);
-    if (version == 1 && !cursor.failed)
-        ps_eh_frame_read(image, frames_va);
+    struct ps_eh_frame frames = {.image = image};
+    size_t capacity = 0;
+    for (struct fde fde; (fde = read_fde(&frames, va)).instructions.size > 0; va += fde.instructions.size) {
+        if (fde.instructions.failed || fde.size == 0 || !ps_image_is_code(image, fde.va + fde.cie.is_signal))
+            continue;
+        image->records = ps_grow(image->records, &capacity, image->record_count + 1, sizeof *image->records);
+        image->records[image->record_count++] =
+            (struct ps_unwind_record){(uint32_t)(fde.va - image->base), (uint32_t)(va - image->base)};
+    }
+    ps_buffer_free(&frames.fdes.bytes);
+    ps_buffer_free(&frames.cies.bytes);
+}
+
+void ps_eh_frame_index_by_header(struct ps_image *image, uint64_t va)
+{
+    enum { LONGEST_HEADER = 24, ENTRY_BYTES = 8 };
+    struct ps_buffer bytes = {0};
+    struct ps_cursor header = ps_image_read(image, va, LONGEST_HEADER, &bytes);
+    const uint8_t version = ps_cursor_u8(&header), frames_encoding = ps_cursor_u8(&header);
+    const uint8_t count_encoding = ps_cursor_u8(&header), table_encoding = ps_cursor_u8(&header);
+    const uint64_t frames_va = read_address(image, va, &header, frames_encoding);
+    const bool is_sound = version == 1 && !header.failed;
+    const size_t count = (uint32_t)read_number(&header, count_encoding, image->bits);
+    if (!is_sound || header.failed || table_encoding != (ORIGIN_HEADER | FORM_S32)) {
+        ps_buffer_free(&bytes);
+        if (is_sound)
+            ps_eh_frame_index(image, frames_va);
+        return;
+    }
+    // An entry is as large as a record, which takes its place.
+    struct ps_cursor table = ps_image_read(image, va + header.at, count * ENTRY_BYTES, &bytes);
+    image->records = (void *)bytes.bytes;
+    for (const uint32_t origin = (uint32_t)(va - image->base); ps_cursor_left(&table) >= ENTRY_BYTES;) {
+        const uint32_t rva = origin + ps_cursor_u32(&table);
+        image->records[image->record_count++] =
+            (struct ps_unwind_record){rva, origin + ps_cursor_u32(&table)};
+    }
 }
 
 // Checking the instructions
@@ -241,7 +272,7 @@ static const char *operands_of(uint8_t opcode)
     return opcode < PS_COUNT(operands) ? operands[opcode] : NULL;
 }
 
-static bool are_sound(const struct frames *frames, struct ps_cursor instructions, uint8_t encoding)
+static bool are_sound(const struct ps_eh_frame *frames, struct ps_cursor instructions, uint8_t encoding)
 {
     enum { MOST_REGISTERS = 256, MOST_STATES = 1024 };
     int64_t states = 0;
@@ -267,21 +298,19 @@ static bool are_sound(const struct frames *frames, struct ps_cursor instructions
     return !instructions.failed;
 }
 
-static bool is_sound(const struct frames *frames, const struct fde *fde)
+bool ps_eh_frame_extract(struct ps_eh_frame *frames, size_t record, struct ps_buffer *section, uint64_t *va)
 {
-    enum { MOST_CIE_BYTES = 1024 }; // they are checked again for each function
-    return ps_cursor_left(&fde->cie.instructions) <= MOST_CIE_BYTES &&
-           are_sound(frames, fde->cie.instructions, fde->cie.encoding) &&
-           are_sound(frames, fde->instructions, fde->cie.encoding);
-}
-
-size_t ps_eh_frame_sound_size(const struct ps_image *image, struct ps_cursor section)
-{
-    const struct frames frames = {image, image->file->eh_frame_va};
-    size_t size = 0;
-    struct fde fde;
-    for (struct ps_cursor record; !(record = take_record(&section)).failed; size = section.at)
-        if (read_fde(&frames, record, &fde) && !is_sound(&frames, &fde))
-            break;
-    return size;
+    const uint64_t place = frames->image->base + frames->image->records[record].place;
+    const struct fde fde = read_fde(frames, place);
+    const struct ps_cursor cie = fde.cie.instructions;
+    if (!are_sound(frames, fde.instructions, fde.cie.encoding) || !are_sound(frames, cie, fde.cie.encoding))
+        return false;
+    // The record keeps its address, since its function's counts from there.
+    *va = place - cie.size;
+    ps_buffer_add(section, (struct ps_text){(const char *)cie.bytes, cie.size});
+    const size_t link_at = section->length + fde.link_at;
+    ps_buffer_add(section, (struct ps_text){(const char *)fde.instructions.bytes, fde.instructions.size});
+    for (size_t i = 0; i < sizeof(uint32_t); i++)
+        section->bytes[link_at + i] = (char)((cie.size + fde.link_at) >> 8 * i);
+    return true;
 }

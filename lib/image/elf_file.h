@@ -16,9 +16,13 @@ struct ps_elf {
 bool ps_elf_open(struct ps_elf *elf, struct ps_image *image);
 void ps_elf_close(struct ps_elf *elf);
 
+// Returns false past the last segment.
+bool ps_elf_segment_at(const struct ps_elf *elf, int index, GElf_Phdr *segment);
+
 // These find the first of a type, or return false or NULL.
 bool ps_elf_segment(const struct ps_elf *elf, uint32_t type, GElf_Phdr *segment);
 Elf_Scn *ps_elf_section(const struct ps_elf *elf, uint32_t type, GElf_Shdr *section);
+bool ps_elf_find_tag(const struct ps_elf *elf, int64_t tag, GElf_Dyn *entry);
 
 // Returns the value of a tag in the dynamic segment, or 0.
 uint64_t ps_elf_tag(const struct ps_elf *elf, int64_t tag);

@@ -1,5 +1,6 @@
 // Reading an ELF image's symbols and relocations. The dynamic ones are found as the loader finds them, which
 // takes no section header.
+#include "eh_frame.h"
 #include "elf_file.h"
 
 #include "profstream/base/alloc.h"
@@ -47,9 +48,7 @@ static struct symbols dynamic_symbols(const struct ps_elf *elf)
         const uint64_t va = ps_elf_tag(elf, neighbours[i]);
         end = va > start && va < end ? va : end;
     }
-    return (struct symbols){
-        chunk_at(elf, start, end - start, ELF_T_SYM),
-        cursor_of(chunk_at(elf, ps_elf_tag(elf, DT_STRTAB), ps_elf_tag(elf, DT_STRSZ), ELF_T_BYTE))};
+    return (struct symbols){chunk_at(elf, start, end - start, ELF_T_SYM), elf->image->file->dynamic_names};
 }
 
 static bool relocation_at(Elf_Data *table, int index, struct relocation *relocation)
@@ -67,22 +66,27 @@ static bool relocation_at(Elf_Data *table, int index, struct relocation *relocat
 
 // A table may run through several sections: `-z nocombreloc` keeps one for each section that is relocated.
 static void each_in_table(const struct ps_elf *elf, const struct symbols *symbols, take_relocation *take,
-                          int64_t address_tag, int64_t size_tag, Elf_Type type)
+                          int64_t address_tag, int64_t size_tag, Elf_Type type, uint64_t skipped)
 {
     const uint64_t va = ps_elf_tag(elf, address_tag), size = ps_elf_tag(elf, size_tag);
+    const uint64_t first = PS_MIN(skipped * gelf_fsize(elf->handle, type, 1, EV_CURRENT), size);
     struct relocation relocation;
     Elf_Data *part;
-    for (uint64_t done = 0; (part = chunk_at(elf, va + done, size - done, type)); done += part->d_size)
+    for (uint64_t done = first; (part = chunk_at(elf, va + done, size - done, type)); done += part->d_size)
         for (int index = 0; relocation_at(part, index, &relocation); index++)
             take(elf->image, symbols, &relocation);
 }
 
-static void each_relocation(const struct ps_elf *elf, const struct symbols *symbols, take_relocation *take)
+// The relative relocations come first, and a tag counts them. They are most of a large library's.
+static void each_relocation(const struct ps_elf *elf, const struct symbols *symbols, take_relocation *take,
+                            bool skips_relative)
 {
-    each_in_table(elf, symbols, take, DT_RELA, DT_RELASZ, ELF_T_RELA);
-    each_in_table(elf, symbols, take, DT_REL, DT_RELSZ, ELF_T_REL);
+    each_in_table(elf, symbols, take, DT_RELA, DT_RELASZ, ELF_T_RELA,
+                  skips_relative ? ps_elf_tag(elf, DT_RELACOUNT) : 0);
+    each_in_table(elf, symbols, take, DT_REL, DT_RELSZ, ELF_T_REL,
+                  skips_relative ? ps_elf_tag(elf, DT_RELCOUNT) : 0);
     each_in_table(elf, symbols, take, DT_JMPREL, DT_PLTRELSZ,
-                  ps_elf_tag(elf, DT_PLTREL) == DT_RELA ? ELF_T_RELA : ELF_T_REL);
+                  ps_elf_tag(elf, DT_PLTREL) == DT_RELA ? ELF_T_RELA : ELF_T_REL, 0);
 }
 
 static bool symbol_of(const struct symbols *symbols, const struct relocation *relocation, GElf_Sym *symbol)
@@ -106,15 +110,20 @@ static void take_import(struct ps_image *image, const struct symbols *symbols,
 
 void ps_elf_read_imports(const struct ps_elf *elf)
 {
+    struct ps_buffer names = {0};
+    elf->image->file->dynamic_names =
+        ps_image_read(elf->image, ps_elf_tag(elf, DT_STRTAB), (size_t)ps_elf_tag(elf, DT_STRSZ), &names);
+    ps_image_own(elf->image, names.bytes);
     const struct symbols symbols = dynamic_symbols(elf);
-    each_relocation(elf, &symbols, take_import);
+    each_relocation(elf, &symbols, take_import, true);
 }
 
 static uint64_t addend_of(const struct ps_image *image, const struct relocation *relocation)
 {
     if (relocation->has_addend)
         return relocation->addend;
-    struct ps_cursor place = ps_image_read_near(image, relocation->place, sizeof(uint64_t));
+    struct ps_cursor place =
+        ps_image_read_near(image, relocation->place, sizeof(uint64_t), &image->file->window);
     return image->bits == 64 ? ps_cursor_u64(&place) : (uint64_t)(int32_t)ps_cursor_u32(&place);
 }
 
@@ -177,7 +186,9 @@ static void add_symbols(struct ps_image *image, const struct symbols *symbols, b
         struct ps_text rest = ps_image_name_in(image, symbols->names, type == STT_FUNC ? symbol.st_name : 0),
                        name = {0};
         ps_text_split(&rest, '@', &name);
-        ps_image_afford_name(image, rest.length);
+        // What follows the @ is a version.
+        if (rest.bytes && ps_image_afford_name(image, rest.length))
+            name.bytes = ps_image_own(image, ps_text_copy(name));
         ps_image_add_symbol(image, symbol.st_value, symbol.st_size, name,
                             is_dynamic && GELF_ST_BIND(symbol.st_info) != STB_LOCAL);
     }
@@ -187,21 +198,24 @@ void ps_elf_read_symtab(const struct ps_elf *elf)
 {
     GElf_Shdr header;
     Elf_Scn *table = ps_elf_section(elf, SHT_SYMTAB, &header);
-    if (!table)
+    if (!table || !gelf_getshdr(elf_getscn(elf->handle, header.sh_link), &header))
         return;
-    const struct symbols symbols = {elf_getdata(table, NULL),
-                                    cursor_of(elf_getdata(elf_getscn(elf->handle, header.sh_link), NULL))};
+    struct ps_buffer names = {0};
+    const struct symbols symbols = {
+        elf_getdata(table, NULL),
+        ps_image_read_file(elf->image, header.sh_offset, (size_t)header.sh_size, &names)};
+    ps_image_own(elf->image, names.bytes);
     add_symbols(elf->image, &symbols, false);
 }
 
-static void read_frames(const struct ps_elf *elf)
+static void index_frames(const struct ps_elf *elf)
 {
     GElf_Phdr header;
+    if (ps_elf_segment(elf, PT_GNU_EH_FRAME, &header))
+        ps_eh_frame_index_by_header(elf->image, header.p_vaddr);
     const uint64_t va = ps_elf_address_of(elf, ".eh_frame");
-    if (va)
-        ps_eh_frame_read(elf->image, va);
-    else if (ps_elf_segment(elf, PT_GNU_EH_FRAME, &header))
-        ps_eh_frame_read_by_header(elf->image, header.p_vaddr);
+    if (va && elf->image->record_count == 0)
+        ps_eh_frame_index(elf->image, va);
 }
 
 void ps_elf_read_exports(struct ps_image *image)
@@ -218,11 +232,18 @@ void ps_elf_read_tables(struct ps_image *image)
 {
     struct ps_elf elf;
     if (ps_elf_open(&elf, image)) {
-        const struct symbols symbols = dynamic_symbols(&elf);
-        add_symbols(image, &symbols, true);
         ps_elf_read_symtab(&elf);
-        read_frames(&elf);
-        each_relocation(&elf, &symbols, take_pointer);
+        index_frames(&elf);
+    }
+    ps_elf_close(&elf);
+}
+
+void ps_elf_read_pointers(struct ps_image *image)
+{
+    struct ps_elf elf;
+    if (ps_elf_open(&elf, image)) {
+        const struct symbols symbols = dynamic_symbols(&elf);
+        each_relocation(&elf, &symbols, take_pointer, false);
         read_packed_relocations(&elf);
         read_initialisers(&elf);
     }

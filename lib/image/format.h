@@ -3,6 +3,7 @@
 #define PROFSTREAM_IMAGE_FORMAT_H
 
 #include "pe_headers.h"
+#include "profstream/image/identity.h"
 #include "profstream/image/image.h"
 
 #include <stdatomic.h>
@@ -18,12 +19,14 @@ struct ps_image_file {
     uint64_t name_bytes; // looked at so far
 
     struct ps_image *owner;
-    bool has_tables;
-    struct ps_buffer window; // the bytes at `window_va`, for reading names and words that lie close together
-    uint64_t window_va;
-    bool window_ends_section;
-    uint64_t raw_base;    // in a raw dump of an ELF file, the address that its first byte stands for
-    uint64_t eh_frame_va; // or 0
+    struct ps_identity identity; // empty until it is asked for
+    bool has_tables, has_pointers;
+    bool has_pdata;                // the records are those of .pdata, and not of .eh_frame
+    struct ps_image_window window; // for the readers of the tables
+    char **strings;                // the memory that symbols' names lie in
+    size_t string_count, string_capacity;
+    struct ps_cursor dynamic_names; // ELF's .dynstr, which is one of those
+    uint64_t raw_base; // in a raw dump of an ELF file, the address that its first byte stands for
 
     struct ps_headers pe; // without segments, since the image has the sections
 };
@@ -35,10 +38,6 @@ struct ps_image *ps_image_open_file(const char *path, struct ps_error *error);
 struct ps_cursor ps_image_read_file(const struct ps_image *image, uint64_t offset, size_t size,
                                     struct ps_buffer *scratch);
 
-// Returns a cursor at `va` with `size` bytes or more, or up to the end of the section. It reads ahead, and is
-// valid until the next call.
-struct ps_cursor ps_image_read_near(const struct ps_image *image, uint64_t va, size_t size);
-
 // Returns a copy of the NUL-terminated name at `va`, or NULL if there is none.
 char *ps_image_read_name(const struct ps_image *image, uint64_t va);
 
@@ -47,6 +46,9 @@ bool ps_image_add_section(struct ps_image *image, const struct ps_section *secti
 
 // Sorts the sections, trims their overlaps and checks the limit on code. ps_image_read works from then on.
 bool ps_image_seal_sections(struct ps_image *image, struct ps_error *error);
+
+// Frees `strings` with the image, and returns it.
+char *ps_image_own(struct ps_image *image, char *strings);
 
 // Copies the names in. Returns false, and adds nothing, at the limit.
 bool ps_image_add_import(struct ps_image *image, uint64_t slot, const char *module, const char *name);
@@ -58,7 +60,8 @@ bool ps_image_afford_name(struct ps_image *image, size_t length);
 // Returns the NUL-terminated name at `offset` in a table of strings, or the empty text.
 struct ps_text ps_image_name_in(struct ps_image *image, struct ps_cursor strings, uint64_t offset);
 
-// These pass over an address that is not in the code, and anything past the limits. The name may be empty.
+// These pass over an address that is not in the code, and anything past the limits. The name may be
+// empty. Otherwise the image must own it, and a NUL follow it.
 void ps_image_add_symbol(struct ps_image *image, uint64_t va, uint64_t size, struct ps_text name,
                          bool is_exported);
 void ps_image_add_pointer(struct ps_image *image, uint64_t target);
@@ -69,16 +72,6 @@ void ps_image_sort_symbols(struct ps_image *image);
 // Adds the pointer that is stored at `va`. Returns false if there is no word there, or it is 0.
 bool ps_image_add_pointer_at(struct ps_image *image, uint64_t va);
 
-// Adds an unnamed symbol for each function that the .eh_frame at `va`, or the one that the .eh_frame_hdr
-// there points to, describes.
-void ps_eh_frame_read(struct ps_image *image, uint64_t va);
-void ps_eh_frame_read_by_header(struct ps_image *image, uint64_t va);
-
-// Returns how many bytes of the image's .eh_frame come before any damaged record. libdw must see no more,
-// since it makes room for every register up to the highest that is named, and so can be made to take
-// gigabytes.
-size_t ps_eh_frame_sound_size(const struct ps_image *image, struct ps_cursor section);
-
 // Returns the image's file as a source, which lasts as long as the image.
 struct ps_byte_source ps_image_source(const struct ps_image *image);
 
@@ -86,13 +79,15 @@ struct ps_byte_source ps_image_source(const struct ps_image *image);
 void ps_image_detect_raw_dump(struct ps_image *image);
 void ps_image_read_trailer(struct ps_image *image);
 
-// Each format fills `image` in two steps: what ps_image_open promises, and what ps_image_read_tables does.
+// Each format fills `image` in the steps that image.h has. Its tables leave out the exports.
 bool ps_pe_read(struct ps_image *image, struct ps_error *error);
-void ps_pe_read_tables(struct ps_image *image);
-bool ps_elf_read(struct ps_image *image, struct ps_error *error);
-void ps_elf_read_tables(struct ps_image *image);
-
 void ps_pe_read_exports(struct ps_image *image);
+void ps_pe_read_tables(struct ps_image *image);
+void ps_pe_read_pointers(struct ps_image *image);
+
+bool ps_elf_read(struct ps_image *image, struct ps_error *error);
 void ps_elf_read_exports(struct ps_image *image);
+void ps_elf_read_tables(struct ps_image *image);
+void ps_elf_read_pointers(struct ps_image *image);
 
 #endif

@@ -74,25 +74,26 @@ struct ps_cursor ps_image_read(const struct ps_image *image, uint64_t va, size_t
                               (size_t)PS_MIN(size, section->size - offset), scratch);
 }
 
-struct ps_cursor ps_image_read_near(const struct ps_image *image, uint64_t va, size_t size)
+struct ps_cursor ps_image_read_near(const struct ps_image *image, uint64_t va, size_t size,
+                                    struct ps_image_window *window)
 {
-    enum { AHEAD_BYTES = 4096 };
-    struct ps_image_file *file = image->file;
-    const uint64_t into = va - file->window_va;
-    if (into >= file->window.length || (file->window.length - into < size && !file->window_ends_section)) {
-        file->window.length = ps_image_read(image, va, size + AHEAD_BYTES, &file->window).size;
-        file->window_va = va;
-        file->window_ends_section = file->window.length < size + AHEAD_BYTES;
+    enum { AHEAD_BYTES = 2048 };
+    struct ps_buffer *bytes = &window->bytes;
+    if (va - window->va >= bytes->length ||
+        (bytes->length - (va - window->va) < size && !window->ends_section)) {
+        bytes->length = ps_image_read(image, va, size + AHEAD_BYTES, bytes).size;
+        window->va = va;
+        window->ends_section = bytes->length < size + AHEAD_BYTES;
     }
-    struct ps_cursor cursor = ps_cursor_of(file->window.bytes, file->window.length);
-    ps_cursor_seek(&cursor, va - file->window_va);
-    return cursor;
+    const size_t into = (size_t)(va - window->va);
+    return bytes->length ? ps_cursor_of(bytes->bytes + into, PS_MIN(size, bytes->length - into))
+                         : ps_cursor_of(NULL, 0);
 }
 
 char *ps_image_read_name(const struct ps_image *image, uint64_t va)
 {
     enum { LONGEST = 4096 }; // what Microsoft's compiler allows a decorated name
-    struct ps_cursor cursor = ps_image_read_near(image, va, LONGEST + 1);
+    struct ps_cursor cursor = ps_image_read_near(image, va, LONGEST + 1, &image->file->window);
     const struct ps_text name = ps_cursor_string(&cursor, LONGEST);
     return name.length > 0 ? ps_text_copy(name) : NULL;
 }
@@ -147,29 +148,10 @@ bool ps_image_seal_sections(struct ps_image *image, struct ps_error *error)
            ps_fail(error, "more code than the limit of %d MiB", PS_MAX_CODE_BYTES >> 20);
 }
 
-bool ps_image_add_import(struct ps_image *image, uint64_t slot, const char *module, const char *name)
-{
-    if (image->import_count == PS_MAX_IMPORTS ||
-        !ps_image_afford_name(image, ps_text_of(module).length + ps_text_of(name).length))
-        return false;
-    image->imports = ps_grow(image->imports, &image->file->import_capacity, image->import_count + 1,
-                             sizeof *image->imports);
-    image->imports[image->import_count++] = (struct ps_import){
-        slot, module ? ps_text_copy(ps_text_of(module)) : NULL, name ? ps_text_copy(ps_text_of(name)) : NULL};
-    return true;
-}
-
-static int compare_imports(const void *a, const void *b)
-{
-    return PS_COMPARE(((const struct ps_import *)a)->slot, ((const struct ps_import *)b)->slot);
-}
-
 const struct ps_import *ps_image_import_at(const struct ps_image *image, uint64_t slot)
 {
-    const struct ps_import key = {.slot = slot};
-    return image->import_count
-               ? bsearch(&key, image->imports, image->import_count, sizeof key, compare_imports)
-               : NULL;
+    const size_t rank = PS_RANK(image->imports, image->import_count, slot, slot);
+    return rank && image->imports[rank - 1].slot == slot ? &image->imports[rank - 1] : NULL;
 }
 
 const struct ps_section *ps_image_section_at(const struct ps_image *image, uint64_t va)
@@ -202,24 +184,6 @@ static bool open_file(struct ps_image *image, struct ps_error *error)
                                               S_ISDIR(status.st_mode) ? "a directory" : "a pipe or a device");
 }
 
-static bool read_format(struct ps_image *image, struct ps_error *error)
-{
-    struct ps_buffer scratch = {0};
-    const struct ps_cursor cursor = ps_image_read_file(image, 0, 8, &scratch);
-    const struct ps_text magic = {(const char *)cursor.bytes, cursor.size};
-    bool ok = false;
-    ps_image_detect_raw_dump(image);
-    if (ps_text_starts(magic, "MZ"))
-        ok = ps_pe_read(image, error);
-    else if (ps_text_starts(magic, "\177ELF"))
-        ok = ps_elf_read(image, error);
-    else
-        ps_fail(error, "not a program's image: %s",
-                magic.length ? "it starts as neither a PE nor an ELF file does" : "it is empty");
-    ps_buffer_free(&scratch);
-    return ps_image_check(image, error) && ok;
-}
-
 struct ps_image *ps_image_open_file(const char *path, struct ps_error *error)
 {
     struct ps_image *image = ps_alloc(1, sizeof *image);
@@ -233,21 +197,6 @@ struct ps_image *ps_image_open_file(const char *path, struct ps_error *error)
     return NULL;
 }
 
-struct ps_image *ps_image_open(const char *path, struct ps_error *error)
-{
-    struct ps_image *image = ps_image_open_file(path, error);
-    if (!image)
-        return NULL;
-    if (!read_format(image, error)) {
-        ps_error_place(error, "%s", path);
-        ps_image_destroy(image);
-        return NULL;
-    }
-    ps_image_read_trailer(image);
-    ps_sort(image->imports, image->import_count, sizeof *image->imports, compare_imports);
-    return image;
-}
-
 void ps_image_destroy(struct ps_image *image)
 {
     if (!image)
@@ -258,13 +207,15 @@ void ps_image_destroy(struct ps_image *image)
         free(image->imports[i].module);
         free(image->imports[i].name);
     }
-    for (size_t i = 0; i < image->symbol_count; i++)
-        free(image->symbols[i].name);
+    for (size_t i = 0; i < image->file->string_count; i++)
+        free(image->file->strings[i]);
+    free(image->file->strings);
+    free(image->records);
     free(image->symbols);
     free(image->pointers);
     free(image->imports);
     free(image->sections);
-    ps_buffer_free(&image->file->window);
+    ps_buffer_free(&image->file->window.bytes);
     free(image->file);
     free(image->dump_of);
     free(image->path);

@@ -10,12 +10,20 @@ struct ps_identity ps_image_identity(const struct ps_image *image)
 {
     const struct ps_byte_source source = ps_image_source(image);
     struct ps_headers headers;
-    struct ps_identity identity = {0};
-    if (image->dump_of)
-        snprintf(identity.text, sizeof identity.text, "%s", image->dump_of);
-    else if (ps_headers_read(&headers, &source))
-        identity = ps_identity_read(&source, &headers);
-    return identity;
+    struct ps_identity *identity = &image->file->identity;
+    if (!identity->text[0] && image->dump_of)
+        snprintf(identity->text, sizeof identity->text, "%s", image->dump_of);
+    else if (!identity->text[0] && ps_headers_read(&headers, &source))
+        *identity = ps_identity_read(&source, &headers);
+    return *identity;
+}
+
+char *ps_image_build_id(const struct ps_image *image)
+{
+    const struct ps_identity identity = ps_image_identity(image);
+    const struct ps_text id =
+        ps_identity_value(identity.text, image->format == PS_IMAGE_PE ? "codeview" : "build_id");
+    return id.length ? ps_text_copy(id) : NULL;
 }
 
 static bool has_same(const char *first, const char *second, const char *key)

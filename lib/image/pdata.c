@@ -2,6 +2,7 @@
 #include "pdata.h"
 
 #include "format.h"
+#include "profstream/base/alloc.h"
 
 enum {
     DIRECTORY_EXCEPTION = 3,
@@ -41,21 +42,6 @@ struct frame {
     int64_t saved_rbp_at;
 };
 
-struct ps_pdata ps_pdata_open(const struct ps_image *image)
-{
-    struct ps_pdata pdata = {.image = image};
-    const struct ps_pe_directory *directory = &image->file->pe.directories[DIRECTORY_EXCEPTION];
-    if (image->format == PS_IMAGE_PE && image->bits == 64 && directory->rva)
-        pdata.entries = ps_image_read(image, image->base + directory->rva, directory->size, &pdata.bytes);
-    return pdata;
-}
-
-void ps_pdata_close(struct ps_pdata *pdata)
-{
-    ps_buffer_free(&pdata->bytes);
-    ps_buffer_free(&pdata->scratch);
-}
-
 static struct entry read_entry(struct ps_cursor *cursor)
 {
     struct entry entry;
@@ -65,31 +51,35 @@ static struct entry read_entry(struct ps_cursor *cursor)
     return entry;
 }
 
-static struct entry entry_at(const struct ps_pdata *pdata, size_t index)
+void ps_pdata_index(struct ps_image *image)
 {
-    struct ps_cursor cursor = pdata->entries;
-    ps_cursor_seek(&cursor, index * ENTRY_BYTES);
-    return read_entry(&cursor);
+    const struct ps_pe_directory *directory = &image->file->pe.directories[DIRECTORY_EXCEPTION];
+    if (image->bits != 64 || !directory->rva)
+        return;
+    struct ps_buffer scratch = {0};
+    struct ps_cursor table = ps_image_read(image, image->base + directory->rva, directory->size, &scratch);
+    image->records = ps_alloc(table.size / ENTRY_BYTES, sizeof *image->records);
+    while (ps_cursor_left(&table) >= ENTRY_BYTES) {
+        const uint32_t place = directory->rva + (uint32_t)table.at;
+        const struct entry entry = read_entry(&table);
+        if (entry.end > entry.start)
+            image->records[image->record_count++] = (struct ps_unwind_record){entry.start, place};
+    }
+    image->file->has_pdata = image->record_count > 0;
+    ps_buffer_free(&scratch);
 }
 
-static bool find_entry(const struct ps_pdata *pdata, uint64_t rva, struct entry *entry)
+static struct entry entry_at(struct ps_pdata *pdata, size_t record)
 {
-    for (size_t low = 0, high = pdata->entries.size / ENTRY_BYTES; low < high;) {
-        const size_t middle = low + (high - low) / 2;
-        *entry = entry_at(pdata, middle);
-        if (rva < entry->start)
-            high = middle;
-        else if (rva >= entry->end)
-            low = middle + 1;
-        else
-            return true;
-    }
-    return false;
+    const struct ps_image *image = pdata->image;
+    struct ps_cursor cursor =
+        ps_image_read_near(image, image->base + image->records[record].place, ENTRY_BYTES, &pdata->entries);
+    return read_entry(&cursor);
 }
 
 static struct ps_cursor read_at(struct ps_pdata *pdata, uint32_t rva, size_t size)
 {
-    return ps_image_read(pdata->image, pdata->image->base + rva, size, &pdata->scratch);
+    return ps_image_read_near(pdata->image, pdata->image->base + rva, size, &pdata->codes);
 }
 
 // Reads the slots that follow an operation's first, and returns the size or the offset that it states.
@@ -186,12 +176,12 @@ static struct ps_frame_rule rule_of(const struct frame *frame)
     return rule;
 }
 
-struct ps_frame_rule ps_pdata_rule(struct ps_pdata *pdata, uint64_t va)
+struct ps_frame_rule ps_pdata_rule(struct ps_pdata *pdata, size_t record, uint64_t va)
 {
     const uint64_t rva = va - pdata->image->base;
-    struct entry entry;
+    struct entry entry = entry_at(pdata, record);
     struct frame frame = {0};
-    if (!find_entry(pdata, rva, &entry))
+    if (rva >= entry.end)
         return (struct ps_frame_rule){0};
     // A parent's prologue has run in full.
     uint64_t offset = rva - entry.start;
@@ -221,27 +211,17 @@ static uint32_t function_start_of(struct ps_pdata *pdata, struct entry entry)
     return entry.start;
 }
 
-static void add_function(struct ps_image *image, struct entry function)
+uint32_t ps_pdata_function_size(struct ps_pdata *pdata, size_t record)
 {
-    if (function.end > function.start)
-        ps_image_add_symbol(image, image->base + function.start, function.end - function.start,
-                            (struct ps_text){0}, false);
-}
-
-void ps_pdata_add_symbols(struct ps_image *image)
-{
-    struct ps_pdata pdata = ps_pdata_open(image);
-    struct entry function = {0};
-    for (size_t i = 0; i < pdata.entries.size / ENTRY_BYTES; i++) {
-        const struct entry entry = entry_at(&pdata, i);
-        const uint32_t start = function_start_of(&pdata, entry);
-        if (start == entry.start) {
-            add_function(image, function);
-            function = entry;
-        } else if (start == function.start && entry.start == function.end) {
-            function.end = entry.end;
-        }
+    struct entry function = entry_at(pdata, record);
+    if (function.end <= function.start || function_start_of(pdata, function) != function.start)
+        return 0;
+    while (++record < pdata->image->record_count) {
+        const struct entry next = entry_at(pdata, record);
+        if (next.start != function.end || next.end <= next.start ||
+            function_start_of(pdata, next) != function.start)
+            break;
+        function.end = next.end;
     }
-    add_function(image, function);
-    ps_pdata_close(&pdata);
+    return function.end - function.start;
 }

@@ -5,18 +5,17 @@
 #include "profstream/image/frame_rule.h"
 #include "profstream/image/image.h"
 
+// Fills the image's records, if it has this table.
+void ps_pdata_index(struct ps_image *image);
+
+// Set the image and zero the rest. Free both windows when done.
 struct ps_pdata {
     const struct ps_image *image;
-    struct ps_buffer bytes, scratch;
-    struct ps_cursor entries; // empty in any other kind of image
+    struct ps_image_window entries, codes;
 };
 
-struct ps_pdata ps_pdata_open(const struct ps_image *image);
-void ps_pdata_close(struct ps_pdata *pdata);
-
-struct ps_frame_rule ps_pdata_rule(struct ps_pdata *pdata, uint64_t va);
-
-// Adds an unnamed symbol for each function in the table.
-void ps_pdata_add_symbols(struct ps_image *image);
+// These are as in unwind_tables.h. `record` is the index of one of the image's.
+uint32_t ps_pdata_function_size(struct ps_pdata *pdata, size_t record);
+struct ps_frame_rule ps_pdata_rule(struct ps_pdata *pdata, size_t record, uint64_t va);
 
 #endif

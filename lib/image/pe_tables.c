@@ -1,4 +1,5 @@
 // Reading what a PE image says of its functions: exports, COFF symbols, unwind records and relocations.
+#include "eh_frame.h"
 #include "format.h"
 #include "pdata.h"
 
@@ -53,9 +54,9 @@ void ps_pe_read_exports(struct ps_image *image)
     for (uint32_t i = 0; i < addresses.size / 4; i++)
         add_export(image, addresses, i, NULL);
     while (ps_cursor_left(&names) >= 4 && ps_cursor_left(&ordinals) >= 2) {
-        char *name = ps_image_read_name(image, image->base + ps_cursor_u32(&names));
+        const char *name =
+            ps_image_own(image, ps_image_read_name(image, image->base + ps_cursor_u32(&names)));
         add_export(image, addresses, ps_cursor_u16(&ordinals), name);
-        free(name);
     }
     for (size_t i = 0; i < PS_COUNT(scratch); i++)
         ps_buffer_free(&scratch[i]);
@@ -72,7 +73,7 @@ static struct ps_text coff_name(struct ps_image *image, const struct coff *coff,
         name = ps_image_name_in(image, coff->strings, ps_cursor_u32(&field));
     if (image->bits == 32)
         ps_text_skip(&name, "_");
-    return name;
+    return ps_text_of(ps_image_afford_name(image, 0) ? ps_image_own(image, ps_text_copy(name)) : NULL);
 }
 
 static void read_coff_symbol(struct ps_image *image, struct coff *coff)
@@ -145,14 +146,17 @@ static void read_tls_callbacks(struct ps_image *image)
 
 void ps_pe_read_tables(struct ps_image *image)
 {
-    ps_pe_read_exports(image);
     read_coff_symbols(image);
-    ps_pdata_add_symbols(image);
+    ps_pdata_index(image);
     // Stripping cuts the section's name to eight bytes.
-    for (size_t i = 0; i < image->section_count; i++)
+    for (size_t i = 0; image->record_count == 0 && i < image->section_count; i++)
         if (strcmp(image->sections[i].name, ".eh_frame") == 0 ||
             strcmp(image->sections[i].name, ".eh_fram") == 0)
-            ps_eh_frame_read(image, image->sections[i].va);
+            ps_eh_frame_index(image, image->sections[i].va);
+}
+
+void ps_pe_read_pointers(struct ps_image *image)
+{
     read_relocations(image);
     read_tls_callbacks(image);
 }

@@ -1,8 +1,9 @@
-// An image's symbols and pointers, whatever its format.
+// An image's imports, symbols and pointers, whatever its format.
 #include "format.h"
 
 #include "profstream/base/alloc.h"
 #include "profstream/base/limits.h"
+#include "profstream/base/radix.h"
 
 bool ps_image_afford_name(struct ps_image *image, size_t length)
 {
@@ -23,6 +24,25 @@ struct ps_text ps_image_name_in(struct ps_image *image, struct ps_cursor strings
     return name;
 }
 
+char *ps_image_own(struct ps_image *image, char *strings)
+{
+    struct ps_image_file *file = image->file;
+    file->strings = ps_grow(file->strings, &file->string_capacity, file->string_count + 1, sizeof strings);
+    return file->strings[file->string_count++] = strings;
+}
+
+bool ps_image_add_import(struct ps_image *image, uint64_t slot, const char *module, const char *name)
+{
+    if (image->import_count == PS_MAX_IMPORTS ||
+        !ps_image_afford_name(image, ps_text_of(module).length + ps_text_of(name).length))
+        return false;
+    image->imports = ps_grow(image->imports, &image->file->import_capacity, image->import_count + 1,
+                             sizeof *image->imports);
+    image->imports[image->import_count++] = (struct ps_import){
+        slot, module ? ps_text_copy(ps_text_of(module)) : NULL, name ? ps_text_copy(ps_text_of(name)) : NULL};
+    return true;
+}
+
 void ps_image_add_symbol(struct ps_image *image, uint64_t va, uint64_t size, struct ps_text name,
                          bool is_exported)
 {
@@ -33,8 +53,8 @@ void ps_image_add_symbol(struct ps_image *image, uint64_t va, uint64_t size, str
     image->symbols = ps_grow(image->symbols, &image->file->symbol_capacity, image->symbol_count + 1,
                              sizeof *image->symbols);
     image->symbols[image->symbol_count++] =
-        (struct ps_symbol){va, size <= section->va + section->size - va ? size : 0,
-                           is_named ? ps_text_copy(name) : NULL, is_exported};
+        (struct ps_symbol){va, is_named ? name.bytes : NULL,
+                           size <= section->va + section->size - va ? (uint32_t)size : 0, is_exported};
 }
 
 void ps_image_add_pointer(struct ps_image *image, uint64_t target)
@@ -49,7 +69,7 @@ void ps_image_add_pointer(struct ps_image *image, uint64_t target)
 
 bool ps_image_add_pointer_at(struct ps_image *image, uint64_t va)
 {
-    struct ps_cursor cursor = ps_image_read_near(image, va, sizeof(uint64_t));
+    struct ps_cursor cursor = ps_image_read_near(image, va, sizeof(uint64_t), &image->file->window);
     const uint64_t target = ps_cursor_word(&cursor, image->bits);
     if (cursor.failed || !target)
         return false;
@@ -70,8 +90,6 @@ static size_t oddness(const struct ps_symbol *symbol)
 static int compare_symbols(const void *left, const void *right)
 {
     const struct ps_symbol *a = left, *b = right;
-    if (a->va != b->va)
-        return PS_COMPARE(a->va, b->va);
     if (oddness(a) != oddness(b))
         return PS_COMPARE(oddness(a), oddness(b));
     const struct ps_text first = ps_text_of(a->name), second = ps_text_of(b->name);
@@ -81,43 +99,21 @@ static int compare_symbols(const void *left, const void *right)
     return order ? order : PS_COMPARE(b->size, a->size);
 }
 
+static bool read_address(const void *symbol, size_t index, uint64_t *part)
+{
+    (void)index;
+    *part = ((const struct ps_symbol *)symbol)->va;
+    return false;
+}
+
 void ps_image_sort_symbols(struct ps_image *image)
 {
-    ps_sort(image->symbols, image->symbol_count, sizeof *image->symbols, compare_symbols);
-}
-
-// GCC puts the prologue that hooks overwrite before the start of a function's unwind record, as in many of
-// Wine's 32-bit functions. The record is of the function that starts there.
-static void include_hook_prologues(const struct ps_image *image)
-{
-    static const uint8_t prologue[] = {0x8b, 0xff, 0x55, 0x8b, 0xec};
-    struct ps_buffer scratch = {0};
-    for (size_t i = 1; i < image->symbol_count; i++) {
-        struct ps_symbol *record = &image->symbols[i];
-        if (record->name || !record->size || record->va - record[-1].va != sizeof prologue)
-            continue;
-        const struct ps_cursor code = ps_image_read(image, record[-1].va, sizeof prologue, &scratch);
-        if (code.size == sizeof prologue && memcmp(code.bytes, prologue, sizeof prologue) == 0) {
-            record->va -= sizeof prologue;
-            record->size += sizeof prologue;
-        }
+    struct ps_symbol *symbols = image->symbols;
+    ps_radix_sort(symbols, image->symbol_count, sizeof *symbols, read_address);
+    for (size_t first = 0, end = 0; first < image->symbol_count; first = end) {
+        while (end < image->symbol_count && symbols[end].va == symbols[first].va)
+            end++;
+        if (end - first > 1)
+            ps_sort(symbols + first, end - first, sizeof *symbols, compare_symbols);
     }
-    ps_buffer_free(&scratch);
-}
-
-void ps_image_read_exports(const struct ps_image *image)
-{
-    (image->format == PS_IMAGE_PE ? ps_pe_read_exports : ps_elf_read_exports)(image->file->owner);
-}
-
-void ps_image_read_tables(const struct ps_image *image)
-{
-    struct ps_image_file *file = image->file;
-    if (file->has_tables)
-        return;
-    file->has_tables = true;
-    (image->format == PS_IMAGE_PE ? ps_pe_read_tables : ps_elf_read_tables)(file->owner);
-    ps_image_sort_symbols(file->owner);
-    include_hook_prologues(image);
-    ps_buffer_free(&file->window);
 }

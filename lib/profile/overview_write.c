@@ -255,8 +255,8 @@ static void put_recording_summary(struct ps_table *table, const struct ps_captur
 static void put_capture(struct ps_table *table, const struct ps_capture_facts *capture)
 {
     static const char *const header_keys[] = {"sha256", NULL};
-    static const char *const image_keys[] = {"module",  "sha256", "base", "id", "build",
-                                             "version", "layout", "path", NULL};
+    static const char *const image_keys[] = {"module", "sha256",  "build_id", "base", "id",
+                                             "build",  "version", "layout",   "path", NULL};
     const struct ps_note header = note_of(capture->header);
     uint64_t period_us = 0;
     const bool has_period = ps_note_number(&header, "period_us", &period_us);

@@ -27,12 +27,13 @@ void ps_symbol_table_destroy(struct ps_symbol_table *table)
     for (uint32_t id = 0; id < ps_map_count(table->modules); id++) {
         free(ps_module_of(table, id)->name);
         free(ps_module_of(table, id)->path);
-        free(ps_module_of(table, id)->sha256);
+        free(ps_module_of(table, id)->id);
     }
     for (uint32_t id = 0; id < ps_map_count(table->images); id++) {
         free(ps_image_of(table, id)->module);
         free(ps_image_of(table, id)->path);
         free(ps_image_of(table, id)->export_id);
+        free(ps_image_of(table, id)->build_id);
     }
     for (uint32_t id = 0; id < ps_map_count(table->symbols); id++) {
         free(ps_symbol_of(table, id)->label);
@@ -59,14 +60,17 @@ uint32_t ps_symbol_table_add_module(struct ps_symbol_table *table, struct ps_tex
     return id;
 }
 
-// An image whose hash is unknown goes by the name of its module.
+// An image whose hash is unknown goes by the name of its module, and its build id.
 static uint32_t add_image(struct ps_symbol_table *table, struct ps_text module, struct ps_sha256 sha256,
-                          bool *is_new)
+                          struct ps_text build_id, bool *is_new)
 {
     struct ps_buffer key = {0};
     ps_buffer_format(&key, "%s!", sha256.hex);
-    if (!sha256.hex[0])
+    if (!sha256.hex[0]) {
+        ps_buffer_add(&key, build_id);
+        ps_buffer_add_byte(&key, '!');
         ps_buffer_add(&key, module);
+    }
     const uint32_t id = ps_map_add(table->images, ps_buffer_text(&key), is_new);
     if (*is_new)
         *ps_image_of(table, id) =
@@ -81,7 +85,7 @@ static uint32_t find_image(struct ps_symbol_table *table, struct ps_text label, 
     const struct ps_text prefix = ps_label_parse(label).module;
     const uint32_t *known = ps_map_get(table->image_of, module ? ps_text_of(module) : prefix);
     bool is_new;
-    return known ? *known : add_image(table, prefix, (struct ps_sha256){0}, &is_new);
+    return known ? *known : add_image(table, prefix, (struct ps_sha256){0}, (struct ps_text){0}, &is_new);
 }
 
 static uint32_t add_symbol(struct ps_symbol_table *table, uint32_t label, struct ps_text text,
@@ -114,15 +118,15 @@ static void note_module(struct ps_symbol_table *table, const struct ps_note *not
     const uint32_t id = ps_symbol_table_add_module(table, ps_text_of(name));
     struct ps_stream_module *module = ps_module_of(table, id);
     // An image's path is where the file was really found.
-    if (!module->path || (is_image && !module->sha256)) {
+    if (!module->path || (is_image && !module->id)) {
         free(module->path);
         module->path = ps_note_string(note, "path");
     }
     ps_note_number(note, "size", &module->size);
     if (!is_image)
         return;
-    if (!module->sha256)
-        module->sha256 = ps_note_string(note, "sha256");
+    if (!module->id)
+        module->id = ps_note_string(note, ps_note_value(note, "sha256").length ? "sha256" : "build_id");
     if (!module->has_base)
         module->has_base = ps_note_number(note, "base", &module->base);
     if (table->program == PS_NO_ID)
@@ -136,11 +140,13 @@ static void note_image(struct ps_symbol_table *table, const struct ps_note *note
     ps_sha256_parse(hash, &sha256);
     free(hash);
     bool is_new;
-    const uint32_t id = add_image(table, ps_text_of(module), sha256, &is_new);
+    const uint32_t id =
+        add_image(table, ps_text_of(module), sha256, ps_note_value(note, "build_id"), &is_new);
     if (is_new) {
         struct ps_stream_image *image = ps_image_of(table, id);
         uint64_t base = 0;
         image->path = ps_note_string(note, "path");
+        image->build_id = ps_note_string(note, "build_id");
         image->export_id = ps_note_string(note, "id");
         image->is_at_zero = ps_note_number(note, "base", &base) && base == 0;
     }

@@ -86,7 +86,8 @@ static bool load(struct ps_address_space *space, struct ps_module_file *file, co
     file->module =
         ps_text_copy(module ? ps_text_of(module->name) : ps_text_basename(ps_text_of(file->image->path)));
     if (!ps_image_set_find_list(&space->images, file, error) ||
-        !ps_module_file_analyse(file, space->images.options, is_exe, is_dump ? dump->image_id : NULL, error))
+        !ps_module_file_analyse(file, space->images.options, space->images.has_offsets, is_exe,
+                                is_dump ? dump->image_id : NULL, error))
         return false;
     struct ps_placement placement = {file->choice->has_base ? file->choice->base : file->image->base, file,
                                      true};

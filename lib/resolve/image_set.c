@@ -210,7 +210,7 @@ static void analyse(struct ps_image_set *set, struct ps_module_file *file, const
     // A hash takes the whole file to be read. Only exports, and a label without a build id, need one.
     const bool needs_hash = set->shows_all_modules && (set->options->exports_folder || !file->build_id);
     const bool is_hashed = !needs_hash || ps_sha256_of_file(file->image->path, &file->sha256, &failure);
-    if (!is_hashed || !ps_module_file_analyse(file, set->options, false, NULL, &failure))
+    if (!is_hashed || !ps_module_file_analyse(file, set->options, set->has_offsets, false, NULL, &failure))
         file->problem = ps_text_copy(ps_text_of(failure.message));
 }
 

@@ -27,14 +27,13 @@ void ps_label_outside(const struct ps_address *leaf, struct ps_text module, stru
 static bool send_function(const struct ps_announcer *announcer, struct ps_labelled labelled,
                           struct ps_error *error)
 {
-    const struct ps_function *whole =
-        ps_functions_whole(&labelled.file->analysis->functions, labelled.function);
+    const struct ps_function *whole = ps_analysis_whole(labelled.file->analysis, labelled.function);
     struct ps_buffer label = {0};
     ps_module_file_label(labelled.file, whole, announcer->space->images.options->also_id, &label);
     struct ps_note_draft note = ps_note_start(PS_NOTE_FUNCTION);
     ps_note_add_text(&note, "module", ps_text_of(labelled.file->module));
     ps_note_add_hex(&note, "start", labelled.function->start);
-    ps_note_add_hex(&note, "end", ps_functions_end(&labelled.file->analysis->functions, labelled.function));
+    ps_note_add_hex(&note, "end", labelled.function->start + labelled.function->size);
     ps_note_add_text(&note, "symbol", ps_text_of(whole->symbol ? whole->symbol : whole->name));
     ps_note_add_label(&note, ps_buffer_text(&label));
     ps_buffer_free(&label);

@@ -6,9 +6,6 @@
 #include "profstream/stream/label.h"
 #include "profstream/symbols/inventory.h"
 
-// A graphics driver that nobody asked for is not worth the wait. Its symbols and unwind tables serve instead.
-enum { MOST_UNCHOSEN_CODE_BYTES = 32 << 20 };
-
 void ps_module_file_destroy(struct ps_module_file *file)
 {
     if (!file)
@@ -24,15 +21,6 @@ void ps_module_file_destroy(struct ps_module_file *file)
     free(file);
 }
 
-char *ps_build_id_of(const struct ps_image *image)
-{
-    const struct ps_identity identity = ps_image_identity(image);
-    struct ps_text id = ps_identity_value(identity.text, "build_id");
-    if (id.length == 0)
-        id = ps_identity_value(identity.text, "codeview");
-    return id.length ? ps_text_copy(id) : NULL;
-}
-
 bool ps_module_file_adopt(struct ps_module_file *file, struct ps_image *image, struct ps_error *error)
 {
     char *real_path = realpath(image->path, NULL);
@@ -46,38 +34,20 @@ bool ps_module_file_adopt(struct ps_module_file *file, struct ps_image *image, s
     file->image = image;
     file->real_path = real_path;
     free(file->build_id);
-    file->build_id = ps_build_id_of(image);
+    file->build_id = ps_image_build_id(image);
     return true;
 }
 
-static enum ps_discovery discovery_for(const struct ps_module_file *file,
-                                       const struct ps_resolve_options *options)
+// A search without offsets must know which functions pointers can lead to, and only all the code shows that.
+static enum ps_discovery discovery_for(const struct ps_resolve_options *options, bool has_offsets)
 {
     if (options->method == PS_METHOD_CLASSIC)
         return PS_DISCOVER_NOTHING;
-    uint64_t code_bytes = 0;
-    for (size_t i = 0; i < file->image->section_count; i++)
-        if (file->image->sections[i].is_executable)
-            code_bytes += file->image->sections[i].size;
-    return file->choice || code_bytes <= MOST_UNCHOSEN_CODE_BYTES ? PS_DISCOVER_CODE : PS_DISCOVER_SYMBOLS;
-}
-
-static bool gather(struct ps_module_file *file, const struct ps_sources *sources, struct ps_error *error)
-{
-    struct ps_inventory inventory;
-    if (!ps_inventory_take(&inventory, sources, error)) {
-        ps_functions_free(&inventory.functions);
-        ps_code_destroy(inventory.code);
-        free(inventory.export_id);
-        return false;
-    }
-    file->analysis = ps_analysis_create(file->image, inventory.functions, inventory.code);
-    file->export_id = inventory.export_id;
-    return true;
+    return has_offsets ? PS_DISCOVER_ON_DEMAND : PS_DISCOVER_CODE;
 }
 
 bool ps_module_file_analyse(struct ps_module_file *file, const struct ps_resolve_options *options,
-                            bool is_exe, const char *export_id, struct ps_error *error)
+                            bool has_offsets, bool is_exe, const char *export_id, struct ps_error *error)
 {
     if (file->analysis)
         return true;
@@ -93,7 +63,7 @@ bool ps_module_file_analyse(struct ps_module_file *file, const struct ps_resolve
         .images_folder = options->images_folder,
         .symbols_folder = options->symbols_folder,
         .needs_export = is_exe && !file->is_unasked,
-        .discovery = discovery_for(file, options),
+        .discovery = discovery_for(options, has_offsets),
         .keeps_mangling = options->keeps_mangling,
         .force = options->force,
     };
@@ -101,8 +71,9 @@ bool ps_module_file_analyse(struct ps_module_file *file, const struct ps_resolve
         return ps_fail_placed(
             error, "%s: the classic method needs its functions; give --exports DIR or --functions FILE",
             file->image->path);
-    const bool ok =
-        (!sources.list || ps_input_open(&list, file->list, error)) && gather(file, &sources, error);
+    if (!sources.list || ps_input_open(&list, file->list, error))
+        file->analysis = ps_inventory_analyse(&sources, &file->export_id, error);
+    const bool ok = file->analysis != NULL;
     if (sources.list)
         ps_input_close(&list);
     if (ok && options->also_id && file->is_first && !file->export_id && !file->list)

@@ -38,15 +38,12 @@ struct ps_module_file {
 
 void ps_module_file_destroy(struct ps_module_file *file);
 
-// Returns an ELF file's build id or a PE file's CodeView id, for the caller to free; or NULL.
-char *ps_build_id_of(const struct ps_image *image);
-
 // Takes over `image`, even on failure, in place of any that it had. Hashes it if the file is a chosen one.
 bool ps_module_file_adopt(struct ps_module_file *file, struct ps_image *image, struct ps_error *error);
 
 // Analyses the image, unless that is done. `export_id` is the catalogue's name for it, or NULL.
 bool ps_module_file_analyse(struct ps_module_file *file, const struct ps_resolve_options *options,
-                            bool is_exe, const char *export_id, struct ps_error *error);
+                            bool has_offsets, bool is_exe, const char *export_id, struct ps_error *error);
 
 // Says whether a module of this name can be the file. A process names a file by where its links lead.
 bool ps_module_file_is_named(const struct ps_module_file *file, struct ps_text module);

@@ -8,6 +8,7 @@
 
 #include "profstream/base/alloc.h"
 #include "profstream/base/rank.h"
+#include "profstream/image/match.h"
 #include "profstream/symbols/inventory.h"
 
 #include <inttypes.h>
@@ -122,7 +123,7 @@ static struct ps_image *find_image(const struct ps_new_names *names, const struc
     const struct ps_wanted_image wanted = {names->module ? names->module : given, given ? given : names->path,
                                            .sha256 = names->sha256};
     struct ps_image *image = ps_finder_open(finder, &wanted, &(struct ps_error){0});
-    char *build_id = image && names->build_id ? ps_build_id_of(image) : NULL;
+    char *build_id = image && names->build_id ? ps_image_build_id(image) : NULL;
     const bool is_same = !names->build_id || ps_text_is_nocase(ps_text_of(build_id), names->build_id);
     free(build_id);
     if (!is_same)

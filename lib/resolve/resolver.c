@@ -131,13 +131,13 @@ static bool pass_thread(struct ps_resolver *resolver, const struct ps_note *note
         return ps_sink_note(&resolver->next, note, error);
     ps_image_set_analyse(&resolver->space.images, location.file, error);
     const struct ps_analysis *analysis = location.file->analysis;
-    const struct ps_function *function = analysis ? ps_functions_at(&analysis->functions, location.va) : NULL;
+    const struct ps_function *function = analysis ? ps_analysis_function_at(analysis, location.va) : NULL;
     if (!function)
         return ps_sink_note(&resolver->next, note, error);
 
     struct ps_buffer label = {0};
-    ps_module_file_label(location.file, ps_functions_whole(&analysis->functions, function),
-                         resolver->options->also_id, &label);
+    ps_module_file_label(location.file, ps_analysis_whole(analysis, function), resolver->options->also_id,
+                         &label);
     struct ps_note_draft labelled = ps_note_start_from(note);
     ps_note_add_label(&labelled, ps_buffer_text(&label));
     ps_buffer_free(&label);
@@ -323,7 +323,7 @@ bool ps_resolver_announce(struct ps_resolver *resolver, const char *function, st
         struct ps_module_file *file = files->items[i];
         const bool is_shown = file->choice ? file->load_count > 0 : resolver->space.images.shows_all_modules;
         const struct ps_function *found =
-            is_shown && file->analysis ? ps_functions_at(&file->analysis->functions, va) : NULL;
+            is_shown && file->analysis ? ps_analysis_function_at(file->analysis, va) : NULL;
         if (found)
             return ps_announce(&resolver->announcer, (struct ps_labelled){.file = file, .function = found},
                                error);

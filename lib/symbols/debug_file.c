@@ -34,20 +34,23 @@ static bool read_elf(struct search *search, const char *path)
     return ok;
 }
 
-// Takes over `relative`, a path below `folder` whose letter case may differ on the disk.
+// Takes over `relative`, a path below `folder`. A PDB's letter case may differ on the disk.
 static void try_file(struct search *search, struct ps_text folder, char *relative)
 {
     struct ps_buffer path = {0};
     ps_buffer_add(&path, folder);
     struct ps_text rest = ps_text_of(relative);
-    for (struct ps_text part; !search->is_found && ps_text_split(&rest, '/', &part);)
+    const bool is_pe = search->image->format == PS_IMAGE_PE;
+    if (!is_pe)
+        ps_buffer_format(&path, "/%s", relative + (relative[0] == '/'));
+    for (struct ps_text part; is_pe && !search->is_found && ps_text_split(&rest, '/', &part);)
         if (part.length > 0)
             ps_folder_add_name(&path, part);
     struct stat status;
     // A debuglink may give the image's own name.
     if (!search->is_found && stat(ps_buffer_string(&path), &status) == 0 && S_ISREG(status.st_mode) &&
         (status.st_ino != search->image_status.st_ino || status.st_dev != search->image_status.st_dev)) {
-        if (search->image->format == PS_IMAGE_PE)
+        if (is_pe)
             search->is_found =
                 ps_pdb_read(&search->found, path.bytes, search->image, search->link.id, &search->refusal);
         else

@@ -2,6 +2,7 @@
 #include "profstream/symbols/inventory.h"
 
 #include "profstream/analysis/discover.h"
+#include "profstream/analysis/graph.h"
 #include "profstream/base/alloc.h"
 #include "profstream/image/match.h"
 #include "profstream/symbols/debug_file.h"
@@ -131,22 +132,67 @@ static bool read_list(struct ps_inventory *inventory, const struct ps_sources *s
     return ok;
 }
 
+// Gathers what the files beside the image say.
+static bool read_listed(struct ps_inventory *inventory, const struct ps_sources *sources,
+                        struct ps_error *error)
+{
+    *inventory = (struct ps_inventory){0};
+    const bool ok = sources->list ? read_list(inventory, sources, error)
+                                  : !sources->exports_folder || read_exports(inventory, sources, error);
+    return ok && (sources->discovery == PS_DISCOVER_NOTHING ||
+                  ps_debug_file_add(&inventory->functions, sources->origin.image, sources->symbols_folder,
+                                    sources->images_folder, error));
+}
+
 bool ps_inventory_take(struct ps_inventory *inventory, const struct ps_sources *sources,
                        struct ps_error *error)
 {
-    *inventory = (struct ps_inventory){0};
-    bool ok = sources->list ? read_list(inventory, sources, error)
-                            : !sources->exports_folder || read_exports(inventory, sources, error);
-    if (ok && sources->discovery != PS_DISCOVER_NOTHING)
-        ok = ps_debug_file_add(&inventory->functions, sources->origin.image, sources->symbols_folder,
-                               sources->images_folder, error);
-    if (ok && sources->discovery == PS_DISCOVER_SYMBOLS)
-        ok = ps_discover_symbols(sources->origin.image, &inventory->functions, error);
-    if (ok && sources->discovery == PS_DISCOVER_CODE) {
-        inventory->code = ps_discover_scan(sources->origin.image, &inventory->functions, error);
-        ok = inventory->code && ps_discover_functions(inventory->code, &inventory->functions, error);
+    bool ok = read_listed(inventory, sources, error);
+    if (ok && sources->discovery != PS_DISCOVER_NOTHING) {
+        inventory->code = ps_discover(sources->origin.image, PS_WHOLE_IMAGE, &inventory->functions, error);
+        ok = inventory->code != NULL;
     }
     if (!sources->keeps_mangling)
         ps_functions_demangle(&inventory->functions, error);
     return ok;
+}
+
+// These names take a process, so they cannot wait until they are met. The image's own join the listed ones.
+static bool demangle_msvc(struct ps_functions *listed, const struct ps_image *image, struct ps_error *error)
+{
+    struct ps_functions own = {0};
+    bool ok = true;
+    for (size_t i = 0; ok && image->format == PS_IMAGE_PE && i < image->symbol_count; i++) {
+        const struct ps_symbol *symbol = &image->symbols[i];
+        const struct ps_function *holder = ps_functions_at(listed, symbol->va);
+        if (symbol->name && symbol->name[0] == '?' && (i == 0 || symbol[-1].va != symbol->va) &&
+            (!holder || holder->start == symbol->va))
+            ok = ps_functions_add(&own, symbol->va, 0, ps_text_of(symbol->name), error);
+    }
+    ok = ps_functions_absorb(listed, &own, error) && ok;
+    ps_functions_demangle_msvc(listed, error);
+    return ok || ps_error_place(error, "%s", image->path);
+}
+
+struct ps_analysis *ps_inventory_analyse(const struct ps_sources *sources, char **export_id,
+                                         struct ps_error *error)
+{
+    const struct ps_image *image = sources->origin.image;
+    const bool waits = sources->discovery == PS_DISCOVER_ON_DEMAND && ps_analysis_can_wait(image);
+    struct ps_inventory inventory;
+    const bool ok = waits ? read_listed(&inventory, sources, error) &&
+                                (sources->keeps_mangling || demangle_msvc(&inventory.functions, image, error))
+                          : ps_inventory_take(&inventory, sources, error);
+    *export_id = inventory.export_id;
+    if (!ok) {
+        ps_functions_free(&inventory.functions);
+        return NULL;
+    }
+    if (waits)
+        return ps_analysis_on_demand(image, inventory.functions,
+                                     sources->keeps_mangling ? NULL : ps_function_demangle, error);
+    struct ps_analysis *analysis = ps_analysis_of_whole(image, inventory.functions, inventory.code);
+    if (inventory.code)
+        ps_graph_follow_pointers(analysis);
+    return analysis;
 }

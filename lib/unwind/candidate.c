@@ -3,6 +3,7 @@
 
 #include "call_bytes.h"
 #include "profstream/base/alloc.h"
+#include "profstream/base/map.h"
 #include "rules.h"
 
 static struct ps_frame_size size_of(const struct ps_stack_frame *frame)
@@ -24,11 +25,11 @@ static struct ps_candidate describe_frame(struct ps_module_cache *module, uint64
     if (module->analysis->image->bits == 64)
         frame.rule = ps_unwind_tables_rule(module->tables, va);
     if (!frame.rule.has_height && function && module->tracer)
-        frame = ps_stack_frame_at(module->tracer, ps_node_index(function), va);
+        frame = ps_stack_frame_at(module->tracer, function->function, va);
     return (struct ps_candidate){
         .va = va,
         .function = function,
-        .is_taken = function && function->is_taken,
+        .is_taken = function && function->function->is_taken,
         .word_bytes = (uint8_t)(module->analysis->image->bits / 8),
         .size = size_of(&frame),
         .removes = frame.removes,
@@ -76,13 +77,13 @@ struct ps_candidate ps_candidate_of_return(struct ps_module_cache *module, uint6
     struct ps_candidate site = describe_frame(module, va - 1, false);
     site.va = va;
     const struct ps_function_node *next = ps_node_at(module, va);
-    site.may_be_pointer = next && next != site.function && next->is_pointed_to;
+    site.may_be_pointer = next && next != site.function && next->function->is_pointed_to;
     if (!is_decoded || !site.function)
         return site;
 
     const struct ps_reach *reach = call.reach;
     site.call = call;
-    site.first_callee = reach->function_count ? &module->nodes[reach->functions[0]] : NULL;
+    site.first_callee = reach->function_count ? ps_node_of(module, reach->functions[0]) : NULL;
     site.has_one_callee = reach->function_count == 1 && !reach->is_unknown && !ps_call_goes_anywhere(&site);
     site.has_pointer = reach->has_pointer;
     for (uint32_t i = 0; i < reach->import_count; i++)

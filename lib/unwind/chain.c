@@ -72,12 +72,14 @@ static void try_function(const struct ps_walk *walk, struct link *best,
         try_link(walk, best, function->best_index, outer, weight);
 }
 
-static void try_reach(const struct ps_walk *walk, struct link *best, const struct ps_function_node *nodes,
+static void try_reach(const struct ps_walk *walk, struct link *best, const struct ps_module_cache *module,
                       const struct ps_reach *reach, uint32_t outer, int32_t first_weight)
 {
-    for (uint32_t i = 0; i < reach->function_count; i++)
-        if (nodes[reach->functions[i]].stamp == walk->stamp)
-            try_function(walk, best, &nodes[reach->functions[i]], outer, i ? PS_WEIGHT_TAIL : first_weight);
+    for (uint32_t i = 0; i < reach->function_count; i++) {
+        const struct ps_function_node *function = ps_node_if_met(module, reach->functions[i]);
+        if (function && function->stamp == walk->stamp)
+            try_function(walk, best, function, outer, i ? PS_WEIGHT_TAIL : first_weight);
+    }
 }
 
 static void try_pointer(const struct ps_walk *walk, struct link *best, uint32_t inner, uint32_t outer)
@@ -108,11 +110,10 @@ static struct link best_link(const struct search *search, uint32_t outer)
             try_function(walk, &best, site->first_callee, outer, PS_WEIGHT_DIRECT);
         return best;
     }
-    try_reach(walk, &best, site->function->module->nodes, reach, outer,
+    try_reach(walk, &best, site->function->module, reach, outer,
               site->call.is_direct ? PS_WEIGHT_DIRECT : PS_WEIGHT_TAIL);
     if (site->callee)
-        try_reach(walk, &best, site->callee->module->nodes, ps_node_reach(site->callee), outer,
-                  PS_WEIGHT_DIRECT);
+        try_reach(walk, &best, site->callee->module, ps_node_reach(site->callee), outer, PS_WEIGHT_DIRECT);
     if (ps_call_goes_anywhere(site)) {
         try_taken(search, &best, outer);
         if (!walk->candidates[0]->function)
@@ -135,7 +136,7 @@ static void record(struct search *search, uint32_t index)
     function->stamp = walk->stamp;
     function->last_index = index;
     consider(&search->any, index, state->score);
-    if (function->is_taken) {
+    if (walk->candidates[index]->is_taken) {
         consider(&search->taken, index, state->score);
         state->taken_before = search->last_taken;
         search->last_taken = index + 1;
@@ -146,8 +147,8 @@ static struct chain best_rooted(const struct ps_walk *walk, const struct ps_reac
 {
     struct chain best = {PS_NO_LINK, 0};
     for (uint32_t i = 0; start && i < start->function_count; i++) {
-        const struct ps_function_node *function = &walk->root->module->nodes[start->functions[i]];
-        if (function->stamp == walk->stamp)
+        const struct ps_function_node *function = ps_node_if_met(walk->root->module, start->functions[i]);
+        if (function && function->stamp == walk->stamp)
             consider(&best, function->best_index, walk->states[function->best_index].score);
     }
     return best;
@@ -165,7 +166,7 @@ static struct chain best_unrooted(const struct search *search)
         consider(&best, search->taken.index, search->taken.score + PS_WEIGHT_LIKELY_ROOT);
         consider(&best, last,
                  walk->states[last].score + PS_WEIGHT_LAST_WORD +
-                     (function && function->is_taken ? PS_WEIGHT_LIKELY_ROOT : 0));
+                     (function && function->function->is_taken ? PS_WEIGHT_LIKELY_ROOT : 0));
     }
     return best;
 }

@@ -3,7 +3,7 @@
 
 #include "call_bytes.h"
 
-struct ps_candidate ps_classic_candidate(const struct ps_module_cache *module, uint64_t va,
+struct ps_candidate ps_classic_candidate(struct ps_module_cache *module, uint64_t va,
                                          struct ps_code_test test)
 {
     const struct ps_image *image = module->analysis->image;

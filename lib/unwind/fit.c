@@ -25,7 +25,7 @@ static bool imports_lead_to(const struct ps_candidate *site, const struct ps_fun
     const struct ps_analysis *analysis = inner->module->analysis;
     for (uint32_t i = 0; i < reach->import_count; i++) {
         const struct ps_function *callee = ps_analysis_export(analysis, imports[reach->imports[i]].name);
-        if (callee && ps_node_leads_to(&inner->module->nodes[callee - analysis->functions.items], inner))
+        if (callee && ps_node_leads_to(ps_node_of(inner->module, callee), inner))
             return true;
     }
     return false;
@@ -40,7 +40,7 @@ enum ps_fit ps_fit_of(const struct ps_candidate *site, const struct ps_candidate
         return fit_of_unknown_frame(site, &inner->foreign);
 
     const bool is_same_module = site->function->module == inner->function->module;
-    if (is_same_module && ps_reach_holds(reach, ps_node_index(inner->function)))
+    if (is_same_module && ps_reach_holds(reach, inner->function->function))
         return PS_FIT_PROVED;
     if (imports_lead_to(site, inner->function))
         return PS_FIT_PROVED;

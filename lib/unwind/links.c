@@ -64,7 +64,7 @@ static int32_t fit(const struct ps_walk *walk, uint32_t inner, uint32_t outer)
 static int32_t pointer_weight(const struct ps_candidate *site, const struct ps_candidate *inner)
 {
     const struct ps_reach *reach = site->call.reach;
-    const struct ps_function_node *function = inner->function;
+    const struct ps_function *function = inner->function->function;
     int32_t weight = PS_WEIGHT_POINTER;
     if (reach->entries && function->entries)
         weight = reach->entries & function->entries ? PS_WEIGHT_SAME_ENTRY : PS_WEIGHT_OTHER_ENTRY;
@@ -92,7 +92,7 @@ int32_t ps_link_by_pointer(const struct ps_walk *walk, uint32_t inner, uint32_t 
         const int32_t straight = pointer_weight(site, frame) + fit(walk, inner, outer);
         weight = PS_MAX(weight, straight);
     }
-    return weight + (frame->function->is_pointed_to ? 0 : PS_WEIGHT_JUMPED_TO);
+    return weight + (frame->function->function->is_pointed_to ? 0 : PS_WEIGHT_JUMPED_TO);
 }
 
 int32_t ps_link_proven(const struct ps_walk *walk, uint32_t inner, uint32_t outer, int32_t weight)

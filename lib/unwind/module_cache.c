@@ -3,37 +3,19 @@
 
 #include "profstream/base/alloc.h"
 
-static void make_nodes(struct ps_module_cache *module)
-{
-    const struct ps_functions *functions = &module->analysis->functions;
-    const struct ps_graph *graph = module->analysis->graph;
-    module->nodes = ps_alloc(functions->count, sizeof *module->nodes);
-    for (uint32_t i = 0; i < functions->count; i++) {
-        struct ps_function_node *node = &module->nodes[i];
-        node->function = &functions->items[i];
-        node->module = module;
-        node->whole = &module->nodes[ps_functions_whole(functions, node->function) - functions->items];
-        node->entries = graph ? ps_graph_entries(graph, i) : 0;
-        node->is_pointed_to = !graph || ps_graph_is_pointed_to(graph, i);
-        node->is_taken = !graph || ps_graph_is_taken(graph, i);
-    }
-}
-
 void ps_module_cache_open(struct ps_module_cache *module, const struct ps_analysis *analysis,
                           struct ps_decoder *decoder)
 {
     const struct ps_image *image = analysis->image;
     *module = (struct ps_module_cache){.analysis = analysis, .decoder = decoder};
-    make_nodes(module);
     module->imports = ps_alloc(image->import_count, sizeof *module->imports);
     for (size_t i = 0; i < image->import_count; i++)
         module->imports[i] =
             ps_foreign_of(ps_text_of(image->imports[i].module), ps_text_of(image->imports[i].name));
     module->tables = ps_unwind_tables_open(image);
-    if (analysis->code) {
-        module->reaches = ps_reach_cache_create(analysis->graph);
-        module->tracer =
-            ps_frame_tracer_create(analysis->frames, analysis->code, &analysis->functions, decoder);
+    if (!analysis->whole || analysis->whole->code) {
+        module->reaches = ps_reach_cache_create(analysis);
+        module->tracer = ps_frame_tracer_create(analysis, module->tables, decoder);
     }
 }
 
@@ -43,19 +25,41 @@ void ps_module_cache_close(struct ps_module_cache *module)
     ps_reach_cache_destroy(module->reaches);
     ps_unwind_tables_close(module->tables);
     free(module->imports);
+    for (size_t id = 0; id < module->node_count; id++)
+        free(module->nodes[id]);
     free(module->nodes);
 }
 
-struct ps_function_node *ps_node_at(const struct ps_module_cache *module, uint64_t va)
+static struct ps_function_node *find_or_add(struct ps_module_cache *module,
+                                            const struct ps_function *function)
 {
-    const struct ps_functions *functions = &module->analysis->functions;
-    const struct ps_function *function = ps_functions_at(functions, va);
-    return function ? &module->nodes[function - functions->items] : NULL;
+    module->nodes = ps_extend(module->nodes, &module->node_count, &module->node_capacity, function->id + 1U,
+                              sizeof(struct ps_function_node *));
+    struct ps_function_node **node = &module->nodes[function->id];
+    if (!*node) {
+        *node = ps_alloc(1, sizeof **node);
+        **node = (struct ps_function_node){.function = function, .module = module, .whole = *node};
+    }
+    return *node;
+}
+
+struct ps_function_node *ps_node_of(struct ps_module_cache *module, const struct ps_function *function)
+{
+    struct ps_function_node *node = find_or_add(module, function);
+    if (function->owner)
+        node->whole = find_or_add(module, ps_analysis_whole(module->analysis, function));
+    return node;
+}
+
+struct ps_function_node *ps_node_at(struct ps_module_cache *module, uint64_t va)
+{
+    const struct ps_function *function = ps_analysis_function_at(module->analysis, va);
+    return function ? ps_node_of(module, function) : NULL;
 }
 
 const struct ps_reach *ps_node_reach(const struct ps_function_node *node)
 {
-    return node->module->reaches ? ps_reach_of(node->module->reaches, ps_node_index(node)) : NULL;
+    return node->module->reaches ? ps_reach_of(node->module->reaches, node->function) : NULL;
 }
 
 bool ps_node_leads_to(const struct ps_function_node *callee, const struct ps_function_node *inner)
@@ -63,5 +67,5 @@ bool ps_node_leads_to(const struct ps_function_node *callee, const struct ps_fun
     if (callee->whole == inner->whole)
         return true;
     const struct ps_reach *reach = callee->module == inner->module ? ps_node_reach(callee) : NULL;
-    return reach && ps_reach_holds(reach, ps_node_index(inner));
+    return reach && ps_reach_holds(reach, inner->function);
 }

@@ -40,21 +40,28 @@ struct ps_image *fuzz_open_image(struct ps_text bytes)
     return image;
 }
 
-static void check_reach(const struct ps_reach *reach, const struct ps_image *image, size_t function_count)
+static void check_reach(const struct ps_reach *reach, const struct ps_analysis *analysis)
 {
     for (uint32_t i = 0; i < reach->function_count; i++)
-        REQUIRE(reach->functions[i] < function_count);
+        REQUIRE(ps_analysis_function_at(analysis, reach->functions[i]->start) == reach->functions[i]);
     for (uint32_t i = 0; i < reach->import_count; i++)
-        REQUIRE(reach->imports[i] < image->import_count);
+        REQUIRE(reach->imports[i] < analysis->image->import_count);
 }
 
-static void check_marks(const struct ps_code *code, const struct ps_functions *table,
-                        struct ps_reach_cache *reaches)
+static void check_part(const struct ps_analysis *analysis, const struct ps_part *part)
 {
+    const struct ps_code *code = part->code;
     struct ps_decoder *decoder = ps_decoder_create(code->image->bits);
     struct ps_unwind_tables *tables = ps_unwind_tables_open(code->image);
-    struct ps_stack_frames *frames = ps_stack_frames_create(table->count);
-    struct ps_frame_tracer *tracer = ps_frame_tracer_create(frames, code, table, decoder);
+    struct ps_reach_cache *reaches = ps_reach_cache_create(analysis);
+    struct ps_frame_tracer *tracer = ps_frame_tracer_create(analysis, tables, decoder);
+    fuzz_check_functions(&part->functions);
+    for (size_t i = 0; i < part->functions.count; i++) {
+        const struct ps_function *function = &part->functions.items[i];
+        REQUIRE(!function->is_discovered || ps_image_is_code(code->image, function->start));
+        REQUIRE(ps_analysis_part_at(analysis, function->start) == part);
+        check_reach(ps_reach_of(reaches, function), analysis);
+    }
     for (size_t i = 0; i < code->mark_count; i++) {
         const struct ps_mark *mark = &code->marks[i];
         const uint64_t end = code->image->base + ps_mark_end(mark);
@@ -66,15 +73,15 @@ static void check_marks(const struct ps_code *code, const struct ps_functions *t
         REQUIRE(!rule.has_height || rule.most <= PS_MAX_FRAME_BYTES);
         struct ps_call call;
         if (ps_call_before(reaches, end, &call))
-            check_reach(call.reach, code->image, table->count);
-        const struct ps_function *function = ps_functions_at(table, code->image->base + mark->rva);
+            check_reach(call.reach, analysis);
+        const struct ps_function *function = ps_analysis_function_at(analysis, code->image->base + mark->rva);
         if (function) {
-            ps_stack_frame_at(tracer, (uint32_t)(function - table->items), code->image->base + mark->rva);
-            ps_stack_frame_at(tracer, (uint32_t)(function - table->items), end);
+            ps_stack_frame_at(tracer, function, code->image->base + mark->rva);
+            ps_stack_frame_at(tracer, function, end);
         }
     }
     ps_frame_tracer_destroy(tracer);
-    ps_stack_frames_destroy(frames);
+    ps_reach_cache_destroy(reaches);
     ps_unwind_tables_close(tables);
     ps_decoder_destroy(decoder);
 }
@@ -82,18 +89,22 @@ static void check_marks(const struct ps_code *code, const struct ps_functions *t
 void fuzz_discover(const struct ps_image *image, struct ps_functions *table)
 {
     struct ps_error error = {0};
-    struct ps_code *code = ps_discover_scan(image, table, &error);
-    REQUIRE(code && ps_discover_functions(code, table, &error));
-    fuzz_check_functions(table);
-    struct ps_graph *graph = ps_graph_create(code, table);
-    struct ps_reach_cache *reaches = ps_reach_cache_create(graph);
-    for (uint32_t i = 0; i < table->count; i++) {
-        REQUIRE(!table->items[i].is_discovered || ps_image_is_code(image, table->items[i].start));
-        check_reach(ps_reach_of(reaches, i), image, table->count);
+    struct ps_code *code = ps_discover(image, PS_WHOLE_IMAGE, table, &error);
+    REQUIRE(code);
+    struct ps_analysis *whole = ps_analysis_of_whole(image, *table, code);
+    *table = (struct ps_functions){0};
+    ps_graph_follow_pointers(whole);
+    check_part(whole, whole->whole);
+
+    struct ps_analysis *lazy = ps_analysis_on_demand(image, (struct ps_functions){0}, NULL, &error);
+    const struct ps_part *last = NULL;
+    for (size_t i = 0; i < code->mark_count; i++) {
+        const struct ps_part *part = ps_analysis_part_at(lazy, image->base + code->marks[i].rva);
+        REQUIRE(part->code);
+        if (part != last)
+            check_part(lazy, part);
+        last = part;
     }
-    check_marks(code, table, reaches);
-    ps_reach_cache_destroy(reaches);
-    ps_graph_destroy(graph);
-    ps_code_destroy(code);
-    ps_functions_free(table);
+    ps_analysis_destroy(lazy);
+    ps_analysis_destroy(whole);
 }

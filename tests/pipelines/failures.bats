@@ -263,7 +263,6 @@ assert "&lt;&amp;]]&gt;" in xml.dom.minidom.parse("odd.svg").toxml()'
 }
 
 @test "a name is no option or second question to a demangler" {
-    need_command llvm-cxxfilt
     printf '%s\n' '1000 10 --help' $'1010 10 _Z1a\r_Z1b' '1020 10 _Z1c _Z1d' '1030 10 _Z4lastv' >names
     run -0 --separate-stderr ps-functions names
     [[ ${#lines[@]} == 4 && ${lines[0]} == *' --help' && ${lines[3]} == *' last'* ]]

@@ -145,7 +145,6 @@ build_for_wine() {
 
 @test "a C++ function is found by its demangled name" {
     need_command c++
-    need_command c++filt
     echo 'namespace gfx { struct Screen { void Flip(int); void operator!(); }; void Screen::Flip(int) {} void Screen::operator!() {} }' |
         c++ -x c++ -shared -fPIC -o libscreen.so.1 -
     finds() {

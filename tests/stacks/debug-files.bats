@@ -144,8 +144,7 @@ C
     [[ $stderr == *'its checksum'* && $output != *hidden* ]]
 }
 
-@test "templates that llvm-cxxfilt leaves mangled are demangled" {
-    need_command c++filt
+@test "templates with an enable_if are demangled" {
     echo '1 0 _ZSt4swapIiENSt9enable_ifIXsrSt6__and_IJSt21is_move_constructibleIT_EEE5valueEvE4typeERS3_S8_' >list
     [[ $(ps-functions list) == *'std::swap<int>(int&, int&)' ]]
 }

@@ -62,7 +62,6 @@ ENGINE.DLL!run (0x$(start_of engine.dll run));back (0x$(start_of game.exe back))
 }
 
 @test "an ELF library gives frames when it is named, and a demangled leaf when it is not" {
-    need_command llvm-cxxfilt
     cat >engine.c <<'END'
 #include <unistd.h>
 __attribute__((noinline)) void step(void (*callback)(void)) __asm__("_ZN6Engine4stepEPFvvE");

@@ -108,7 +108,6 @@ EOF
 }
 
 @test "C++ names are demangled, and odd ones disturb no other" {
-    need_command llvm-cxxfilt
     need_command llvm-undname
     printf '%x 0 %s\n' 1 '?bad' 2 '?f@A@@QAEXH@Z' 3 --help 4 $'_Z\r1x' 5 __ZN1A1gEi@4 6 _Z1hv@plt >list
     gives '1 0 ?bad|2 0 A::f(int)|3 0 --help|4 0 _Z?1x|5 0 A::g(int)|6 0 h()@plt' <list
@@ -116,12 +115,12 @@ EOF
 }
 
 @test "one run demangles more names than a pipe holds, under a versioned name" {
-    need_command llvm-cxxfilt
+    need_command llvm-undname
     tool=$(command -v ps-functions)
     mkdir bin
-    printf '#!/bin/sh\necho >>runs\nexec %s "$@"\n' "$(command -v llvm-cxxfilt)" >bin/llvm-cxxfilt-19
+    printf '#!/bin/sh\necho >>runs\nexec %s "$@"\n' "$(command -v llvm-undname)" >bin/llvm-undname-19
     chmod +x bin/*
-    seq -f '%.0f 0 _ZN9Namespace5Class6MethodEi' 50000 >list
+    seq -f '%.0f 0 ?Method@Class@Namespace@@QAEXH@Z' 50000 >list
     PATH=$PWD/bin "$tool" list >got
     [[ $(grep -c 'Namespace::Class::Method(int)$' got) -eq 50000 && $(wc -l <runs) -eq 1 ]]
 }
@@ -129,13 +128,22 @@ EOF
 @test "names stay raw if the demangler is missing, and with a warning if it breaks" {
     tool=$(command -v ps-functions)
     mkdir bin
-    echo '1 0 _Z1fv' >list
+    echo '1 0 ?f@@YAXXZ' >list
     run -0 env PATH="$PWD/bin" "$tool" list
-    [[ $output == '1 0 _Z1fv' ]]
-    printf '#!/bin/sh\nexit 1\n' >bin/llvm-cxxfilt
+    [[ $output == '1 0 ?f@@YAXXZ' ]]
+    printf '#!/bin/sh\nexit 1\n' >bin/llvm-undname
     chmod +x bin/*
     run -0 env PATH="$PWD/bin" "$tool" list
-    [[ $output == *'stay mangled'*'1 0 _Z1fv' ]]
+    [[ $output == *'stay mangled'*'1 0 ?f@@YAXXZ' ]]
+}
+
+@test "a short name that stands for an endless one stays mangled" {
+    name=_Z1f1AIiE
+    for earlier in 0 1 2 3 4 5 6 7 8 9 A B C D E F G H I J K L M N O P Q R S T U V W X Y Z; do
+        name+=S_IS${earlier}_S${earlier}_E
+    done
+    printf '1 0 %s\n2 0 %s\n' "$name" "${name:0:19}" >list
+    gives "1 0 $name|2 0 f(A<int>, A<A<int>, A<int> >)" <list
 }
 
 @test "lists from public projects give their known counts and values" {

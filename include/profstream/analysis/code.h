@@ -1,5 +1,6 @@
-// The map of an image's code, from one decoding pass: every transfer of control, and what points where.
-// Function discovery and the call graph both read it. Addresses here are RVAs: offsets from the image's base.
+// The map of an image's code, or of a part of it, from one decoding pass: every transfer of control, and what
+// points where. Function discovery and the call graph both read it. Addresses here are RVAs: offsets from the
+// image's base.
 #ifndef PROFSTREAM_ANALYSIS_CODE_H
 #define PROFSTREAM_ANALYSIS_CODE_H
 
@@ -66,12 +67,20 @@ struct ps_code_section {
     bool is_surely_code; // otherwise it is decoded only where something leads
 };
 
+// The addresses from `start` up to `end`, at the image's preferred base.
+struct ps_code_span {
+    uint64_t start, end;
+};
+
+#define PS_WHOLE_IMAGE ((struct ps_code_span){0, UINT64_MAX})
+
 struct ps_code {
     const struct ps_image *image;
+    bool is_whole; // otherwise the traits tell nothing of what leads here from the rest of the image
     struct ps_code_section *sections;
     size_t section_count;
     struct ps_code_section *largest_section; // where most look-ups end, or NULL
-    uint64_t file_bytes; // of all the image's sections. Unlike its size, this is no mere claim
+    uint64_t file_bytes; // of the image's sections in the span. Unlike a size, this is no mere claim
 
     struct ps_mark *marks; // by address
     size_t mark_count, mark_capacity;
@@ -85,8 +94,8 @@ struct ps_code {
     size_t mention_count, mention_capacity;
 };
 
-// Makes an empty map. `image` must outlive it.
-struct ps_code *ps_code_create(const struct ps_image *image);
+// Makes an empty map of the code in `span`. `image` must outlive it.
+struct ps_code *ps_code_create(const struct ps_image *image, struct ps_code_span span);
 void ps_code_destroy(struct ps_code *code);
 
 // Tells the map, before the scan, that a function starts at `va`.

@@ -15,6 +15,12 @@ struct ps_function {
     uint64_t owner;     // the start of the listed function that this is a distant piece of, or 0
     bool has_translation;
     uint64_t translation; // its start in the build that --also names
+
+    // An analysis sets the rest. It also cuts the size short at the next function, and never leaves it 0.
+    uint32_t id;        // counts from 0 as functions are met, in an order that may differ from run to run
+    bool is_pointed_to; // a pointer can lead to it directly, or through nothing but a jump stub
+    bool is_taken;      // a call through a pointer can lead to it
+    uint64_t entries;   // of tables, that lead to it, as in dispatch.h; 0 if none is known
 };
 
 // Zeroed, it is empty. It owns the names.
@@ -48,13 +54,6 @@ bool ps_functions_absorb(struct ps_functions *table, struct ps_functions *more, 
 // Returns the last function that starts at or before `va`, if it reaches that far, or NULL. One of unknown
 // size holds only its start.
 const struct ps_function *ps_functions_at(const struct ps_functions *table, uint64_t va);
-
-// Returns the function whose label stands for this one: itself, or the one that it is a distant piece of.
-static inline const struct ps_function *ps_functions_whole(const struct ps_functions *table,
-                                                           const struct ps_function *function)
-{
-    return function->owner ? ps_functions_at(table, function->owner) : function;
-}
 
 // Returns the address after the last that the function holds.
 uint64_t ps_functions_end(const struct ps_functions *table, const struct ps_function *function);

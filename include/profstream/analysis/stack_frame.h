@@ -2,9 +2,8 @@
 #ifndef PROFSTREAM_ANALYSIS_STACK_FRAME_H
 #define PROFSTREAM_ANALYSIS_STACK_FRAME_H
 
-#include "profstream/analysis/code.h"
-#include "profstream/analysis/functions.h"
-#include "profstream/image/frame_rule.h"
+#include "profstream/analysis/analysis.h"
+#include "profstream/image/unwind_tables.h"
 #include "profstream/x86/decode.h"
 
 // How many bytes of arguments a callee removes from the stack. In 32-bit code it often does, by `ret N`, and
@@ -27,21 +26,17 @@ struct ps_stack_frame {
     struct ps_removal expects; // of the callee, at a call
 };
 
-// The frames of the functions of one image that have been traced so far. Threads may share it.
-struct ps_stack_frames;
-
-struct ps_stack_frames *ps_stack_frames_create(size_t function_count);
-void ps_stack_frames_destroy(struct ps_stack_frames *frames);
-
-// Traces each function when it is first asked about, and keeps the result. Each thread needs its own.
+// Traces each function when it is first asked about, and keeps the result in the analysis. Each thread needs
+// its own.
 struct ps_frame_tracer;
 
-// The arguments must outlive the result, and `code` and `table` must not change.
-struct ps_frame_tracer *ps_frame_tracer_create(struct ps_stack_frames *frames, const struct ps_code *code,
-                                               const struct ps_functions *table, struct ps_decoder *decoder);
+// The arguments must outlive the result.
+struct ps_frame_tracer *ps_frame_tracer_create(const struct ps_analysis *analysis,
+                                               struct ps_unwind_tables *tables, struct ps_decoder *decoder);
 void ps_frame_tracer_destroy(struct ps_frame_tracer *tracer);
 
-// Returns the frame as it is before the instruction that holds `va` runs, in the function of that index.
-struct ps_stack_frame ps_stack_frame_at(struct ps_frame_tracer *tracer, uint32_t function, uint64_t va);
+// Returns the frame as it is before the instruction that holds `va` runs, in `function`.
+struct ps_stack_frame ps_stack_frame_at(struct ps_frame_tracer *tracer, const struct ps_function *function,
+                                        uint64_t va);
 
 #endif

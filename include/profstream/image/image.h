@@ -26,16 +26,22 @@ struct ps_import {
     char *name;   // NULL for an ordinal, or where a dump lost it
 };
 
-// A function that the image itself tells of: by an export, a symbol or an unwind record.
+// A function that the image itself tells of: by an export or a symbol.
 struct ps_symbol {
     uint64_t va;
-    uint64_t size; // or 0
-    char *name;    // or NULL
+    const char *name; // or NULL
+    uint32_t size;    // or 0
     bool is_exported;
 };
 
-// Sections, imports and symbols are sorted by address; of several symbols at one address, the best name comes
-// first. Sections do not overlap, and the image spans less than 4 GiB.
+// An entry in the index of the unwind tables. unwind_tables.h reads the rest of it.
+struct ps_unwind_record {
+    uint32_t rva;   // of the code that it describes
+    uint32_t place; // the RVA of the record
+};
+
+// Sections, imports, symbols and records are sorted by address; of several symbols at one address, the best
+// name comes first. Sections do not overlap, and the image spans less than 4 GiB.
 struct ps_image {
     char *path;
     enum ps_image_format format;
@@ -52,9 +58,13 @@ struct ps_image {
     struct ps_import *imports;
     size_t import_count;
 
-    // The rest is empty until ps_image_read_tables.
+    // Empty until ps_image_read_tables.
     struct ps_symbol *symbols;
     size_t symbol_count;
+    struct ps_unwind_record *records;
+    size_t record_count;
+
+    // Empty until ps_image_read_pointers.
     uint64_t *pointers; // the addresses in its code that its relocations produce
     size_t pointer_count;
 
@@ -65,8 +75,9 @@ struct ps_image {
 struct ps_image *ps_image_open(const char *path, struct ps_error *error);
 void ps_image_destroy(struct ps_image *image);
 
-// Reads the symbols and the pointers, the first time that it is called. What is damaged there is passed over.
+// Each of these reads the first time that it is called, and passes over what is damaged.
 void ps_image_read_tables(const struct ps_image *image);
+void ps_image_read_pointers(const struct ps_image *image);
 
 // Far quicker: reads only the exported symbols, in no order. It goes in place of ps_image_read_tables.
 void ps_image_read_exports(const struct ps_image *image);
@@ -90,6 +101,17 @@ const struct ps_import *ps_image_import_at(const struct ps_image *image, uint64_
 // over them. A failed read gives no bytes, and is remembered for ps_image_check.
 struct ps_cursor ps_image_read(const struct ps_image *image, uint64_t va, size_t size,
                                struct ps_buffer *scratch);
+
+// The bytes around the last place that was read, for reading what lies close together. Zeroed, it is empty.
+struct ps_image_window {
+    struct ps_buffer bytes;
+    uint64_t va;
+    bool ends_section;
+};
+
+// Like ps_image_read, but it reads ahead. The cursor is valid until the window's next use.
+struct ps_cursor ps_image_read_near(const struct ps_image *image, uint64_t va, size_t size,
+                                    struct ps_image_window *window);
 
 // Fails if any read has failed, as when the file shrank.
 bool ps_image_check(const struct ps_image *image, struct ps_error *error);

@@ -6,8 +6,12 @@
 #include "profstream/image/identity.h"
 #include "profstream/image/image.h"
 
-// Returns the image's identity or, for a dump that ps-record made, that of the file that was loaded.
+// Returns the image's identity or, for a dump that ps-record made, that of the file that was loaded. The
+// first call reads it, and must come before threads share the image.
 struct ps_identity ps_image_identity(const struct ps_image *image);
+
+// Returns its `build_id`, or a PE file's `codeview`, for the caller to free; or NULL.
+char *ps_image_build_id(const struct ps_image *image);
 
 // Fails, and says what differs, if the image is another build than the module of `loaded_size` bytes, or a
 // dump of one.

@@ -12,6 +12,13 @@ struct ps_unwind_tables;
 struct ps_unwind_tables *ps_unwind_tables_open(const struct ps_image *image);
 void ps_unwind_tables_close(struct ps_unwind_tables *tables);
 
+// Returns how many of the image's records start at or before `va`.
+size_t ps_unwind_records_up_to(const struct ps_image *image, uint64_t va);
+
+// Returns the size of the function that starts with the image's record of this index. It is 0 if the record
+// is damaged, or describes something else: a PLT, a signal's trampoline, or a further part of a function.
+uint32_t ps_unwind_tables_function_size(struct ps_unwind_tables *tables, size_t record);
+
 // Returns the rule that holds before the instruction at `va` runs. Its kind is PS_RULE_NONE if the tables do
 // not cover that address, are damaged, or say more than a rule can. A .pdata rule ignores epilogues.
 struct ps_frame_rule ps_unwind_tables_rule(struct ps_unwind_tables *tables, uint64_t va);

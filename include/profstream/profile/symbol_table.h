@@ -13,7 +13,7 @@
 
 // In these structures, a string is NULL when the stream does not give it.
 struct ps_stream_module {
-    char *name, *path, *sha256; // those of its first image, if it has one
+    char *name, *path, *id; // those of its first image, if it has one; the id is its hash or its build id
     bool has_base;
     uint64_t base, size; // the base is the one that the image prefers
 };
@@ -22,6 +22,7 @@ struct ps_stream_module {
 struct ps_stream_image {
     char *module, *path, *export_id;
     struct ps_sha256 sha256;
+    char *build_id;  // stands in for the hash
     bool is_at_zero; // its base is 0, as in a position-independent ELF
 };
 

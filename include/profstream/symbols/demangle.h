@@ -1,12 +1,17 @@
-// Readable names for C++ functions, from LLVM's and GNU's tools.
+// Readable names for C++ functions. Each of these replaces a mangled name, and moves it to `symbol`.
 #ifndef PROFSTREAM_SYMBOLS_DEMANGLE_H
 #define PROFSTREAM_SYMBOLS_DEMANGLE_H
 
 #include "profstream/analysis/functions.h"
 
-// Replaces each Itanium or MSVC name in `table`, and moves the raw one to `symbol`. A tool runs once, and
-// only if a name needs it. Names stay raw where it is missing or does not know them; if it breaks, that is
-// a warning.
+// For the Itanium names that GCC and Clang make. One of more than 1,024 bytes stays as it is.
+void ps_function_demangle(struct ps_function *function);
+
+// For MSVC's. It runs llvm-undname once, and only if a name needs it. Names stay raw where that is missing or
+// does not know them; if it breaks, that is a warning.
+void ps_functions_demangle_msvc(struct ps_functions *table, const struct ps_error *error);
+
+// For both kinds.
 void ps_functions_demangle(struct ps_functions *table, const struct ps_error *error);
 
 #endif

@@ -2,14 +2,14 @@
 #ifndef PROFSTREAM_SYMBOLS_INVENTORY_H
 #define PROFSTREAM_SYMBOLS_INVENTORY_H
 
-#include "profstream/analysis/code.h"
+#include "profstream/analysis/analysis.h"
 #include "profstream/symbols/list.h"
 
 // What is added to the list or the export.
 enum ps_discovery {
     PS_DISCOVER_NOTHING,
-    PS_DISCOVER_SYMBOLS, // the functions that the image's symbols, debug file and unwind tables tell of
-    PS_DISCOVER_CODE,    // those, and all that decoding its code finds
+    PS_DISCOVER_CODE,      // all that the image's symbols, debug file, unwind tables and code tell of
+    PS_DISCOVER_ON_DEMAND, // the same, but an analysis leaves each function until it is met, where it can
 };
 
 // The strings are borrowed, and NULL when not given.
@@ -37,5 +37,10 @@ struct ps_inventory {
 // On failure with no image, the functions are those before the fault.
 bool ps_inventory_take(struct ps_inventory *inventory, const struct ps_sources *sources,
                        struct ps_error *error);
+
+// Returns the analysis of the image, or NULL. The caller frees `*export_id`, which is NULL if no export was
+// used.
+struct ps_analysis *ps_inventory_analyse(const struct ps_sources *sources, char **export_id,
+                                         struct ps_error *error);
 
 #endif

@@ -11,7 +11,7 @@ struct ps_code_test {
 };
 
 // Describes `va` as a return address, by the bytes before it.
-struct ps_candidate ps_classic_candidate(const struct ps_module_cache *module, uint64_t va,
+struct ps_candidate ps_classic_candidate(struct ps_module_cache *module, uint64_t va,
                                          struct ps_code_test test);
 
 // Chooses the callers among the walk's candidates.

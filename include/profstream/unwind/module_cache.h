@@ -2,7 +2,7 @@
 #ifndef PROFSTREAM_UNWIND_MODULE_CACHE_H
 #define PROFSTREAM_UNWIND_MODULE_CACHE_H
 
-#include "profstream/analysis/analysis.h"
+#include "profstream/analysis/graph.h"
 #include "profstream/analysis/stack_frame.h"
 #include "profstream/image/unwind_tables.h"
 #include "profstream/unwind/imports.h"
@@ -13,10 +13,6 @@ struct ps_function_node {
     struct ps_module_cache *module;
     struct ps_function_node *whole; // itself, or the function that it is a distant piece of
 
-    uint64_t entries;   // of tables, that lead to it
-    bool is_pointed_to; // itself, and not only something that jumps to it
-    bool is_taken;      // a call through a pointer can lead to it
-
     // Where a search has met it among one sample's candidates. These are stale unless `stamp` is the walk's.
     uint32_t best_index, last_index;
     uint64_t stamp;
@@ -24,8 +20,9 @@ struct ps_function_node {
 
 struct ps_module_cache {
     const struct ps_analysis *analysis;
-    struct ps_function_node *nodes; // one for each function
-    struct ps_foreign *imports;     // one for each of the image's
+    struct ps_function_node **nodes; // by the function's id; NULL until it is needed
+    size_t node_count, node_capacity;
+    struct ps_foreign *imports; // one for each of the image's
     struct ps_decoder *decoder;
     struct ps_unwind_tables *tables;
     struct ps_reach_cache *reaches; // NULL if the code was not decoded
@@ -37,14 +34,18 @@ void ps_module_cache_open(struct ps_module_cache *module, const struct ps_analys
                           struct ps_decoder *decoder);
 void ps_module_cache_close(struct ps_module_cache *module);
 
-// Returns the node of the function that holds `va`, or NULL.
-struct ps_function_node *ps_node_at(const struct ps_module_cache *module, uint64_t va);
+// Returns the node of one of the module's functions, which does not move.
+struct ps_function_node *ps_node_of(struct ps_module_cache *module, const struct ps_function *function);
 
-// Returns the function's index in its module's table.
-static inline uint32_t ps_node_index(const struct ps_function_node *node)
+// Returns that node if there is one yet, or NULL.
+static inline struct ps_function_node *ps_node_if_met(const struct ps_module_cache *module,
+                                                      const struct ps_function *function)
 {
-    return (uint32_t)(node - node->module->nodes);
+    return function->id < module->node_count ? module->nodes[function->id] : NULL;
 }
+
+// Returns the node of the function that holds `va`, or NULL.
+struct ps_function_node *ps_node_at(struct ps_module_cache *module, uint64_t va);
 
 // Returns all that can be running just inside a call to the function, or NULL if its code was not decoded.
 const struct ps_reach *ps_node_reach(const struct ps_function_node *node);

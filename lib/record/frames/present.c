@@ -190,7 +190,7 @@ static struct ps_text last_identifier(struct ps_text name)
     return word;
 }
 
-// Only the symbols that might match are demangled, since that takes a process. All of the closest match
+// Only the symbols that might match are demangled, since that is slow. All of the closest match
 // count, as overloads do when no parameters are given.
 static void find_demangled(struct ps_present_search *search, const struct ps_new_module *file,
                            const struct ps_image *image, const struct ps_error *error)

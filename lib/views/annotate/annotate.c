@@ -279,7 +279,9 @@ static void write_images(const struct ps_report *report, struct ps_table *table)
     for (uint32_t id = 0; id < report->profile.image_count; id++) {
         const struct ps_binary *binary = &report->binaries[id];
         const struct ps_stream_image *claim = ps_image_of(report->profile.table, id);
-        if (binary->image)
+        if (binary->image && claim->build_id)
+            ps_table_fact(table, "Image", "%s, build id %.16s", binary->image->path, claim->build_id);
+        else if (binary->image)
             ps_table_fact(table, "Image", "%s, sha256 %.16s%s", binary->image->path, binary->sha256.hex,
                           claim->sha256.hex[0] ? "" : ", unchecked");
         else if (is_needed(report, id))

@@ -3,6 +3,7 @@
 
 #include "profstream/base/alloc.h"
 #include "profstream/image/finder.h"
+#include "profstream/image/match.h"
 #include "profstream/stream/label.h"
 #include "profstream/symbols/module_lists.h"
 
@@ -24,23 +25,34 @@ static bool open_file(struct ps_binary *binary, const char *path, struct ps_erro
     return binary->image && ps_sha256_of_file(path, &binary->sha256, error);
 }
 
+static bool has_build_id(const struct ps_binary *binary, const struct ps_stream_image *claim)
+{
+    char *id = claim->build_id ? ps_image_build_id(binary->image) : NULL;
+    const bool is_same = id && ps_text_is_nocase(ps_text_of(id), claim->build_id);
+    free(id);
+    return is_same;
+}
+
 static bool check(const struct ps_binary *binary, const struct ps_stream_image *claim, struct ps_error *error)
 {
+    if (claim->build_id && !has_build_id(binary, claim))
+        return ps_fail_placed(error, "%s: is not the image that was sampled, whose build id is %s",
+                              binary->image->path, claim->build_id);
     return !claim->sha256.hex[0] || ps_sha256_equal(&binary->sha256, &claim->sha256) ||
            ps_fail_placed(error,
                           "%s: is not the image that was sampled: its SHA-256 is %s, and the stream has %s",
                           binary->image->path, binary->sha256.hex, claim->sha256.hex);
 }
 
-enum fit { NO_FIT, BY_ORDER, BY_NAME, BY_HASH };
+enum fit { NO_FIT, BY_ORDER, BY_NAME, BY_CONTENT };
 
 static enum fit fit_of(const struct ps_binary *binary, bool is_first, const struct ps_stream_image *claim)
 {
-    if (ps_sha256_equal(&binary->sha256, &claim->sha256))
-        return BY_HASH;
+    if (ps_sha256_equal(&binary->sha256, &claim->sha256) || has_build_id(binary, claim))
+        return BY_CONTENT;
     if (claim->module && ps_text_is_nocase(ps_text_basename(ps_text_of(binary->image->path)), claim->module))
         return BY_NAME;
-    return claim->sha256.hex[0] || (is_first && !claim->module) ? BY_ORDER : NO_FIT;
+    return claim->sha256.hex[0] || claim->build_id || (is_first && !claim->module) ? BY_ORDER : NO_FIT;
 }
 
 // Opens the image again for the claim that it fits best.
@@ -83,7 +95,7 @@ bool ps_binaries_assign(struct ps_binary *binaries, const struct ps_profile *pro
 bool ps_binary_open(struct ps_binary *binary, const struct ps_stream_image *claim, struct ps_error *error)
 {
     const char *name = claim->module ? claim->module : "the program";
-    if (binary->image && !claim->sha256.hex[0])
+    if (binary->image && !claim->sha256.hex[0] && !claim->build_id)
         ps_warn(error, "%s: the stream has no #image note to check it against", binary->image->path);
     if (binary->image)
         return true;
@@ -96,8 +108,9 @@ bool ps_binary_open(struct ps_binary *binary, const struct ps_stream_image *clai
         ps_finder_open(finder, &(struct ps_wanted_image){name, claim->path, .sha256 = claim->sha256}, error);
     ps_finder_destroy(finder);
     binary->sha256 = claim->sha256;
-    if (binary->image)
+    if (binary->image && check(binary, claim, error))
         return true;
+    ps_binary_free(binary);
     const struct ps_error cause = *error;
     return ps_fail_placed(error, "%s; give %s with --image FILE", cause.message, name);
 }
@@ -135,6 +148,12 @@ bool ps_binary_study(struct ps_binary *binary, const struct ps_profile *profile,
         ps_module_lists_create(options->module_lists.items, options->module_lists.count, error);
     struct ps_module_list own = {is_first ? options->function_list : NULL, false};
     if (!lists || (!own.path && !ps_module_lists_find(lists, ps_text_of(image->module), &own, error))) {
+        ps_module_lists_destroy(lists);
+        return false;
+    }
+    // An export names its image by the hash.
+    if (options->exports_folder && !binary->sha256.hex[0] &&
+        !ps_sha256_of_file(binary->image->path, &binary->sha256, error)) {
         ps_module_lists_destroy(lists);
         return false;
     }

@@ -155,7 +155,7 @@ static void write_mapping(struct writer *writer, uint32_t index)
     add_number(message, MAPPING_START, module->base);
     add_number(message, MAPPING_LIMIT, module->base + PS_MIN(module->size, UINT64_MAX - module->base));
     add_number(message, MAPPING_FILE, string_id(writer, module->path ? module->path : module->name));
-    add_number(message, MAPPING_BUILD_ID, string_id(writer, module->sha256));
+    add_number(message, MAPPING_BUILD_ID, string_id(writer, module->id));
     add_number(message, MAPPING_HAS_FUNCTIONS, true);
     end_message(writer, PROFILE_MAPPING);
 }
