@@ -13,7 +13,7 @@ PS_CPPFLAGS := -Iinclude -D_XOPEN_SOURCE=700 -D_FILE_OFFSET_BITS=64 -DPS_VERSION
 # CI builds with STRICT=1.
 PS_CFLAGS := -std=c11 -Wall -Wextra $(if $(STRICT),-Wconversion -Werror)
 # With --as-needed and archives, each tool links only the libraries that it uses.
-PS_LDLIBS := -Wl,--as-needed -lcjson -lunistring -lexpat -llz4 -lcrypto -lZydis -liberty -ldw -lelf -lz -lxcb-damage -lxcb-res -lxcb -lXau -lm -pthread
+PS_LDLIBS := -Wl,--as-needed -lcjson -lyajl -lunistring -lexpat -llz4 -lcrypto -lZydis -liberty -ldw -lelf -lz -lxcb-damage -lxcb-res -lxcb -lXau -lm -pthread
 COMPILE = $(CC) $(PS_CPPFLAGS) $(CPPFLAGS) $(PS_CFLAGS) $(CFLAGS)
 LINK = $(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(PS_LDLIBS) $(LDLIBS)
 

@@ -7,13 +7,15 @@
 
 #include <inttypes.h>
 
-enum { IMAGE = 1, BASE, SYMBOLS, SIZES, NO_DEMANGLE, FORCE, DESCRIBE };
+enum { IMAGE = 1, BASE, SYMBOLS, COLUMNS, RADIX, SIZES, NO_DEMANGLE, FORCE, DESCRIBE };
 
 static const struct cli_option own_options[] = {
     {IMAGE, "image", "FILE", "find the functions in this exe or library", 0},
     {DESCRIBE, "describe", NULL, "add what the image says of each unnamed function", 0},
     {BASE, "base", "ADDRESS", "the list's load address, which is added to offsets", 0},
     {SYMBOLS, "symbols", "DIR", "look for its PDB or debug file in DIR ($PS_SYMBOLS)", 0},
+    {COLUMNS, "columns", "LIST", "a table's columns, such as name,address,-,size", 0},
+    {RADIX, "radix", "hex|decimal|octal", "how a list's addresses are written", 0},
     {SIZES, "sizes", "hex|decimal|end", "what a list's sizes are, if that is unclear", 0},
     {NO_DEMANGLE, "no-demangle", NULL, "leave C++ names as they are", 0},
     {FORCE, "force", NULL, "go on although the list does not fit the image", 0},
@@ -43,6 +45,12 @@ static const char *read_options(struct cli *cli, struct ps_sources *sources, boo
             sources->origin.has_base = true;
             sources->origin.base = cli_address(cli);
         }
+        if (option == COLUMNS && !ps_list_columns_are_valid(cli->value))
+            cli_misuse(cli, "--columns takes address and any of name, size, end, type and -, between commas");
+        if (option == COLUMNS)
+            sources->origin.columns = cli->value;
+        if (option == RADIX)
+            sources->origin.radix = (const unsigned[]){16, 10, 8}[cli_choice(cli)];
         if (option == SIZES)
             sources->origin.sizes = (enum ps_sizes)(PS_SIZES_HEX + cli_choice(cli));
         sources->keeps_mangling |= option == NO_DEMANGLE;

@@ -44,27 +44,7 @@ const char *ps_json_string(const struct ps_json *object, const char *key)
 
 bool ps_json_count(const struct ps_json *object, const char *key, uint64_t *value)
 {
-    return ps_json_as_count((const struct ps_json *)member(object, key), value);
-}
-
-const struct ps_json *ps_json_members(const struct ps_json *object)
-{
-    return (const struct ps_json *)((const cJSON *)object)->child;
-}
-
-const char *ps_json_key(const struct ps_json *member)
-{
-    return ((const cJSON *)member)->string;
-}
-
-const char *ps_json_as_string(const struct ps_json *member)
-{
-    return cJSON_GetStringValue((const cJSON *)member);
-}
-
-bool ps_json_as_count(const struct ps_json *member, uint64_t *value)
-{
-    const cJSON *node = (const cJSON *)member;
+    const cJSON *node = member(object, key);
     if (!cJSON_IsNumber(node) || !(node->valuedouble >= 0 && node->valuedouble <= 0x1p53))
         return false;
     *value = (uint64_t)node->valuedouble;

@@ -164,16 +164,6 @@ static bool judge(const struct ps_list *list, const struct ps_code *code, const 
     return force;
 }
 
-static void move(struct ps_functions *table, uint64_t shift)
-{
-    for (size_t i = 0; i < table->count; i++) {
-        struct ps_function *function = &table->items[i];
-        function->start += shift;
-        function->size = PS_MIN(function->size, UINT64_MAX - function->start);
-        function->owner += function->owner ? shift : 0;
-    }
-}
-
 static bool starts_in_code(const struct ps_function *function, const void *map)
 {
     return ps_image_is_code(((const struct ps_code *)map)->image, function->start);
@@ -223,8 +213,7 @@ bool ps_list_fit(struct ps_list *list, const struct ps_list_origin *origin, bool
         ps_warn(error,
                 "%s: has %s at 0x%" PRIx64 "; addresses are shown as in the file, which is that much lower",
                 list->name, origin->image->path, fit.base);
-    move(&list->functions, origin->image->base - fit.base);
-    move(&list->labels, origin->image->base - fit.base);
+    ps_list_move(list, origin->image->base - fit.base);
     ps_functions_keep(&list->functions, starts_in_code, code);
     ok = ok && ps_sizes_settle(list, code, error);
     ps_functions_keep(&list->labels, list->has_only_routines ? may_be_routine : may_be_function, code);

@@ -11,6 +11,22 @@ void ps_list_free(struct ps_list *list)
     ps_functions_free(&list->labels);
 }
 
+static void move(struct ps_functions *table, uint64_t shift)
+{
+    for (size_t i = 0; i < table->count; i++) {
+        struct ps_function *function = &table->items[i];
+        function->start += shift;
+        function->size = PS_MIN(function->size, UINT64_MAX - function->start);
+        function->owner += function->owner ? shift : 0;
+    }
+}
+
+void ps_list_move(struct ps_list *list, uint64_t shift)
+{
+    move(&list->functions, shift);
+    move(&list->labels, shift);
+}
+
 // Says whether a line above the first row is a damaged row, not a title: it starts with an address.
 static bool is_like_row(struct ps_text line)
 {
@@ -23,7 +39,7 @@ static bool is_like_row(struct ps_text line)
 static bool read_lines(struct ps_reader *reader, struct ps_input *input, struct ps_row *scratch,
                        const struct ps_list_format *format)
 {
-    bool has_begun = format->has_prologue;
+    bool has_begun = format->has_prologue || reader->origin->columns;
     for (struct ps_text line; ps_input_line(input, &line, reader->error);) {
         if (!line.bytes)
             return true;
@@ -74,8 +90,9 @@ bool ps_list_read(struct ps_list *list, struct ps_input *input, const struct ps_
                   struct ps_error *error)
 {
     list->name = input->name;
-    const struct ps_list_format *format =
-        ps_input_fill(input, HEAD_BYTES, error) ? ps_format_recognise(input, error) : NULL;
+    if (!ps_input_fill(input, HEAD_BYTES, error))
+        return false;
+    const struct ps_list_format *format = ps_format_recognise(input, origin, error);
     if (!format)
         return false;
     struct ps_reader *reader = ps_alloc(1, sizeof *reader);

@@ -7,7 +7,7 @@
 #include <inttypes.h>
 
 // Keeps the fuzzer from straying into the other formats.
-static bool is_chosen_format(struct ps_text bytes)
+static bool is_chosen_format(struct ps_text bytes, const struct ps_list_origin *origin)
 {
     const struct ps_list_format *const *chosen = ps_list_formats;
     while (*chosen && !ps_text_is(ps_text_of(getenv("FUZZ_VARIANT")), (*chosen)->id))
@@ -15,7 +15,7 @@ static bool is_chosen_format(struct ps_text bytes)
     REQUIRE(*chosen);
     struct ps_input input;
     ps_input_open_memory(&input, "list", bytes);
-    const bool is_chosen = ps_format_recognise(&input, &(struct ps_error){0}) == *chosen;
+    const bool is_chosen = ps_format_recognise(&input, origin, &(struct ps_error){0}) == *chosen;
     ps_input_close(&input);
     return is_chosen;
 }
@@ -58,16 +58,20 @@ void fuzz(struct ps_text bytes, unsigned knobs)
 {
     static const struct ps_image *image;
     static const uint64_t bases[] = {0, 0x400000, 0x10000000, UINT64_MAX - 0xfff};
+    static const unsigned radixes[] = {0, 8, 10, 16};
+    static const char *const columns[] = {NULL, "name,-,address,size", "rva,end,name"};
     if (!image)
         image = ps_image_open("32/game.exe", &(struct ps_error){0});
     REQUIRE(image);
-    if (!is_chosen_format(bytes))
-        return;
     struct ps_list_origin origin = {.image = fuzz_choose(&knobs, 2) ? NULL : image};
     origin.base = bases[fuzz_choose(&knobs, PS_COUNT(bases))];
     origin.has_base = origin.base != 0;
     const bool force = fuzz_choose(&knobs, 2);
     origin.sizes = (enum ps_sizes)fuzz_choose(&knobs, PS_SIZES_END + 1);
+    origin.radix = radixes[fuzz_choose(&knobs, PS_COUNT(radixes))];
+    origin.columns = columns[fuzz_choose(&knobs, PS_COUNT(columns))];
+    if (!is_chosen_format(bytes, &origin))
+        return;
     struct ps_functions table = read_list(bytes, &origin, force);
     check_written(&table);
     ps_functions_free(&table);

@@ -27,6 +27,11 @@ rows_as() {
         }
         NR == 1 && format == "idc" { print "#include <idc.idc>\nstatic main() {" }
         NR == 1 && format == "xml" { print "<?xml version=\"1.0\"?>\n<PROGRAM IMAGE_BASE=\"00400000\"><FUNCTIONS>" }
+        NR == 1 && format == "watcom" {
+            print "Open Watcom Linker Version 1.9\n\nSegment Class Group Address Size"
+            print "_TEXT CODE AUTO 00401000 10000000\n+--+\nAddress Symbol\nModule: a.obj(a.c)"
+        }
+        NR == 1 && format == "il2cpp" { printf "{\"ScriptMethod\": [" }
         NR == 1 && format == "array" { printf "[" }
         NR == 1 && format == "x64dbg" { printf "{\"functions\": [" }
         { va = $1; size = sized ? $2 : 0; name = $3; rva = va - 4194304; offset = rva - 4096 }
@@ -49,6 +54,9 @@ rows_as() {
         format == "radare" { printf "0x%08x    1 %-12d sym.%s\n", va, size, name }
         format == "dtk" { printf "%s = .text:0x%08X; // type:function size:0x%X\n", name, va, size }
         format == "symbol-script" { printf "%s %08X f%s\n", name, va, sized ? sprintf(" end=%08X", va + size) : "" }
+        format == "watcom" { printf "%08x+      %s\n", va, name }
+        format == "typed" { printf "%s FUNC32 0x%08x 0x%x\n", name, va, size }
+        format == "il2cpp" { printf "%s{\"Address\": %d, \"Name\": \"%s\"}\n", comma, rva, name }
         format == "address" { printf "0x%08x %s\n", va, name }
         format == "idc" && sized { printf "\tadd_func(0X%X, 0X%X);\n", va, va + size }
         format == "idc" { printf "\tset_name(0X%X, \"%s\");\n", va, name }
@@ -69,6 +77,7 @@ rows_as() {
             if (format == "idc") print "}"
             if (format == "xml") print "</FUNCTIONS></PROGRAM>"
             if (format == "array") print "]"
+            if (format == "il2cpp") print "], \"Addresses\": [" rva "]}"
             if (format != "x64dbg") exit
             print "], \"labels\": ["
             for (i = 1; i <= NR; i++) print labels[i]
@@ -80,8 +89,8 @@ rows_as() {
 each_list() {
     local kind
     for kind in {ghidra,ida,nm,breakpad,perf,json}:{,unsized} {symbols,ida-map,msvc}:unsized \
-        {decimal,ends,csv,bare-csv,objdump,radare,dtk,symbol-script,idc,xml,array,x64dbg}: \
-        {bare-csv,gnu-map,lld-map,address,idc}:unsized; do
+        {decimal,ends,csv,bare-csv,objdump,radare,dtk,symbol-script,idc,xml,array,x64dbg,typed}: \
+        {bare-csv,gnu-map,lld-map,address,idc,watcom,il2cpp}:unsized; do
         echo "checking $kind"
         list_as "${kind%:*}" "$1" "${kind#*:}" >list
         "${@:2}"

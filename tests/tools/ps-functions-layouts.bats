@@ -1,4 +1,5 @@
 #!/usr/bin/env bats
+# shellcheck disable=SC2016 # names and messages hold $ and `
 # ps-functions: the layouts that projects keep, and those that could be taken for another.
 
 load ../support/common
@@ -65,6 +66,90 @@ lines() {
     fails_with 'is cut at a comma' ps-functions list
 }
 
+@test "--columns names the columns, under any separator and any title" {
+    lines 0x401000,3,32,f 0x402000,9,80,g >list
+    fails_with 'ps-functions --columns' ps-functions list
+    gives '401000 20 f|402000 50 g' --columns address,-,size,name --sizes decimal <list
+    lines 'From  To  What' '401000 401020 20 f(int, int)' | gives '401000 20 f(int, int)' --columns start,end,-,name
+    lines 'what;where' 'operator new;4096' | gives '401000 0 operator new' --columns name,rva --radix decimal --base 0x400000
+    run -2 ps-functions list --columns name,size
+    run -2 ps-functions list --columns address,nmae
+}
+
+@test "rows of NAME FUNC32 START SIZE give the functions, and no data" {
+    lines 'f FUNC32 00401000 1a' 'operator new  FUNC32  00401020  20' 'd DATA32 00470000 4' 's TEXT8 00470004 4' >list
+    gives '401000 1a f|401020 20 operator new' <list 2>message
+    grep 'such as `TEXT8`, are left out' message
+    lines $'f\tFUNC32\t0x401000\t32' $'g\tFUNC32\t0x401020\t16' | gives '401000 20 f|401020 10 g'
+    lines 'f FUNC32 0x401000 32' >list
+    fails_with 'hex or decimal' ps-functions list
+    lines 'f FUNC32 0x401000 0x20' 'operator new FUNC32 0x401020' >list
+    fails_with 'list:2: the address' ps-functions list
+}
+
+@test "a Watcom map gives the symbols of code segments, by address or by section" {
+    cat >list <<'END'
+Open Watcom Linker Version 1.9
+                        +--------------+
+                        |   Segments   |
+                        +--------------+
+Segment                Class          Group          Address         Size
+=======                =====          =====          =======         ====
+BEGTEXT                CODE           AUTO           00401000        00000010
+_TEXT                  CODE                          00401010        00000100
+_DATA                  DATA           DGROUP         00402000        00000100
+                        +----------------+
+* = unreferenced symbol
+Address        Symbol
+=======        ======
+Module: a.obj(C:\\game\\a.cpp)
+00402004+      _score
+00401010       main_
+00401040s      hidden_
+00401060*      void near Ship::fire( int )
+                        +----------------------+
+00401070 line
+END
+    local expected='401010 0 main_|401040 0 hidden_|401060 0 void near Ship::fire( int )'
+    gives "$expected" <list
+    sed -i -E 's/0040([12])/000\1:00000/' list
+    fails_with 'offsets in sections' ps-functions list
+    gives "$expected" --base 0x401000 <list
+    sed -i 's/:0000/:/' list
+    fails_with '16-bit' ps-functions list
+}
+
+@test "Il2CppDumper's script gives its methods and other starts, and no strings or metadata" {
+    cat >list <<'END'
+{
+  "ScriptMethod": [
+    {"Address": 4128, "Name": "List\u003Cint\u003E$$Add", "Signature": "void f();", "TypeSignature": "v"},
+    {"Address": 4096, "Name": "Ship$$Update"}, {"Address": 4096, "Name": "Twin$$Update"}],
+  "ScriptString": [{"Address": 9000, "Value": "\u0000]"}],
+  "ScriptMetadataMethod": [{"Address": 9008, "Name": "Method$Ship.Update()", "MethodAddress": 4096}],
+  "Addresses": [4096, 4128, 4160]
+}
+END
+    fails_with 'holds RVAs' ps-functions list
+    gives '180001000 0 Ship$$Update|180001020 0 List<int>$$Add|180001040 0 FUN_180001040' --base 0x180000000 <list
+    sed -i 's/4160/-1/' list
+    fails_with 'list:7: the entry has no `Address`' ps-functions list --base 0
+}
+
+@test "JSON that nests or runs on without end is refused" {
+    printf '%2000s' '' | tr ' ' '[' >list
+    fails_with 'nests past the limit' ps-functions list
+    { printf '["' && head -c 20000000 /dev/zero | tr '\0' a; } >list
+    fails_with 'limit of 16 MiB' ps-functions list
+}
+
+@test "a row is not lost to a spreadsheet's error, nor a map's taken for another format's" {
+    lines size,address,name '#DIV/0!,0x401000,f' >list
+    fails_with 'list:2: the size' ps-functions list
+    lines ' 0001:00000030 _f 00401030 f a.obj' >list
+    fails_with 'not a known list' ps-functions list
+}
+
 @test "addresses with names alone are read" {
     lines '0x401000 f' '004010a0 A::g(int, int)' | gives '401000 0 f|4010a0 0 A::g(int, int)'
 }
@@ -88,19 +173,28 @@ lines() {
 @test "objdump's rows with swapped columns are refused" {
     lines $'0000001a    A::f()\t00401000 g     F .text' $'00000030    A::g()\t00401020 l     F .text' >list
     fails_with 'columns in another order' ps-functions list
+    lines $'00000000 (GLIBC_2.3) f\t00000000      DF *UND*' $'00000004 Base d\t000245d0 g    DO .bss' >list
+    fails_with 'columns in another order' ps-functions list
+    lines $'00401000\t.text\t0000001a\tg    DF\tf' >list
+    fails_with 'columns in another order' ps-functions list
     lines $'0000001a g     F .text\t00401000 f' $'00000030 g     F .text\t00401020 g' >list
     fails_with 'columns swapped' ps-functions list
     [[ -z $output ]]
     lines $'00000000 g     F .text\t00000010 f' $'00000010 g     F .text\t00000400 g\tnote' | gives '0 10 f|10 400 g'
 }
 
-@test "nm's decimal and octal listings are refused, or doubted if short" {
+@test "nm's decimal and octal listings are refused, or doubted if short, and --radix reads them" {
     need_command nm
-    for radix in d o; do
-        nm -t "$radix" "$BUILD/bin/ps-functions" >list
+    nm -S "$BUILD/bin/ps-functions" | ps-functions >expected
+    for radix in decimal octal; do
+        nm -S -t "${radix:0:1}" "$BUILD/bin/ps-functions" >list
         fails_with 'decimal or octal, not hex' ps-functions list
+        ps-functions list --radix "$radix" | cmp - expected
     done
-    lines '04198464 T f' '04198512 T g' | ps-functions 2>message
+    lines '04198464 T f' '04198512 T g' >list
+    fails_with '--radix' ps-functions list
+    fails_with 'list:1: the address `04198464` is not a number in base 8' ps-functions list --radix octal
+    lines '04198400 T f' | ps-functions 2>message
     grep 'may be decimal' message
     lines '00401000 T f' '00401026 T g' '00401040 T h' | gives '401000 0 f|401026 0 g|401040 0 h' 2>message
     nm "$BUILD/bin/ps-functions" | ps-functions 2>>message | grep ' main$'

@@ -23,12 +23,6 @@ bool ps_json_is_true(const struct ps_json *object, const char *key);
 const struct ps_json *ps_json_first(const struct ps_json *object, const char *key); // of an array
 const struct ps_json *ps_json_next(const struct ps_json *element);
 
-// For an object whose keys are not known: its first member, which ps_json_next follows, and a member's parts.
-const struct ps_json *ps_json_members(const struct ps_json *object);
-const char *ps_json_key(const struct ps_json *member);
-const char *ps_json_as_string(const struct ps_json *member);
-bool ps_json_as_count(const struct ps_json *member, uint64_t *value);
-
 // Adds `text` as a quoted JSON string, valid whatever bytes it holds.
 void ps_json_add_string(struct ps_buffer *buffer, struct ps_text text);
 

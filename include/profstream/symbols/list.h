@@ -20,13 +20,18 @@ enum ps_size_doubt {
     PS_DOUBT_LAST_BYTE, // the sizes come from ends, which may each be the last byte and not the next
 };
 
-// What a list's addresses refer to.
+// What a list's addresses refer to, and what the user says of its layout.
 struct ps_list_origin {
     const struct ps_image *image; // or NULL
     bool has_base;
     uint64_t base; // without an image, it is added to offsets; with one, the list may have the image there
     enum ps_sizes sizes;
+    unsigned radix;      // of the addresses that have no 0x, or 0 if nobody said
+    const char *columns; // the headings of a table's columns, between commas, or NULL
 };
+
+// Says whether each of `columns` is a heading or `-`, and one is the address's.
+bool ps_list_columns_are_valid(const char *columns);
 
 // Zeroed, it is empty.
 struct ps_list {

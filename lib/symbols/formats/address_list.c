@@ -18,7 +18,7 @@ static enum ps_vote vote(struct ps_row *row, struct ps_text line)
 static bool read_line(struct ps_reader *reader, struct ps_text line)
 {
     uint64_t start = 0;
-    if (!ps_reader_hex(reader, ps_text_word(&line), "address", &start))
+    if (!ps_reader_number(reader, ps_text_word(&line), "address", &start))
         return false;
     // Where most names are single words, `operator new` is a name too.
     const struct ps_text name = ps_text_trim(line);

@@ -70,12 +70,12 @@ static bool read_line(struct ps_reader *reader, struct ps_text line)
     struct ps_text type = {0};
     while (symbol.attributes.length > 0) {
         struct ps_text value;
-        const struct ps_heading *heading = ps_heading_find(take_attribute(&symbol.attributes, &value));
-        if (!heading || value.length == 0)
+        const struct ps_heading heading = ps_heading_find(take_attribute(&symbol.attributes, &value));
+        if (!heading.merit || value.length == 0)
             continue;
-        if (heading->field == PS_FIELD_TYPE)
+        if (heading.field == PS_FIELD_TYPE)
             type = value;
-        else if (heading->field == PS_FIELD_SIZE && !ps_reader_decimal_size(reader, value, &size))
+        else if (heading.field == PS_FIELD_SIZE && !ps_reader_decimal_size(reader, value, &size))
             return false;
     }
     if (type.length > 0)

@@ -6,11 +6,10 @@
 // To add a format, define its struct ps_list_format in a file of this folder, and give it a row here.
 // breakpad.c is a short example. Of two formats with equal votes, the earlier wins.
 #define FORMATS(ROW)                                                                                         \
-    ROW(ps_ida_table)                                                                                        \
-    ROW(ps_headed_table)                                                                                     \
     ROW(ps_msvc_map)                                                                                         \
     ROW(ps_ida_map)                                                                                          \
     ROW(ps_gnu_map)                                                                                          \
+    ROW(ps_watcom_map)                                                                                       \
     ROW(ps_lld_map)                                                                                          \
     ROW(ps_breakpad_list)                                                                                    \
     ROW(ps_objdump_list)                                                                                     \
@@ -19,7 +18,7 @@
     ROW(ps_plain_list)                                                                                       \
     ROW(ps_dtk_list)                                                                                         \
     ROW(ps_idc_script)                                                                                       \
-    ROW(ps_bare_table)                                                                                       \
+    ROW(ps_table)                                                                                            \
     ROW(ps_symbol_script)                                                                                    \
     ROW(ps_address_list)                                                                                     \
     ROW(ps_ghidra_xml)                                                                                       \
@@ -47,12 +46,23 @@ static struct ps_text unwrap(struct ps_row *scratch, struct ps_text line)
     return is_quoted && ps_row_split(scratch, line) ? scratch->cells[0] : ps_text_trim(line);
 }
 
+// A spreadsheet writes these in place of a cell that it could not work out.
+static bool starts_with_error(struct ps_text line)
+{
+    static const char *const errors[] = {"#NAME?", "#DIV/0!", "#N/A", "#NUM!", "#REF!", "#VALUE!"};
+    for (size_t i = 0; i < PS_COUNT(errors); i++)
+        if (ps_text_starts(line, errors[i]))
+            return true;
+    return false;
+}
+
 struct ps_text ps_format_content(const struct ps_list_format *format, struct ps_row *scratch,
                                  struct ps_text line)
 {
     const struct ps_text words = unwrap(scratch, line);
-    const bool is_comment = ps_text_starts(words, "//") ||
-                            (ps_text_starts(words, "#") && (!format->is_table || !ps_text_find(words, "\t")));
+    const bool is_comment =
+        ps_text_starts(words, "//") || (ps_text_starts(words, "#") && !starts_with_error(words) &&
+                                        (!format->is_table || !ps_text_find(words, "\t")));
     if (is_comment || words.length == 0)
         return (struct ps_text){0};
     return format->is_table ? line : words;
@@ -70,7 +80,9 @@ static bool fail_unknown(const struct ps_input *input, struct ps_error *error)
     struct ps_buffer names = {0};
     for (size_t i = 0; i < FORMAT_COUNT; i++)
         ps_buffer_format(&names, "%s%s", i ? ", " : "", ps_list_formats[i]->name);
-    ps_fail_placed(error, "%s:1: not a known list of functions; ps-functions(1) describes these: %s",
+    ps_fail_placed(error,
+                   "%s:1: not a known list of functions; if it is a table, " PS_NAME_COLUMNS
+                   "; ps-functions(1) describes these: %s",
                    input->name, ps_buffer_string(&names));
     ps_buffer_free(&names);
     return false;
@@ -113,8 +125,11 @@ static const struct ps_list_format *elect(const struct ps_input *input, struct p
     return ok && (sums[best] > 0 || fail_unknown(input, error)) ? ps_list_formats[best] : NULL;
 }
 
-const struct ps_list_format *ps_format_recognise(const struct ps_input *input, struct ps_error *error)
+const struct ps_list_format *ps_format_recognise(const struct ps_input *input,
+                                                 const struct ps_list_origin *origin, struct ps_error *error)
 {
+    if (origin->columns)
+        return &ps_table;
     struct ps_text head = ps_input_bytes(input);
     ps_text_skip(&head, "\xef\xbb\xbf");
     while (ps_text_skip(&head, "\n") || ps_text_skip(&head, "\r") || ps_text_skip(&head, " ") ||

@@ -1,14 +1,16 @@
-// Lists in JSON: an array of objects whose keys are like a table's headings, and x64dbg's databases.
+// Lists in JSON: an array of objects whose keys are like a table's headings, x64dbg's databases, and
+// Il2CppDumper's script.json.
 //
 // x64dbg keeps ranges under "functions" and names under "labels". Each entry names its module, and has RVAs:
 //
 //     {"module": "game.exe", "start": "0x1000", "end": "0x10df"}
 //     {"module": "game.exe", "address": "0x1000", "text": "f"}
+//
+// Il2CppDumper has RVAs too. "ScriptMethod" has records, and "Addresses" all the starts, with or without one.
 #include "profstream/symbols/formats/reader.h"
 
 #include "profstream/base/alloc.h"
 #include "profstream/base/digits.h"
-#include "profstream/base/json.h"
 #include "profstream/base/json_walk.h"
 #include "profstream/base/lz4.h"
 
@@ -20,7 +22,8 @@ struct module {
 struct state {
     struct module *modules; // of an x64dbg database
     size_t module_count, module_capacity;
-    bool has_more_than_starts;
+    bool has_records, has_more_than_starts, has_sorted;
+    struct ps_functions starts; // of the functions that Il2CppDumper does not name
 };
 
 static bool claims(struct ps_text head)
@@ -34,32 +37,49 @@ static bool claims(struct ps_text head)
     return head.length > 0 && strchr("{[]\"\r\n", head.bytes[0]);
 }
 
-static bool read_record(struct ps_reader *reader, const struct ps_json *object)
+// Returns NULL if the element has no such member.
+static const char *find_member(struct ps_text element, const char *key)
 {
-    const struct ps_heading *best[PS_FIELDS] = {0};
+    for (struct ps_json_member member; ps_json_take_member(&element, &member);)
+        if (ps_text_is(member.key, key))
+            return member.value.bytes;
+    return NULL;
+}
+
+// Some writers give a whole number as 16.0.
+static bool parse_count(struct ps_text number, uint64_t *count)
+{
+    if (ps_text_decimal(number, count))
+        return true;
+    const double real = strtod(number.bytes, NULL);
+    *count = real >= 0 && real <= 0x1p53 ? (uint64_t)real : 0;
+    return (double)*count == real;
+}
+
+static bool read_record(struct ps_reader *reader, struct ps_text element)
+{
+    struct ps_heading best[PS_FIELDS] = {0};
     struct ps_text fields[PS_FIELDS] = {0};
     char numerals[PS_FIELDS][PS_DIGITS_ROOM];
-    for (const struct ps_json *member = ps_json_members(object); member; member = ps_json_next(member)) {
-        const struct ps_heading *heading = ps_heading_find(ps_text_of(ps_json_key(member)));
-        if (!heading || (best[heading->field] && best[heading->field] < heading))
-            continue;
-        char *numeral = numerals[heading->field];
+    for (struct ps_json_member member; ps_json_take_member(&element, &member);) {
+        const struct ps_heading heading = ps_heading_find(member.key);
         uint64_t number = 0;
-        if (ps_json_as_string(member))
-            fields[heading->field] = ps_text_trim(ps_text_of(ps_json_as_string(member)));
-        else if (ps_json_as_count(member, &number))
-            fields[heading->field] = ps_text_between(numeral, ps_put_address(numeral, number));
-        else
+        if (heading.merit <= best[heading.field].merit ||
+            (member.is_number && !parse_count(member.value, &number)))
             continue;
-        best[heading->field] = heading;
+        char *numeral = numerals[heading.field];
+        fields[heading.field] = member.is_number ? ps_text_between(numeral, ps_put_address(numeral, number))
+                                                 : ps_text_trim(member.value);
+        best[heading.field] = heading;
     }
-    if (!best[PS_FIELD_START])
+    if (!best[PS_FIELD_START].merit)
         return ps_fail(reader->error,
                        "the object has no `address`, `addr` or `start` that is a string or a whole number");
     struct state *state = reader->state;
-    state->has_more_than_starts |=
-        best[PS_FIELD_NAME] || best[PS_FIELD_SYMBOL] || best[PS_FIELD_SIZE] || best[PS_FIELD_END];
-    reader->start_trait = best[PS_FIELD_START]->trait;
+    state->has_records = true;
+    state->has_more_than_starts |= best[PS_FIELD_NAME].merit || best[PS_FIELD_SYMBOL].merit ||
+                                   best[PS_FIELD_SIZE].merit || best[PS_FIELD_END].merit;
+    reader->dialect = best[PS_FIELD_START].dialect;
     return ps_record_add(reader, fields);
 }
 
@@ -79,15 +99,15 @@ static struct ps_list *list_of_module(struct ps_reader *reader, const char *name
     return &state->modules[state->module_count++].list;
 }
 
-static bool read_rva(struct ps_reader *reader, const struct ps_json *entry, const char *key, uint64_t *va)
+static bool read_rva(struct ps_reader *reader, struct ps_text entry, const char *key, uint64_t *va)
 {
-    if (!ps_reader_hex(reader, ps_text_of(ps_json_string(entry, key)), key, va))
+    if (!ps_reader_hex(reader, ps_text_of(find_member(entry, key)), key, va))
         return false;
     *va += ps_reader_base(reader);
     return true;
 }
 
-static bool read_x64dbg_entry(struct ps_reader *reader, const struct ps_json *entry, const char *module,
+static bool read_x64dbg_entry(struct ps_reader *reader, struct ps_text entry, const char *module,
                               bool is_label)
 {
     // An entry with no module is in memory that belongs to no file.
@@ -99,34 +119,69 @@ static bool read_x64dbg_entry(struct ps_reader *reader, const struct ps_json *en
         return false;
     if (is_label)
         return read_rva(reader, entry, "address", &start) &&
-               ps_functions_add(&list->labels, start, 0, ps_text_of(ps_json_string(entry, "text")),
+               ps_functions_add(&list->labels, start, 0, ps_text_of(find_member(entry, "text")),
                                 reader->error);
     return read_rva(reader, entry, "start", &start) && read_rva(reader, entry, "end", &last) &&
            ps_reader_span(reader, start, last, &size) &&
            ps_functions_add(&list->functions, start, size + 1, (struct ps_text){0}, reader->error);
 }
 
+static bool read_il2cpp_start(struct ps_reader *reader, struct ps_text number, uint64_t *va)
+{
+    if (!ps_reader_need_base(reader))
+        return false;
+    if (!ps_text_address(number, va) && !ps_text_decimal(number, va))
+        return ps_fail(reader->error, "the entry has no `Address` that is a whole number");
+    *va += ps_reader_base(reader);
+    return true;
+}
+
+static bool read_il2cpp_method(struct ps_reader *reader, struct ps_text entry)
+{
+    uint64_t start = 0;
+    const char *name = find_member(entry, "Name");
+    return read_il2cpp_start(reader, ps_text_of(find_member(entry, "Address")), &start) &&
+           (name ? ps_reader_add(reader, false, start, 0, ps_text_of(name)) != NULL
+                 : ps_fail(reader->error, "the method has no `Name`"));
+}
+
+// Most starts are a method's too, and must not count twice against the limit on functions.
+static bool read_il2cpp_address(struct ps_reader *reader, struct ps_text entry)
+{
+    struct state *state = reader->state;
+    uint64_t start = 0;
+    if (!state->has_sorted)
+        ps_functions_sort(&reader->list->functions);
+    state->has_sorted = true;
+    return read_il2cpp_start(reader, ps_text_of(find_member(entry, "")), &start) &&
+           (ps_functions_starting(&reader->list->functions, start) ||
+            ps_functions_add(&state->starts, start, 0, (struct ps_text){0}, reader->error));
+}
+
 static bool visit(void *context, struct ps_text key, struct ps_text element)
 {
     struct ps_reader *reader = context;
+    if (ps_text_is_nocase(key, "ScriptMethod"))
+        return read_il2cpp_method(reader, element);
+    if (ps_text_is(key, "Addresses"))
+        return read_il2cpp_address(reader, element);
     const bool has_labels = ps_text_is(key, "labels") || ps_text_is(key, "autolabels");
     if (key.length > 0 && !has_labels && !ps_text_ends_nocase(key, "functions") &&
         !ps_text_is_nocase(key, "funcs") && !ps_text_is_nocase(key, "symbols"))
         return true;
-    struct ps_json *object = ps_json_parse(element, reader->error);
-    if (!object)
-        return false;
     const char *module =
-        key.length > 0 && !ps_json_has(object, "name") ? ps_json_string(object, "module") : NULL;
-    const bool ok = module ? read_x64dbg_entry(reader, object, module, has_labels)
-                           : has_labels || read_record(reader, object);
-    ps_json_destroy(object);
-    return ok;
+        key.length > 0 && !find_member(element, "name") ? find_member(element, "module") : NULL;
+    return module ? read_x64dbg_entry(reader, element, module, has_labels)
+                  : has_labels || read_record(reader, element);
 }
 
 static bool read_whole(struct ps_reader *reader, struct ps_input *input)
 {
-    return ps_json_walk(input, visit, reader, reader->error);
+    struct state *state = reader->state;
+    const bool ok = ps_json_walk(input, visit, reader, reader->error);
+    return (state->starts.count == 0 ||
+            ps_functions_absorb(&reader->list->functions, &state->starts, reader->error)) &&
+           ok;
 }
 
 // Returns the image's module, else the only one, else the only program if a library is not wanted, else NULL.
@@ -156,7 +211,7 @@ static bool finish(struct ps_reader *reader)
     if (state->module_count == 0 && !state->has_more_than_starts && reader->list->labels.count > 0)
         return ps_fail(reader->error, "no object has a `name`");
     if (state->module_count == 0)
-        return ps_records_finish(reader, PS_DOUBT_USUALLY_DECIMAL);
+        return !state->has_records || ps_records_finish(reader, PS_DOUBT_USUALLY_DECIMAL);
     struct module *chosen = choose_module(reader);
     if (chosen) {
         ps_list_free(reader->list);
@@ -177,7 +232,7 @@ static bool finish(struct ps_reader *reader)
     return ok;
 }
 
-const struct ps_list_format ps_json_list = {.name = "JSON array or x64dbg database",
+const struct ps_list_format ps_json_list = {.name = "JSON array, x64dbg database or script.json",
                                             .id = "json",
                                             .state_size = sizeof(struct state),
                                             .claims = claims,

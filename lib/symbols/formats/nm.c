@@ -2,22 +2,23 @@
 //
 // `nm -t d` and `nm -t o` print the same rows in decimal and in octal, and only the digits give that away. In
 // hex, three addresses of five have a letter in their last two digits, unless they are round, and functions
-// tend to start at round ones. So a listing with no letter at all is doubted if it is long, if its addresses
-// end in many ways, or if they are round only in decimal, as 4198464 (0x401040) is.
+// tend to start at round ones. So a listing with no letter at all is refused if it is long, if its addresses
+// end in many ways, or if they are round only in decimal, as 4198464 (0x401040) is. A shorter one
+// gets a warning, unless it lies where linkers put a program, or an image will judge it.
 //
 // Without -S, `nm --size-sort` prints each size in place of the address. Those numbers rise from just above
 // 0, and many lie closer together than functions do.
 #include "profstream/symbols/formats/reader.h"
 
-#define USE_HEX "run nm without -t or --radix"
+#include "profstream/base/alloc.h"
 
-enum { ROUND = 16, ROWS_TO_DOUBT = 16, ROWS_TO_REFUSE = 64, ENDINGS_TO_DOUBT = 3, ENDINGS_TO_REFUSE = 12 };
+enum { ROUND = 16, ROWS_TO_REFUSE = 16, ENDINGS_TO_REFUSE = 3, USUAL_CODE_BYTES = 1 << 20 };
 
 enum { LEAST_ADDRESS = 0x100, LEAST_GAP = 4, ROWS_TO_JUDGE_ORDER = 8 };
 
 // What the numbers say about their radix.
 struct digits {
-    bool shows_hex;
+    bool shows_hex, has_unusual_address;
     size_t rows, round_in_decimal;
     size_t endings; // the different last bytes, of the addresses that are not round in hex
     bool has_ending[256];
@@ -83,6 +84,15 @@ static enum ps_vote vote(struct ps_row *row, struct ps_text line)
     return is_sure ? PS_VOTE_CLOSER_ROW : PS_VOTE_MAYBE;
 }
 
+static bool is_usual_address(uint64_t va)
+{
+    static const uint64_t bases[] = {0x400000, 0x8048000, 0x10000000, 0x140000000, 0x180000000};
+    for (size_t i = 0; i < PS_COUNT(bases); i++)
+        if (va - bases[i] < USUAL_CODE_BYTES)
+            return true;
+    return false;
+}
+
 static void note_digits(struct digits *digits, const struct symbol *symbol)
 {
     uint64_t hex = 0, decimal = 0, size = 0;
@@ -90,6 +100,7 @@ static void note_digits(struct digits *digits, const struct symbol *symbol)
         return;
     digits->shows_hex = !ps_text_decimal(symbol->address, &decimal) ||
                         (symbol->size.length > 0 && !ps_text_decimal(symbol->size, &size));
+    digits->has_unusual_address |= !is_usual_address(hex);
     digits->rows++;
     digits->round_in_decimal += decimal % ROUND == 0;
     if (hex % ROUND != 0 && !digits->has_ending[hex % 256]) {
@@ -125,22 +136,22 @@ static bool read_line(struct ps_reader *reader, struct ps_text line)
     if (!may_be_code || symbol.address.length == 0 || ps_text_starts(symbol.name, "."))
         return true;
     uint64_t start = 0, size = 0;
-    return ps_reader_hex(reader, symbol.address, "address", &start) &&
-           (symbol.size.length == 0 || ps_reader_hex(reader, symbol.size, "size", &size)) &&
+    return ps_reader_number(reader, symbol.address, "address", &start) &&
+           (symbol.size.length == 0 || ps_reader_number(reader, symbol.size, "size", &size)) &&
            ps_reader_add(reader, !is_text, start, size, symbol.name);
 }
 
 static bool check_radix(struct ps_reader *reader, const struct digits *digits)
 {
-    if (digits->shows_hex)
+    if (digits->shows_hex || reader->origin->radix)
         return true;
-    if (digits->rows >= ROWS_TO_REFUSE || digits->endings >= ENDINGS_TO_REFUSE)
-        return ps_fail(reader->error,
-                       "no address has a letter, so they are decimal or octal, not hex; " USE_HEX);
-    if (digits->rows >= ROWS_TO_DOUBT || digits->endings >= ENDINGS_TO_DOUBT ||
+    if (digits->rows >= ROWS_TO_REFUSE || digits->endings >= ENDINGS_TO_REFUSE ||
         (digits->endings > 0 && digits->round_in_decimal == digits->rows))
+        return ps_fail(reader->error,
+                       "no address has a letter, so they may be decimal or octal, not hex; " PS_NAME_RADIX);
+    if (digits->has_unusual_address && !reader->origin->image)
         ps_warn(reader->error,
-                "%s: the addresses are read as hex, but may be decimal or octal; if so, " USE_HEX,
+                "%s: the addresses are read as hex, but may be decimal or octal; " PS_NAME_RADIX,
                 reader->list->name);
     return true;
 }

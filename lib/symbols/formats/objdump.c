@@ -4,6 +4,8 @@
 //     [ 69](sec  1)(fl 0x00)(ty   20)(scl   2) (nx 1) 0x000005b0 _add_points
 #include "profstream/symbols/formats/reader.h"
 
+#include "profstream/base/alloc.h"
+
 enum { COFF_FUNCTION = 0x20, COFF_EXTERNAL = 2, LEAST_ADDRESS = 0x1000 };
 
 struct state {
@@ -42,9 +44,15 @@ static bool is_version(struct ps_text word)
            ps_text_find(word, "_");
 }
 
-static bool has_function_flags(struct ps_text line)
+// These parts of a row are objdump's alone, wherever in the line they are.
+static bool has_marks(struct ps_text line)
 {
-    return ps_text_find(line, "F .text") || ps_text_find(line, "g     F ") || ps_text_find(line, "l     F ");
+    static const char *const marks[] = {"F .text", "O .data", "O .bss", "O .rodata", "g     F", "l     F",
+                                        "w    F",  "g    DF", "w   DF", "*UND*",     "*ABS*"};
+    for (size_t i = 0; i < PS_COUNT(marks); i++)
+        if (ps_text_find(line, marks[i]))
+            return true;
+    return false;
 }
 
 static bool parse_elf(struct ps_text line, struct symbol *symbol)
@@ -66,7 +74,7 @@ static bool parse_elf(struct ps_text line, struct symbol *symbol)
         const bool is_visibility =
             ps_text_is(word, ".hidden") || ps_text_is(word, ".protected") || ps_text_is(word, ".internal");
         if (line.length == 0 || !(is_visibility || (may_be_version && is_version(word))))
-            return !has_function_flags(symbol->name);
+            return line.length == 0 || !has_marks(symbol->name);
     }
 }
 
@@ -81,10 +89,13 @@ static enum ps_vote vote(struct ps_row *row, struct ps_text line)
     struct symbol symbol;
     if (ps_text_is(line, "SYMBOL TABLE:") || ps_text_is(line, "DYNAMIC SYMBOL TABLE:"))
         return PS_VOTE_HEADER;
-    // `00401000 f name 00000010` would be an odd plain row, but a section most often starts with . or *.
-    const bool is_elf = parse_elf(line, &symbol) && strchr(".*", symbol.section.bytes[0]);
-    // A row whose columns were moved is claimed too, since another format would take its size for an address.
-    return is_elf || is_coff(line) || has_function_flags(line) ? PS_VOTE_CLOSER_ROW : PS_VOTE_NONE;
+    // A row whose columns were moved is claimed too, and outweighs the rows with no mark, since another
+    // format would take their sizes for addresses.
+    if (has_marks(line))
+        return PS_VOTE_SURE_ROW;
+    // `00401000 f name 00000010` would be an odd plain row, but a section most often starts with a dot.
+    const bool is_elf = parse_elf(line, &symbol) && symbol.section.bytes[0] == '.';
+    return is_elf || is_coff(line) ? PS_VOTE_CLOSER_ROW : PS_VOTE_NONE;
 }
 
 // Takes the text from `opening` to the next closing bracket.
@@ -103,12 +114,10 @@ static struct ps_text take_field(struct ps_text *rest, const char *opening)
 static bool read_coff(struct ps_reader *reader, struct ps_text line)
 {
     const struct ps_image *image = reader->origin->image;
-    uint64_t number = 0, type = 0, class = 0, offset = 0;
+    uint64_t number = 0, type = 0, class = 0, offset = 0, section = 0;
     if (!ps_text_decimal(take_field(&line, "(sec"), &number) || number == 0)
         return true;
-    if (!ps_reader_need_origin(reader, "offsets in sections",
-                               "the address of its first section, such as 0x401000,") ||
-        !ps_reader_hex(reader, take_field(&line, "(ty"), "type", &type) ||
+    if (!ps_reader_need_sections(reader) || !ps_reader_hex(reader, take_field(&line, "(ty"), "type", &type) ||
         !ps_reader_hex(reader, take_field(&line, "(scl"), "class", &class))
         return false;
     take_field(&line, "(nx");
@@ -116,10 +125,9 @@ static bool read_coff(struct ps_reader *reader, struct ps_text line)
         return false;
     const struct ps_text name = ps_text_trim(line);
     const bool is_label = type != COFF_FUNCTION;
-    if (number > (image ? image->section_count : 1) || ps_text_starts(name, ".") ||
+    if (!ps_reader_section(reader, number, &section) || ps_text_starts(name, ".") ||
         (is_label && (!image || class != COFF_EXTERNAL)))
         return true;
-    const uint64_t section = image ? image->sections[number - 1].va : reader->origin->base;
     return ps_reader_add(reader, is_label, section + offset, 0, name);
 }
 

@@ -34,7 +34,7 @@ static bool starts_with_number(struct ps_text name)
 static bool read_line(struct ps_reader *reader, struct ps_text line)
 {
     uint64_t start = 0, size = 0, owner = 0;
-    if (!ps_reader_hex(reader, ps_text_word(&line), "start", &start) ||
+    if (!ps_reader_number(reader, ps_text_word(&line), "start", &start) ||
         !ps_reader_size(reader, ps_text_word(&line), &size))
         return false;
     struct ps_text name = ps_text_trim(line), digits = name;
@@ -54,9 +54,9 @@ static bool finish(struct ps_reader *reader)
 {
     const struct state *state = reader->state;
     if (state->numbered_rows * 2 > state->rows)
-        return ps_fail(reader->error,
-                       "the rows have three or more numbers, so it is ambiguous which is the size; "
-                       "keep only `START SIZE name`, or save them as CSV with a header");
+        return ps_fail(
+            reader->error,
+            "the rows have three or more numbers, so it is ambiguous which is the size; " PS_NAME_COLUMNS);
     return ps_reader_end_sizes(reader, PS_DOUBT_USUALLY_HEX);
 }
 

@@ -32,6 +32,22 @@ bool ps_reader_hex(struct ps_reader *reader, struct ps_text cell, const char *wh
     return ps_fail(reader->error, "the %s `%.*s` is not a hex number of up to 64 bits", what, PS_QUOTE(cell));
 }
 
+bool ps_reader_number(struct ps_reader *reader, struct ps_text cell, const char *what, uint64_t *value)
+{
+    const unsigned radix = reader->origin->radix;
+    if (radix == 0 || radix == 16 || ps_text_address(cell, value))
+        return ps_reader_hex(reader, cell, what, value);
+    bool ok = cell.length > 0;
+    *value = 0;
+    for (size_t i = 0; ok && i < cell.length; i++) {
+        const unsigned digit = (unsigned)(cell.bytes[i] - '0');
+        ok = digit < radix && *value <= (UINT64_MAX - digit) / radix;
+        *value = *value * radix + digit;
+    }
+    return ok || ps_fail(reader->error, "the %s `%.*s` is not a number in base %u, as --radix says", what,
+                         PS_QUOTE(cell), radix);
+}
+
 bool ps_has_digit(struct ps_text word)
 {
     for (size_t i = 0; i < word.length; i++)
@@ -78,6 +94,21 @@ bool ps_reader_need_base(struct ps_reader *reader)
     return ps_reader_need_origin(reader, "RVAs", "its base address, such as 0x400000 or 0,");
 }
 
+bool ps_reader_need_sections(struct ps_reader *reader)
+{
+    return ps_reader_need_origin(reader, "offsets in sections",
+                                 "the address of its first section, such as 0x401000,");
+}
+
+bool ps_reader_section(const struct ps_reader *reader, uint64_t number, uint64_t *va)
+{
+    const struct ps_image *image = reader->origin->image;
+    if (number > (image ? image->section_count : 1))
+        return false;
+    *va = image ? image->sections[number - 1].va : reader->origin->base;
+    return true;
+}
+
 bool ps_reader_span(struct ps_reader *reader, uint64_t start, uint64_t end, uint64_t *size)
 {
     if (end < start)
@@ -120,24 +151,13 @@ bool ps_reader_join_names(struct ps_reader *reader)
     return true;
 }
 
-bool ps_reader_split(struct ps_reader *reader, struct ps_text line)
-{
-    struct ps_row *row = &reader->row;
-    if (!ps_row_split(row, line))
-        return ps_fail(reader->error, "a quote is left open; is the row cut short?");
-    while (row->count > 0 && row->cells[row->count - 1].length == 0)
-        row->count--;
-    if (!reader->width || row->count <= reader->width)
-        return true;
-    return ps_fail(reader->error, "the row has %zu cells and the header %zu; quote a cell that holds `%c`",
-                   row->count, reader->width, row->separator);
-}
-
 bool ps_reader_address_cell(struct ps_reader *reader, struct ps_text cell, uint64_t *va)
 {
     uint64_t decimal = 0;
-    if (!ps_reader_hex(reader, cell, "address", va))
+    if (!ps_reader_number(reader, cell, "address", va))
         return false;
+    if (reader->origin->radix)
+        return true;
     const struct ps_numeral numeral = {*va, reader->input->line};
     if (cell.bytes[0] == '0' || !ps_text_decimal(cell, &decimal)) {
         reader->least_intact = reader->greatest_intact ? PS_MIN(reader->least_intact, *va) : *va;

@@ -12,7 +12,7 @@
 
 #include "profstream/base/alloc.h"
 
-#define SETTLE "`ps-functions --sizes hex`, `decimal` or `end` settles it"
+#define SETTLE PS_PASS_THROUGH "--sizes hex`, `decimal` or `end`"
 
 enum {
     LONGEST_FUNCTION = 16 << 20,

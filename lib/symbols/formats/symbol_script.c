@@ -31,7 +31,10 @@ static enum ps_vote vote(struct ps_row *row, struct ps_text line)
 {
     (void)row;
     struct symbol symbol;
-    if (!parse(line, &symbol) || !ps_is_address(symbol.address) || ps_is_address(symbol.name))
+    struct ps_text rest = line;
+    // A row of an MSVC map starts with a place, and goes on alike.
+    if (!parse(line, &symbol) || !ps_is_address(symbol.address) || ps_is_address(symbol.name) ||
+        ps_segment_place(ps_text_word(&rest), &(uint64_t){0}, &(uint64_t){0}))
         return PS_VOTE_NONE;
     // With tabs between its words, the line is also a table's row.
     return symbol.flag.length > 0 ? PS_VOTE_CLOSER_ROW : PS_VOTE_ROW;

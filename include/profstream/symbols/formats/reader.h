@@ -8,6 +8,11 @@
 #include "profstream/base/row.h"
 #include "profstream/symbols/list.h"
 
+// The advice for a layout that is ambiguous. Only ps-functions has the options.
+#define PS_PASS_THROUGH "pass the list through `ps-functions "
+#define PS_NAME_COLUMNS PS_PASS_THROUGH "--columns`, with their order, such as `name,address,-,size`"
+#define PS_NAME_RADIX PS_PASS_THROUGH "--radix hex`, `decimal` or `octal`"
+
 // How strongly one line speaks for a format. The format with the greatest sum over a file's head reads it, so
 // choose by asking which other formats could have the same line.
 enum ps_vote {
@@ -19,6 +24,8 @@ enum ps_vote {
     // The same, for a row that a looser format would take too: `401000 10 T f` is nm's, and also a plain row
     // with the name `T f`. It wins a file of such lines, and loses if others are only the looser format's.
     PS_VOTE_CLOSER_ROW = PS_VOTE_ROW + 1,
+    // Only this format has such a row. It outweighs several that a looser format takes.
+    PS_VOTE_SURE_ROW = 4 * PS_VOTE_ROW,
     // Only this format has such a heading. It ends the count, unless some format takes the line for a row.
     PS_VOTE_HEADER = 1 << 30,
 };
@@ -28,6 +35,7 @@ enum ps_field {
     PS_FIELD_NAME,
     PS_FIELD_SYMBOL, // the linker's name, which serves where the name is empty
     PS_FIELD_SCOPE,
+    PS_FIELD_SEGMENT,
     PS_FIELD_START,
     PS_FIELD_END,
     PS_FIELD_SIZE,
@@ -36,18 +44,20 @@ enum ps_field {
     PS_FIELDS
 };
 
-// What a heading says about the numbers below it.
-enum ps_heading_trait {
-    PS_HEADING_PLAIN,
-    PS_HEADING_GHIDRA, // Location: the table has decimal sizes, and types that we know in full
-    PS_HEADING_RVA,
-    PS_HEADING_OFFSET, // an RVA in some lists, and an address in others
+// What is known of a table's numbers and types, beyond where they are.
+enum ps_dialect {
+    PS_DIALECT_PLAIN,
+    PS_DIALECT_GHIDRA, // sizes are decimal, and we know every type that is code
+    PS_DIALECT_IDA,    // sizes are hex, and every row is a function
+    PS_DIALECT_TYPED,  // every row has a type, and we know those that are code
+    PS_DIALECT_RVA,
+    PS_DIALECT_OFFSET, // the starts are RVAs in some lists, and addresses in others
 };
 
 struct ps_heading {
-    const char *name;
     enum ps_field field;
-    enum ps_heading_trait trait;
+    size_t merit; // 0 if the text is no heading; of two for one field, the greater is used
+    enum ps_dialect dialect;
 };
 
 // What a type such as `function` or `vtable`, or a section such as `.text`, says about a symbol.
@@ -82,10 +92,8 @@ struct ps_reader {
 
     // For tables.
     struct ps_row row;
-    size_t width;              // of the header, or 0
-    size_t columns[PS_FIELDS]; // each a place in the row, or PS_NO_COLUMN
-    enum ps_heading_trait start_trait;
-    bool has_ends;
+    enum ps_dialect dialect;
+    bool has_ends, has_warned_of_type;
     struct ps_numeral least_numeral, greatest_numeral;
     uint64_t least_intact, greatest_intact;
 
@@ -116,13 +124,19 @@ struct ps_list_format {
     bool (*finish)(struct ps_reader *reader); // called after the last line; may be NULL
 };
 
+// list.c
+
+// Adds `shift` to every address.
+void ps_list_move(struct ps_list *list, uint64_t shift);
+
 // formats.c
 
 // Ends with NULL.
 extern const struct ps_list_format *const ps_list_formats[];
 
 // Returns the format of the bytes that `input` has buffered, and consumes none. Fails with NULL.
-const struct ps_list_format *ps_format_recognise(const struct ps_input *input, struct ps_error *error);
+const struct ps_list_format *ps_format_recognise(const struct ps_input *input,
+                                                 const struct ps_list_origin *origin, struct ps_error *error);
 
 // Returns the line as `format` reads it, which is empty if there is nothing to read.
 struct ps_text ps_format_content(const struct ps_list_format *format, struct ps_row *scratch,
@@ -132,6 +146,9 @@ struct ps_text ps_format_content(const struct ps_list_format *format, struct ps_
 
 // Reads a hex number, or fails with what `cell` should have been.
 bool ps_reader_hex(struct ps_reader *reader, struct ps_text cell, const char *what, uint64_t *value);
+
+// The same for a number that is in hex unless --radix says otherwise.
+bool ps_reader_number(struct ps_reader *reader, struct ps_text cell, const char *what, uint64_t *value);
 
 // Tells a hex number from a word such as `add` or `decade`.
 bool ps_has_digit(struct ps_text word);
@@ -156,15 +173,16 @@ bool ps_reader_need_origin(struct ps_reader *reader, const char *what, const cha
 // The same for a list of RVAs.
 bool ps_reader_need_base(struct ps_reader *reader);
 
+// The same for offsets in sections. ps_reader_section then finds one, counted from 1, or returns false.
+bool ps_reader_need_sections(struct ps_reader *reader);
+bool ps_reader_section(const struct ps_reader *reader, uint64_t number, uint64_t *va);
+
 // Sets the size of a function that reaches up to `end`, or fails if that is before its start.
 bool ps_reader_span(struct ps_reader *reader, uint64_t start, uint64_t end, uint64_t *size);
 
 // For a format that lists functions and names apart: gives each function the name of the label at its start.
 // If there are functions, the other labels are kept only for an image to judge.
 bool ps_reader_join_names(struct ps_reader *reader);
-
-// Splits a table's row. A row of empty cells is left with none.
-bool ps_reader_split(struct ps_reader *reader, struct ps_text line);
 
 // Reads an address from a table's cell. ps_reader_check_cells then fails if a spreadsheet changed one.
 bool ps_reader_address_cell(struct ps_reader *reader, struct ps_text cell, uint64_t *va);
@@ -184,18 +202,22 @@ bool ps_reader_end_sizes(struct ps_reader *reader, enum ps_size_doubt usual);
 // Chooses between the readings that a sorted list's `doubt` leaves open. `code` may be NULL.
 bool ps_sizes_settle(struct ps_list *list, const struct ps_code *code, struct ps_error *error);
 
-// columns.c
+// guess.c
 
-// Returns what a heading or a key names, or NULL. Of two for one field, the lower pointer is the better.
-const struct ps_heading *ps_heading_find(struct ps_text name);
+// Says whether a split line has an address and something else.
+bool ps_guess_is_row(const struct ps_row *row);
+
+// Sets the column of each field, or PS_NO_COLUMN, by `line` and the buffered lines after it.
+bool ps_guess_columns(struct ps_reader *reader, struct ps_text line, size_t chosen[PS_FIELDS]);
+
+// record.c
+
+struct ps_heading ps_heading_find(struct ps_text name);
 
 enum ps_kind ps_kind_of_type(struct ps_text type);
 
 // Adds the function that a record's fields describe, unless it is data. A field that it lacks is empty.
 bool ps_record_add(struct ps_reader *reader, const struct ps_text fields[PS_FIELDS]);
-
-// The same for the row that was last split, by the reader's `columns`.
-bool ps_record_add_row(struct ps_reader *reader);
 
 // Call this after the last record.
 bool ps_records_finish(struct ps_reader *reader, enum ps_size_doubt usual);

@@ -1,4 +1,4 @@
-// A table with no header, whose columns are told by what its first rows hold.
+// Guessing the layout of a table that has no header, by what its first rows hold.
 //
 // The start is the column of addresses, the type is the one of words such as `function`, and the name is the
 // other text that varies most. A number that keeps its distance from the start, or that counts the rows,
@@ -9,8 +9,6 @@
 #include "profstream/symbols/formats/reader.h"
 
 #include "profstream/base/alloc.h"
-
-#define ADD_HEADER "add a header that names the columns, such as `address,name,size`"
 
 enum { SURVEYED_ROWS = 200, SURVEYED_COLUMNS = 16, LEAST_ADDRESS = 0x1000, LEAST_BASE = 0x10000 };
 
@@ -32,26 +30,14 @@ static bool is_like_address(struct ps_text cell)
     return ps_is_address(cell) || (cell.length > 0 && cell.bytes[0] <= '9' && ps_text_find(cell, "E+"));
 }
 
-static bool split(struct ps_row *row, struct ps_text line)
+bool ps_guess_is_row(const struct ps_row *row)
 {
-    for (const char *separator = "\t,;|"; *separator; separator++) {
-        row->separator = *separator;
-        if (!ps_row_split(row, line))
-            continue;
-        size_t addresses = 0, filled = 0;
-        for (size_t i = 0; i < row->count; i++) {
-            addresses += is_like_address(row->cells[i]);
-            filled += row->cells[i].length > 0;
-        }
-        if (addresses > 0 && filled > 1)
-            return true;
+    size_t addresses = 0, filled = 0;
+    for (size_t i = 0; i < row->count; i++) {
+        addresses += is_like_address(row->cells[i]);
+        filled += row->cells[i].length > 0;
     }
-    return false;
-}
-
-static enum ps_vote vote(struct ps_row *row, struct ps_text line)
-{
-    return split(row, line) ? PS_VOTE_ROW : PS_VOTE_NONE;
+    return addresses > 0 && filled > 1;
 }
 
 static void survey_row(const struct ps_row *row, struct column *columns)
@@ -97,12 +83,8 @@ static size_t survey(struct ps_reader *reader, struct ps_text first, struct colu
     do {
         if (ps_text_ends(line, "\r"))
             line.length--;
-        if (ps_text_starts(line, "#") || ps_text_starts(line, "//") || !ps_row_split(&reader->row, line))
-            continue;
-        bool has_address = false;
-        for (size_t i = 0; i < reader->row.count; i++)
-            has_address |= is_like_address(reader->row.cells[i]);
-        if (has_address) {
+        if (!ps_text_starts(line, "#") && !ps_text_starts(line, "//") && ps_row_split(&reader->row, line) &&
+            ps_guess_is_row(&reader->row)) {
             survey_row(&reader->row, columns);
             rows++;
         }
@@ -142,13 +124,14 @@ static void choose_texts(size_t *chosen, const struct column *columns, size_t ro
         chosen[PS_FIELD_TYPE] = sections;
 }
 
-static bool choose_numbers(struct ps_reader *reader, const struct column *columns, size_t rows)
+static bool choose_numbers(struct ps_reader *reader, size_t *chosen, const struct column *columns,
+                           size_t rows)
 {
-    size_t *chosen = reader->columns, first = 0, candidates = 0;
+    size_t first = 0, candidates = 0;
     while (first < SURVEYED_COLUMNS && !is_most(columns[first].addresses, rows))
         first++;
     if (first == SURVEYED_COLUMNS)
-        return ps_fail(reader->error, "no column holds an address in most rows; " ADD_HEADER);
+        return ps_fail(reader->error, "no column holds an address in most rows; " PS_NAME_COLUMNS);
     chosen[PS_FIELD_START] = first;
     for (size_t i = 0; i < SURVEYED_COLUMNS; i++) {
         const struct column *column = &columns[i];
@@ -169,61 +152,21 @@ static bool choose_numbers(struct ps_reader *reader, const struct column *column
         chosen[PS_FIELD_SIZE] = PS_NO_COLUMN;
     else if (candidates > 1)
         return ps_fail(reader->error,
-                       "it is ambiguous which of %zu columns of numbers is the size; " ADD_HEADER,
+                       "it is ambiguous which of %zu columns of numbers is the size; " PS_NAME_COLUMNS,
                        candidates);
     return true;
 }
 
-static bool choose_columns(struct ps_reader *reader, struct ps_text line)
+bool ps_guess_columns(struct ps_reader *reader, struct ps_text line, size_t chosen[PS_FIELDS])
 {
     struct column columns[SURVEYED_COLUMNS] = {0};
-    split(&reader->row, line);
     const size_t rows = survey(reader, line, columns);
     for (size_t i = 0; i < PS_FIELDS; i++)
-        reader->columns[i] = PS_NO_COLUMN;
-    choose_texts(reader->columns, columns, rows);
-    const bool ok = choose_numbers(reader, columns, rows);
+        chosen[i] = PS_NO_COLUMN;
+    choose_texts(chosen, columns, rows);
+    const bool ok = choose_numbers(reader, chosen, columns, rows);
     for (size_t i = 0; i < SURVEYED_COLUMNS; i++)
         ps_buffer_free(&columns[i].text);
-    return ok && (reader->columns[PS_FIELD_NAME] != PS_NO_COLUMN ||
-                  ps_fail(reader->error, "no column holds names; " ADD_HEADER));
+    return ok && (chosen[PS_FIELD_NAME] != PS_NO_COLUMN ||
+                  ps_fail(reader->error, "no column holds names; " PS_NAME_COLUMNS));
 }
-
-// With no header to count cells against, only its brackets show that a name such as f(int,int) was cut in
-// two.
-static bool is_cut(struct ps_text name)
-{
-    size_t opened = 0, closed = 0;
-    for (size_t i = 0; i < name.length; i++) {
-        opened += name.bytes[i] == '(' || name.bytes[i] == '<';
-        closed += name.bytes[i] == ')' || name.bytes[i] == '>';
-    }
-    return opened > closed && !ps_text_find(name, "operator");
-}
-
-static bool read_line(struct ps_reader *reader, struct ps_text line)
-{
-    struct ps_row *row = &reader->row;
-    const size_t *columns = reader->columns;
-    row->has_escapes = true;
-    if (columns[PS_FIELD_NAME] == columns[PS_FIELD_START] && !choose_columns(reader, line))
-        return false;
-    if (!ps_reader_split(reader, line))
-        return false;
-    const struct ps_text name = ps_row_cell(row, columns[PS_FIELD_NAME]);
-    if (row->separator == ',' && row->count > columns[PS_FIELD_NAME] + 1 && is_cut(name))
-        return ps_fail(reader->error, "the name `%.*s` is cut at a comma; quote it", PS_QUOTE(name));
-    return row->count == 0 || ps_record_add_row(reader);
-}
-
-static bool finish(struct ps_reader *reader)
-{
-    return ps_records_finish(reader, PS_DOUBT_HEX_OR_DECIMAL);
-}
-
-const struct ps_list_format ps_bare_table = {.name = "CSV without a header",
-                                             .id = "bare-csv",
-                                             .is_table = true,
-                                             .vote = vote,
-                                             .read = read_line,
-                                             .finish = finish};
