@@ -12,9 +12,7 @@ void ps_binary_free(struct ps_binary *binary)
     ps_disassembler_destroy(binary->disassembler);
     ps_decoder_destroy(binary->decoder);
     ps_functions_free(&binary->sampled);
-    ps_functions_free(&binary->inventory.functions);
-    ps_code_destroy(binary->inventory.code);
-    free(binary->inventory.export_id);
+    ps_analysis_destroy(binary->analysis);
     ps_image_destroy(binary->image);
     *binary = (struct ps_binary){0};
 }
@@ -165,12 +163,14 @@ bool ps_binary_study(struct ps_binary *binary, const struct ps_profile *profile,
         .exports_folder = options->exports_folder,
         .export_id = image->export_id,
         .symbols_folder = options->symbols_folder,
-        .discovery = PS_DISCOVER_CODE,
+        .discovery = PS_DISCOVER_ON_DEMAND,
     };
-    const bool ok = (!sources.list || ps_input_open(&list, own.path, error)) &&
-                    ps_inventory_take(&binary->inventory, &sources, error);
+    char *export_id = NULL;
+    if (!sources.list || ps_input_open(&list, own.path, error))
+        binary->analysis = ps_inventory_analyse(&sources, &export_id, error);
+    free(export_id);
     if (sources.list)
         ps_input_close(&list);
     ps_module_lists_destroy(lists);
-    return ok;
+    return binary->analysis != NULL;
 }

@@ -3,6 +3,7 @@
 #define PROFSTREAM_VIEWS_ANNOTATE_BINARY_H
 
 #include "profile.h"
+#include "profstream/analysis/analysis.h"
 #include "profstream/symbols/inventory.h"
 #include "profstream/views/annotate/annotate.h"
 #include "profstream/x86/decode.h"
@@ -13,7 +14,7 @@ struct ps_binary {
     struct ps_sha256 sha256;
 
     // For assembly alone.
-    struct ps_inventory inventory;
+    struct ps_analysis *analysis;
     struct ps_functions sampled; // the pieces that the stream names
     struct ps_decoder *decoder;
     struct ps_disassembler *disassembler;

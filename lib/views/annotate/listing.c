@@ -41,7 +41,7 @@ static bool name_target(struct sweep *sweep, uint64_t va)
 {
     const struct ps_function *function = ps_functions_at(&sweep->binary->sampled, va);
     if (!function) {
-        function = ps_functions_at(&sweep->binary->inventory.functions, va);
+        function = ps_analysis_function_at(sweep->binary->analysis, va);
         const struct ps_function *sampled =
             function ? ps_functions_starting(&sweep->binary->sampled, function->start) : NULL;
         function = sampled ? sampled : function;
@@ -137,7 +137,8 @@ static void add_bare_sites(struct sweep *sweep, uint64_t last)
 
 static uint8_t traits_at(const struct sweep *sweep, uint64_t va)
 {
-    return ps_code_traits(sweep->binary->inventory.code, va - sweep->binary->image->base);
+    const struct ps_code *code = ps_analysis_part_at(sweep->binary->analysis, va)->code;
+    return code ? ps_code_traits(code, va - sweep->binary->image->base) : 0;
 }
 
 static bool is_sampled(const struct sweep *sweep, uint64_t va)
@@ -226,7 +227,7 @@ static struct ps_range guess_range(const struct sweep *sweep, uint64_t va)
 {
     if (is_in_pieces(sweep->symbol, va))
         return (struct ps_range){0};
-    const struct ps_functions *table = &sweep->binary->inventory.functions;
+    const struct ps_functions *table = &ps_analysis_part_at(sweep->binary->analysis, va)->functions;
     const struct ps_function *function = ps_functions_at(table, va);
     if (!function)
         return (struct ps_range){va, va + is_sampled(sweep, va)};
