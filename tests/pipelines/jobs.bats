@@ -70,3 +70,12 @@ for i in range(3000): zlib.compress(json.dumps(list(range(200))).encode())'
         [ "$(awk -F '\t' '$10 == "[" substr($7, 1, length($7) - 4) "]"' resolved | wc -l)" -eq 40000 ]
     done
 }
+
+@test "addresses too many for the cache change no stack" {
+    # A sample at an address of its own follows each real one, so the cache fills up again and again.
+    awk -F '\t' -v OFS='\t' '{ print } !/^#/ { for (i = 0; i < 5; i++)
+        print $1, $2, $3, 999999, "-", sprintf("0x%08x", 268435456 + n++), "-", "-", "-", "-" }' raw >crowded
+    ps-resolve "${PROGRAM[@]}" raw >wanted
+    ps-resolve --jobs 1 "${PROGRAM[@]}" crowded >resolved
+    awk -F '\t' '$4 != 999999' resolved | cmp - wanted
+}

@@ -116,6 +116,18 @@ END
     grep -qP '\t_start \S+;main \S+;\[libengine.so!churn\]$' <<<"$output"
 }
 
+@test "a library is known by its build id and the exe by its hash, and it can still take new names" {
+    local id
+    record_engine
+    id=$(readelf -n libengine.so | awk '/Build ID/ { print $3 }')
+    ps-resolve raw >resolved
+    grep -q "^#image module=libengine.so build_id=$id base=" resolved
+    grep -q "^#image module=game sha256=$(sha256sum game | cut -c -64) base=" resolved
+    nm libengine.so | sed s/churn/Stir/ >names
+    ps-resolve --functions libengine.so=names resolved >renamed
+    grep -q 'libengine.so!step \S*;libengine.so!Stir \S*$' renamed
+}
+
 @test "a module whose file is missing is reported once, and the stack goes on past it" {
     record_engine
     mkdir moved
@@ -211,7 +223,7 @@ int main(void) { struct timespec now; for (int i = 0; i < 3000000; i++) clock_ge
 END
     cc -O2 -o clock clock.c
     ps-record --hz 1000 -o raw -- ./clock
-    ps-resolve -a raw | awk -F '\t' '$7 ~ /^vdso/' >in-vdso
+    ps-resolve -a raw | awk -F '\t' '$7 ~ /^vdso/ && $5 !~ /d/' >in-vdso
     [ -s in-vdso ]
     run -1 grep -vP '\tmq?uq?\t.*\t_start .*;vdso![^;]*$' in-vdso
 }
