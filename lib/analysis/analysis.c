@@ -189,7 +189,8 @@ static void make_part(const struct ps_analysis *analysis, const struct ps_sectio
     const struct ps_code_span span = span_around(analysis, section, va);
     struct ps_functions functions = listed_in(&parts->listed, span);
     const bool has_warned = parts->failure.message[0];
-    struct ps_code *code = ps_discover(analysis->image, span, &functions, &parts->failure);
+    struct ps_code *code =
+        ps_discover_span(analysis->image, parts->tables, span, &functions, &parts->failure);
     if (!code && !has_warned)
         ps_warn(&parts->failure, "%s", parts->failure.message);
     struct ps_part *part = add_part(parts, functions, code);

@@ -14,7 +14,6 @@
 #include "bounds.h"
 #include "profstream/base/alloc.h"
 #include "profstream/base/rank.h"
-#include "profstream/image/unwind_tables.h"
 
 enum { ENTERED = PS_TRAIT_CALLED | PS_TRAIT_POINTED };
 
@@ -31,8 +30,8 @@ static bool may_start(const struct ps_image *image, const struct ps_functions *l
 }
 
 // Adds the functions that the image itself tells of.
-static bool add_declared(struct ps_code *code, struct ps_code_span span, struct ps_functions *table,
-                         struct ps_error *error)
+static bool add_declared(struct ps_code *code, struct ps_unwind_tables *tables, struct ps_code_span span,
+                         struct ps_functions *table, struct ps_error *error)
 {
     const struct ps_image *image = code->image;
     struct ps_functions more = {0};
@@ -45,7 +44,6 @@ static bool add_declared(struct ps_code *code, struct ps_code_span span, struct 
         if (may_start(image, table, symbol->va))
             ok = ps_functions_add(&more, symbol->va, symbol->size, ps_text_of(symbol->name), error);
     }
-    struct ps_unwind_tables *tables = ps_unwind_tables_open(image);
     for (size_t i = span.start ? ps_unwind_records_up_to(image, span.start - 1) : 0;
          ok && i < image->record_count && image->base + image->records[i].rva < span.end; i++) {
         const uint64_t va = image->base + image->records[i].rva;
@@ -56,7 +54,6 @@ static bool add_declared(struct ps_code *code, struct ps_code_span span, struct 
                 ps_image_section_at(image, va + size - 1) == ps_image_section_at(image, va) ? size : 0,
                 (struct ps_text){0}, error);
     }
-    ps_unwind_tables_close(tables);
     ps_code_add_traits(code, image->entry - image->base, PS_TRAIT_POINTED);
     if (ok && ps_code_section_at(code, image->entry - image->base) && may_start(image, table, image->entry))
         ok = ps_functions_add(&more, image->entry, 0, (struct ps_text){0}, error);
@@ -224,16 +221,24 @@ static bool find_functions(struct ps_code *code, struct ps_functions *table, str
     return ok || ps_error_place(error, "%s", code->image->path);
 }
 
-struct ps_code *ps_discover(const struct ps_image *image, struct ps_code_span span,
-                            struct ps_functions *table, struct ps_error *error)
+struct ps_code *ps_discover_span(const struct ps_image *image, struct ps_unwind_tables *tables,
+                                 struct ps_code_span span, struct ps_functions *table, struct ps_error *error)
 {
-    ps_image_read_tables(image);
     struct ps_code *code = ps_code_create(image, span);
-    const bool ok = add_declared(code, span, table, error);
+    const bool ok = add_declared(code, tables, span, table, error);
     for (size_t i = 0; i < table->count; i++)
         ps_code_add_start(code, table->items[i].start);
     if (ok && ps_code_scan(code, error) && find_functions(code, table, error))
         return code;
     ps_code_destroy(code);
     return NULL;
+}
+
+struct ps_code *ps_discover(const struct ps_image *image, struct ps_functions *table, struct ps_error *error)
+{
+    ps_image_read_tables(image);
+    struct ps_unwind_tables *tables = ps_unwind_tables_open(image);
+    struct ps_code *code = ps_discover_span(image, tables, PS_WHOLE_IMAGE, table, error);
+    ps_unwind_tables_close(tables);
+    return code;
 }

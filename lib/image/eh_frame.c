@@ -167,7 +167,9 @@ static struct fde read_fde(struct ps_eh_frame *frames, uint64_t va)
 // another slot or an ENDBR, and perhaps with a BND prefix.
 static bool is_plt(const struct ps_image *image, uint64_t va, uint64_t size)
 {
-    if (image->format != PS_IMAGE_ELF || va % 8 != 0 || size % 8 != 0)
+    const struct ps_section *section = ps_image_section_at(image, va);
+    if (image->format != PS_IMAGE_ELF || va % 8 != 0 || size % 8 != 0 || !section ||
+        strcmp(section->name, ".text") == 0)
         return false;
     struct ps_buffer scratch = {0};
     const struct ps_cursor cursor = ps_image_read(image, va, 9, &scratch);

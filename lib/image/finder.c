@@ -71,7 +71,7 @@ static bool agrees(const struct ps_image *image, const struct ps_wanted_image *w
     if (!wanted->sha256.hex[0])
         return ps_image_is_build(image, wanted->identity, wanted->loaded_size, error);
     struct ps_sha256 sha256;
-    if (!ps_sha256_of_file(image->path, &sha256, error))
+    if (!ps_image_sha256(image, &sha256, error))
         return false;
     return ps_sha256_equal(&sha256, &wanted->sha256) ||
            ps_fail_placed(error,

@@ -3,6 +3,7 @@
 #define PROFSTREAM_IMAGE_FORMAT_H
 
 #include "pe_headers.h"
+#include "profstream/base/digest.h"
 #include "profstream/image/identity.h"
 #include "profstream/image/image.h"
 
@@ -20,6 +21,7 @@ struct ps_image_file {
 
     struct ps_image *owner;
     struct ps_identity identity; // empty until it is asked for
+    struct ps_sha256 sha256;     // the same
     bool has_tables, has_pointers;
     bool has_pdata;                // the records are those of .pdata, and not of .eh_frame
     struct ps_image_window window; // for the readers of the tables

@@ -77,13 +77,15 @@ struct ps_cursor ps_image_read(const struct ps_image *image, uint64_t va, size_t
 struct ps_cursor ps_image_read_near(const struct ps_image *image, uint64_t va, size_t size,
                                     struct ps_image_window *window)
 {
-    enum { AHEAD_BYTES = 2048 };
+    enum { BEHIND_BYTES = 512, AHEAD_BYTES = 1536 };
     struct ps_buffer *bytes = &window->bytes;
     if (va - window->va >= bytes->length ||
         (bytes->length - (va - window->va) < size && !window->ends_section)) {
-        bytes->length = ps_image_read(image, va, size + AHEAD_BYTES, bytes).size;
-        window->va = va;
-        window->ends_section = bytes->length < size + AHEAD_BYTES;
+        const struct ps_section *section = ps_image_section_at(image, va);
+        const size_t behind = section ? (size_t)PS_MIN(va - section->va, BEHIND_BYTES) : 0;
+        window->va = va - behind;
+        bytes->length = ps_image_read(image, window->va, behind + size + AHEAD_BYTES, bytes).size;
+        window->ends_section = bytes->length < behind + size + AHEAD_BYTES;
     }
     const size_t into = (size_t)(va - window->va);
     return bytes->length ? ps_cursor_of(bytes->bytes + into, PS_MIN(size, bytes->length - into))

@@ -18,6 +18,14 @@ struct ps_identity ps_image_identity(const struct ps_image *image)
     return *identity;
 }
 
+bool ps_image_sha256(const struct ps_image *image, struct ps_sha256 *sha256, struct ps_error *error)
+{
+    struct ps_sha256 *known = &image->file->sha256;
+    const bool ok = known->hex[0] || ps_sha256_of_file(image->path, known, error);
+    *sha256 = *known;
+    return ok;
+}
+
 char *ps_image_build_id(const struct ps_image *image)
 {
     const struct ps_identity identity = ps_image_identity(image);

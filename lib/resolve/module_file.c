@@ -24,7 +24,7 @@ void ps_module_file_destroy(struct ps_module_file *file)
 bool ps_module_file_adopt(struct ps_module_file *file, struct ps_image *image, struct ps_error *error)
 {
     char *real_path = realpath(image->path, NULL);
-    if (file->choice && !ps_sha256_of_file(real_path ? real_path : image->path, &file->sha256, error)) {
+    if (file->choice && !ps_image_sha256(image, &file->sha256, error)) {
         free(real_path);
         ps_image_destroy(image);
         return false;

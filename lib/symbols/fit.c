@@ -203,7 +203,7 @@ bool ps_list_fit(struct ps_list *list, const struct ps_list_origin *origin, bool
 {
     // The witness is a scan that knows nothing of the list.
     struct ps_functions symbols = {0};
-    struct ps_code *code = ps_discover(origin->image, PS_WHOLE_IMAGE, &symbols, error);
+    struct ps_code *code = ps_discover(origin->image, &symbols, error);
     ps_functions_free(&symbols);
     if (!code)
         return false;

@@ -149,7 +149,7 @@ bool ps_inventory_take(struct ps_inventory *inventory, const struct ps_sources *
 {
     bool ok = read_listed(inventory, sources, error);
     if (ok && sources->discovery != PS_DISCOVER_NOTHING) {
-        inventory->code = ps_discover(sources->origin.image, PS_WHOLE_IMAGE, &inventory->functions, error);
+        inventory->code = ps_discover(sources->origin.image, &inventory->functions, error);
         ok = inventory->code != NULL;
     }
     if (!sources->keeps_mangling)

@@ -89,7 +89,7 @@ static void check_part(const struct ps_analysis *analysis, const struct ps_part 
 void fuzz_discover(const struct ps_image *image, struct ps_functions *table)
 {
     struct ps_error error = {0};
-    struct ps_code *code = ps_discover(image, PS_WHOLE_IMAGE, table, &error);
+    struct ps_code *code = ps_discover(image, table, &error);
     REQUIRE(code);
     struct ps_analysis *whole = ps_analysis_of_whole(image, *table, code);
     *table = (struct ps_functions){0};

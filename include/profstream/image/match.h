@@ -10,6 +10,9 @@
 // first call reads it, and must come before threads share the image.
 struct ps_identity ps_image_identity(const struct ps_image *image);
 
+// Gives the hash of its file, which is read only the first time.
+bool ps_image_sha256(const struct ps_image *image, struct ps_sha256 *sha256, struct ps_error *error);
+
 // Returns its `build_id`, or a PE file's `codeview`, for the caller to free; or NULL.
 char *ps_image_build_id(const struct ps_image *image);
 
