@@ -110,7 +110,11 @@ static void take_import(struct ps_image *image, const struct symbols *symbols,
 
 void ps_elf_read_imports(const struct ps_elf *elf)
 {
-    struct ps_buffer names = {0};
+    struct ps_buffer names = {0}, hashes = {0};
+    const uint64_t table = ps_elf_address_of(elf, ".gnu.hash");
+    if (table)
+        elf->image->file->gnu_hash = ps_image_read(elf->image, table, UINT32_MAX, &hashes);
+    ps_image_own(elf->image, hashes.bytes);
     elf->image->file->dynamic_names =
         ps_image_read(elf->image, ps_elf_tag(elf, DT_STRTAB), (size_t)ps_elf_tag(elf, DT_STRSZ), &names);
     ps_image_own(elf->image, names.bytes);

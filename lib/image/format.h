@@ -27,7 +27,7 @@ struct ps_image_file {
     struct ps_image_window window; // for the readers of the tables
     char **strings;                // the memory that symbols' names lie in
     size_t string_count, string_capacity;
-    struct ps_cursor dynamic_names; // ELF's .dynstr, which is one of those
+    struct ps_cursor dynamic_names, gnu_hash; // ELF's .dynstr and .gnu.hash, which lie there too
     uint64_t raw_base; // in a raw dump of an ELF file, the address that its first byte stands for
 
     struct ps_headers pe; // without segments, since the image has the sections

@@ -170,8 +170,11 @@ static struct ps_module_file *find(struct ps_image_set *set, const struct ps_mod
 {
     struct ps_buffer key = {0};
     ps_buffer_add(&key, PS_KEY(module->size));
-    ps_buffer_format(&key, "%s/%s/%s", module->identity ? module->identity : "", module->name,
-                     module->path ? module->path : "");
+    const char *const parts[] = {module->identity, module->name, module->path};
+    for (size_t i = 0; i < PS_COUNT(parts); i++) {
+        ps_buffer_add(&key, ps_text_of(parts[i]));
+        ps_buffer_add_byte(&key, '/');
+    }
     struct ps_module_file **known = ps_map_at(set->found, ps_buffer_text(&key));
     ps_buffer_free(&key);
     if (*known)
