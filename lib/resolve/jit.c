@@ -38,14 +38,14 @@ static struct ps_frame_rule rule_of(const struct ps_note *note)
 {
     struct ps_frame_rule rule = {.kind = PS_RULE_CALLER};
     uint64_t bytes = 0;
-    if (ps_note_number(note, "above_sp", &bytes) && bytes <= PS_MAX_FRAME_BYTES) {
+    if (ps_note_number(note, "above_sp", &bytes) && bytes <= PS_MAX_FRAME_BYTES)
         ps_frame_rule_set_height(&rule, (uint32_t)bytes);
-    } else if (ps_note_number(note, "above_fp", &bytes) && bytes <= PS_MAX_FRAME_BYTES) {
+    if (ps_note_number(note, "above_fp", &bytes) && bytes <= PS_MAX_FRAME_BYTES) {
         rule.has_fp = true;
         rule.above_fp = (int32_t)bytes;
-    } else {
-        return (struct ps_frame_rule){0};
     }
+    if (!rule.has_height && !rule.has_fp)
+        return (struct ps_frame_rule){0};
     if (ps_note_number(note, "saved_fp", &bytes) && bytes <= PS_MAX_FRAME_BYTES) {
         rule.callers_fp = bytes ? PS_FP_ON_STACK : PS_FP_IN_REGISTER;
         rule.callers_fp_at = -(int32_t)bytes;

@@ -27,6 +27,7 @@ enum {
     SCORE_MOST_PASSED = -120,  // since some frames are very large
     SCORE_FRAME_POINTER = 100, // the frame pointer that we hold points at the slot
     SCORE_IN_RANGE = 70,       // the slot is within the frame's range of heights
+    SCORE_SCRIPT_ENTRY = 100,  // a frame of generated code ends just at the slot
     SCORE_UNCHECKED = -80, // the word points into code that we do not have, so it may be no return address
     SCORE_SIGNAL = -150,   // the frames of past signals stay on the stack, whole
     CLOSE_MARGIN = 60,
@@ -153,6 +154,18 @@ static enum ps_fit fit_of_crossing(const struct ps_stack_slots *stack, const str
                                                                          : ps_fit_of(site, inner);
 }
 
+// If the slot holds generated code whose frame ends just at a call in a module, as does that of the wrapper
+// through which a runtime enters a script, returns the slot of that call. Otherwise returns PS_NOWHERE.
+static uint32_t call_into_script(struct ps_stack_slots *stack, uint32_t slot)
+{
+    const struct ps_frame_state state = ps_state_at(stack, slot);
+    if (state.frame->function || !state.frame->rule.has_height)
+        return PS_NOWHERE;
+    const struct ps_step step = ps_step_by_rule(stack, &state);
+    const bool fits = step.kind == PS_STEP_CALLER && step.fit != PS_FIT_IMPOSSIBLE;
+    return fits && stack->code[step.slot].candidate->call.reach ? step.slot : PS_NOWHERE;
+}
+
 // What a crossing must have, to overrule a rule which says that the stack ends here.
 struct demands {
     bool needs_root, needs_proof;
@@ -168,6 +181,9 @@ static void try_crossing(const struct ps_gap_search *search, struct choice *best
         return;
     int32_t score = PS_MAX(passed_score, SCORE_MOST_PASSED) + score_place(state, code);
     enum ps_fit fit = fit_of_crossing(search->stack, site, state->frame);
+    const uint32_t entry = state->frame->never_returns ? call_into_script(search->stack, slot) : PS_NOWHERE;
+    if (entry != PS_NOWHERE)
+        consider(search, best, entry, PS_FIT_POSSIBLE, score + SCORE_SCRIPT_ENTRY);
     if (!site->call.reach) {
         const bool is_signal = ps_signal_context(search->stack, slot) != PS_NOWHERE;
         if (!is_signal && !site->function && !state->frame->function)

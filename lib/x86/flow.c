@@ -8,7 +8,7 @@
 #include "profstream/base/map.h"
 #include "profstream/x86/decode.h"
 
-enum { MOST_STEPS = 2048, CHUNK_BYTES = 1024 };
+enum { MOST_STEPS = 2048, CHUNK_BYTES = 1024, MOST_CHUNKS_BACK = 8 };
 
 // A place on the stack, measured from what a register held at the first instruction.
 struct place {
@@ -50,13 +50,20 @@ static uint64_t address_of(const struct walk *walk, uint32_t id)
     return *(const uint64_t *)ps_map_key_struct(walk->steps, id);
 }
 
-static bool decode(struct walk *walk, uint64_t address, struct ps_instruction *instruction)
+static const struct chunk *chunk_at(struct walk *walk, uint64_t address)
 {
-    const uint64_t at = address % CHUNK_BYTES, start = address - at;
+    const uint64_t start = address - address % CHUNK_BYTES;
     bool is_new = false;
     struct chunk *chunk = ps_map_value(walk->chunks, ps_map_add(walk->chunks, PS_KEY(start), &is_new));
     if (is_new)
         chunk->size = walk->source->read(walk->source->context, start, chunk->bytes, sizeof chunk->bytes);
+    return chunk;
+}
+
+static bool decode(struct walk *walk, uint64_t address, struct ps_instruction *instruction)
+{
+    const struct chunk *chunk = chunk_at(walk, address);
+    const uint64_t at = address % CHUNK_BYTES;
     return at < chunk->size &&
            ps_decode(walk->decoder, chunk->bytes + at, chunk->size - at, address, instruction);
 }
@@ -169,9 +176,12 @@ static struct ps_frame_rule rule_at_return(const struct registers *registers)
     return rule;
 }
 
-// Returns the step of the first return that is met, or PS_NO_ID.
-static uint32_t find_return(struct walk *walk)
+// Returns the step at `goal`, or if that is 0 the step of the first return that is met; or PS_NO_ID.
+static uint32_t walk_from(struct walk *walk, uint64_t start, uint64_t goal)
 {
+    ps_map_clear(walk->steps);
+    walk->pending_count = 0;
+    reach(walk, start, (struct registers){.sp = {FROM_SP, 0}, .fp = {FROM_FP, 0}});
     while (walk->pending_count > 0) {
         const uint32_t id = take_pending(walk);
         const uint64_t address = address_of(walk, id);
@@ -179,11 +189,12 @@ static uint32_t find_return(struct walk *walk)
         if (!decode(walk, address, &instruction))
             continue;
         const enum ps_operation operation = instruction.operation;
-        if (operation == PS_OP_RETURN)
+        if (goal ? address == goal : operation == PS_OP_RETURN)
             return id;
         const struct registers after = run(step_of(walk, id)->before, &instruction, walk->source->bits);
         uint32_t next = PS_NO_ID, target = PS_NO_ID;
-        if (operation != PS_OP_JUMP && operation != PS_OP_HALT && operation != PS_OP_BREAKPOINT)
+        if (operation != PS_OP_JUMP && operation != PS_OP_RETURN && operation != PS_OP_HALT &&
+            operation != PS_OP_BREAKPOINT)
             next = reach(walk, address + instruction.length, after);
         if ((operation == PS_OP_JUMP || operation == PS_OP_BRANCH) &&
             instruction.source.kind == PS_OPERAND_IMMEDIATE)
@@ -219,16 +230,51 @@ static uint32_t find_end_of_loop(const struct walk *walk)
     return last;
 }
 
+// Returns the nearest `push fp; mov fp, sp` at or before the address, or 0.
+static uint64_t find_prologue(struct walk *walk, uint64_t address)
+{
+    enum { PUSH_FP = 0x55 };
+    for (int count = 0; count < MOST_CHUNKS_BACK; count++) {
+        const uint64_t start = address - address % CHUNK_BYTES;
+        // Decoding may read another chunk, which moves this one.
+        const struct chunk chunk = *chunk_at(walk, start);
+        for (size_t at = PS_MIN(address - start + 1, chunk.size); at-- > 0;) {
+            struct ps_instruction next;
+            if (chunk.bytes[at] == PUSH_FP && decode(walk, start + at + 1, &next) &&
+                next.operation == PS_OP_MOVE && next.destination == PS_X86_FRAME_POINTER &&
+                next.source.kind == PS_OPERAND_REGISTER && next.source.base == PS_X86_STACK_POINTER)
+                return start + at;
+        }
+        address = start - 1;
+    }
+    return 0;
+}
+
+// A frame pointer may be lost on the way out to its frame. The way in from the prologue shows the frame's
+// size.
+static void add_height(struct walk *walk, uint64_t address, struct ps_frame_rule *rule)
+{
+    const uint64_t prologue = find_prologue(walk, address);
+    const uint32_t id = prologue ? walk_from(walk, prologue, address) : PS_NO_ID;
+    if (id == PS_NO_ID)
+        return;
+    const struct place sp = step_of(walk, id)->before.sp, fp = step_of(walk, id)->before.fp;
+    if (sp.origin == FROM_SP && sp.offset < 0 && -sp.offset <= PS_MAX_FRAME_BYTES && fp.origin == FROM_SP &&
+        -fp.offset == rule->above_fp)
+        ps_frame_rule_set_height(rule, (uint32_t)-sp.offset);
+}
+
 struct ps_flow ps_follow_flow(const struct ps_flow_source *source, uint64_t address)
 {
     struct walk walk = {source, ps_decoder_create(source->bits), ps_map_create(sizeof(struct chunk)),
                         .steps = ps_map_create(sizeof(struct step))};
-    reach(&walk, address, (struct registers){.sp = {FROM_SP, 0}, .fp = {FROM_FP, 0}});
-    const uint32_t end = find_return(&walk);
+    const uint32_t end = walk_from(&walk, address, 0);
     struct ps_flow flow = {.region = address_of(&walk, end == PS_NO_ID ? find_end_of_loop(&walk) : end)};
     flow.never_returns = end == PS_NO_ID;
     if (end != PS_NO_ID)
         flow.rule = rule_at_return(&step_of(&walk, end)->before);
+    if (flow.rule.has_fp)
+        add_height(&walk, address, &flow.rule);
     ps_map_destroy(walk.steps);
     ps_map_destroy(walk.chunks);
     ps_decoder_destroy(walk.decoder);
