@@ -105,7 +105,8 @@ static const struct ps_mark *find_exit(const struct ps_callees *callees, uint64_
     const size_t first = ps_code_first_mark(code, va - code->image->base);
     const struct ps_mark *jump = NULL, *last = code->marks + PS_MIN(first + MOST_MARKS, code->mark_count);
     for (const struct ps_mark *mark = code->marks + first; mark < last && mark->rva < end; mark++) {
-        if (mark->kind == PS_MARK_RETURN)
+        // Nothing leads past a stub's first jump, and Mono keeps data there.
+        if (mark->kind == PS_MARK_RETURN || (mark->kind == PS_MARK_JUMP_SLOT && mark == code->marks + first))
             return mark;
         const bool leaves = mark->kind == PS_MARK_JUMP && (mark->target < start || mark->target >= end);
         if (!jump && (leaves || mark->kind == PS_MARK_JUMP_SLOT))

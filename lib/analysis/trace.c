@@ -140,6 +140,14 @@ static void follow_jump(struct tracer *tracer, uint32_t index, const struct ps_p
     }
 }
 
+// A function that ends in a call has no instruction after it, but another function or padding.
+static bool ends_function(const struct tracer *tracer, uint32_t next_rva)
+{
+    const uint64_t next = tracer->code->image->base + next_rva;
+    return function_starting(tracer, next_rva) ||
+           (ps_functions_at(tracer->functions, next - 1) && !ps_functions_at(tracer->functions, next));
+}
+
 static void go_on(struct tracer *tracer, uint32_t index, const struct ps_instruction *instruction,
                   struct ps_path_state *state)
 {
@@ -147,9 +155,8 @@ static void go_on(struct tracer *tracer, uint32_t index, const struct ps_instruc
     const bool is_call = instruction->operation == PS_OP_CALL;
     const struct ps_stack_effect effect =
         ps_stack_effect_of(tracer->callees, instruction, tracer->code->image->base + rva, index, state);
-    // A function that ends in a call has no instruction after it.
     if (is_in_other_part(tracer, next_rva) ||
-        (is_call ? function_starting(tracer, next_rva) != NULL : starts_other_function(tracer, next_rva)))
+        (is_call ? ends_function(tracer, next_rva) : starts_other_function(tracer, next_rva)))
         return;
     const uint32_t next = reach(tracer, next_rva, state, is_call ? &tracer->after_calls : &tracer->pending);
     if (effect.is_known)

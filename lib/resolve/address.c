@@ -93,7 +93,7 @@ static void describe_jit_code(const struct ps_address_space *space, struct ps_ad
         return;
     address->jit = named ? named : generated->region;
     address->candidate = ps_candidate_of_jit(va, space->bits ? space->bits : 64);
-    if (generated && generated->never_returns)
+    if (generated && generated->never_returns && generated->rule.kind == PS_RULE_NONE)
         address->candidate.never_returns = true;
     else if (generated && (!named || generated->rule.kind == PS_RULE_CALLER))
         address->candidate.rule = generated->rule;

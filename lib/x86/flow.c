@@ -250,17 +250,21 @@ static uint64_t find_prologue(struct walk *walk, uint64_t address)
     return 0;
 }
 
-// A frame pointer may be lost on the way out to its frame. The way in from the prologue shows the frame's
-// size.
-static void add_height(struct walk *walk, uint64_t address, struct ps_frame_rule *rule)
+// The way in from a prologue shows the frame where there is no return. It also shows the frame's size, which
+// serves where the frame pointer is lost on the way out to it.
+static void read_prologue(struct walk *walk, uint64_t address, struct ps_frame_rule *rule)
 {
+    const int32_t word = (int32_t)walk->source->bits / 8;
     const uint64_t prologue = find_prologue(walk, address);
     const uint32_t id = prologue ? walk_from(walk, prologue, address) : PS_NO_ID;
     if (id == PS_NO_ID)
         return;
     const struct place sp = step_of(walk, id)->before.sp, fp = step_of(walk, id)->before.fp;
-    if (sp.origin == FROM_SP && sp.offset < 0 && -sp.offset <= PS_MAX_FRAME_BYTES && fp.origin == FROM_SP &&
-        -fp.offset == rule->above_fp)
+    if (fp.origin != FROM_SP || fp.offset != -word)
+        return;
+    *rule = (struct ps_frame_rule){PS_RULE_CALLER, .has_fp = true, .above_fp = word,
+                                   .callers_fp = PS_FP_ON_STACK, .callers_fp_at = -word};
+    if (sp.origin == FROM_SP && sp.offset < 0 && -sp.offset <= PS_MAX_FRAME_BYTES)
         ps_frame_rule_set_height(rule, (uint32_t)-sp.offset);
 }
 
@@ -273,8 +277,8 @@ struct ps_flow ps_follow_flow(const struct ps_flow_source *source, uint64_t addr
     flow.never_returns = end == PS_NO_ID;
     if (end != PS_NO_ID)
         flow.rule = rule_at_return(&step_of(&walk, end)->before);
-    if (flow.rule.has_fp)
-        add_height(&walk, address, &flow.rule);
+    if (!flow.rule.has_height)
+        read_prologue(&walk, address, &flow.rule);
     ps_map_destroy(walk.steps);
     ps_map_destroy(walk.chunks);
     ps_decoder_destroy(walk.decoder);
