@@ -134,6 +134,9 @@ static int32_t score_place(const struct ps_frame_state *state, const struct ps_c
     int32_t score = 0;
     if (rule->has_height && height >= rule->least && height <= rule->most)
         score += SCORE_IN_RANGE;
+    // A stub that only jumps onward has no frame.
+    if (state->frame->never_returns && slot->offset == 0)
+        score += SCORE_IN_RANGE;
     if (state->fp != PS_NOWHERE && rule->has_fp && above_fp == rule->above_fp)
         score += SCORE_FRAME_POINTER;
     return score;
