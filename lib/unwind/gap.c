@@ -151,7 +151,7 @@ static enum ps_fit fit_of_crossing(const struct ps_stack_slots *stack, const str
         return ps_fit_of(site, inner);
     const struct ps_function_node *export = stack->find_export(stack->context, site);
     const struct ps_reach *reach = export ? ps_node_reach(export) : site->call.reach;
-    if (reach && reach->has_pointer && reach->function_count > 0)
+    if (reach && reach->has_pointer && !reach->has_slot && reach->function_count > 0)
         return PS_FIT_PROVED;
     return export && reach && !reach->import_count && !reach->is_unknown ? PS_FIT_IMPOSSIBLE
                                                                          : ps_fit_of(site, inner);
