@@ -201,6 +201,21 @@ END
     [ ! -s message ]
 }
 
+@test "decimal addresses are doubted in other lists too" {
+    for row in '%d 0 %s' '%d %s' '%d,%s'; do
+        # shellcheck disable=SC2059 # the row is a format
+        printf "$row\n" 0x401040 one 0x401070 two >list
+        ps-functions list 2>message
+        grep -e '--radix' message
+        gives '401040 0 one|401070 0 two' --radix decimal <list
+    done
+}
+
+@test "a description is no name" {
+    lines '401000 20 FUN_00401000 (method 2 of A)' '401020 8 FUN_00401020 mine' |
+        gives '401000 20 FUN_00401000|401020 8 FUN_00401020 mine'
+}
+
 @test "nm's source lines are no part of a name, and its sorted sizes are no addresses" {
     need_command nm
     lines $'00401000 T f\t/src/a b.c:3' $'00401020 0000001a T g(int, char)\ta.c:9' | gives '401000 0 f|401020 1a g(int, char)'

@@ -18,7 +18,7 @@ static enum ps_vote vote(struct ps_row *row, struct ps_text line)
 static bool read_line(struct ps_reader *reader, struct ps_text line)
 {
     uint64_t start = 0;
-    if (!ps_reader_number(reader, ps_text_word(&line), "address", &start))
+    if (!ps_reader_address_cell(reader, ps_text_word(&line), &start))
         return false;
     // Where most names are single words, `operator new` is a name too.
     const struct ps_text name = ps_text_trim(line);
@@ -27,5 +27,8 @@ static bool read_line(struct ps_reader *reader, struct ps_text line)
     return ps_reader_add(reader, true, start, 0, name);
 }
 
-const struct ps_list_format ps_address_list = {
-    .name = "`ADDRESS name` list", .id = "address", .vote = vote, .read = read_line};
+const struct ps_list_format ps_address_list = {.name = "`ADDRESS name` list",
+                                               .id = "address",
+                                               .vote = vote,
+                                               .read = read_line,
+                                               .finish = ps_reader_check_cells};

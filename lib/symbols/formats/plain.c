@@ -34,7 +34,9 @@ static bool starts_with_number(struct ps_text name)
 static bool read_line(struct ps_reader *reader, struct ps_text line)
 {
     uint64_t start = 0, size = 0, owner = 0;
-    if (!ps_reader_number(reader, ps_text_word(&line), "start", &start) ||
+    const struct ps_text address = ps_text_word(&line);
+    ps_reader_note_digits(reader, address);
+    if (!ps_reader_number(reader, address, "start", &start) ||
         !ps_reader_size(reader, ps_text_word(&line), &size))
         return false;
     struct ps_text name = ps_text_trim(line), digits = name;
@@ -57,7 +59,7 @@ static bool finish(struct ps_reader *reader)
         return ps_fail(
             reader->error,
             "the rows have three or more numbers, so it is ambiguous which is the size; " PS_NAME_COLUMNS);
-    return ps_reader_end_sizes(reader, PS_DOUBT_USUALLY_HEX);
+    return ps_reader_check_radix(reader, false) && ps_reader_end_sizes(reader, PS_DOUBT_USUALLY_HEX);
 }
 
 const struct ps_list_format ps_plain_list = {.name = "`START SIZE name` list",

@@ -3,7 +3,7 @@
 
 #include "profstream/base/alloc.h"
 
-enum { LONGEST_HEADING = 24, MOST_HEADINGS = 18, FEWEST_TO_BE_DECIMAL = 16 };
+enum { LONGEST_HEADING = 24, MOST_HEADINGS = 18 };
 
 // In lower case, without what parts their words. Of two for one field, the earlier is the better.
 static const char *const headings[PS_FIELDS][MOST_HEADINGS] = {
@@ -184,9 +184,6 @@ bool ps_records_finish(struct ps_reader *reader, enum ps_size_doubt usual)
 {
     struct ps_list *list = reader->list;
     const enum ps_dialect dialect = reader->dialect;
-    if (dialect != PS_DIALECT_GHIDRA && dialect != PS_DIALECT_IDA && !reader->origin->radix &&
-        !reader->greatest_intact && list->functions.count + list->labels.count >= FEWEST_TO_BE_DECIMAL)
-        return ps_fail(reader->error, "no address has a letter, so they may be decimal; " PS_NAME_RADIX);
     if (!ps_reader_check_cells(reader) || !ps_reader_end_sizes(reader, usual) ||
         (dialect == PS_DIALECT_RVA && !ps_reader_need_base(reader)))
         return false;

@@ -76,6 +76,14 @@ struct ps_map_segment {
     uint64_t hinted_va;            // its start, by a name that holds its own address, or 0
 };
 
+// What the addresses say about their radix.
+struct ps_digits {
+    bool shows_hex, has_unusual_address;
+    size_t rows, round_in_decimal;
+    size_t endings; // the different last bytes, of the addresses that are not round in hex
+    bool has_ending[256];
+};
+
 // An address cell of decimal digits alone, which a spreadsheet may have taken for a number.
 struct ps_numeral {
     uint64_t value, line;
@@ -89,6 +97,7 @@ struct ps_reader {
 
     void *state; // the format's own, of `state_size` zeroed bytes
     struct ps_size_marks size_marks;
+    struct ps_digits digits;
 
     // For tables.
     struct ps_row row;
@@ -142,13 +151,24 @@ const struct ps_list_format *ps_format_recognise(const struct ps_input *input,
 struct ps_text ps_format_content(const struct ps_list_format *format, struct ps_row *scratch,
                                  struct ps_text line);
 
-// reader.c
+// numbers.c
 
 // Reads a hex number, or fails with what `cell` should have been.
 bool ps_reader_hex(struct ps_reader *reader, struct ps_text cell, const char *what, uint64_t *value);
 
 // The same for a number that is in hex unless --radix says otherwise.
 bool ps_reader_number(struct ps_reader *reader, struct ps_text cell, const char *what, uint64_t *value);
+
+// Reads an address from a table's cell. ps_reader_check_cells then fails if a spreadsheet changed one.
+bool ps_reader_address_cell(struct ps_reader *reader, struct ps_text cell, uint64_t *va);
+bool ps_reader_check_cells(struct ps_reader *reader);
+
+// ps_reader_check_radix warns if the addresses that were noted may not be hex. It fails instead if the format
+// `is_likely` to have another radix.
+void ps_reader_note_digits(struct ps_reader *reader, struct ps_text cell);
+bool ps_reader_check_radix(struct ps_reader *reader, bool is_likely);
+
+// reader.c
 
 // Tells a hex number from a word such as `add` or `decade`.
 bool ps_has_digit(struct ps_text word);
@@ -183,10 +203,6 @@ bool ps_reader_span(struct ps_reader *reader, uint64_t start, uint64_t end, uint
 // For a format that lists functions and names apart: gives each function the name of the label at its start.
 // If there are functions, the other labels are kept only for an image to judge.
 bool ps_reader_join_names(struct ps_reader *reader);
-
-// Reads an address from a table's cell. ps_reader_check_cells then fails if a spreadsheet changed one.
-bool ps_reader_address_cell(struct ps_reader *reader, struct ps_text cell, uint64_t *va);
-bool ps_reader_check_cells(struct ps_reader *reader);
 
 // sizes.c
 
