@@ -77,7 +77,7 @@ lines() {
 }
 
 @test "rows of NAME FUNC32 START SIZE give the functions, and no data" {
-    lines 'f FUNC32 00401000 1a' 'operator new  FUNC32  00401020  20' 'd DATA32 00470000 4' 's TEXT8 00470004 4' >list
+    lines 'f FUNC32 00401000 1a ; first' 'operator new  FUNC32  00401020  20' 'd DATA32 00470000 4' 's TEXT8 00470004 4' >list
     gives '401000 1a f|401020 20 operator new' <list 2>message
     grep 'such as `TEXT8`, are left out' message
     lines $'f\tFUNC32\t0x401000\t32' $'g\tFUNC32\t0x401020\t16' | gives '401000 20 f|401020 10 g'

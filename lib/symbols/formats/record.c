@@ -65,7 +65,7 @@ enum ps_kind ps_kind_of_type(struct ps_text type)
     // The words of reccmp, Ghidra, radare2, dtk and ELF.
     static const char *const code[] = {"function", "template",      "synthetic", "library", "stub",
                                        "thunk",    "thunkfunction", "func",      "fcn",     "ifunc",
-                                       "method",   "procedure",     "code",      "func32"};
+                                       "method",   "procedure",     "code",      "func32",  "func64"};
     static const char *const data[] = {
         "global",    "string",           "widechar",     "float",   "vtable", "line",     "data",
         "datalabel", "instructionlabel", "label",        "object",  "obj",    "variable", "var",

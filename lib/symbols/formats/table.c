@@ -55,13 +55,18 @@ bool ps_list_columns_are_valid(const char *columns)
     return read_columns(columns, &(struct layout){0});
 }
 
+static bool opens_comment(struct ps_text word)
+{
+    return ps_text_starts(word, "//") || ps_text_starts(word, ";") || ps_text_is(word, "#");
+}
+
 // Where blanks part the cells, the name takes the words that the other columns leave.
 static bool split(struct ps_row *row, struct ps_text line, const struct layout *layout)
 {
     if (row->separator != ' ')
         return ps_row_split(row, line);
     size_t words = 0;
-    for (struct ps_text rest = line; ps_text_word(&rest).length > 0;)
+    for (struct ps_text rest = line, word; (word = ps_text_word(&rest)).length > 0 && !opens_comment(word);)
         words++;
     for (row->count = 0; row->count < PS_MIN(words, layout->width); row->count++) {
         struct ps_text cell = ps_text_word(&line);
@@ -113,18 +118,21 @@ static bool is_ida_row(const struct ps_row *row)
 }
 
 // Such as `load_level FUNC32 00401140 101`.
-static bool is_typed_row(struct ps_row *row, struct ps_text line)
+static bool is_typed_row(struct ps_text line)
 {
-    row->separator = ' ';
-    split(row, line, &(struct layout){.width = 4});
-    return row->count == 4 && ps_kind_of_type(row->cells[1]) != PS_KIND_UNKNOWN &&
-           ps_text_ends(row->cells[1], "32") && is_like_start(row->cells[2]);
+    ps_text_word(&line);
+    for (struct ps_text word; (word = ps_text_word(&line)).length > 0;)
+        if (ps_text_is_nocase(word, "FUNC32") || ps_text_is_nocase(word, "FUNC64") ||
+            ps_text_is(word, "DATA32"))
+            return ps_has_digit(ps_text_word(&line));
+    return false;
 }
 
 // Returns the vote of a line that is no header, and leaves it split.
 static enum ps_vote vote_on_row(struct ps_row *row, struct ps_text line)
 {
-    if (is_typed_row(row, line))
+    row->separator = ' ';
+    if (is_typed_row(line))
         return PS_VOTE_CLOSER_ROW;
     for (const char *separator = SEPARATORS; (row->separator = *separator) != ' '; separator++) {
         if (!ps_row_split(row, line))
