@@ -42,7 +42,7 @@ static void check_written(const struct ps_functions *table)
     struct ps_output output = fuzz_output();
     REQUIRE(ps_list_write(table, &output, &(struct ps_error){0}));
     // A row such as `401000 10 T f` is also nm's. Repeats that only a plain list can have tip the balance.
-    for (size_t i = 0; i < 2 * table->count; i++)
+    for (size_t i = 0; i < (PS_VOTE_SURE_ROW / PS_VOTE_ROW + 1) * table->count; i++)
         ps_buffer_format(&output.buffer, "%" PRIx64 " 0\n", table->items[0].start);
     struct ps_buffer text = fuzz_output_close(&output);
     struct ps_functions again =
