@@ -13,6 +13,8 @@ struct ps_unwind_tables {
     struct ps_eh_frame frames;
     struct ps_cfi *cfi; // of the last record that was asked about, or NULL
     size_t cfi_record;
+    uint64_t last_va; // the unwinder asks about an address several times in a row
+    struct ps_frame_rule last_rule;
 };
 
 struct ps_unwind_tables *ps_unwind_tables_open(const struct ps_image *image)
@@ -59,8 +61,11 @@ static struct ps_frame_rule rule_in(struct ps_unwind_tables *tables, size_t reco
 
 struct ps_frame_rule ps_unwind_tables_rule(struct ps_unwind_tables *tables, uint64_t va)
 {
+    if (va == tables->last_va)
+        return tables->last_rule;
     const size_t count = ps_unwind_records_up_to(tables->image, va);
     struct ps_frame_rule rule = count ? rule_in(tables, count - 1, va) : (struct ps_frame_rule){0};
     rule.is_from_table = rule.kind != PS_RULE_NONE;
-    return rule;
+    tables->last_va = va;
+    return tables->last_rule = rule;
 }
