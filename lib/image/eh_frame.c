@@ -305,7 +305,8 @@ bool ps_eh_frame_extract(struct ps_eh_frame *frames, size_t record, struct ps_bu
     const uint64_t place = frames->image->base + frames->image->records[record].place;
     const struct fde fde = read_fde(frames, place);
     const struct ps_cursor cie = fde.cie.instructions;
-    if (!are_sound(frames, fde.instructions, fde.cie.encoding) || !are_sound(frames, cie, fde.cie.encoding))
+    if (!cie.bytes || !fde.instructions.bytes || !are_sound(frames, fde.instructions, fde.cie.encoding) ||
+        !are_sound(frames, cie, fde.cie.encoding))
         return false;
     // The record keeps its address, since its function's counts from there.
     *va = place - cie.size;

@@ -51,9 +51,11 @@ static struct ps_text raw_name(const struct ps_function *function)
 void ps_function_demangle(struct ps_function *function)
 {
     struct ps_text name = raw_name(function);
+    if (!name.bytes)
+        return;
     // 32-bit Windows puts _ or @ before a name, and may put @ and the size of its arguments after it.
     if (ps_text_starts(name, "__Z") || ps_text_starts(name, "@_Z"))
-        name = ps_text_of(name.bytes + 1);
+        name = (struct ps_text){name.bytes + 1, name.length - 1};
     if (!ps_text_starts(name, "_Z"))
         return;
     // An ELF symbol's version, or @plt, tells it from its namesakes. A size of arguments does not.
