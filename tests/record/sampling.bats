@@ -265,3 +265,14 @@ kill_recorders() {
         wait "$target"
     done
 }
+
+@test "a stack at the very top of the address space is sampled, as when addresses are not randomised" {
+    need_perf
+    setarch -R true 2>/dev/null || skip 'addresses are always randomised here'
+    echo 'volatile long n; int main(void) { while (n < 300000000) n++; }' >spin.c
+    for bits in 32 64; do
+        cc -O1 "-m$bits" -o spin spin.c
+        setarch -R ps-record --hz 500 -o raw -- ./spin
+        ps-resolve raw | grep -cP '\t_start .*;main \S+$'
+    done
+}

@@ -148,7 +148,6 @@ static uint64_t word_of(const struct ps_ring *ring, uint64_t record, size_t inde
 // Empties the ring, and returns whether it had a whole sample.
 static bool take_sample(struct ps_sampler *sampler, struct ps_perf_sample *sample)
 {
-    const size_t last_word = STACK + STACK_BYTES / sizeof(uint64_t);
     const struct ps_ring *ring = &sampler->ring;
     const uint64_t head = ps_ring_head(ring);
     bool is_whole = false;
@@ -159,10 +158,13 @@ static bool take_sample(struct ps_sampler *sampler, struct ps_perf_sample *sampl
             continue;
         sampler->is_armed = false;
         count_time(sampler, word_of(ring, at, COUNT));
-        is_whole = header.size == (last_word + 1) * sizeof(uint64_t);
+        // The kernel leaves less room than was asked for if the address space ends sooner.
+        const uint64_t room = header.size > STACK * sizeof(uint64_t) ? word_of(ring, at, STACK_ROOM) : 0;
+        const size_t last_word = STACK + (size_t)room / sizeof(uint64_t);
+        is_whole = room > 0 && header.size == (last_word + 1) * sizeof(uint64_t);
         if (!is_whole || !sample)
             continue;
-        const size_t length = (size_t)PS_MIN(word_of(ring, at, last_word), STACK_BYTES);
+        const size_t length = (size_t)PS_MIN(word_of(ring, at, last_word), room);
         char *bytes = ps_buffer_reserve(&sampler->stack, length);
         ps_ring_copy(ring, at + STACK * sizeof(uint64_t), bytes, length);
         *sample =
