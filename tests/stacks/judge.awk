@@ -33,8 +33,9 @@ FILENAME == ARGV[2] {
 has_library && split($0, fields, "\t") >= 10 {
     depth = split(fields[10], labels, ";")
     leaf = function_at(labels[depth])
-    # A leaf that waits, as for a page of memory, is read without its frame pointer.
-    if (!(leaf in wanted) || fields[5] ~ /w/)
+    # A leaf that waits, as for a page of memory, is read without its frame pointer. A recorder that is kept
+    # from a processor may read a stack late, and says so. Each leaf must still have a sample that is neither.
+    if (!(leaf in wanted) || fields[5] ~ /[wd]/)
         next
     # The frames of libraries, and those of the C runtime outside main, differ between systems.
     stack = ""

@@ -79,7 +79,9 @@ TEST(a_stack_keeps_the_program_and_the_api_that_it_called)
                "main;e.dll!f;KERNEL32.dll!Sleep");
     check_trim("/g", "FUN_00001000;libc.so.6!__libc_start_main;libc.so.6!FUN_00002000;main", "main");
     check_trim("/g", "main;libc.so.6!qsort;libc.so.6!msort;compare", "main;libc.so.6!qsort;compare");
-    check_trim("/g", "main;[d3d9.dll];ntdll.dll!Alloc;ntdll.dll!grow", "main;ntdll.dll!Alloc");
+    check_trim("/g", "main;[kernelbase.dll];ntdll.dll!Alloc;ntdll.dll!grow", "main;ntdll.dll!Alloc");
+    // That the time is spent in the graphics layer says more than the name of what it calls.
+    check_trim("/g", "main;[d3d9.dll];ntdll.dll!Alloc;ntdll.dll!grow", "main;[d3d9.dll]");
     check_trim("/g", "ntdll.dll!run;ntdll.dll!Wait;[ntdll.dll]", "ntdll.dll!Wait");
     check_trim("/g", "main;[engine.dll];[outside game code]", "main;[engine.dll];[outside game code]");
 }
