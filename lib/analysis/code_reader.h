@@ -16,7 +16,9 @@ struct ps_code_reader {
 static inline bool ps_code_read(struct ps_code_reader *reader, uint64_t va,
                                 struct ps_instruction *instruction)
 {
-    const struct ps_cursor code = ps_image_read_near(reader->image, va, PS_X86_LONGEST, &reader->window);
+    // The decoder uses its cache only if it may read a word past the longest instruction.
+    const struct ps_cursor code =
+        ps_image_read_near(reader->image, va, PS_X86_LONGEST + sizeof(uint64_t), &reader->window);
     return code.size > 0 && ps_decode(reader->decoder, code.bytes, code.size, va, instruction);
 }
 

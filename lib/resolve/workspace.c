@@ -245,10 +245,9 @@ static const void *identity_of(const struct ps_address *frame)
 static const struct ps_address *vanished_export(struct ps_workspace *workspace, const struct ps_address *site,
                                                 const struct ps_address *inner)
 {
-    const struct ps_import *import = ps_called_import(site);
-    if (!import || !workspace->has_offsets || !workspace->space->images.shows_all_modules ||
-        workspace->options->keeps_recursion || inner->file == site->file ||
-        workspace->walk.caller_count > PS_MAX_WORDS / 2)
+    const struct ps_import *import = workspace->has_offsets ? ps_called_import(site) : NULL;
+    if (!import || !workspace->space->images.shows_all_modules || workspace->options->keeps_recursion ||
+        inner->file == site->file || workspace->walk.caller_count > PS_MAX_WORDS / 2)
         return NULL;
     const struct ps_function_node *node = inner->candidate.function;
     const struct ps_function *inners = node ? ps_analysis_export(inner->file->analysis, import->name) : NULL;
