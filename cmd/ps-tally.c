@@ -4,13 +4,14 @@
 #include "profstream/profdata/profdata.h"
 #include "profstream/views/tally/tally.h"
 
-enum { MERGE_THREADS = 1, BY, CUTOFFS, COUNTS };
+enum { MERGE_THREADS = 1, BY, CUTOFFS, COUNTS, DESCRIBE };
 
 static const struct cli_option own_options[] = {
     {MERGE_THREADS, "merge-threads", NULL, "sum all threads into one set of tables", 0},
     {BY, "by", "function|address", "rank functions (the default), or exact addresses", 0},
     {CUTOFFS, "cutoffs", NULL, "show how few functions hold most of the time", 0},
     {COUNTS, "counts", "FILE", "add calls and time per call from an LLVM .profdata", 0},
+    {DESCRIBE, "describe", NULL, "add the descriptions of unnamed functions to TSV", 0},
     {0},
 };
 
@@ -56,6 +57,7 @@ int main(int argc, char **argv)
     for (int option; (option = cli_next_option(&cli)) != -1;) {
         cli_table_option(&cli, option, &options.style);
         options.merge_threads |= option == MERGE_THREADS;
+        options.describes |= option == DESCRIBE;
         options.cutoffs |= option == CUTOFFS;
         if (option == COUNTS)
             counts_path = cli.value;

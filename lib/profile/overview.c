@@ -4,6 +4,7 @@
 #include "profstream/base/alloc.h"
 #include "profstream/base/limits.h"
 #include "profstream/base/map.h"
+#include "profstream/profile/descriptions.h"
 #include "profstream/stream/modules.h"
 
 #include <inttypes.h>
@@ -33,6 +34,7 @@ struct ps_overview {
     struct reading reading;
     struct ps_modules *modules;
     struct ps_system_code *system;
+    struct ps_descriptions *descriptions;
     struct ps_symbol_table *symbols;   // or NULL
     struct ps_capture_facts *captures; // those that have ended
     size_t capture_count, capture_capacity;
@@ -50,6 +52,7 @@ struct ps_overview *ps_overview_create(void)
     struct ps_overview *overview = ps_alloc(1, sizeof *overview);
     overview->modules = ps_modules_create();
     overview->system = ps_system_code_create();
+    overview->descriptions = ps_descriptions_create();
     overview->threads = ps_map_create(sizeof(struct thread *));
     return overview;
 }
@@ -59,6 +62,11 @@ struct ps_symbol_table *ps_overview_symbols(struct ps_overview *overview)
     if (!overview->symbols)
         overview->symbols = ps_symbol_table_create();
     return overview->symbols;
+}
+
+struct ps_text ps_overview_description(const struct ps_overview *overview, struct ps_text label)
+{
+    return ps_description_of(overview->descriptions, label);
 }
 
 struct ps_system_code *ps_overview_system(const struct ps_overview *overview)
@@ -100,6 +108,7 @@ void ps_overview_destroy(struct ps_overview *overview)
     ps_modules_destroy(overview->modules);
     ps_system_code_destroy(overview->system);
     ps_symbol_table_destroy(overview->symbols);
+    ps_descriptions_destroy(overview->descriptions);
     free(overview);
 }
 
@@ -232,6 +241,8 @@ bool ps_overview_note(struct ps_overview *overview, const struct ps_note *note, 
 {
     struct reading *reading = &overview->reading;
     ps_system_code_note(overview->system, note);
+    if (!ps_descriptions_note(overview->descriptions, note, error))
+        return false;
     if (overview->symbols) {
         ps_symbol_table_note(overview->symbols, note);
         if (!ps_symbol_table_check(overview->symbols, error))

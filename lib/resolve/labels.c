@@ -24,6 +24,15 @@ void ps_label_outside(const struct ps_address *leaf, struct ps_text module, stru
         ps_label_format(&(struct ps_label){.outside = true, .module = module, .name = name}, buffer);
 }
 
+static void add_description(struct ps_note_draft *note, const struct ps_module_file *file,
+                            const struct ps_function *function)
+{
+    if (function->is_thunk || !ps_label_is_unnamed(&(struct ps_label){.name = ps_text_of(function->name)}))
+        return;
+    const struct ps_description description = ps_describe(file->describer, function->start, function->size);
+    ps_note_add_text(note, "description", ps_text_of(description.text));
+}
+
 static bool send_function(const struct ps_announcer *announcer, struct ps_labelled labelled,
                           struct ps_error *error)
 {
@@ -35,6 +44,7 @@ static bool send_function(const struct ps_announcer *announcer, struct ps_labell
     ps_note_add_hex(&note, "start", labelled.function->start);
     ps_note_add_hex(&note, "end", labelled.function->start + labelled.function->size);
     ps_note_add_text(&note, "symbol", ps_text_of(whole->symbol ? whole->symbol : whole->name));
+    add_description(&note, labelled.file, whole);
     ps_note_add_label(&note, ps_buffer_text(&label));
     ps_buffer_free(&label);
     return ps_sink_send(&announcer->next, &note, error);

@@ -10,6 +10,7 @@ void ps_module_file_destroy(struct ps_module_file *file)
 {
     if (!file)
         return;
+    ps_describer_destroy(file->describer);
     ps_analysis_destroy(file->analysis);
     ps_image_destroy(file->image);
     free(file->problem);
@@ -74,6 +75,8 @@ bool ps_module_file_analyse(struct ps_module_file *file, const struct ps_resolve
     if (!sources.list || ps_input_open(&list, file->list, error))
         file->analysis = ps_inventory_analyse(&sources, &file->export_id, error);
     const bool ok = file->analysis != NULL;
+    if (ok)
+        file->describer = ps_describer_create(file->image);
     if (sources.list)
         ps_input_close(&list);
     if (ok && options->also_id && file->is_first && !file->export_id && !file->list)

@@ -4,6 +4,7 @@
 
 #include "profstream/analysis/analysis.h"
 #include "profstream/base/digest.h"
+#include "profstream/describe/describe.h"
 #include "profstream/resolve/resolver.h"
 
 #include <pthread.h>
@@ -25,8 +26,9 @@ struct ps_module_file {
 
     // Over what threads may fill in or count while they resolve: all below, and `problem`.
     pthread_mutex_t lock;
-    struct ps_analysis *analysis; // NULL until it is first needed
-    char *export_id;              // or NULL
+    struct ps_analysis *analysis;   // NULL until it is first needed
+    struct ps_describer *describer; // likewise; only the thread that sends the notes uses it
+    char *export_id;                // or NULL
 
     // What the user was told of it, and the evidence so far that it is packed.
     bool is_known_rebuilt, is_known_packed;

@@ -18,7 +18,13 @@
 
 #define DOTS "..."
 
-enum { DOTS_COLUMNS = 3, DEEPEST_KEPT = 3, LEAST_NAME_COLUMNS = 8, LONGEST_ADDRESS = 20 };
+enum {
+    DOTS_COLUMNS = 3,
+    DEEPEST_KEPT = 3,
+    LEAST_NAME_COLUMNS = 8,
+    LONGEST_ADDRESS = 20,
+    LEAST_DESCRIPTION_COLUMNS = 16
+};
 
 // Removes the first character from `*text`, and returns its columns.
 static size_t take_character(struct ps_text *text)
@@ -208,4 +214,56 @@ void ps_shorten(struct ps_buffer *out, struct ps_text label, size_t columns)
     add_name(out, name, columns - ps_text_columns(suffix));
     ps_buffer_add(out, suffix);
     ps_buffer_free(&clean);
+}
+
+// Adds the start of a quotation that is too long. `columns` leaves room for some of it.
+static void add_quotation(struct ps_buffer *out, struct ps_text text, size_t columns)
+{
+    struct ps_text rest = text;
+    for (size_t used = strlen(DOTS "\""); used + 1 < columns;)
+        used += take_character(&rest);
+    ps_buffer_add_printable(out, ps_text_between(text.bytes, address_around(text, rest.bytes).bytes));
+    ps_buffer_add_string(out, DOTS "\"");
+}
+
+// A description is one or more clauses, each with some words and then a name or a quotation. The later
+// clauses go first, and then the words.
+static void add_description(struct ps_buffer *out, struct ps_text text, size_t columns)
+{
+    size_t words = 0, at = 0;
+    for (; at < text.length && !strchr("\"<(,", text.bytes[at]); at++)
+        words = text.bytes[at] == ' ' ? at + 1 : words;
+    if (ps_text_columns(text) > columns && at < text.length && text.bytes[at] == ',')
+        text.length = at;
+    const bool is_quotation = at < text.length && text.bytes[at] == '"';
+    if (ps_text_columns(text) > columns && words > (is_quotation ? strlen("says ") : 0)) {
+        text = (struct ps_text){text.bytes + words, text.length - words};
+        ps_buffer_add_string(out, DOTS);
+        columns -= DOTS_COLUMNS;
+    }
+    if (ps_text_columns(text) > columns && is_quotation)
+        add_quotation(out, text, columns);
+    else
+        ps_shorten(out, text, columns);
+}
+
+void ps_shorten_described(struct ps_buffer *out, struct ps_text label, struct ps_text description,
+                          size_t columns)
+{
+    struct ps_buffer name = {0};
+    const size_t wanted = ps_text_columns(description), brackets = strlen(" ()");
+    if (description.length > 0 && ps_text_columns(label) + brackets + wanted > columns)
+        add_with_short_module(&name, label);
+    else
+        ps_buffer_add(&name, label);
+    const size_t taken = ps_text_columns(ps_buffer_text(&name)) + brackets;
+    if (description.length == 0 || taken + PS_MIN(wanted, LEAST_DESCRIPTION_COLUMNS) > columns) {
+        ps_shorten(out, label, columns);
+    } else {
+        ps_buffer_add_printable(out, ps_buffer_text(&name));
+        ps_buffer_add_string(out, " (");
+        add_description(out, description, columns - taken);
+        ps_buffer_add_byte(out, ')');
+    }
+    ps_buffer_free(&name);
 }

@@ -103,6 +103,12 @@ void ps_table_member(struct ps_table *table, const char *key, struct ps_cell val
         add_cell(table->out, value);
 }
 
+void ps_table_text_member(struct ps_table *table, const char *key, struct ps_text value)
+{
+    if (value.bytes)
+        ps_table_member(table, key, ps_cell_text(value));
+}
+
 static void open_value(struct ps_table *table, const char *key, const char *bracket)
 {
     if (!is_json(table))

@@ -49,13 +49,19 @@ static size_t name_room_beside(const struct ps_table *table, size_t taken)
     return table->page->style.shows_all ? SIZE_MAX : room_beside(table, taken);
 }
 
-const char *ps_table_name(struct ps_table *table, struct ps_text label, size_t taken)
+const char *ps_table_described(struct ps_table *table, struct ps_text label, struct ps_text description,
+                               size_t taken)
 {
     struct page *page = table->page;
     struct ps_buffer *name = &page->names[page->name_count++ % PS_COUNT(page->names)];
     name->length = 0;
-    ps_shorten(name, label, name_room_beside(table, taken));
+    ps_shorten_described(name, label, description, name_room_beside(table, taken));
     return ps_buffer_string(name);
+}
+
+const char *ps_table_name(struct ps_table *table, struct ps_text label, size_t taken)
+{
+    return ps_table_described(table, label, (struct ps_text){0}, taken);
 }
 
 static void add_spaces(struct ps_table *table, size_t count)

@@ -32,6 +32,24 @@ TEST(arguments_go_first_and_the_address_stays)
     check_short("unmatched>bracket_in_a_name", 13, "unma...a_name");
 }
 
+static void check_described(const char *description, size_t columns, const char *wanted)
+{
+    struct ps_buffer buffer = {0};
+    ps_shorten_described(&buffer, ps_text_of("FUN_00401000"), ps_text_of(description), columns);
+    assert_string_equal(ps_buffer_string(&buffer), wanted);
+    ps_buffer_free(&buffer);
+}
+
+TEST(a_description_keeps_its_evidence_longest)
+{
+    check_described("method 2 of CTerrainTile", 39, "FUN_00401000 (method 2 of CTerrainTile)");
+    check_described("method 2 of CTerrainTile", 38, "FUN_00401000 (...CTerrainTile)");
+    check_described("method 2 of CTerrainTile", 30, "FUN_00401000");
+    check_described("registered as \"compress\"", 38, "FUN_00401000 (...\"compress\")");
+    check_described("calls inflate, fread, fclose", 38, "FUN_00401000 (calls inflate)");
+    check_described("says \"Loading, and please wait\"", 36, "FUN_00401000 (says \"Loading, a...\")");
+}
+
 TEST(no_width_splits_a_character_or_is_passed)
 {
     const struct ps_text label = ps_text_of("größe<描画>::描画する_😀_ändern(int) (0x401000)");
@@ -97,6 +115,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(arguments_go_first_and_the_address_stays),
+        cmocka_unit_test(a_description_keeps_its_evidence_longest),
         cmocka_unit_test(no_width_splits_a_character_or_is_passed),
         cmocka_unit_test(a_stack_keeps_the_program_and_the_api_that_it_called),
         cmocka_unit_test(the_libraries_of_an_installed_program_are_its_own),

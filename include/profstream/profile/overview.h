@@ -38,6 +38,9 @@ void ps_overview_destroy(struct ps_overview *overview);
 // it, so ask before the first note.
 struct ps_symbol_table *ps_overview_symbols(struct ps_overview *overview);
 
+// Returns what the notes so far say of an unnamed function, as ps_description_of does.
+struct ps_text ps_overview_description(const struct ps_overview *overview, struct ps_text label);
+
 // Returns what tells the program's code from the system's. It lives as long as the overview.
 struct ps_system_code *ps_overview_system(const struct ps_overview *overview);
 

@@ -12,4 +12,8 @@ size_t ps_text_columns(struct ps_text text);
 // and no address is ever cut.
 void ps_shorten(struct ps_buffer *out, struct ps_text label, size_t columns);
 
+// Adds `LABEL (DESCRIPTION)` likewise. The description, which may be empty, is left out if it has no room.
+void ps_shorten_described(struct ps_buffer *out, struct ps_text label, struct ps_text description,
+                          size_t columns);
+
 #endif

@@ -111,6 +111,10 @@ void ps_table_gap(struct ps_table *table);
 // call.
 const char *ps_table_name(struct ps_table *table, struct ps_text label, size_t taken);
 
+// The same, with the function's description, if it has one.
+const char *ps_table_described(struct ps_table *table, struct ps_text label, struct ps_text description,
+                               size_t taken);
+
 // Returns `CALLEE from CALLER`, with both shortened to fit a row, for the caller to free.
 char *ps_table_call(struct ps_table *table, struct ps_text callee, struct ps_text caller);
 
@@ -143,6 +147,8 @@ void ps_table_end_aside(struct ps_table *aside);
 // is NULL.
 
 void ps_table_member(struct ps_table *table, const char *key, struct ps_cell value);
+void ps_table_text_member(struct ps_table *table, const char *key,
+                          struct ps_text value); // unless it is zeroed
 void ps_table_open_list(struct ps_table *table, const char *key);
 void ps_table_close_list(struct ps_table *table);
 void ps_table_open_object(struct ps_table *table, const char *key);

@@ -241,6 +241,18 @@ static struct ps_ranking rank_counts(const struct ps_calls *calls, const struct 
 
 // Printing
 
+static struct ps_text description_of(const struct ps_calls *calls, uint32_t label)
+{
+    return ps_overview_description(calls->overview, ps_label_table_text(calls->labels, label));
+}
+
+static const char *described(const struct ps_calls *calls, struct ps_table *table, uint32_t label,
+                             size_t taken)
+{
+    return ps_table_described(table, ps_label_table_text(calls->labels, label), description_of(calls, label),
+                              taken);
+}
+
 static void write_calls(const struct ps_calls *calls, const struct ps_ranking *ranking,
                         struct ps_table *table)
 {
@@ -253,7 +265,12 @@ static void write_calls(const struct ps_calls *calls, const struct ps_ranking *r
             ps_cell_text(ps_label_table_text(calls->labels, call.site)),
             ps_cell_text(ps_label_table_text(calls->labels, call.callee)),
         };
-        ps_table_row(table, cells);
+        ps_table_open_row(table, cells);
+        if (calls->options.style.format == PS_TABLE_JSON) {
+            ps_table_text_member(table, "caller_description", description_of(calls, call.caller));
+            ps_table_text_member(table, "callee_description", description_of(calls, call.callee));
+        }
+        ps_table_close_object(table);
     }
 }
 
@@ -270,14 +287,15 @@ static void write_neighbours(const struct ps_calls *calls, const struct ps_ranki
         ps_table_headings(table, side == CALLERS ? "Called by" : "Calls");
     for (size_t i = 0; i < shown; i++) {
         const struct call call = call_of(calls, rows.rows[i].id);
-        const char *site = ps_label_table_text(calls->labels, call.site).bytes;
-        const char *callee = ps_label_table_text(calls->labels, call.callee).bytes;
-        char *name = call.site == call.caller ? ps_format("%s", callee)
-                                              : ps_table_call(table, ps_text_of(callee), ps_text_of(site));
+        char *name = side == CALLERS || call.site == call.caller
+                         ? ps_format("%s", described(calls, table, side == CALLERS ? call.site : call.callee,
+                                                     ps_table_indent(table)))
+                         : ps_table_call(table, ps_label_table_text(calls->labels, call.callee),
+                                         ps_label_table_text(calls->labels, call.site));
         const struct ps_cell cells[] = {
             ps_cell_count(rows.rows[i].count),
             ps_cell_real(ps_percent(rows.rows[i].count, whole->samples)),
-            ps_cell_text(ps_text_of(side == CALLERS ? site : name)),
+            ps_cell_text(ps_text_of(name)),
         };
         ps_table_row(table, cells);
         free(name);
@@ -303,11 +321,10 @@ static void write_functions(const struct ps_calls *calls, const struct ps_rankin
     for (const struct ps_ranked *row = rows.rows; shown > 0 && row < rows.rows + shown; row++) {
         const struct count *count = ps_map_value(calls->counts, row->id);
         ps_table_gap(aside);
-        ps_table_title(
-            aside, "%s: %" PRIu64 " sample%s (%.2f%%), %" PRIu64 " in itself",
-            ps_table_name(aside, ps_label_table_text(calls->labels, call_of(calls, row->id).callee),
-                          strlen("== :")),
-            count->samples, ps_plural(count->samples), ps_percent(count->samples, total), count->self);
+        ps_table_title(aside, "%s: %" PRIu64 " sample%s (%.2f%%), %" PRIu64 " in itself",
+                       described(calls, aside, call_of(calls, row->id).callee, strlen("== :")),
+                       count->samples, ps_plural(count->samples), ps_percent(count->samples, total),
+                       count->self);
         write_neighbours(calls, ranking, aside, row, CALLERS);
         write_neighbours(calls, ranking, aside, row, CALLEES);
     }

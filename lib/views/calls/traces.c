@@ -77,7 +77,9 @@ static void add_stack(struct ps_traces *traces, const struct trace *trace, struc
         } else {
             ps_buffer_add_printable(&text, label);
         }
-        ps_shorten(out, ps_buffer_text(&text), traces->name_room);
+        ps_shorten_described(out, ps_buffer_text(&text),
+                             is_text ? ps_overview_description(traces->overview, label) : (struct ps_text){0},
+                             traces->name_room);
         text.length = 0;
     }
     ps_buffer_free(&text);

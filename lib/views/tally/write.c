@@ -37,6 +37,7 @@ enum column {
     PER_CALL,
     FUNCTIONS,
     MIN_SAMPLES,
+    DESCRIPTION,
     TEXT_NAME, // text shows the name last
     COLUMN_COUNT
 };
@@ -55,6 +56,7 @@ static const struct ps_column all_columns[COLUMN_COUNT] = {
     [PER_CALL] = {NULL, "time/call"},
     [FUNCTIONS] = {"functions", NULL},
     [MIN_SAMPLES] = {"min_samples", NULL},
+    [DESCRIPTION] = {"description", NULL},
     [TEXT_NAME] = {NULL, ""},
 };
 
@@ -69,6 +71,8 @@ static void choose_columns(const struct ps_tally *tally, struct ps_column *colum
         columns[CALLS] = columns[NS_PER_CALL] = columns[PER_CALL] = hidden;
     if (!options->cutoffs)
         columns[FUNCTIONS] = columns[MIN_SAMPLES] = hidden;
+    if (!options->describes && options->style.format != PS_TABLE_JSON)
+        columns[DESCRIPTION] = hidden;
 }
 
 // One group's part of the report.
@@ -188,6 +192,11 @@ static void show_row(const struct section *section, const struct ps_ranked *row,
     const struct ps_tally *tally = section->tally;
     struct row_key key = key_of(tally, row->id);
     struct line line = line_of_cost(section, kinds[key.kind].name, row->name, cost_of(tally, row->id));
+    const struct ps_text description = ps_overview_description(tally->overview, row->name);
+    line.cells[DESCRIPTION] = ps_cell_text(description);
+    if (description.bytes && tally->options.style.format == PS_TABLE_TEXT)
+        line.cells[TEXT_NAME] = ps_cell_text(ps_text_of(
+            ps_table_described(section->table, row->name, description, ps_table_indent(section->table))));
     uint64_t calls = 0;
     char duration[32];
     if (tally->options.counts && ps_call_counts_calls(tally->options.counts, row->name, &calls))
@@ -227,7 +236,9 @@ static void write_callers(const struct section *section, const struct ps_ranked 
         if (key_of(tally, rows.rows[i].id).callee != callee)
             continue;
         const size_t taken = ps_table_indent(section->table) + strlen("  from ");
-        char *name = ps_format("  from %s", ps_table_name(section->table, rows.rows[i].name, taken));
+        const struct ps_text label = rows.rows[i].name,
+                             description = ps_overview_description(tally->overview, label);
+        char *name = ps_format("  from %s", ps_table_described(section->table, label, description, taken));
         const struct line line =
             line_of_cost(section, NULL, ps_text_of(name), cost_of(tally, rows.rows[i].id));
         ps_table_row(section->table, line.cells);

@@ -29,6 +29,13 @@ struct ps_text ps_why_name(const struct ps_why *why, uint32_t label)
     return ps_label_parse(ps_label_table_text(why->log->labels, label)).name;
 }
 
+struct ps_text ps_why_description(const struct ps_why *why, uint32_t label)
+{
+    return label == PS_NO_ID
+               ? (struct ps_text){0}
+               : ps_overview_description(why->log->overview, ps_label_table_text(why->log->labels, label));
+}
+
 void ps_cause_free(struct ps_cause *cause)
 {
     free(cause->episodes);

@@ -36,6 +36,7 @@ struct ps_episode {
 struct ps_place {
     uint32_t function; // the one that tells most, or PS_NO_ID
     struct ps_path path;
+    uint32_t described_caller; // the nearest, if the function has no name and no description; or PS_NO_ID
 };
 
 struct ps_rhythm {
@@ -127,6 +128,9 @@ bool ps_why_is_own(const struct ps_why *why, uint32_t label);
 
 // Returns a function's name, without its address or module.
 struct ps_text ps_why_name(const struct ps_why *why, uint32_t label);
+
+// Returns a zeroed text unless the function has a description. `label` may be PS_NO_ID.
+struct ps_text ps_why_description(const struct ps_why *why, uint32_t label);
 
 void ps_cause_free(struct ps_cause *cause);
 

@@ -3,6 +3,7 @@
 #include "places.h"
 
 #include "profstream/base/alloc.h"
+#include "profstream/stream/label.h"
 
 #include <math.h>
 
@@ -113,12 +114,27 @@ static const struct ps_call_node *main_child(const struct ps_call_tree *tree, co
     return best;
 }
 
+// A caller that has less than half of the function's samples would mislead.
+static uint32_t described_caller(const struct ps_why *why, const struct ps_cause *cause,
+                                 const struct ps_call_node *node)
+{
+    const struct ps_label parts = ps_label_parse(ps_label_table_text(why->log->labels, node->label));
+    if (!ps_label_is_unnamed(&parts) || ps_why_description(why, node->label).bytes)
+        return PS_NO_ID;
+    const uint64_t all = ps_all_samples(ps_cause_count(cause, node->thread, node->label));
+    for (; node->label != PS_NO_ID; node = ps_call_tree_node(&cause->tree, node->parent))
+        if (ps_why_description(why, node->label).bytes &&
+            2 * ps_all_samples(ps_cause_count(cause, node->thread, node->label)) >= all)
+            return node->label;
+    return PS_NO_ID;
+}
+
 // The path runs from the function through its main callees. If those are only the system's, it starts at the
 // caller, provided that this is always the same.
 static struct ps_place find_place(const struct ps_why *why, const struct ps_cause *cause, uint32_t thread)
 {
     const struct ps_call_tree *tree = &cause->tree;
-    struct ps_place place = {.function = telling_function(why, cause, thread)};
+    struct ps_place place = {.function = telling_function(why, cause, thread), .described_caller = PS_NO_ID};
     if (place.function == PS_NO_ID)
         return place;
     const struct ps_call_node *head = NULL;
@@ -135,6 +151,7 @@ static struct ps_place find_place(const struct ps_why *why, const struct ps_caus
         !(callee && ps_why_is_own(why, callee->label)) &&
         !(thread == PS_CULPRIT_THREAD && caller->label == cause->entry))
         ps_path_append(&place.path, caller->label);
+    place.described_caller = head ? described_caller(why, cause, head) : PS_NO_ID;
     ps_path_append(&place.path, place.function);
     for (; callee; callee = main_child(tree, callee, samples))
         ps_path_append(&place.path, callee->label);
@@ -167,5 +184,5 @@ void ps_cause_find_places(const struct ps_why *why, struct ps_cause *cause)
     cause->culprit = find_place(why, cause, PS_CULPRIT_THREAD);
     cause->subject = find_place(why, cause, PS_SUBJECT_THREAD);
     if (is_anywhere(why, cause))
-        cause->subject = (struct ps_place){.function = PS_NO_ID};
+        cause->subject = (struct ps_place){.function = PS_NO_ID, .described_caller = PS_NO_ID};
 }

@@ -75,11 +75,13 @@ uint32_t ps_why_last_own(const struct ps_why *why, const struct ps_path *path)
 void ps_why_end_with_place(const struct ps_why *why, struct ps_path path, size_t width,
                            struct ps_buffer *line)
 {
-    enum { LEAST_ROOM = 12 };
+    enum { LEAST_ROOM = 12, ROOM_TO_DESCRIBE = 36 };
     const size_t start = line->length;
     const uint32_t function = ps_why_last_own(why, &path);
+    const bool describes = function != PS_NO_ID &&
+                           start + PS_MIN(ps_why_described_columns(why, function), ROOM_TO_DESCRIBE) <= width;
     while (path.depth > 1) {
-        ps_why_add_path(why, &path, SIZE_MAX, line);
+        (describes ? ps_why_add_described_path : ps_why_add_path)(why, &path, SIZE_MAX, line);
         if (why->options.style.shows_all || ps_text_columns(ps_buffer_text(line)) <= width)
             return;
         line->length = start;
@@ -88,5 +90,6 @@ void ps_why_end_with_place(const struct ps_why *why, struct ps_path path, size_t
         else
             ps_path_cut(&path, 1);
     }
-    ps_why_add_path(why, &path, PS_MAX(width, start + LEAST_ROOM) - start, line);
+    if (path.depth > 0)
+        ps_why_add_described(why, path.labels[0], PS_MAX(width, start + LEAST_ROOM) - start, line);
 }

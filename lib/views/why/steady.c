@@ -278,7 +278,7 @@ static uint32_t write_rows(const struct ps_why *why, struct ps_table *table, str
         if (row->activity == PS_WAITING)
             add_wait(why, row, ps_table_width(table), &line);
         else
-            ps_why_add_path(why, &row->path, ps_table_width(table) - line.length, &line);
+            ps_why_add_described_path(why, &row->path, ps_table_width(table) - line.length, &line);
         ps_table_line(table, "%s", ps_buffer_string(&line));
         if (row->activity == PS_WAITING && row->purpose >= PS_PURPOSE_GRAPHICS && row->path.depth > 1)
             write_lost_call(why, row, table, &line);

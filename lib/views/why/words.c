@@ -8,7 +8,7 @@
 
 #include <inttypes.h>
 
-enum { LEAST_NAME_COLUMNS = 22 };
+enum { LEAST_NAME_COLUMNS = 22, LEAST_DESCRIBED_COLUMNS = 40 };
 
 static struct ps_label label_of(const struct ps_why *why, uint32_t label)
 {
@@ -32,6 +32,24 @@ void ps_why_add_name(const struct ps_why *why, uint32_t label, size_t columns, s
     }
     ps_shorten(out, ps_buffer_text(&name), why->options.style.shows_all ? SIZE_MAX : columns);
     ps_buffer_free(&name);
+}
+
+size_t ps_why_described_columns(const struct ps_why *why, uint32_t label)
+{
+    const struct ps_text description = ps_why_description(why, label);
+    return description.bytes ? ps_text_columns(ps_label_table_text(why->log->labels, label)) + strlen(" ()") +
+                                   ps_text_columns(description)
+                             : 0;
+}
+
+void ps_why_add_described(const struct ps_why *why, uint32_t label, size_t columns, struct ps_buffer *out)
+{
+    const struct ps_text description = ps_why_description(why, label);
+    if (description.bytes)
+        ps_shorten_described(out, ps_label_table_text(why->log->labels, label), description,
+                             why->options.style.shows_all ? SIZE_MAX : columns);
+    else
+        ps_why_add_name(why, label, columns, out);
 }
 
 // Adds the first function and those from `second` on.
@@ -65,6 +83,80 @@ void ps_why_add_path(const struct ps_why *why, const struct ps_path *path, size_
         }
         if (is_last_try)
             return;
+    }
+}
+
+// Adds the functions from `first` up to `end`, and says whether `out` then has at most `columns`.
+static bool add_part(const struct ps_why *why, const struct ps_path *path, size_t first, size_t end,
+                     size_t columns, struct ps_buffer *out)
+{
+    for (size_t i = first; i < end; i++) {
+        ps_buffer_add_string(out, i > 0 ? " > " : "");
+        ps_why_add_name(why, path->labels[i], SIZE_MAX, out);
+    }
+    return why->options.style.shows_all || ps_text_columns(ps_buffer_text(out)) <= columns;
+}
+
+// Where room is short, the description is worth more than the functions around it.
+void ps_why_add_described_path(const struct ps_why *why, const struct ps_path *path, size_t columns,
+                               struct ps_buffer *out)
+{
+    size_t end = path->depth;
+    while (end > 0 && !ps_why_description(why, path->labels[end - 1]).bytes)
+        end--;
+    if (end == 0 || columns < LEAST_DESCRIBED_COLUMNS) {
+        ps_why_add_path(why, path, columns, out);
+        return;
+    }
+    struct ps_buffer head = {0}, middle = {0}, tail = {0};
+    ps_why_add_described(
+        why, path->labels[end - 1],
+        columns - (end > 1 ? strlen("... > ") : 0) - (end < path->depth ? strlen(" > ...") : 0), &middle);
+    size_t left =
+        columns - PS_MIN(columns, ps_text_columns(ps_buffer_text(&middle)) + (end > 1 ? strlen(" > ") : 0));
+    if (!add_part(why, path, end, path->depth, left - PS_MIN(left, end > 1 ? strlen("...") : 0), &tail)) {
+        tail.length = 0;
+        ps_buffer_add_string(&tail, " > ...");
+    }
+    left -= PS_MIN(left, ps_text_columns(ps_buffer_text(&tail)));
+    if (!add_part(why, path, 0, end - 1, left, &head)) {
+        head.length = 0;
+        if (!add_part(why, path, 0, 1, left - PS_MIN(left, strlen(" > ...")), &head))
+            head.length = 0;
+        ps_buffer_add_string(&head, head.length ? " > ..." : "...");
+    }
+    ps_buffer_format(out, "%s%s%s%s", ps_buffer_string(&head), end > 1 ? " > " : "",
+                     ps_buffer_string(&middle), ps_buffer_string(&tail));
+    ps_buffer_free(&head);
+    ps_buffer_free(&middle);
+    ps_buffer_free(&tail);
+}
+
+static void write_description(const struct ps_why *why, const char *lead, uint32_t label,
+                              struct ps_table *table)
+{
+    struct ps_buffer line = {0};
+    ps_buffer_format(&line, "      %s", lead);
+    ps_why_add_described(why, label, ps_table_width(table) - line.length, &line);
+    ps_table_line(table, "%s", ps_buffer_string(&line));
+    ps_buffer_free(&line);
+}
+
+void ps_why_write_descriptions(const struct ps_why *why, const struct ps_place *place, bool repeats_function,
+                               size_t most_callees, struct ps_table *table)
+{
+    if (place->described_caller != PS_NO_ID)
+        write_description(why, "under ", place->described_caller, table);
+    if (repeats_function && ps_why_description(why, place->function).bytes)
+        write_description(why, "in ", place->function, table);
+    bool is_callee = false;
+    for (size_t i = 0; i < place->path.depth && most_callees > 0; i++) {
+        const uint32_t label = place->path.labels[i];
+        if (is_callee && ps_why_description(why, label).bytes && ps_why_is_own(why, label)) {
+            write_description(why, "calling ", label, table);
+            most_callees--;
+        }
+        is_callee |= label == place->function;
     }
 }
 

@@ -70,6 +70,26 @@ static struct ps_cell cell_path(const struct ps_why *why, const struct ps_path *
     return ps_cell_text(ps_buffer_text(text));
 }
 
+static void describe(const struct ps_why *why, struct ps_text label, const char *key, struct ps_table *table)
+{
+    ps_table_text_member(table, key, ps_overview_description(why->log->overview, label));
+}
+
+// JSON also gets the descriptions. `place` is NULL unless the row is a cause.
+static void write_row(const struct ps_why *why, const struct ps_cell *cells, const struct ps_place *place,
+                      struct ps_table *table)
+{
+    ps_table_open_row(table, cells);
+    describe(why, cells[FUNCTION].text, "description", table);
+    describe(why, cells[OTHER_FUNCTION].text, "other_description", table);
+    if (place && place->described_caller != PS_NO_ID) {
+        const struct ps_text caller = ps_label_table_text(why->log->labels, place->described_caller);
+        ps_table_text_member(table, "caller", caller);
+        describe(why, caller, "caller_description", table);
+    }
+    ps_table_close_object(table);
+}
+
 static void write_cause(const struct ps_why *why, const struct ps_cause *cause, struct ps_table *table)
 {
     static const char *const kinds[] = {
@@ -107,7 +127,7 @@ static void write_cause(const struct ps_why *why, const struct ps_cause *cause, 
             ps_cell_text(ps_text_of(cause->evidence == PS_EVIDENCE_OWNER ? "owner" : "inferred"));
         cells[OTHER_TID] = cell_tid(why, cause->thread);
     }
-    ps_table_row(table, cells);
+    write_row(why, cells, ps_cause_end_place(cause), table);
     ps_buffer_free(&stack);
     ps_buffer_free(&other_stack);
 }
@@ -137,7 +157,7 @@ static void write_steady(const struct ps_why *why, struct ps_steady *rows, size_
             [PURPOSE] = cell_purpose(row->purpose),
             [STACK] = cell_path(why, &row->path, &stack),
         };
-        ps_table_row(table, cells);
+        write_row(why, cells, NULL, table);
         ps_buffer_free(&stack);
     }
     free(rows);
@@ -169,7 +189,7 @@ static void write_trend(const struct ps_why *why, enum ps_trend_kind kind, struc
             cells[FUNCTION] =
                 ps_cell_text(ps_label_table_text(why->log->labels, ps_why_last_own(why, &part->path)));
         }
-        ps_table_row(table, cells);
+        write_row(why, cells, NULL, table);
         ps_buffer_free(&stack);
     }
 }

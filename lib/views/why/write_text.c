@@ -174,7 +174,8 @@ static void write_summary_of_stalls(const struct screen *screen)
 
 // The causes
 
-static void write_title(struct screen *screen, size_t rank)
+// Says whether it had room for the function's description, if there is one.
+static bool write_title(struct screen *screen, size_t rank)
 {
     static const char *const states[] = {
         [PS_CAUSE_WORK] = "working", [PS_CAUSE_WAIT] = "waiting", [PS_CAUSE_NO_CPU] = "ready but no CPU"};
@@ -183,16 +184,21 @@ static void write_title(struct screen *screen, size_t rank)
                      ps_plural(cause->frames), cause->lost_us / 1000);
     const uint32_t function = ps_cause_end_place(cause)->function;
     ps_buffer_add_string(&screen->line, states[cause->kind]);
+    bool is_whole = true;
     if (function != PS_NO_ID) {
         ps_buffer_add_string(&screen->line, cause->evidence == PS_EVIDENCE_NONE ? " in " : " for ");
         const char *mark = cause->evidence == PS_EVIDENCE_INFERRED && rank >= screen->detail.detailed_causes
                                ? " (inferred)"
                                : "";
-        ps_why_add_name(screen->why, function, room(screen, strlen("== ") + strlen(mark)), &screen->line);
+        const size_t columns = room(screen, strlen("== ") + strlen(mark));
+        is_whole = ps_why_described_columns(screen->why, function) <= columns ||
+                   screen->why->options.style.shows_all;
+        (is_whole ? ps_why_add_described : ps_why_add_name)(screen->why, function, columns, &screen->line);
         ps_buffer_add_string(&screen->line, mark);
     }
     ps_table_title(screen->table, "%s", ps_buffer_string(&screen->line));
     screen->line.length = 0;
+    return is_whole;
 }
 
 static void add_rhythm(struct screen *screen, const struct ps_cause *cause)
@@ -357,9 +363,13 @@ static void write_causes(struct screen *screen)
     const size_t shown = PS_MIN(screen->why->cause_count, screen->detail.causes);
     ps_table_gap(screen->table);
     for (size_t rank = 0; rank < shown; rank++) {
-        write_title(screen, rank);
-        if (rank < screen->detail.detailed_causes)
-            write_details(screen, &screen->why->causes[rank]);
+        const struct ps_cause *cause = &screen->why->causes[rank];
+        const struct ps_place *place = ps_cause_end_place(cause);
+        const bool is_whole = write_title(screen, rank), is_detailed = rank < screen->detail.detailed_causes;
+        const size_t most_callees = is_detailed ? 2 : !ps_why_description(screen->why, place->function).bytes;
+        ps_why_write_descriptions(screen->why, place, !is_whole, most_callees, screen->table);
+        if (is_detailed)
+            write_details(screen, cause);
     }
     write_rest(screen, shown);
 }

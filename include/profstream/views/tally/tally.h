@@ -10,6 +10,7 @@ struct ps_tally_options {
     struct ps_table_style style;
     bool merge_threads;
     bool by_address;               // the rows are exact addresses, not functions
+    bool describes;                // TSV gets the descriptions, which the other formats always have
     bool cutoffs;                  // add how few rows hold each share of the self time
     struct ps_call_counts *counts; // if set, functions get calls and time per call. Borrowed, and joined here
 };
