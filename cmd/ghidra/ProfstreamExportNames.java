@@ -41,7 +41,7 @@ public class ProfstreamExportNames extends GhidraScript
     {
         Address entry = function.getEntryPoint();
         long start = addresses.toProfstream(entry);
-        String name = function.getName(true).replaceAll("\\p{Cntrl}", "?");
+        String name = function.getName(true).replaceAll("\\p{Cc}", "?");
         // A default name holds an address, which must be profstream's too.
         if (function.getName().matches("(thunk_)?FUN_\\p{XDigit}+"))
             name = String.format("FUN_%08x", start);

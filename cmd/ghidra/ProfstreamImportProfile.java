@@ -1,9 +1,10 @@
-// Shows `ps-tally --format tsv` as comments and bookmarks, in place of the last import. See
-// profstream-disassemblers(7).
+// Shows `ps-tally --format tsv` and `ps-functions --describe` as comments and bookmarks, in place of the
+// last import. See profstream-disassemblers(7).
 // @category profstream
 import ghidra.app.script.GhidraScript;
 import ghidra.program.model.address.Address;
 import ghidra.program.model.listing.BookmarkType;
+import ghidra.program.model.listing.CodeUnit;
 import ghidra.program.model.listing.Instruction;
 import java.io.File;
 import java.io.IOException;
@@ -27,6 +28,7 @@ public class ProfstreamImportProfile extends GhidraScript
     // A line that the user has added to is the user's, so the whole line must match.
     private static final String OUR_LINE =
         "\\[profstream\\] ([a-z ]+ [0-9.]+% \\(\\d+\\), )+(thread \\d+|all threads)";
+    private static final String OUR_DESCRIPTION = "\\[profstream\\] \\(.*\\)";
 
     // What one thread spent at one place.
     private static final class Cost
@@ -59,6 +61,7 @@ public class ProfstreamImportProfile extends GhidraScript
 
     // Each has the costs by address, and then by thread.
     private final Map<Address, Map<String, Cost>> functions = new TreeMap<>(), instructions = new TreeMap<>();
+    private final Map<Address, String> descriptions = new TreeMap<>();
     private ProfstreamAddresses addresses;
 
     @Override protected void run() throws Exception
@@ -67,10 +70,13 @@ public class ProfstreamImportProfile extends GhidraScript
         List<ProfstreamProfile.Row> rows = new ProfstreamProfile(file).rows;
         addresses = new ProfstreamAddresses(currentProgram);
         gather(rows, chooseModule(rows));
-        if (!rows.isEmpty() && functions.isEmpty() && instructions.isEmpty())
+        if (!rows.isEmpty() && functions.isEmpty() && instructions.isEmpty() && descriptions.isEmpty())
             throw new IOException(file + ": has no functions that fit " + currentProgram.getName() +
                                   "; it may be of another build, or need ps-resolve -a");
-        removeLastImport();
+        describe();
+        if (!rows.isEmpty() && rows.stream().allMatch(row -> row.table.isEmpty()))
+            return;
+        removeLastImport(rows.isEmpty() ? OUR_LINE + "|" + OUR_DESCRIPTION : OUR_LINE);
         Map<Address, String> bookmarks = new TreeMap<>();
         int instructionCount = annotate(instructions, false, bookmarks);
         int functionCount = annotate(functions, true, bookmarks);
@@ -118,6 +124,11 @@ public class ProfstreamImportProfile extends GhidraScript
     {
         Map<String, ProfstreamProfile.Row> leaves = new HashMap<>();
         for (ProfstreamProfile.Row row : rows) {
+            Address start = addresses.toGhidra(row.start);
+            if (!row.description.isEmpty() && row.module.equals(module) && getFunctionAt(start) != null)
+                descriptions.put(start, row.description);
+            if (row.table.isEmpty())
+                continue;
             if (row.kind == ProfstreamProfile.Kind.MODULE_OFFSET) {
                 if (row.table.equals("self") && isThisProgram(row.module))
                     addLeaf(addresses.offsetToGhidra(row.address), row);
@@ -165,7 +176,20 @@ public class ProfstreamImportProfile extends GhidraScript
         cost.percents.merge(title, percent, Math::max);
     }
 
-    private void removeLastImport() throws Exception
+    private void describe()
+    {
+        descriptions.forEach((address, description) -> {
+            String old = getPlateComment(address), kept = old == null ? null
+                                                                      : withoutLines(old, OUR_DESCRIPTION);
+            // Ghidra would make a link of an annotation, and the text is the program's.
+            String line = "[profstream] (" + description.replace("{@", "{ @") + ")";
+            setPlateComment(address, kept == null ? line : kept + "\n" + line);
+        });
+        if (!descriptions.isEmpty())
+            println("Described " + descriptions.size() + " functions");
+    }
+
+    private void removeLastImport(String ours) throws Exception
     {
         List<Address> commented = new ArrayList<>();
         currentProgram.getListing()
@@ -173,19 +197,19 @@ public class ProfstreamImportProfile extends GhidraScript
             .forEachRemaining(commented::add);
         for (Address address : commented) {
             String plate = getPlateComment(address), pre = getPreComment(address);
-            if (plate != null && !plate.equals(withoutOurLines(plate)))
-                setPlateComment(address, withoutOurLines(plate));
-            if (pre != null && !pre.equals(withoutOurLines(pre)))
-                setPreComment(address, withoutOurLines(pre));
+            if (plate != null && !plate.equals(withoutLines(plate, ours)))
+                setPlateComment(address, withoutLines(plate, ours));
+            if (pre != null && !pre.equals(withoutLines(pre, ours)))
+                setPreComment(address, withoutLines(pre, ours));
         }
         currentProgram.getBookmarkManager().removeBookmarks(BookmarkType.INFO, CATEGORY, monitor);
     }
 
     // Returns null if no line is left.
-    private static String withoutOurLines(String comment)
+    private static String withoutLines(String comment, String ours)
     {
         List<String> lines = new ArrayList<>(Arrays.asList(comment.split("\n", -1)));
-        lines.removeIf(line -> line.matches(OUR_LINE));
+        lines.removeIf(line -> line.matches(ours));
         return lines.isEmpty() ? null : String.join("\n", lines);
     }
 
@@ -197,7 +221,9 @@ public class ProfstreamImportProfile extends GhidraScript
         for (Address address : places.keySet()) {
             List<Cost> costs = new ArrayList<>(places.get(address).values());
             costs.removeIf(cost -> cost.most() < COMMENT_PERCENT);
-            if (costs.isEmpty())
+            // Ghidra would put the comment on whichever code unit holds the address, in place of its own.
+            CodeUnit holder = currentProgram.getListing().getCodeUnitContaining(address);
+            if (costs.isEmpty() || holder == null || !holder.getAddress().equals(address))
                 continue;
             costs.sort(Comparator.comparingDouble(Cost::most).reversed());
             String comment = areFunctions ? getPlateComment(address) : getPreComment(address);

@@ -1,4 +1,5 @@
-// The rows of `ps-tally --format tsv`, by function or by address, for ProfstreamImportProfile.
+// The rows of `ps-tally --format tsv`, by function or by address, and the described functions of
+// `ps-functions --describe`, for ProfstreamImportProfile.
 import java.io.File;
 import java.io.IOException;
 import java.nio.charset.StandardCharsets;
@@ -16,7 +17,8 @@ final class ProfstreamProfile
 
     static final class Row
     {
-        String thread, table;
+        String thread, table = ""; // a list's rows have no table
+        String description = "";
         long samples;
         double percent;
         Kind kind;
@@ -40,6 +42,9 @@ final class ProfstreamProfile
     private static final Pattern MODULE =
         Pattern.compile("([^<:`]+?)(?<!operator|operator )!(?!\\.exe|\\.dll)");
 
+    private static final Pattern LISTED = Pattern.compile(HEX + " [0-9a-f]+ (?:FUN_[0-9a-f]+ \\((.*)\\)|.*)");
+
+    private List<String> header;
     final List<Row> rows = new ArrayList<>();
 
     // Several reports may be joined in one file, as `cat` leaves them.
@@ -48,18 +53,33 @@ final class ProfstreamProfile
         String text = new String(Files.readAllBytes(file.toPath()), StandardCharsets.UTF_8);
         if (text.indexOf('\0') >= 0)
             throw new IOException(file + ": is UTF-16 or binary; save the TSV as UTF-8");
-        boolean hasHeader = false;
         int number = 0;
         for (String line : text.replace("\uFEFF", "").split("\r?\n")) {
             List<String> cells = Arrays.asList(line.split("\t"));
+            Matcher listed = LISTED.matcher(line);
             number++;
             if (cells.size() >= COLUMNS.size() && cells.subList(0, COLUMNS.size()).equals(COLUMNS))
-                hasHeader = true;
-            else if (hasHeader && !line.isBlank())
+                header = cells;
+            else if (listed.matches())
+                readListed(listed);
+            else if (header != null && !line.isBlank())
                 readRow(cells, file + ":" + number);
         }
-        if (!hasHeader)
-            throw new IOException(file + ": has no header line of `ps-tally --format tsv`");
+        if (header == null && rows.isEmpty())
+            throw new IOException(file +
+                                  ": has no header line of `ps-tally --format tsv`, and no descriptions");
+    }
+
+    private void readListed(Matcher listed)
+    {
+        if (listed.group(2) == null)
+            return;
+        Row row = new Row();
+        row.kind = Kind.FUNCTION;
+        row.module = "";
+        row.address = row.start = hex(listed.group(1));
+        row.description = listed.group(2);
+        rows.add(row);
     }
 
     private void readRow(List<String> cells, String place) throws IOException
@@ -76,6 +96,9 @@ final class ProfstreamProfile
         row.table = cells.get(1);
         row.samples = Long.parseLong(cells.get(2));
         row.percent = Double.parseDouble(cells.get(3));
+        int column = header.indexOf("description");
+        if (column >= 0 && column < cells.size() && !cells.get(column).equals("-"))
+            row.description = cells.get(column);
         if (readLabel(row, OTHER_BUILD.matcher(cells.get(6).strip()).replaceFirst("")))
             rows.add(row);
     }

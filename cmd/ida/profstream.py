@@ -1,5 +1,5 @@
-"""Exports IDA's functions as a list for `ps-resolve --functions`, or shows `ps-tally --format tsv` as comments
-and bookmarks. See profstream-disassemblers(7)."""
+"""Exports IDA's functions as a list for `ps-resolve --functions`, or shows `ps-tally --format tsv` and
+`ps-functions --describe` as comments and bookmarks. See profstream-disassemblers(7)."""
 
 from __future__ import annotations
 
@@ -26,7 +26,9 @@ COLUMNS = ["#tid", "table", "samples", "percent", "ms", "ms_per_frame", "name"]
 TITLES = {"self": "self", "inclusive": "total", "called-out": "called out"}
 # A line that the user has added to is the user's, so the whole line must match.
 OUR_LINE = re.compile(r"\[profstream\] ([a-z ]+ [0-9.]+% \(\d+\), )+(thread \d+|all threads)")
+OUR_DESCRIPTION = re.compile(r"\[profstream\] \(.*\)")
 HEX = "([0-9a-fA-F]{1,16})"
+LISTED = re.compile(rf"{HEX} [0-9a-f]+ (?:FUN_[0-9a-f]+ \((.*)\)|.*)")
 
 
 class Row(NamedTuple):
@@ -38,6 +40,7 @@ class Row(NamedTuple):
     module: str  # in lower case; empty for the profile's first image
     address: int  # of the function or the instruction, or the offset in the module
     start: int  # of the function, unless the kind is "offset"
+    description: str
 
 
 class Cost:
@@ -74,13 +77,18 @@ class Places:
 
 
 def elf_base(at: int) -> int:
-    """Returns the lowest page that the program headers ask for, in the ELF file whose header is at `at`."""
+    """Returns the lowest page that the program headers ask for, in the ELF file whose header is at `at`. If IDA
+    did not load them, the program is taken as not moved."""
     header = idc.get_bytes(at, 64)
+    if not header:
+        return at
     is_wide = header[4] == 2
     offset, size, count = struct.unpack_from("<32xQ14xHH" if is_wide else "<28xI10xHH", header)
-    table = idc.get_bytes(at + offset, size * count)
+    table = idc.get_bytes(at + offset, size * count) if size >= 32 and count and at + offset < idc.BADADDR else None
+    if not table:
+        return at
     segments = [struct.unpack_from("<I12xQ" if is_wide else "<I4xI", table, i * size) for i in range(count)]
-    return min(address for kind, address in segments if kind == 1) & -PAGE_BYTES
+    return min((address for kind, address in segments if kind == 1), default=at) & -PAGE_BYTES
 
 
 def find_bases() -> tuple[int, int]:
@@ -100,7 +108,7 @@ def export_names(path: str) -> None:
     entries = [entry for entry in idautils.Functions() if idc.get_segm_name(entry) != "extern"]
     with open(path, "w", encoding="utf-8", errors="replace", newline="\n") as file:
         for entry in entries:
-            name = re.sub(r"[\x00-\x1f]", "?", idc.get_func_name(entry))
+            name = re.sub(r"[\x00-\x1f\x7f-\x9f]", "?", idc.get_func_name(entry))
             if re.fullmatch("sub_" + HEX, name):
                 name = f"FUN_{entry - shift:08x}"
             for start, end in idautils.Chunks(entry):
@@ -110,7 +118,7 @@ def export_names(path: str) -> None:
 
 
 def read_label(label: str) -> tuple[str, str, int, int] | None:
-    """Returns a row's last four members, or None for a label that gives no place in a module. profstream(5) and
+    """Returns a row's kind, module, address and start, or None for a label that gives no place in a module. profstream(5) and
     ps-tally(1) give the forms."""
     label = re.sub(r" \[\S+ (0x[0-9a-f]+|-)\]$", "", label.strip())
     prefix = re.match(r"([^<:`]+?)(?<!operator)(?<!operator )!(?!\.exe|\.dll)", label)
@@ -127,16 +135,23 @@ def read_label(label: str) -> tuple[str, str, int, int] | None:
 
 
 def read_profile(path: str) -> Iterator[Row]:
-    """Several reports may be joined in one file, as `cat` leaves them."""
+    """Several reports and lists may be joined in one file, as `cat` leaves them. A list's rows have no table."""
     with open(path, encoding="utf-8", errors="replace") as file:
         text = file.read().replace("\ufeff", "")
     if "\0" in text:
         raise ValueError(f"{path}: is UTF-16 or binary; save the TSV as UTF-8")
-    has_header = False
+    header: list[str] = []
+    has_list = False
     for number, line in enumerate(text.split("\n"), 1):
         cells = line.split("\t")
-        has_header |= cells[: len(COLUMNS)] == COLUMNS
-        if not has_header or not line.strip():
+        if cells[: len(COLUMNS)] == COLUMNS:
+            header = cells
+        if listed := LISTED.fullmatch(line):
+            if listed[2]:
+                has_list = True
+                yield Row("", "", 0, 0.0, "function", "", int(listed[1], 16), int(listed[1], 16), listed[2])
+            continue
+        if not header or not line.strip():
             continue
         if len(cells) < len(COLUMNS):
             raise ValueError(f"{path}:{number}: a row needs seven tab-separated columns")
@@ -145,9 +160,10 @@ def read_profile(path: str) -> Iterator[Row]:
         if not re.fullmatch(r"(\d+|-) \d{1,18} \d{1,9}(\.\d+)?", f"{cells[0]} {cells[2]} {cells[3]}", re.ASCII):
             raise ValueError(f"{path}:{number}: the tid, the samples or the percent is not a number")
         if place := read_label(cells[6]):
-            yield Row(cells[0], cells[1], int(cells[2]), float(cells[3]), *place)
-    if not has_header:
-        raise ValueError(f"{path}: has no header line of `ps-tally --format tsv`")
+            description = dict(zip(header, cells)).get("description", "-")
+            yield Row(cells[0], cells[1], int(cells[2]), float(cells[3]), *place, "" if description == "-" else description)
+    if not header and not has_list:
+        raise ValueError(f"{path}: has no header line of `ps-tally --format tsv`, and no descriptions")
 
 
 def choose_module(rows: list[Row], name: str, shift: int) -> str | None:
@@ -167,16 +183,28 @@ def choose_module(rows: list[Row], name: str, shift: int) -> str | None:
     return best
 
 
-def gather(rows: list[Row]) -> tuple[Places, Places]:
-    """Returns the costs of this program's functions, and of its instructions."""
+def is_call(address: int) -> bool:
+    """is_call_insn raises ValueError at an address that does not decode, as in code that was packed."""
+    instruction = idautils.DecodeInstruction(address)
+    return instruction is not None and ida_idp.is_call_insn(instruction)
+
+
+def gather(rows: list[Row]) -> tuple[Places, Places, dict[int, str]]:
+    """Returns the costs of this program's functions and of its instructions, and the functions' descriptions."""
     base, preferred = find_bases()
     shift, name = base - preferred, ida_nalt.get_root_filename().lower()
     module = choose_module(rows, name, shift)
     functions, instructions = Places(), Places()
+    descriptions: dict[int, str] = {}
+    entries = set(idautils.Functions())
     ours = [row for row in rows if row.module == (name if row.kind == "offset" else module)]
     leaves = {(row.thread, row.kind, row.address): row.samples for row in ours if row.table == "self"}
     for row in ours:
         address = row.address + (base if row.kind == "offset" else shift)
+        if row.description and address in entries:
+            descriptions[address] = row.description
+        if not row.table:
+            continue
         if row.kind == "function":
             functions.add(address, row.thread, TITLES[row.table], row.percent, row.samples)
         elif row.table == "self":
@@ -185,15 +213,15 @@ def gather(rows: list[Row]) -> tuple[Places, Places]:
             # What an address has beyond its own samples, it has as a return address: that is the call's.
             call = idc.get_item_head(address - 1)
             samples = row.samples - leaves.get((row.thread, row.kind, row.address), 0)
-            if samples > 0 and ida_idp.is_call_insn(call):
+            if samples > 0 and is_call(call):
                 instructions.add(call, row.thread, "in this call", row.percent * samples / row.samples, samples)
-    return functions, instructions
+    return functions, instructions, descriptions
 
 
-def set_lines(address: int, is_function: bool, lines: list[str]) -> bool:
+def set_lines(address: int, is_function: bool, lines: list[str], ours: re.Pattern[str] = OUR_LINE) -> bool:
     """Makes `lines` our part of a comment, and says whether it changed. One that IDA would cut stays the user's."""
     old = (idc.get_func_cmt if is_function else idc.get_cmt)(address, False) or ""
-    kept = [line for line in old.split("\n") if old and not OUR_LINE.fullmatch(line)]
+    kept = [line for line in old.split("\n") if old and not ours.fullmatch(line)]
     new = "\n".join(kept + lines)
     if new == old or (lines and len(new.encode("utf-8", "replace")) > MOST_COMMENT_BYTES):
         return False
@@ -236,14 +264,22 @@ def annotate(places: Places, are_functions: bool, bookmarks: dict[int, Cost]) ->
 
 def import_profile(path: str) -> None:
     rows = list(read_profile(path))
-    functions, instructions = gather(rows)
-    if rows and not functions.costs and not instructions.costs:
+    functions, instructions, descriptions = gather(rows)
+    if rows and not functions.costs and not instructions.costs and not descriptions:
         raise ValueError(
             f"{path}: has no functions that fit {ida_nalt.get_root_filename()}; "
             "it may be of another build, or need ps-resolve -a"
         )
+    for address, description in descriptions.items():
+        set_lines(address, True, [f"[profstream] ({description})"], OUR_DESCRIPTION)
+    if descriptions:
+        print(f"Described {len(descriptions)} functions")
+    if rows and not any(row.table for row in rows):
+        return
     for address in idautils.Functions():
         set_lines(address, True, [])
+        if not rows:
+            set_lines(address, True, [], OUR_DESCRIPTION)
     for address in idautils.Heads():
         set_lines(address, False, [])
     bookmarks: dict[int, Cost] = {}

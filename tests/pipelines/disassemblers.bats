@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # The scripts for Ghidra and IDA, run against mocks of their APIs, and the database for x64dbg.
-# Seconds: 6
+# Seconds: 9
 
 load ../support/common
 
@@ -125,9 +125,53 @@ resolve_example() {
 	done
 }
 
+@test "addresses that do not decode or lie within an item are passed over, and the user's comments there stay" {
+	need_command javac
+	printf '%s\n' 'data 801fa0 801fb0' 'pre 801b90 mine' 'pre 801fa0 a table' | cat program - >state
+	rows '1 inclusive 9 9.00 f+0x20 (0x401fb0)' '1 inclusive 9 9.00 f+0x800000 (0xc01f90)' \
+		'1 self 8 8.00 f+0x14 (0x401fa4)' '1 self 7 7.00 g+0x22 (0x401b92)' '1 self 1 0.50 f+0x1 (0x401f91)' >profile.tsv
+	both state import profile.tsv >marks
+	diff - marks <<-'END'
+		pre 801b90 mine
+		pre 801f91 [profstream] self 0.50% (1), thread 1
+		pre 801fa0 a table
+	END
+}
+
+@test "a program whose headers were not loaded is taken as not moved" {
+	need_command javac
+	head -c 64 "$BUILD/bin/ps-fold" >elf
+	: >none
+	for file in none elf; do
+		printf '%s\n' "program game 0 $file" 'function a 1000 1010' >state
+		both state export names
+		[ "$(<names)" = '00001000 10 a' ]
+	done
+}
+
+@test "descriptions come from a list or a profile, and each leaves what the other brought" {
+	need_command javac
+	printf '%s\n' '401660 50 FUN_00401660 (says "old")' '401b70 38 Game_Run' '401f90 b8 FUN_00401f90 (method 2 of CTile)' >list
+	{
+		echo '#function start=0x401660 description=registered%20as%20"god" label=FUN_00401660'
+		printf '0\t0\t-\t1\tm\t0x00401660\t-\t-\t0\tFUN_00401660\n'
+	} | ps-tally --describe --cutoffs --format tsv >profile.tsv
+	echo 'plate 801f90 mine' | cat program - >state
+	both state import list >marks
+	cat program marks >state
+	both state import profile.tsv >marks
+	grep -Fx 'plate 801660 [profstream] (registered as "god")\n[profstream] self 100.00% (1), total 100.00% (1), thread 1' marks
+	grep -Fx 'plate 801f90 mine\n[profstream] (method 2 of CTile)' marks
+	cat program marks >state
+	both state import list | grep -F 'plate 801660 [profstream] self 100.00% (1), total 100.00% (1), thread 1\n[profstream] (says "old")'
+	head -n 1 profile.tsv >empty.tsv
+	[ "$(both state import empty.tsv)" = 'plate 801f90 mine' ]
+}
+
 @test "x64dbg's database has lower-case modules, offsets, and recursion counted once" {
 	{
 		printf '#profstream 1\n#image module=Game.EXE base=0x400000\n'
+		echo '#function description=says%20"{rip}" label=FUN_00402000'
 		line='%d\t0\t-\t1\t%s\t0x%08x\t%s\t%s\t0\t%s\n'
 		# shellcheck disable=SC2059 # one format for all
 		{
@@ -141,7 +185,7 @@ resolve_example() {
 		game.exe 0x1005 [profstream] in the call above 100.00% (2)
 		game.exe 0x1000 [profstream] function total 100.00% (2)
 		game.exe 0x201C [profstream] here 50.00% (1)
-		game.exe 0x2000 [profstream] function self 50.00% (1), function total 50.00% (1)
+		game.exe 0x2000 [profstream] function self 50.00% (1), function total 50.00% (1); says "(rip)"
 		ntdll.dll 0xC51C [profstream] here 50.00% (1)
 		game.exe 0x201C
 		game.exe 0x2000

@@ -4,15 +4,16 @@ STATE is text, one fact a line, with addresses in hex. ghidra/Mock.java reads th
     program NAME BASE FILE      the file's first page is mapped at BASE
     function NAME START END...  the first range has the entry
     call START END              a call instruction; every other instruction is one byte long
+    data START END              one item that is no instruction, and does not decode
     plate|pre|bookmark ADDRESS TEXT    with \\n for a line feed
-Only the last three kinds are printed.
+Only the last three kinds are printed. Calls fail as the real ones do: with None, False or an exception.
 """
 import runpy
 import sys
 from types import SimpleNamespace as Namespace
 
 BADADDR = 2**64 - 1
-functions, calls, comments, bookmarks = {}, {}, {"plate": {}, "pre": {}}, []
+functions, calls, data, comments, bookmarks = {}, {}, {}, {"plate": {}, "pre": {}}, []
 for line in open(sys.argv[1], encoding="utf-8").read().splitlines():
     kind, first, rest = line.split(" ", 2)
     if kind == "program":
@@ -21,8 +22,8 @@ for line in open(sys.argv[1], encoding="utf-8").read().splitlines():
     elif kind == "function":
         bounds = [int(word, 16) for word in rest.split()]
         functions[bounds[0]] = (first.replace("FUN_", "sub_"), list(zip(bounds[::2], bounds[1::2])))
-    elif kind == "call":
-        calls[int(first, 16)] = int(rest, 16)
+    elif kind in ("call", "data"):
+        (calls if kind == "call" else data)[int(first, 16)] = int(rest, 16)
     elif kind == "bookmark":
         bookmarks.append((int(first, 16), rest))
     else:
@@ -30,8 +31,37 @@ for line in open(sys.argv[1], encoding="utf-8").read().splitlines():
 
 
 def set_comment(kind, address, text):
-    comments[kind][address] = text[:1024]
-    return True
+    if is_mapped(address):
+        comments[kind][get_item_head(address)] = text[:1024]
+    return is_mapped(address)
+
+
+def is_mapped(address):
+    if not 0 <= address <= BADADDR:
+        raise TypeError("argument 1 of type 'ea_t'")
+    return base <= address < base + 0x100000
+
+
+def get_item_head(address):
+    items = {**calls, **data} if is_mapped(address) else {}
+    return next((at for at, end in items.items() if at <= address < end), address)
+
+
+def get_bytes(address, size):
+    is_loaded = is_mapped(address) and 0 < size <= base + len(page) - address
+    return page[address - base :][:size] if is_loaded else None
+
+
+def decode(address):
+    return Namespace(ea=address) if is_mapped(address) and get_item_head(address) not in data else None
+
+
+def is_call_insn(instruction):
+    if isinstance(instruction, int):
+        instruction = decode(instruction)
+    if instruction is None:
+        raise ValueError("invalid null reference in method 'is_call_insn', argument 1 of type 'insn_t const &'")
+    return instruction.ea in calls
 
 
 def put_bookmark(address, line, x, y, slot, text):
@@ -49,7 +79,7 @@ is_pe = page[:2] == b"MZ"
 sys.modules.update(
     ida_funcs=Namespace(get_func=get_func),
     ida_ida=Namespace(inf_get_min_ea=lambda: base + 4096 * is_pe),
-    ida_idp=Namespace(is_call_insn=calls.__contains__),
+    ida_idp=Namespace(is_call_insn=is_call_insn),
     ida_kernwin=Namespace(get_place_class_id={"idaplace_t": 1}.get, get_place_class_template={1: "place"}.get),
     ida_moves=Namespace(
         lochist_entry_t=lambda: Namespace(set_place=lambda place: None),
@@ -58,6 +88,7 @@ sys.modules.update(
     ida_nalt=Namespace(get_imagebase=lambda: base, get_root_filename=lambda: name),
     idautils=Namespace(
         Functions=lambda: sorted(functions),
+        DecodeInstruction=decode,
         Chunks=lambda entry: functions[entry][1],
         Heads=lambda: list(comments["pre"]),
         peutils_t=lambda: Namespace(header=lambda: page[page.index(b"PE\0\0") :] if is_pe else None),
@@ -66,15 +97,16 @@ sys.modules.update(
         ARGV=sys.argv[2:],
         BADADDR=BADADDR,
         auto_wait=lambda: True,
-        is_mapped=lambda address: base <= address < base + 0x100000,
-        get_bytes=lambda address, size: page[address - base :][:size].ljust(size, b"\xff"),
+        is_mapped=is_mapped,
+        get_bytes=get_bytes,
         get_segm_name=lambda address: ".text",
         get_func_name=lambda address: functions[address][0],
-        get_item_head=lambda address: next((at for at, end in calls.items() if at <= address < end), address),
+        get_item_head=get_item_head,
         get_cmt=lambda address, repeatable: comments["pre"].get(address),
         set_cmt=lambda address, text, repeatable: set_comment("pre", address, text),
         get_func_cmt=lambda address, repeatable: comments["plate"].get(address, ""),
-        set_func_cmt=lambda address, text, repeatable: set_comment("plate", get_func(address).start_ea, text),
+        set_func_cmt=lambda address, text, repeatable: bool(get_func(address))
+        and set_comment("plate", get_func(address).start_ea, text),
         get_bookmark=lambda slot: bookmarks[slot][0] if slot < len(bookmarks) else BADADDR,
         get_bookmark_desc=lambda slot: bookmarks[slot][1] if slot < len(bookmarks) else None,
         put_bookmark=put_bookmark,

@@ -2,7 +2,7 @@
 // hottest.
 //
 // x64dbg finds an entry by its module's name in lower case and its offset there, so the load address does not
-// matter. It evaluates whatever a comment holds between braces, so no name from the stream goes into one.
+// matter. It evaluates whatever a comment holds between braces, so no brace from the stream goes into one.
 #include "model.h"
 
 #include "profstream/base/alloc.h"
@@ -22,6 +22,7 @@ struct place {
 struct counts {
     uint64_t samples[FIGURE_COUNT];
     uint32_t last_stack[FIGURE_COUNT]; // its id plus 1, so that recursion counts once in a sample
+    struct ps_text description;        // of the function that starts here
 };
 
 struct database {
@@ -30,16 +31,19 @@ struct database {
     uint64_t samples;
 };
 
-static void count(struct database *database, struct ps_location location, enum figure figure, uint32_t stack)
+// Returns the counts there, or NULL.
+static struct counts *count(struct database *database, struct ps_location location, enum figure figure,
+                            uint32_t stack)
 {
     const uint64_t base = ps_mappings_module(database->export->mappings, location.module)->base;
     if (location.address <= base)
-        return;
+        return NULL;
     const struct place place = {location.module, location.address - base};
     struct counts *counts = ps_map_at(database->places, PS_KEY(place));
     if (counts->last_stack[figure] != stack + 1)
         counts->samples[figure] += ps_stack_table_stack(database->export->stacks, stack).samples;
     counts->last_stack[figure] = stack + 1;
+    return counts;
 }
 
 static void count_stack(struct database *database, uint32_t id)
@@ -53,12 +57,14 @@ static void count_stack(struct database *database, uint32_t id)
             continue;
         const bool is_leaf = i + 1 == stack.depth;
         count(database, site, is_leaf ? INSTRUCTION : CALL_ABOVE, id);
-        const struct ps_label label =
-            ps_label_parse(ps_label_table_text(export->labels, ps_stack_label(&stack, i)));
+        const struct ps_text text = ps_label_table_text(export->labels, ps_stack_label(&stack, i));
+        const struct ps_label label = ps_label_parse(text);
         if (!label.has_start)
             continue;
         const struct ps_location function = {site.module, label.start};
-        count(database, function, FUNCTION_TOTAL, id);
+        struct counts *counts = count(database, function, FUNCTION_TOTAL, id);
+        if (counts)
+            counts->description = ps_overview_description(export->overview, text);
         if (is_leaf)
             count(database, function, FUNCTION_SELF, id);
     }
@@ -69,19 +75,27 @@ static bool reaches(const struct database *database, uint64_t samples, uint64_t 
     return samples * one_in >= database->samples;
 }
 
-static void add_comment(const struct database *database, const struct counts *counts, struct ps_buffer *text)
+static void add_comment(const struct database *database, const struct counts *counts, struct ps_buffer *out)
 {
     static const char *const titles[] = {"function self", "function total", "here", "in the call above"};
     const char *separator = " ";
-    ps_buffer_add_string(text, ",\"text\":\"[profstream]");
+    struct ps_buffer text = {0};
+    ps_buffer_add_string(&text, "[profstream]");
     for (size_t i = 0; i < FIGURE_COUNT; i++) {
         if (counts->samples[i] == 0)
             continue;
-        ps_buffer_format(text, "%s%s %.2f%% (%" PRIu64 ")", separator, titles[i],
+        ps_buffer_format(&text, "%s%s %.2f%% (%" PRIu64 ")", separator, titles[i],
                          100 * ps_ratio((double)counts->samples[i], database->samples), counts->samples[i]);
         separator = ", ";
     }
-    ps_buffer_add_byte(text, '"');
+    if (counts->description.bytes)
+        ps_buffer_format(&text, "; %s", counts->description.bytes);
+    for (size_t i = 0; i < text.length; i++)
+        if (text.bytes[i] == '{' || text.bytes[i] == '}')
+            text.bytes[i] = text.bytes[i] == '{' ? '(' : ')';
+    ps_buffer_add_string(out, ",\"text\":");
+    ps_json_add_string(out, ps_buffer_text(&text));
+    ps_buffer_free(&text);
 }
 
 static void write_entries(const struct database *database, bool are_comments, struct ps_document *document)

@@ -16,7 +16,7 @@ public abstract class Mock {
     static Address base;
     static ByteBuffer page;
     static final Map<Address, Function> functions = new TreeMap<>();
-    static final List<Range> calls = new ArrayList<>();
+    static final List<Range> calls = new ArrayList<>(), data = new ArrayList<>();
     static final Map<Address, String> plate = new TreeMap<>(), pre = new TreeMap<>();
     static final List<Bookmark> bookmarks = new ArrayList<>();
 
@@ -38,15 +38,23 @@ public abstract class Mock {
     record Code(Address getAddress, FlowType getFlowType) implements Instruction {}
     record Block(String getName, boolean isOverlay) implements MemoryBlock {}
 
-    static class State implements Program, Memory, BookmarkManager {
+    static class State implements Program, Memory, BookmarkManager, Listing {
         public String getName() { return name; }
         public String getExecutablePath() { return "/C:/Games/" + name; }
         public Address getImageBase() { return base; }
         public Memory getMemory() { return this; }
         public BookmarkManager getBookmarkManager() { return this; }
         public FunctionManager getFunctionManager() { return forward -> functions.values(); }
-        public Listing getListing() {
-            return (set, forward) -> new AddressIterator() {
+        public Listing getListing() { return this; }
+        public CodeUnit getCodeUnitContaining(Address a) {
+            for (List<Range> units : List.of(calls, data))
+                for (Range unit : units)
+                    if (unit.contains(a))
+                        return unit::getMinAddress;
+            return contains(a) ? () -> a : null;
+        }
+        public AddressIterator getCommentAddressIterator(AddressSetView set, boolean forward) {
+            return new AddressIterator() {
                 final Iterator<Address> plates = plate.keySet().iterator(), pres = pre.keySet().iterator();
                 public boolean hasNext() { return plates.hasNext() || pres.hasNext(); }
                 public Address next() { return plates.hasNext() ? plates.next() : pres.next(); }
@@ -55,9 +63,15 @@ public abstract class Mock {
         public Iterator<AddressRange> iterator() { return List.<AddressRange>of(new Range(base, base.addWrap(0xfffff))).iterator(); }
         public boolean contains(Address a) { return iterator().next().contains(a); }
         public MemoryBlock getBlock(Address a) { return contains(a) ? new Block(".text", false) : null; }
-        public short getShort(Address a) { return (short)getLong(a); }
-        public int getInt(Address a) { return (int)getLong(a); }
-        public long getLong(Address a) { return page.getLong((int)(a.getOffset() - base.getOffset())); }
+        int place(Address a, int size) throws MemoryAccessException {
+            long offset = a.getOffset() - base.getOffset();
+            if (offset < 0 || offset > Math.min(page.limit(), 4096) - size)
+                throw new MemoryAccessException();
+            return (int)offset;
+        }
+        public short getShort(Address a) throws MemoryAccessException { return page.getShort(place(a, 2)); }
+        public int getInt(Address a) throws MemoryAccessException { return page.getInt(place(a, 4)); }
+        public long getLong(Address a) throws MemoryAccessException { return page.getLong(place(a, 8)); }
         public Object setBookmark(Address a, String type, String category, String text) { return bookmarks.add(new Bookmark(a, type + category, text)); }
         public void removeBookmarks(String type, String category, TaskMonitor monitor) { bookmarks.removeIf(mark -> mark.category.equals(type + category)); }
     }
@@ -70,16 +84,25 @@ public abstract class Mock {
     public Function getFunctionAt(Address a) { return functions.get(a); }
     public String getPlateComment(Address a) { return plate.get(a); }
     public String getPreComment(Address a) { return pre.get(a); }
-    public boolean setPlateComment(Address a, String text) { return plate.compute(a, (key, old) -> text) != null; }
-    public boolean setPreComment(Address a, String text) { return pre.compute(a, (key, old) -> text) != null; }
+    public boolean setPlateComment(Address a, String text) { return setComment(plate, a, text); }
+    public boolean setPreComment(Address a, String text) { return setComment(pre, a, text); }
+    // A comment is read at its exact address, but is set on the code unit that holds the address.
+    boolean setComment(Map<Address, String> comments, Address a, String text) {
+        CodeUnit unit = currentProgram.getListing().getCodeUnitContaining(a);
+        if (unit != null)
+            comments.compute(unit.getAddress(), (key, old) -> text);
+        return unit != null;
+    }
     public Instruction getInstructionContaining(Address a) {
+        if (!currentProgram.getMemory().contains(a) || data.stream().anyMatch(range -> range.contains(a)))
+            return null;
         for (Range call : calls)
             if (call.contains(a))
                 return new Code(call.getMinAddress(), () -> true);
         return new Code(a, () -> false);
     }
     // The tests' ELF files are position-independent.
-    public static Long elfBase() { return page.get(0) == 0x7f ? Long.valueOf(0) : null; }
+    public static Long elfBase() { return page.limit() > 0 && page.get(0) == 0x7f ? Long.valueOf(0) : null; }
 
     static Address at(String hex) { return new At(Long.parseUnsignedLong(hex, 16)); }
     static Range range(String start, String end) { return new Range(at(start), at(end).addWrap(-1)); }
@@ -100,6 +123,7 @@ public abstract class Mock {
             functions.put(at(words[2]), new Named(words[1], at(words[2]), new Body(body)));
         }
         case "call" -> calls.add(range(words[1], words[2]));
+        case "data" -> data.add(range(words[1], words[2]));
         case "bookmark" -> bookmarks.add(new Bookmark(at(words[1]), text.startsWith("[") ? "Infoprofstream" : "Info", text));
         default -> (words[0].equals("plate") ? plate : pre).put(at(words[1]), text);
         }
