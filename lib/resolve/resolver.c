@@ -219,6 +219,15 @@ static bool changes_meaning(const struct ps_note *note)
            note->kind == PS_NOTE_GENERATED;
 }
 
+// The pool must be drained if anything has changed.
+static void forget_changed(struct ps_resolver *resolver)
+{
+    struct ps_address_range *changed = &resolver->space.changed;
+    if (changed->start != changed->end)
+        ps_pool_forget_addresses(resolver->pool, *changed);
+    *changed = (struct ps_address_range){0};
+}
+
 static bool take_note(void *context, const struct ps_note *note, struct ps_error *error)
 {
     struct ps_resolver *resolver = context;
@@ -226,6 +235,9 @@ static bool take_note(void *context, const struct ps_note *note, struct ps_error
         return ps_pool_add_note(resolver->pool, note, error);
     if (!ps_pool_drain(resolver->pool, error))
         return false;
+    // One range over two generated addresses would take in all the known ones between them.
+    if (note->kind == PS_NOTE_GENERATED && resolver->space.is_settled)
+        forget_changed(resolver);
     if (note->kind == PS_NOTE_START && !end_capture(resolver, error))
         return false;
     if (note->kind != PS_NOTE_START && resolver->space.is_settled)
@@ -262,10 +274,7 @@ static bool take_raw(struct ps_resolver *resolver, const struct ps_sample *raw, 
         ps_perf_map_read(space->jit.map, error);
         space->changed = (struct ps_address_range){0, UINT64_MAX};
     }
-    if (space->changed.start != space->changed.end) {
-        ps_pool_forget_addresses(resolver->pool, space->changed);
-        space->changed = (struct ps_address_range){0};
-    }
+    forget_changed(resolver);
     // If the first sample shows that the image is the wrong one, its source must hear of it at once.
     return ps_pool_add_sample(resolver->pool, raw, error) &&
            (!is_first || ps_pool_drain(resolver->pool, error));
