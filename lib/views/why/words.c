@@ -216,8 +216,8 @@ static void write_perf_map_advice(const struct ps_why *why, struct ps_table *tab
     } runtimes[] = {
         {"libluajit", "use a LuaJIT built with -DLUAJIT_USE_PERFTOOLS"},
         {"lua_", "use a LuaJIT built with -DLUAJIT_USE_PERFTOOLS"},
-        {"mono_", "run mono with --jitmap"},
-        {"libmono", "give Mono the option --jitmap"},
+        {"mono_", "run mono with --jitmap, and quit before ps-resolve"},
+        {"libmono", "give Mono --jitmap, and quit before ps-resolve"},
         {"libjvm.", "run `jcmd PID Compiler.perfmap` before ps-resolve"},
         {"libnode.", "run node with --perf-basic-prof"},
         {"node::", "run node with --perf-basic-prof"},
