@@ -22,7 +22,7 @@ static inline void ps_chain_give(const struct ps_chain *chain, struct ps_sample 
     sample->stack_hash = chain->stack_hash;
     sample->flags |= chain->flags;
     if (sample->flags & PS_FLAG_DOUBTFUL)
-        sample->flags = (sample->flags & ~PS_FLAG_BY_RULE) | PS_FLAG_CLOSE_GUESS | PS_FLAG_BROKEN;
+        sample->flags = (sample->flags & ~PS_FLAG_BY_RULE) | PS_FLAG_CLOSE_GUESS;
     sample->word_count = chain->word_count;
     sample->words = chain->words;
     sample->words_text = chain->words_text;

@@ -157,7 +157,7 @@ END
     record_engine
     awk -F '\t' -v OFS='\t' '/^#/ { print } $7 ~ /^libengine/ { $5 = "m"; print; $5 = "md"; print }' raw >doubted
     ps-resolve doubted | cut -sf 5 | sort -u >flags
-    printf '%s\n' mbgd mu | diff - flags
+    printf '%s\n' mgd mu | diff - flags
 }
 
 @test "each of two joined captures has its own default: all modules only if it was recorded live" {
