@@ -118,8 +118,8 @@ def export_names(path: str) -> None:
 
 
 def read_label(label: str) -> tuple[str, str, int, int] | None:
-    """Returns a row's kind, module, address and start, or None for a label that gives no place in a module. profstream(5) and
-    ps-tally(1) give the forms."""
+    """Returns a row's kind, module, address and start, or None for a label that gives no place in a module.
+    profstream(5) and ps-tally(1) give the forms."""
     label = re.sub(r" \[\S+ (0x[0-9a-f]+|-)\]$", "", label.strip())
     prefix = re.match(r"([^<:`]+?)(?<!operator)(?<!operator )!(?!\.exe|\.dll)", label)
     module = prefix[1].lower() if prefix else ""
@@ -160,8 +160,8 @@ def read_profile(path: str) -> Iterator[Row]:
         if not re.fullmatch(r"(\d+|-) \d{1,18} \d{1,9}(\.\d+)?", f"{cells[0]} {cells[2]} {cells[3]}", re.ASCII):
             raise ValueError(f"{path}:{number}: the tid, the samples or the percent is not a number")
         if place := read_label(cells[6]):
-            description = dict(zip(header, cells)).get("description", "-")
-            yield Row(cells[0], cells[1], int(cells[2]), float(cells[3]), *place, "" if description == "-" else description)
+            cell = dict(zip(header, cells)).get("description", "-")
+            yield Row(cells[0], cells[1], int(cells[2]), float(cells[3]), *place, "" if cell == "-" else cell)
     if not header and not has_list:
         raise ValueError(f"{path}: has no header line of `ps-tally --format tsv`, and no descriptions")
 

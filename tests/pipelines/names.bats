@@ -54,9 +54,12 @@ finds() {
 }
 
 @test "a function named like an address is found by that name, and never mistaken for the one at that address" {
-	echo '#function module=g start=0x800 end=0x880 label=0x110 (0x800)' >>stream
-	echo '#function module=g start=0x900 end=0x980 label=0xABC (0x900)' >>stream
-	{ sample 8 1 m 'main;0x110 (0x800)' && sample 9 1 m 'main;0xABC (0x900)'; } >>stream
+	{
+		echo '#function module=g start=0x800 end=0x880 label=0x110 (0x800)'
+		echo '#function module=g start=0x900 end=0x980 label=0xABC (0x900)'
+		sample 8 1 m 'main;0x110 (0x800)'
+		sample 9 1 m 'main;0xABC (0x900)'
+	} >>stream
 	finds 0xABC 0x900
 	finds 0x800 0x800
 	run -1 ps-calls --function 0x110 stream
