@@ -384,7 +384,7 @@ static void patch_missed_targets(struct scan *scan)
 bool ps_code_scan(struct ps_code *code, struct ps_error *error)
 {
     const struct ps_image *image = code->image;
-    struct scan scan = {.code = code, .image = image, .decoder = ps_decoder_create(image->bits)};
+    struct scan scan = {.code = code, .image = image, .decoder = ps_decoder_of_thread(image->bits)};
     scan.values = (struct ps_values){
         .bits = image->bits, .got = image->bits == 32 && image->is_position_independent ? image->got : 0};
     if (code->is_whole)
@@ -396,7 +396,6 @@ bool ps_code_scan(struct ps_code *code, struct ps_error *error)
     ps_tables_find_thunks(code);
     ps_tables_finish(code);
     ps_buffer_free(&scan.window);
-    ps_decoder_destroy(scan.decoder);
     if (code->mark_count > PS_MAX_MARKS)
         return ps_fail_placed(
             error, "%s: more calls, jumps and returns than the limit of %d; if it is packed, give a dump",

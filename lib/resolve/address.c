@@ -6,36 +6,36 @@
 #include "profstream/stream/waits.h"
 #include "profstream/unwind/classic.h"
 
-void ps_describer_free(struct ps_describer *describer)
+void ps_address_reader_free(struct ps_address_reader *reader)
 {
-    for (size_t id = 0; id < describer->module_count; id++) {
-        if (describer->modules[id])
-            ps_module_cache_close(describer->modules[id]);
-        free(describer->modules[id]);
+    for (size_t id = 0; id < reader->module_count; id++) {
+        if (reader->modules[id])
+            ps_module_cache_close(reader->modules[id]);
+        free(reader->modules[id]);
     }
-    free(describer->modules);
-    for (size_t i = 0; i < PS_COUNT(describer->decoders); i++)
-        ps_decoder_destroy(describer->decoders[i]);
+    free(reader->modules);
+    for (size_t i = 0; i < PS_COUNT(reader->decoders); i++)
+        ps_decoder_destroy(reader->decoders[i]);
 }
 
-bool ps_describer_check(struct ps_describer *describer, struct ps_error *error)
+bool ps_address_reader_check(struct ps_address_reader *reader, struct ps_error *error)
 {
-    if (!describer->has_failed)
+    if (!reader->has_failed)
         return true;
-    describer->has_failed = false;
-    if (describer->failure.placed)
-        return ps_fail_placed(error, "%s", describer->failure.message);
-    return ps_fail(error, "%s", describer->failure.message);
+    reader->has_failed = false;
+    if (reader->failure.placed)
+        return ps_fail_placed(error, "%s", reader->failure.message);
+    return ps_fail(error, "%s", reader->failure.message);
 }
 
-static struct ps_module_cache *module_of(struct ps_describer *describer, const struct ps_module_file *file)
+static struct ps_module_cache *module_of(struct ps_address_reader *reader, const struct ps_module_file *file)
 {
-    describer->modules = ps_extend(describer->modules, &describer->module_count, &describer->module_capacity,
-                                   file->id + 1U, sizeof(struct ps_module_cache *));
-    struct ps_module_cache **module = &describer->modules[file->id];
+    reader->modules = ps_extend(reader->modules, &reader->module_count, &reader->module_capacity,
+                                file->id + 1U, sizeof(struct ps_module_cache *));
+    struct ps_module_cache **module = &reader->modules[file->id];
     if (*module)
         return *module;
-    struct ps_decoder **decoder = &describer->decoders[file->image->bits == 64];
+    struct ps_decoder **decoder = &reader->decoders[file->image->bits == 64];
     if (!*decoder)
         *decoder = ps_decoder_create(file->image->bits);
     *module = ps_alloc(1, sizeof **module);
@@ -43,23 +43,22 @@ static struct ps_module_cache *module_of(struct ps_describer *describer, const s
     return *module;
 }
 
-static struct ps_file_address locate(struct ps_describer *describer, uint64_t address)
+static struct ps_file_address locate(struct ps_address_reader *reader, uint64_t address)
 {
     struct ps_file_address location;
-    describer->has_failed |=
-        !ps_address_space_locate(describer->space, address, &location, &describer->failure);
+    reader->has_failed |= !ps_address_space_locate(reader->space, address, &location, &reader->failure);
     return location;
 }
 
-static bool is_shown(const struct ps_describer *describer, const struct ps_module_file *file)
+static bool is_shown(const struct ps_address_reader *reader, const struct ps_module_file *file)
 {
-    return file && (file->choice || describer->space->images.shows_all_modules);
+    return file && (file->choice || reader->space->images.shows_all_modules);
 }
 
 // A call to an import of another chosen file is as good as a direct one.
-static void follow_imports(struct ps_describer *describer, struct ps_candidate *site)
+static void follow_imports(struct ps_address_reader *reader, struct ps_candidate *site)
 {
-    const struct ps_address_space *space = describer->space;
+    const struct ps_address_space *space = reader->space;
     const struct ps_reach *reach = site->call.reach;
     for (uint32_t i = 0; reach && !site->callee && i < reach->import_count; i++) {
         const struct ps_import *import = &site->function->module->analysis->image->imports[reach->imports[i]];
@@ -69,7 +68,7 @@ static void follow_imports(struct ps_describer *describer, struct ps_candidate *
                 continue;
             const struct ps_function *callee = ps_analysis_export(file->analysis, import->name);
             if (callee)
-                site->callee = ps_node_at(module_of(describer, file), callee->start);
+                site->callee = ps_node_at(module_of(reader, file), callee->start);
             else
                 site->enters_program |= import->module != NULL;
         }
@@ -100,40 +99,40 @@ static void describe_jit_code(const struct ps_address_space *space, struct ps_ad
     address->is_shown = (named && space->jit.is_named) || space->images.shows_all_modules;
 }
 
-struct ps_address ps_describe_address(struct ps_describer *describer, uint64_t address, bool is_ip)
+struct ps_address ps_describe_address(struct ps_address_reader *reader, uint64_t address, bool is_ip)
 {
-    const struct ps_file_address location = locate(describer, address);
+    const struct ps_file_address location = locate(reader, address);
     struct ps_module_file *file = location.file;
-    struct ps_address described = {{.va = address}, .file = file, .is_shown = is_shown(describer, file)};
+    struct ps_address described = {{.va = address}, .file = file, .is_shown = is_shown(reader, file)};
     if (!file)
-        describe_jit_code(describer->space, &described, is_ip);
+        describe_jit_code(reader->space, &described, is_ip);
     // Most words that are no return address are told without the cost of an analysis.
     if (file && file->image && !file->choice && !is_ip && !ps_may_follow_call(file->image, location.va)) {
         described.candidate.follows_no_call = true;
         return described;
     }
     if (file)
-        ps_image_set_analyse(&describer->space->images, file, &describer->failure);
+        ps_image_set_analyse(&reader->space->images, file, &reader->failure);
     if (!file || !file->analysis) {
         described.candidate.foreign = ps_foreign_of(ps_text_of(file ? file->module : NULL), ps_text_of(NULL));
         return described;
     }
-    struct ps_module_cache *module = module_of(describer, file);
-    const bool is_classic = describer->space->images.options->method == PS_METHOD_CLASSIC;
+    struct ps_module_cache *module = module_of(reader, file);
+    const bool is_classic = reader->space->images.options->method == PS_METHOD_CLASSIC;
     if (is_classic && is_ip) {
         described.candidate = (struct ps_candidate){location.va, .function = ps_node_at(module, location.va)};
     } else if (is_classic) {
         described.candidate =
-            ps_classic_candidate(module, location.va, (struct ps_code_test){is_code, describer->space});
+            ps_classic_candidate(module, location.va, (struct ps_code_test){is_code, reader->space});
     } else if (is_ip) {
         described.candidate = ps_candidate_of_ip(module, location.va);
     } else {
         described.candidate = ps_candidate_of_return(module, location.va);
-        follow_imports(describer, &described.candidate);
+        follow_imports(reader, &described.candidate);
     }
     if (!described.candidate.function)
         described.candidate.foreign = ps_foreign_of(ps_text_of(file->module), ps_text_of(NULL));
-    describer->has_failed |= file->choice && !ps_image_check(file->image, &describer->failure);
+    reader->has_failed |= file->choice && !ps_image_check(file->image, &reader->failure);
     return described;
 }
 
@@ -161,18 +160,18 @@ static const struct ps_module *module_below(const struct ps_modules *modules, co
     return found;
 }
 
-uint64_t ps_find_export(struct ps_describer *describer, const struct ps_import *import)
+uint64_t ps_find_export(struct ps_address_reader *reader, const struct ps_import *import)
 {
-    struct ps_address_space *space = describer->space;
+    struct ps_address_space *space = reader->space;
     for (const struct ps_module *module = module_below(space->modules, import, UINT64_MAX); module;
          module = module_below(space->modules, import, module->base)) {
-        struct ps_module_file *file = locate(describer, module->base).file;
+        struct ps_module_file *file = locate(reader, module->base).file;
         // A library whose file is missing may well be the one.
         if (module->path && !(file && file->image))
             return 0;
         if (!file || !file->image || !(import->module || ps_image_may_export(file->image, import->name)))
             continue;
-        ps_image_set_analyse(&space->images, file, &describer->failure);
+        ps_image_set_analyse(&space->images, file, &reader->failure);
         const struct ps_function *function =
             file->analysis ? ps_analysis_export(file->analysis, import->name) : NULL;
         if (function)
@@ -181,17 +180,17 @@ uint64_t ps_find_export(struct ps_describer *describer, const struct ps_import *
     return 0;
 }
 
-bool ps_is_return(struct ps_describer *describer, uint64_t word)
+bool ps_is_return(struct ps_address_reader *reader, uint64_t word)
 {
-    if (ps_address_space_locate_chosen(describer->space, word).file) {
-        const struct ps_candidate site = ps_describe_address(describer, word, false).candidate;
-        if (describer->space->images.options->method == PS_METHOD_CLASSIC)
+    if (ps_address_space_locate_chosen(reader->space, word).file) {
+        const struct ps_candidate site = ps_describe_address(reader, word, false).candidate;
+        if (reader->space->images.options->method == PS_METHOD_CLASSIC)
             return !site.follows_no_call;
         return site.call.reach != NULL;
     }
-    if (!describer->space->images.shows_all_modules)
+    if (!reader->space->images.shows_all_modules)
         return false;
-    const struct ps_file_address location = locate(describer, word);
+    const struct ps_file_address location = locate(reader, word);
     return location.file && location.file->image && ps_may_follow_call(location.file->image, location.va);
 }
 
@@ -207,15 +206,15 @@ static bool agrees_with_notes(const struct ps_address_space *space, const struct
     return ps_text_is_nocase(module_name, module->name) && sample->ip - module->base == sample->module_offset;
 }
 
-struct ps_address ps_describe_leaf(struct ps_describer *describer, const struct ps_sample *sample,
+struct ps_address ps_describe_leaf(struct ps_address_reader *reader, const struct ps_sample *sample,
                                    struct ps_text module)
 {
     struct ps_address leaf = {.candidate = {.va = sample->ip}};
-    const struct ps_file_address chosen = ps_address_space_locate_chosen(describer->space, sample->ip);
+    const struct ps_file_address chosen = ps_address_space_locate_chosen(reader->space, sample->ip);
     if (chosen.file)
-        ps_check_sampled_code(chosen.file, chosen.va, &describer->failure);
-    if (chosen.file || agrees_with_notes(describer->space, sample, module))
-        leaf = ps_describe_address(describer, sample->ip, true);
+        ps_check_sampled_code(chosen.file, chosen.va, &reader->failure);
+    if (chosen.file || agrees_with_notes(reader->space, sample, module))
+        leaf = ps_describe_address(reader, sample->ip, true);
     const struct ps_function *function = leaf.candidate.function ? leaf.candidate.function->function : NULL;
     const char *symbol = function && function->symbol ? function->symbol : function ? function->name : NULL;
     leaf.candidate.foreign = ps_foreign_of(module, ps_text_of(symbol));

@@ -27,7 +27,7 @@ struct entry {
 };
 
 struct ps_address_cache {
-    struct ps_describer *describer;
+    struct ps_address_reader *reader;
     struct ps_memo ids;
     struct ps_buffer labels;
 
@@ -38,10 +38,10 @@ struct ps_address_cache {
     struct entry entries[MAX_ENTRIES];
 };
 
-struct ps_address_cache *ps_address_cache_create(struct ps_describer *describer)
+struct ps_address_cache *ps_address_cache_create(struct ps_address_reader *reader)
 {
     struct ps_address_cache *cache = ps_alloc(1, sizeof *cache);
-    cache->describer = describer;
+    cache->reader = reader;
     cache->ids.fewest_slots = FEWEST_SLOTS;
     return cache;
 }
@@ -98,7 +98,7 @@ const struct ps_address *ps_address_cache_describe(struct ps_address_cache *cach
 {
     struct entry *entry = &cache->entries[id_of(cache, address, is_ip ? AS_IP : AS_WORD)];
     if (!entry->is_described) {
-        entry->address = ps_describe_address(cache->describer, address, is_ip);
+        entry->address = ps_describe_address(cache->reader, address, is_ip);
         entry->is_described = true;
     }
     return &entry->address;
@@ -109,7 +109,7 @@ const struct ps_address *ps_address_cache_export(struct ps_address_cache *cache,
 {
     struct entry *entry = &cache->entries[(const struct entry *)site - cache->entries];
     const struct ps_import *import = entry->is_export_sought ? NULL : ps_called_import(site);
-    const uint64_t start = import ? ps_find_export(cache->describer, import) : 0;
+    const uint64_t start = import ? ps_find_export(cache->reader, import) : 0;
     if (start)
         entry->export = ps_address_cache_describe(cache, start, true);
     entry->is_export_sought = true;
@@ -120,7 +120,7 @@ bool ps_address_cache_is_return(struct ps_address_cache *cache, uint64_t word)
 {
     uint8_t *verdict = &cache->verdicts[id_of(cache, word, AS_WORD)];
     if (*verdict == UNTESTED)
-        *verdict = ps_is_return(cache->describer, word) ? RETURN : NO_RETURN;
+        *verdict = ps_is_return(cache->reader, word) ? RETURN : NO_RETURN;
     return *verdict != NO_RETURN;
 }
 
@@ -129,8 +129,8 @@ static enum verdict judge_for_search(struct ps_address_cache *cache, uint64_t wo
     if (!ps_address_cache_is_return(cache, word))
         return NO_RETURN;
     const bool has_reach = ps_address_cache_describe(cache, word, false)->candidate.call.reach != NULL;
-    return has_reach || cache->describer->space->images.options->method == PS_METHOD_CLASSIC ? SEARCHABLE
-                                                                                             : UNSEARCHABLE;
+    return has_reach || cache->reader->space->images.options->method == PS_METHOD_CLASSIC ? SEARCHABLE
+                                                                                          : UNSEARCHABLE;
 }
 
 uint32_t ps_address_cache_select(struct ps_address_cache *cache, const uint64_t *words, size_t count,
@@ -153,7 +153,7 @@ static void describe_leaf(struct ps_address_cache *cache, uint32_t id, const str
     struct entry *entry = &cache->entries[id];
     struct ps_buffer module = {0};
     ps_percent_decode(&module, sample->module);
-    entry->address = ps_describe_leaf(cache->describer, sample, ps_buffer_text(&module));
+    entry->address = ps_describe_leaf(cache->reader, sample, ps_buffer_text(&module));
     const struct ps_address *address = &entry->address;
     struct ps_leaf *leaf = &cache->leaves[id];
     *leaf = (struct ps_leaf){address->is_shown ? address->candidate.va : sample->ip, .address = address,
@@ -188,10 +188,10 @@ const struct ps_leaf *ps_address_cache_leaf(struct ps_address_cache *cache, cons
     const uint32_t id = id_of(cache, sample->ip, role);
     if (cache->leaves[id].address)
         return &cache->leaves[id];
-    if (!ps_address_space_check(cache->describer->space, sample, error))
+    if (!ps_address_space_check(cache->reader->space, sample, error))
         return NULL;
     describe_leaf(cache, id, sample);
-    return ps_describer_check(cache->describer, error) ? &cache->leaves[id] : NULL;
+    return ps_address_reader_check(cache->reader, error) ? &cache->leaves[id] : NULL;
 }
 
 bool ps_address_cache_label(struct ps_address_cache *cache, const struct ps_address *address,
@@ -200,7 +200,7 @@ bool ps_address_cache_label(struct ps_address_cache *cache, const struct ps_addr
     struct entry *entry = &cache->entries[(const struct entry *)address - cache->entries];
     if (entry->label_length == 0) {
         entry->label_start = cache->labels.length;
-        ps_label_frame(address, cache->describer->space->images.options->also_id, &cache->labels);
+        ps_label_frame(address, cache->reader->space->images.options->also_id, &cache->labels);
         entry->label_length = cache->labels.length - entry->label_start;
     }
     ps_buffer_add(stack, (struct ps_text){cache->labels.bytes + entry->label_start, entry->label_length});

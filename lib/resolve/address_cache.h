@@ -16,8 +16,8 @@ struct ps_leaf {
 
 struct ps_address_cache;
 
-// `describer` must outlive the cache.
-struct ps_address_cache *ps_address_cache_create(struct ps_describer *describer);
+// `reader` must outlive the cache.
+struct ps_address_cache *ps_address_cache_create(struct ps_address_reader *reader);
 void ps_address_cache_destroy(struct ps_address_cache *cache);
 
 // Each of these may empty the cache, and returns whether it did: the first if it holds any of the addresses,

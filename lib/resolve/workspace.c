@@ -13,7 +13,7 @@ struct ps_workspace {
     struct ps_address_space *space;
     const struct ps_resolve_options *options;
     const struct ps_map *roots;
-    struct ps_describer describer;
+    struct ps_address_reader reader;
     struct ps_address_cache *addresses;
     struct ps_stack_cache *stacks;
     struct ps_gap_search *gap_search;
@@ -49,9 +49,9 @@ struct ps_workspace *ps_workspace_create(struct ps_address_space *space, const s
     workspace->space = space;
     workspace->options = space->images.options;
     workspace->roots = roots;
-    workspace->describer.space = space;
-    workspace->describer.failure.warn = error->warn;
-    workspace->addresses = ps_address_cache_create(&workspace->describer);
+    workspace->reader.space = space;
+    workspace->reader.failure.warn = error->warn;
+    workspace->addresses = ps_address_cache_create(&workspace->reader);
     workspace->stacks = ps_stack_cache_create();
     workspace->gap_search = ps_gap_search_create();
     workspace->slots.describe = describe_slot;
@@ -68,7 +68,7 @@ void ps_workspace_destroy(struct ps_workspace *workspace)
     ps_stack_cache_destroy(workspace->stacks);
     ps_address_cache_destroy(workspace->addresses);
     ps_buffer_free(&workspace->stack);
-    ps_describer_free(&workspace->describer);
+    ps_address_reader_free(&workspace->reader);
     free(workspace);
 }
 
@@ -361,7 +361,7 @@ bool ps_workspace_resolve(struct ps_workspace *workspace, struct ps_sample *samp
             !ps_fields_parse_words(&workspace->store, sample, error))
             return false;
         unwind(workspace, sample, leaf->address);
-        if (!ps_describer_check(&workspace->describer, error))
+        if (!ps_address_reader_check(&workspace->reader, error))
             return false;
         const uint32_t chain = chain_of_walk(workspace, leaf, &resolved->is_new, error);
         if (chain == PS_NO_ID)

@@ -6,6 +6,7 @@
 #include "profstream/base/cursor.h"
 
 #include <Zydis/Zydis.h>
+#include <pthread.h>
 #include <string.h>
 
 enum { CACHE_BITS = 13, LONGEST_HEAD = 7 };
@@ -57,6 +58,24 @@ struct ps_decoder *ps_decoder_create(uint32_t bits)
 void ps_decoder_destroy(struct ps_decoder *decoder)
 {
     free(decoder);
+}
+
+static pthread_key_t thread_decoders[2]; // of 32 and of 64 bits
+
+static void make_keys(void)
+{
+    for (size_t i = 0; i < PS_COUNT(thread_decoders); i++)
+        pthread_key_create(&thread_decoders[i], free);
+}
+
+struct ps_decoder *ps_decoder_of_thread(uint32_t bits)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, make_keys);
+    const pthread_key_t key = thread_decoders[bits == 64];
+    if (!pthread_getspecific(key))
+        pthread_setspecific(key, ps_decoder_create(bits));
+    return pthread_getspecific(key);
 }
 
 static uint64_t as_address(const struct reading *reading, uint64_t value)

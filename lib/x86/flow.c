@@ -270,7 +270,7 @@ static void read_prologue(struct walk *walk, uint64_t address, struct ps_frame_r
 
 struct ps_flow ps_follow_flow(const struct ps_flow_source *source, uint64_t address)
 {
-    struct walk walk = {source, ps_decoder_create(source->bits), ps_map_create(sizeof(struct chunk)),
+    struct walk walk = {source, ps_decoder_of_thread(source->bits), ps_map_create(sizeof(struct chunk)),
                         .steps = ps_map_create(sizeof(struct step))};
     const uint32_t end = walk_from(&walk, address, 0);
     struct ps_flow flow = {.region = address_of(&walk, end == PS_NO_ID ? find_end_of_loop(&walk) : end)};
@@ -281,6 +281,5 @@ struct ps_flow ps_follow_flow(const struct ps_flow_source *source, uint64_t addr
         read_prologue(&walk, address, &flow.rule);
     ps_map_destroy(walk.steps);
     ps_map_destroy(walk.chunks);
-    ps_decoder_destroy(walk.decoder);
     return flow;
 }

@@ -57,6 +57,10 @@ struct ps_decoder;
 struct ps_decoder *ps_decoder_create(uint32_t bits);
 void ps_decoder_destroy(struct ps_decoder *decoder);
 
+// Returns the calling thread's own decoder, which lasts as long as the thread. A decoder's cache is large,
+// so a short job should use this one.
+struct ps_decoder *ps_decoder_of_thread(uint32_t bits);
+
 // Decodes the instruction in `bytes`, which lies at `va`. Returns false if it is invalid or passes `size`.
 bool ps_decode(struct ps_decoder *decoder, const uint8_t *bytes, size_t size, uint64_t va,
                struct ps_instruction *instruction);

@@ -104,13 +104,12 @@ static void put(struct ps_placement *placement, uint64_t place)
 static void move(struct ps_placement *placement, pid_t pid, uint32_t bits)
 {
     const int memory = ps_proc_open(ps_proc_live_thread(pid), "mem");
-    struct ps_decoder *decoder = ps_decoder_create(bits);
+    struct ps_decoder *decoder = ps_decoder_of_thread(bits);
     uint64_t place = 0;
     if (placement->stage == PS_AT_ENTRY && (place = place_in_body(decoder, memory, placement->function)))
         placement->stage = PS_IN_BODY;
     else if (placement->stage != PS_AT_CALL && (place = place_at_call(placement, decoder, memory, bits)))
         placement->stage = PS_AT_CALL;
-    ps_decoder_destroy(decoder);
     ps_proc_close(memory);
     // Until the first call, the caller is unknown.
     if (place || !placement->stack_top)
