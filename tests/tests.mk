@@ -49,6 +49,10 @@ accuracy-real: all
 accuracy-scripts: all
 	@$(WITH_TOOLS) tests/stacks/accuracy/scripts/run $(ONLY)
 
+# `make accuracy-describe ONLY=openttd` scores one program. It also needs the games and Debian's sources.
+accuracy-describe: all
+	@$(WITH_TOOLS) tests/describe/accuracy $(ONLY)
+
 # `make accuracy-why ONLY=native` (or wine, or steady) runs one part. It takes minutes, and wants a quiet machine.
 accuracy-why: all
 	@$(WITH_TOOLS) tests/why/run $(ONLY)

@@ -48,6 +48,9 @@ void ps_references_free(struct ps_references *references);
 const struct ps_reference *ps_references_to(const struct ps_references *references, uint32_t target,
                                             size_t *count);
 
+// Says whether code or data holds this address, as it does that of a table's start.
+bool ps_is_referred_to(const struct ps_describer *describer, uint32_t rva);
+
 // Returns the target of the pointer at `place`, or 0.
 uint32_t ps_pointer_at(const struct ps_describer *describer, uint32_t place);
 
@@ -69,6 +72,7 @@ uint32_t ps_address_taken(const struct ps_describer *describer, const struct ps_
 
 // The sources. Each adds its words to `text` only if it has evidence.
 
+bool ps_is_in_virtual_table(struct ps_describer *describer, uint32_t place);
 bool ps_describe_registered(struct ps_describer *describer, uint32_t start, struct ps_buffer *text);
 bool ps_describe_method(struct ps_describer *describer, uint32_t start, struct ps_buffer *text);
 enum ps_evidence ps_describe_strings(struct ps_describer *describer, uint32_t start, uint32_t end,

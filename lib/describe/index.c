@@ -256,3 +256,10 @@ uint32_t ps_pointer_at(const struct ps_describer *describer, uint32_t place)
 {
     return target_at(&describer->pointers, place);
 }
+
+bool ps_is_referred_to(const struct ps_describer *describer, uint32_t rva)
+{
+    size_t count;
+    return ps_references_to(&describer->mentions, rva, &count) ||
+           ps_references_to(&describer->pointers, rva, &count);
+}

@@ -8,7 +8,8 @@
 
 enum {
     LONGEST_NAME = 64,
-    MOST_USES = 8,     // a function that is referred to more often serves many names
+    MOST_USES = 8, // a function that is referred to more often serves many names
+    MOST_NAME_USES = 4,
     WIDEST_ROW = 16,   // in words
     MOST_ROWS = 4096,  // on each side of a function's own
     NEARBY_BYTES = 96, // of code, between the parts of one registration
@@ -43,13 +44,62 @@ static uint32_t count_rows(struct ps_describer *describer, uint32_t place, uint3
     return count;
 }
 
-// A row with more functions than a getter and a setter names an object, such as a driver, and none of them.
-static bool has_few_functions(const struct ps_describer *describer, uint32_t row, uint32_t stride)
+static uint32_t count_functions(const struct ps_describer *describer, uint32_t place, uint32_t bytes)
 {
     uint32_t count = 0;
-    for (uint32_t at = 0; at < stride; at += describer->word)
-        count += ps_is_code(describer, ps_pointer_at(describer, row + at));
-    return count <= 2;
+    for (uint32_t at = 0; at < bytes; at += describer->word)
+        count += ps_is_code(describer, ps_pointer_at(describer, place + at));
+    return count;
+}
+
+// A way to read the words around a function as a row of a table.
+struct layout {
+    uint32_t offset;     // from the function to its name, modulo 2^32
+    uint32_t other_rows; // that have a function and fit too
+};
+
+// Finds the best layout with the name on one side of the function: `step` is a word, or minus a word.
+static struct layout find_layout(struct ps_describer *describer, uint32_t place, uint32_t stride,
+                                 uint32_t step)
+{
+    struct layout best = {0};
+    for (uint32_t words = 1; words < stride / describer->word; words++) {
+        const uint32_t offset = words * step;
+        if (!is_name(describer, ps_pointer_at(describer, place + offset)))
+            continue;
+        const uint32_t rows =
+            count_rows(describer, place, offset, stride) + count_rows(describer, place, offset, -stride);
+        if (rows > best.other_rows)
+            best = (struct layout){offset, rows};
+    }
+    return best;
+}
+
+// Says whether a table starts at one of the names before this function, in its own row or an earlier one.
+static bool starts_with_name(const struct ps_describer *describer, uint32_t place, uint32_t stride,
+                             uint32_t offset)
+{
+    for (uint32_t row = 0; row < MOST_ROWS && ps_is_code(describer, ps_pointer_at(describer, place));
+         row++, place -= stride)
+        if (ps_is_referred_to(describer, place + offset))
+            return true;
+    return false;
+}
+
+// A function may only happen to lie beside a table.
+static bool is_row(const struct ps_describer *describer, uint32_t place, uint32_t stride,
+                   struct layout layout)
+{
+    const uint32_t word = describer->word, name = place + layout.offset;
+    const uint32_t first = PS_MIN(name, place), last = PS_MAX(name, place);
+    size_t count;
+    for (uint32_t at = last; at > first; at -= word)
+        if (ps_references_to(&describer->pointers, at, &count))
+            return false;
+    // More functions than a getter and a setter belong to an object, such as a driver, or to narrower rows.
+    if (last - first > 2 * word)
+        return layout.other_rows >= 3 && count_functions(describer, place - stride, 2 * stride) <= 2;
+    return count_functions(describer, first, stride) <= 2;
 }
 
 // Within a table, the name after a function fits as well as the one before. Only at the table's ends does
@@ -57,35 +107,18 @@ static bool has_few_functions(const struct ps_describer *describer, uint32_t row
 static uint32_t name_in_table(struct ps_describer *describer, uint32_t place)
 {
     const uint32_t word = describer->word;
+    if (ps_is_in_virtual_table(describer, place))
+        return 0;
     for (uint32_t stride = 2 * word; stride <= WIDEST_ROW * word; stride += word) {
-        uint32_t most[2] = {0}, offsets[2] = {0};
-        for (uint32_t distance = word; distance < stride; distance += word) {
-            for (int is_after = 0; is_after < 2; is_after++) {
-                const uint32_t offset = is_after ? distance : -distance;
-                if (!is_name(describer, ps_pointer_at(describer, place + offset)))
-                    continue;
-                const uint32_t rows = count_rows(describer, place, offset, stride) +
-                                      count_rows(describer, place, offset, -stride);
-                if (rows > most[is_after]) {
-                    most[is_after] = rows;
-                    offsets[is_after] = offset;
-                }
-            }
-        }
-        if (!most[0] && !most[1])
+        const struct layout before = find_layout(describer, place, stride, -word);
+        const struct layout after = find_layout(describer, place, stride, word);
+        if (!before.other_rows && !after.other_rows)
             continue;
-        const uint32_t name = place + offsets[most[1] > most[0]];
-        size_t starts;
-        // Where both pair as many, a table that code refers to by a name's place starts with a name.
-        uint32_t first = place + offsets[0];
-        for (uint32_t row = 0;
-             row < MOST_ROWS && ps_is_code(describer, ps_pointer_at(describer, first - offsets[0] - stride));
-             row++)
-            first -= stride;
-        ps_references_to(&describer->mentions, first, &starts);
-        return (most[0] != most[1] || starts) && has_few_functions(describer, PS_MIN(name, place), stride)
-                   ? ps_pointer_at(describer, name)
-                   : 0;
+        if (before.other_rows == after.other_rows &&
+            !starts_with_name(describer, place, stride, before.offset))
+            return 0;
+        const struct layout best = after.other_rows > before.other_rows ? after : before;
+        return is_row(describer, place, stride, best) ? ps_pointer_at(describer, place + best.offset) : 0;
     }
     return 0;
 }
@@ -161,6 +194,7 @@ static uint32_t name_in_code(struct ps_describer *describer, uint32_t place)
     const struct run run = run_around(describer, place);
     if (!run.has_place)
         return 0;
+
     if (run.ends_in_call && run.function_count == 1 && run.name_count > 0)
         return run.name_count == 1 ? run.name : 0;
     const size_t index = PS_RANK(describer->mentions.by_place, describer->mentions.count, place, place) - 1;
@@ -190,8 +224,13 @@ static uint32_t name_among(struct ps_describer *describer, const struct ps_refer
 bool ps_describe_registered(struct ps_describer *describer, uint32_t start, struct ps_buffer *text)
 {
     uint32_t name = name_among(describer, &describer->pointers, start, name_in_table);
-    if (!name)
+    if (!name) {
         name = name_among(describer, &describer->mentions, start, name_in_code);
+        // A name that code gives to many functions is an event's, or that of a kind of function.
+        size_t uses;
+        ps_references_to(&describer->mentions, name, &uses);
+        name = uses <= MOST_NAME_USES ? name : 0;
+    }
     struct ps_string string;
     if (!ps_peek_string(describer, name, &string))
         return false;

@@ -79,6 +79,9 @@ static bool read_method(struct ps_describer *describer, uint32_t place, struct m
         // GCC leaves an abstract class's two destructors null. A table without a type starts the same way.
         if (distance != word && (distance != 3 * word || has_gap || u32_at(describer, at->place - word)))
             return false;
+        // A table is referred to by its start, so this is another that only lies behind a virtual one.
+        if ((is_slot || distance != word) && ps_is_referred_to(describer, at->place))
+            return false;
         has_gap |= distance != word;
         may_be_abstract |= is_foreign || (distance != word && !is_slot) ||
                            ps_pointer_at(describer, place + word) == PS_OTHER_MODULE;
@@ -87,12 +90,13 @@ static bool read_method(struct ps_describer *describer, uint32_t place, struct m
             return (!has_gap && read_locator(describer, at[-1].target, method)) ||
                    ((!has_gap || may_be_abstract) && read_type_info(describer, at - 1, method));
         }
-        // Code refers to a table by its start, so this is another that only lies behind a virtual one.
-        size_t mentions;
-        if (ps_references_to(&describer->mentions, at->place, &mentions))
-            return false;
     }
     return false;
+}
+
+bool ps_is_in_virtual_table(struct ps_describer *describer, uint32_t place)
+{
+    return read_method(describer, place, &(struct method){0});
 }
 
 static bool msvc_derives(struct ps_describer *describer, uint32_t hierarchy, uint32_t base)
@@ -184,7 +188,7 @@ static void add_itanium_class(struct ps_buffer *out, const struct ps_string *nam
 {
     // GCC marks the name of a type that is local to its file with a star.
     struct ps_function symbol = {.name = ps_format("_ZTS%s", name->text + (name->text[0] == '*'))};
-    ps_functions_demangle(&(struct ps_functions){.items = &symbol, .count = 1}, &(struct ps_error){0});
+    ps_function_demangle(&symbol);
     struct ps_text readable = ps_text_of(symbol.name);
     if (ps_text_skip(&readable, "typeinfo name for "))
         add_shortened(out, readable);

@@ -10,9 +10,9 @@ enum {
     LONGEST_NAME = 72,
     LONGEST_FILE = 32,
     LONGEST_QUOTE = 44,
-    MOST_OTHER_USES = 2,  // of a string that still tells something
-    LARGEST_NAMED = 2048, // a larger function has most likely swallowed the one that a message names
-    NEARBY_BYTES = 40,    // of code, between the arguments of one call
+    MOST_OTHER_USES = 2, // of a string that still tells something
+    LARGEST_NAMED = 400, // in a larger function, a message often names one that was inlined
+    NEARBY_BYTES = 40,   // of code, between the arguments of one call
 };
 
 // A name that holds only if no string gives another.
@@ -86,7 +86,8 @@ static bool looks_like_function(struct ps_text name)
         has_joint |= name.bytes[i] == '_' || name.bytes[i] == ':' || (has_lower && isupper(name.bytes[i]));
         has_lower |= islower(name.bytes[i]) != 0;
     }
-    return has_lower && has_joint && !isdigit(name.bytes[0]);
+    return has_lower && has_joint && !isdigit(name.bytes[0]) && !ps_text_ends(name, ":") &&
+           !ps_text_starts(name, "m_");
 }
 
 // Returns the name in "Name: text", "Name(): text" or "Class::Name text".
@@ -97,8 +98,10 @@ static struct ps_text name_in_message(const char *message)
         name.length++;
     name.length -= ps_text_ends(name, ":");
     const struct ps_text rest = ps_text_of(message + name.length);
-    const bool is_marked =
-        ps_text_starts(rest, ": ") || ps_text_starts(rest, "(): ") || ps_text_find(name, "::");
+    // A condition or a signature can start with a class too.
+    const bool is_method =
+        ps_text_find(name, "::") && !strpbrk(rest.bytes + (ps_text_starts(rest, "() ") ? 2 : 0), "(<>=&|");
+    const bool is_marked = ps_text_starts(rest, ": ") || ps_text_starts(rest, "(): ") || is_method;
     return is_marked && looks_like_function(name) ? name : (struct ps_text){0};
 }
 
@@ -110,7 +113,8 @@ static struct ps_text name_in_signature(struct ps_text text)
         start--;
     const struct ps_text name = ps_text_between(start, end), type = ps_text_between(text.bytes, start);
     const bool is_signature = *end && type.length > 2 && isalpha(*text.bytes) && start[-1] == ' ' &&
-                              !strpbrk(text.bytes, "=!|%\"") && !ps_text_find(type, " && ");
+                              !strpbrk(text.bytes, "=!|%\"+-") && !ps_text_find(type, " &") &&
+                              !ps_text_find(type, " <") && !ps_text_find(type, " > ");
     return (is_signature || name.length == text.length) && looks_like_function(name) ? name
                                                                                      : (struct ps_text){0};
 }
@@ -125,17 +129,20 @@ static bool is_imported(const struct ps_image *image, struct ps_text name)
     return false;
 }
 
-// Says whether a source file's name is mentioned close to `place`, as it is in an assertion.
-static bool is_beside_source(struct ps_describer *describer, uint32_t place)
+// Says whether three strings are mentioned around `place`, and one is a source file's name.
+static bool is_in_assertion(struct ps_describer *describer, uint32_t place)
 {
     const struct ps_references *mentions = &describer->mentions;
     struct ps_string string;
+    size_t strings = 0, sources = 0;
     for (size_t i = PS_RANK(mentions->by_place, mentions->count, place, place - NEARBY_BYTES);
-         i < mentions->count && mentions->by_place[i].place < place + NEARBY_BYTES; i++)
-        if (ps_peek_string(describer, mentions->by_place[i].target, &string) &&
-            is_source(ps_text_of(string.text)))
-            return true;
-    return false;
+         i < mentions->count && mentions->by_place[i].place < place + NEARBY_BYTES; i++) {
+        if (ps_peek_string(describer, mentions->by_place[i].target, &string)) {
+            strings++;
+            sources += is_source(ps_text_of(string.text));
+        }
+    }
+    return sources > 0 && strings >= 3;
 }
 
 // Counts the letters in words of three or more, if they are a fair part of the text: other data can look
@@ -167,7 +174,7 @@ static void weigh(struct ps_describer *describer, const struct ps_string *string
         return;
     }
     struct ps_text name = name_in_message(string->text);
-    if (name.length == 0 && name_in_signature(text).length > 0 && is_beside_source(describer, place))
+    if (name.length == 0 && name_in_signature(text).length > 0 && is_in_assertion(describer, place))
         name = name_in_signature(text);
     if (other_uses > MOST_OTHER_USES || is_header(text) || is_boilerplate(name.length ? name : text))
         return;

@@ -4,6 +4,7 @@
 #include "fuzz.h"
 
 #include "../../lib/record/dump/snapshot.h"
+#include "profstream/describe/describe.h"
 #include "profstream/image/debug_link.h"
 #include "profstream/image/match.h"
 
@@ -105,6 +106,31 @@ static void follow_identity(const struct ps_image *image)
     ps_image_destroy(again);
 }
 
+// Any place in the code may be asked about, and gets the same answer whatever was asked before.
+static void describe(const struct ps_image *image)
+{
+    enum { MOST_BYTES = 8192, STEP = 16, SIZE = 96 };
+    struct ps_describer *describer = ps_describer_create(image), *fresh = ps_describer_create(image);
+    struct ps_description last = {0};
+    uint64_t last_va = 0, left = MOST_BYTES / STEP;
+    for (size_t i = 0; i < image->section_count; i++) {
+        const struct ps_section *section = &image->sections[i];
+        for (uint64_t at = 0; section->is_code && at < section->size && left > 0; at += STEP, left--) {
+            const struct ps_description description = ps_describe(describer, section->va + at, SIZE);
+            REQUIRE(!description.evidence == !description.text[0]);
+            for (const char *byte = description.text; *byte; byte++)
+                REQUIRE(*byte >= ' ' && *byte <= '~');
+            if (description.evidence) {
+                last = description;
+                last_va = section->va + at;
+            }
+        }
+    }
+    REQUIRE(!last.evidence || strcmp(ps_describe(fresh, last_va, SIZE).text, last.text) == 0);
+    ps_describer_destroy(fresh);
+    ps_describer_destroy(describer);
+}
+
 void fuzz(struct ps_text bytes, unsigned knobs)
 {
     const bool is_pe = ps_text_is(ps_text_of(getenv("FUZZ_VARIANT")), "pe");
@@ -118,6 +144,8 @@ void fuzz(struct ps_text bytes, unsigned knobs)
         dump(bytes, knobs);
     if (image && choice == 2)
         follow_identity(image);
+    if (image && choice == 2)
+        describe(image);
     if (choice == 3)
         read_as_raw_dump(bytes);
     ps_image_destroy(image);
