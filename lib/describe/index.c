@@ -136,12 +136,15 @@ static void scan_absolute_operands(struct ps_describer *describer, uint32_t rva,
 // Microsoft's linker puts them at the start of the code, after a few breakpoints.
 static void read_thunks(struct ps_describer *describer, uint32_t rva)
 {
-    enum { MOST_PADDING = 16 };
+    enum { MOST_PADDING = 16, FEWEST_THUNKS = 8 };
+    const size_t before = describer->thunks.count;
     struct ps_cursor code = ps_peek(describer, rva);
     while (code.at < MOST_PADDING && ps_cursor_u8(&code) == OPCODE_BREAKPOINT)
         rva++;
     for (; code = ps_peek(describer, rva), ps_cursor_u8(&code) == OPCODE_JUMP; rva += PS_X86_LONG_JUMP)
         add(&describer->thunks, rva, rva + PS_X86_LONG_JUMP + ps_cursor_u32(&code));
+    if (describer->thunks.count - before < FEWEST_THUNKS)
+        describer->thunks.count = before;
 }
 
 static void scan_code(struct ps_describer *describer, const struct ps_section *section)

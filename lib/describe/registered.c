@@ -11,7 +11,7 @@ enum {
     MOST_USES = 8, // a function that is referred to more often serves many names
     MOST_NAME_USES = 4,
     WIDEST_ROW = 16,   // in words
-    MOST_ROWS = 4096,  // on each side of a function's own
+    MOST_ROWS = 2048,  // on each side of a function's own
     NEARBY_BYTES = 96, // of code, between the parts of one registration
 };
 

@@ -82,3 +82,19 @@ END
     run -2 ps-functions --describe /dev/null
     [[ $output == *'--describe needs --image'* ]]
 }
+
+@test "a table's pointers are followed through the jumps of an incremental link" {
+    need_command lld-link
+    {
+        echo '.text; .fill 5, 1, 0xcc'
+        for i in {1..8}; do echo "thunk$i: .byte 0xe9; .long body$i - . - 4"; done
+        for i in {1..8}; do echo ".p2align 7, 0xcc; body$i: movl \$$i, %eax; ret"; done
+        echo '.globl _start; _start: ret; .data'
+        for i in {1..8}; do echo ".long name$i, thunk$i"; done
+        for i in {1..8}; do echo "name$i: .asciz \"command$i\""; done
+    } >game.s
+    clang --target=i686-pc-windows-msvc -c game.s
+    lld-link /entry:start /subsystem:console /safeseh:no game.o /out:game.exe
+    echo '401180 6' | ps-functions - --image game.exe --describe >listed
+    grep -Fx '401180 6 FUN_00401180 (registered as "command3")' listed
+}
