@@ -19,7 +19,6 @@ void ps_describer_destroy(struct ps_describer *describer)
 {
     if (!describer)
         return;
-    ps_decoder_destroy(describer->decoder);
     ps_references_free(&describer->pointers);
     ps_references_free(&describer->mentions);
     ps_references_free(&describer->thunks);
@@ -46,10 +45,9 @@ struct ps_description ps_describe(struct ps_describer *describer, uint64_t start
     const uint32_t rva = ps_rva_of(describer, start);
     if (!rva)
         return description;
-    if (!describer->decoder) {
-        describer->decoder = ps_decoder_create(describer->image->bits);
+    if (!describer->decoder)
         ps_references_read(describer);
-    }
+    describer->decoder = ps_decoder_of_thread(describer->image->bits);
     const uint64_t end = PS_MIN(rva + PS_MIN(size, MOST_CODE_BYTES), UINT32_MAX - PS_X86_LONGEST);
     struct ps_buffer text = {0};
     description.evidence = find_evidence(describer, rva, (uint32_t)end, &text);

@@ -20,8 +20,8 @@ struct ps_references {
 
 struct ps_describer {
     const struct ps_image *image;
-    uint32_t word; // the size of a pointer
-    struct ps_decoder *decoder;
+    uint32_t word;                 // the size of a pointer
+    struct ps_decoder *decoder;    // of the thread that asked last, or NULL until one does
     struct ps_references pointers; // in data
     struct ps_references mentions; // in code; the place is that of the operand's four bytes
     struct ps_references thunks;   // the jumps that an incremental link puts before every function

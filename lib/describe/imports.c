@@ -12,7 +12,8 @@ static bool is_notable(const char *name)
 {
     static const char *const prefixes[] = {
         "mem",         "str",           "wcs",           "malloc",        "calloc",
-        "realloc",     "free",          "abort",         "terminate",     "Heap",
+        "realloc",     "free",          "abort",         "putc",          "puts",
+        "printf",      "fprintf",       "snprintf",      "terminate",     "Heap",
         "Interlocked", "Tls",           "Fls",           "GetLastError",  "SetLastError",
         "RtlUnwind",   "EnterCritical", "LeaveCritical", "pthread_mutex", "pthread_getspecific",
         "SDL_mem",     "SDL_str",       "SDL_malloc",    "SDL_free"};

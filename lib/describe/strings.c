@@ -154,7 +154,7 @@ static size_t count_letters(struct ps_text text)
         run = isalpha(text.bytes[i]) ? run + 1 : 0;
         count += run == 3 ? 3 : run > 3;
     }
-    return count >= 4 && 3 * count >= text.length ? count : 0;
+    return count >= 5 && 3 * count >= text.length ? count : 0;
 }
 
 static size_t count_other_uses(const struct ps_describer *describer, uint32_t string, uint32_t start,
@@ -217,7 +217,7 @@ enum ps_evidence ps_describe_strings(struct ps_describer *describer, uint32_t st
             weigh(describer, &string, at, count_other_uses(describer, target, start, end), &findings);
     }
     if (findings.name.text[0] && !findings.name.is_disputed && end - start <= LARGEST_NAMED) {
-        ps_buffer_format(text, "calls itself %s", findings.name.text);
+        ps_buffer_format(text, "names itself %s", findings.name.text);
         return PS_EVIDENCE_NAME;
     }
     const bool has_file = findings.file.text[0] && !findings.file.is_disputed;

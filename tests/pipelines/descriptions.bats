@@ -35,13 +35,13 @@ play() {
 tells_three_apart() {
 	ps-why --format json "$1" | jq -r '.rows[] | select(.kind == "work") | .description // .caller_description' | sort >told
 	diff - told <<-'END'
-		calls itself S_PrecacheSounds
+		names itself S_PrecacheSounds
 		method 2 of CTerrainTile
 		registered as "compress"
 	END
 	run -0 --separate-stderr ps-why "$1"
 	[[ $output == *' (method 2 of CTerrainTile)'* && $output == *' (registered as "compress")'* ]]
-	[[ $output == *' (calls itself S_PrecacheSounds)'* && ${#lines[@]} -le 30 && $(wc -L <<<"$output") -le 80 ]]
+	[[ $output == *' (names itself S_PrecacheSounds)'* && ${#lines[@]} -le 30 && $(wc -L <<<"$output") -le 80 ]]
 }
 
 @test "ps-why tells three stutters of a stripped native game apart, also in a selection and after renaming" {

@@ -9,7 +9,7 @@ enum ps_evidence {
     PS_EVIDENCE_NONE,
     PS_EVIDENCE_REGISTERED, // registered as "compress"
     PS_EVIDENCE_METHOD,     // method 2 of CTerrainTile
-    PS_EVIDENCE_NAME,       // calls itself R_DrawColumn
+    PS_EVIDENCE_NAME,       // names itself R_DrawColumn
     PS_EVIDENCE_FILE,       // in r_draw.c
     PS_EVIDENCE_TEXT,       // says "Loading level %s"
     PS_EVIDENCE_IMPORTS,    // calls inflate, fread
