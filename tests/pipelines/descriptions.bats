@@ -35,8 +35,8 @@ play() {
 tells_three_apart() {
 	ps-why --format json "$1" | jq -r '.rows[] | select(.kind == "work") | .description // .caller_description' | sort >told
 	diff - told <<-'END'
-		names itself S_PrecacheSounds
 		method 2 of CTerrainTile
+		names itself S_PrecacheSounds
 		registered as "compress"
 	END
 	run -0 --separate-stderr ps-why "$1"
