@@ -132,20 +132,32 @@ static uint64_t hash_code(const struct ps_byte_source *source, const struct ps_h
     return hash;
 }
 
-struct ps_identity ps_identity_read(const struct ps_byte_source *source, const struct ps_headers *headers)
+static struct ps_identity read_identity(const struct ps_byte_source *source, const struct ps_headers *headers,
+                                        bool hashes_code)
 {
     struct ps_buffer text = {0};
     if (headers->is_pe)
         add_pe_marks(&text, source, headers);
     else
         add_elf_marks(&text, source, headers);
-    // The loader relocates a PE's code, so only its file gives the hash.
-    if (!headers->is_pe || !source->is_loaded)
+    if (hashes_code)
         ps_buffer_format(&text, " code_hash=%016" PRIx64, hash_code(source, headers));
     struct ps_identity identity;
-    snprintf(identity.text, sizeof identity.text, "%s", ps_buffer_string(&text) + 1);
+    snprintf(identity.text, sizeof identity.text, "%s", ps_buffer_string(&text) + (text.length > 0));
     ps_buffer_free(&text);
     return identity;
+}
+
+struct ps_identity ps_identity_read(const struct ps_byte_source *source, const struct ps_headers *headers)
+{
+    // The loader relocates a PE's code, so only its file gives the hash.
+    return read_identity(source, headers, !headers->is_pe || !source->is_loaded);
+}
+
+struct ps_identity ps_identity_read_marks(const struct ps_byte_source *source,
+                                          const struct ps_headers *headers)
+{
+    return read_identity(source, headers, false);
 }
 
 struct ps_text ps_identity_value(const char *identity, const char *key)

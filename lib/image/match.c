@@ -6,16 +6,23 @@
 
 #include <stdio.h>
 
-struct ps_identity ps_image_identity(const struct ps_image *image)
+static struct ps_identity identity_of(const struct ps_image *image, bool hashes_code)
 {
     const struct ps_byte_source source = ps_image_source(image);
     struct ps_headers headers;
-    struct ps_identity *identity = &image->file->identity;
-    if (!identity->text[0] && image->dump_of)
-        snprintf(identity->text, sizeof identity->text, "%s", image->dump_of);
-    else if (!identity->text[0] && ps_headers_read(&headers, &source))
-        *identity = ps_identity_read(&source, &headers);
-    return *identity;
+    struct ps_identity *known = &image->file->identity;
+    if (!known->text[0] && image->dump_of)
+        snprintf(known->text, sizeof known->text, "%s", image->dump_of);
+    if (known->text[0] || !ps_headers_read(&headers, &source))
+        return *known;
+    if (!hashes_code)
+        return ps_identity_read_marks(&source, &headers);
+    return *known = ps_identity_read(&source, &headers);
+}
+
+struct ps_identity ps_image_identity(const struct ps_image *image)
+{
+    return identity_of(image, true);
 }
 
 bool ps_image_sha256(const struct ps_image *image, struct ps_sha256 *sha256, struct ps_error *error)
@@ -28,7 +35,7 @@ bool ps_image_sha256(const struct ps_image *image, struct ps_sha256 *sha256, str
 
 char *ps_image_build_id(const struct ps_image *image)
 {
-    const struct ps_identity identity = ps_image_identity(image);
+    const struct ps_identity identity = identity_of(image, false);
     const struct ps_text id =
         ps_identity_value(identity.text, image->format == PS_IMAGE_PE ? "codeview" : "build_id");
     return id.length ? ps_text_copy(id) : NULL;
@@ -45,7 +52,10 @@ bool ps_image_is_build(const struct ps_image *image, const char *identity, uint6
 {
     if (!identity)
         return true;
-    const struct ps_identity own = ps_image_identity(image);
+    const struct ps_identity marks = identity_of(image, false);
+    if (has_same(marks.text, identity, "build_id"))
+        return true;
+    const struct ps_identity own = identity_of(image, true);
     // Stripping or signing a PE file rewrites its timestamp and checksum, and leaves its code alone.
     const bool is_restamped =
         has_same(own.text, identity, "code_hash") &&

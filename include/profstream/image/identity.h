@@ -12,6 +12,10 @@ struct ps_identity {
 
 struct ps_identity ps_identity_read(const struct ps_byte_source *source, const struct ps_headers *headers);
 
+// The same with only the linker's marks, and no hash of the code. The text may be empty.
+struct ps_identity ps_identity_read_marks(const struct ps_byte_source *source,
+                                          const struct ps_headers *headers);
+
 // Returns the value of a key, or the empty text. `identity` may be NULL.
 struct ps_text ps_identity_value(const char *identity, const char *key);
 
