@@ -82,7 +82,7 @@ finds() {
 	echo "401f90 b8 Gr${odd}e" >list
 	ps-decode "$EXAMPLE/lantern.samples" >raw
 	ps-resolve --image "$EXAMPLE/lantern.exe" --functions list raw >listed
-	grep -F $'Gr\xef\xbf\xbd' listed | grep -qF 'e (0x401f90)'
+	grep -F $'Gr\xef\xbf\xbd' listed | grep -F 'e (0x401f90)'
 	ps-resolve --image "$EXAMPLE/lantern.exe" raw >plain
 	LC_ALL=C sed "s/ntdll/nt$odd/g; s/FUN_00\(40....\)/f$odd (0x\1)/g; 2a#thread tid=36 name=t$odd" plain >saved
 	LC_ALL=C sed "s/ntdll/nt$odd/g; 2a# $odd" raw >saved.raw

@@ -40,7 +40,7 @@ label_of() {
 
 @test "a small part of a sampled library is read" {
     # The kernel adds what a child has read to its parent's count.
-    bytes=$(bash -ec 'ps-resolve -a "$0" >stream; sed -n "s/^rchar: //p" /proc/$$/io; true' "$BATS_FILE_TMPDIR/raw")
+    bytes=$(bash -o pipefail -ec 'ps-resolve -a "$0" >stream; sed -n "s/^rchar: //p" /proc/$$/io; true' "$BATS_FILE_TMPDIR/raw")
     grep -qF "$(label_of inner)" stream
     ((bytes > 0 && bytes < 16000000))
 }

@@ -62,7 +62,7 @@ columns() {
 
 @test "a long path keeps its end, and a name cannot drive the terminal" {
     play 'spend(9, "wor", call, "io", "call=sync ticks=64 file=/" sprintf("%090d", 0) "/saves/a%1b[2J%0a.sav")'
-    COLUMNS=80 ps-why stream | grep -qxF '   It was syncing .../saves/a?[2J?.sav.'
+    COLUMNS=80 ps-why stream | grep -xF '   It was syncing .../saves/a?[2J?.sav.'
 }
 
 @test "a file that is copied without blocking is named only if the time went to the kernel" {

@@ -91,6 +91,7 @@ bool ps_replay_end(struct ps_replay *replay, struct ps_error *error)
 
 static inline struct ps_short_stack stack_at(const struct ps_replay *replay, uint32_t id)
 {
+    // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a stack is spooled before the ticks that use it
     const struct ps_stored_stack *head = (const void *)(replay->stacks.bytes + replay->stack_starts[id]);
     const bool is_subject = head->thread == replay->log->store->captures[replay->capture - 1].subject;
     return (struct ps_short_stack){is_subject ? PS_SUBJECT_THREAD : head->thread, head->depth,

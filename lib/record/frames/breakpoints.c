@@ -6,8 +6,8 @@
 #define _GNU_SOURCE
 #include "breakpoints.h"
 
-#include "../linux/process/proc.h"
 #include "../linux/perf/ring.h"
+#include "../linux/process/proc.h"
 #include "../system.h"
 
 #include "profstream/base/alloc.h"
