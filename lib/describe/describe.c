@@ -5,7 +5,10 @@
 
 #include <stdio.h>
 
-enum { MOST_CODE_BYTES = 1 << 18 }; // that are read of one function
+enum {
+    MOST_CODE_BYTES = 1 << 18, // that are read of one function
+    SMALLEST_METHOD = 8,       // a smaller one is often folded with equal code that is in no virtual table
+};
 
 struct ps_describer *ps_describer_create(const struct ps_image *image)
 {
@@ -32,7 +35,7 @@ static enum ps_evidence find_evidence(struct ps_describer *describer, uint32_t s
 {
     if (ps_describe_registered(describer, start, text))
         return PS_EVIDENCE_REGISTERED;
-    if (ps_describe_method(describer, start, text))
+    if (end - start >= SMALLEST_METHOD && ps_describe_method(describer, start, text))
         return PS_EVIDENCE_METHOD;
     const enum ps_evidence evidence =
         describer->is_indexed ? ps_describe_strings(describer, start, end, text) : PS_EVIDENCE_NONE;

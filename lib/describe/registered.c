@@ -29,6 +29,17 @@ static bool is_name(struct ps_describer *describer, uint32_t rva)
     return (isalpha(*name) || *name == '_') && string.text[string.length - 1] != ':';
 }
 
+// Returns the name that the field at `place` points to, or holds as an array; or 0.
+static uint32_t name_in_field(struct ps_describer *describer, uint32_t place)
+{
+    const uint32_t target = ps_pointer_at(describer, place);
+    if (target)
+        return is_name(describer, target) ? target : 0;
+    struct ps_cursor bytes = ps_peek(describer, place - 1);
+    const bool is_tail = isgraph(ps_cursor_u8(&bytes)) && !ps_pointer_at(describer, place - describer->word);
+    return !is_tail && is_name(describer, place) ? place : 0;
+}
+
 // Counts the functions in the rows after the one at `place`, for as long as each has a name `offset` away.
 static uint32_t count_rows(struct ps_describer *describer, uint32_t place, uint32_t offset, uint32_t step)
 {
@@ -37,7 +48,7 @@ static uint32_t count_rows(struct ps_describer *describer, uint32_t place, uint3
         place += step;
         const uint32_t function = ps_pointer_at(describer, place);
         const bool is_function = function == PS_OTHER_MODULE || ps_is_code(describer, function);
-        if ((function && !is_function) || !is_name(describer, ps_pointer_at(describer, place + offset)))
+        if ((function && !is_function) || !name_in_field(describer, place + offset))
             break;
         count += is_function;
     }
@@ -65,7 +76,7 @@ static struct layout find_layout(struct ps_describer *describer, uint32_t place,
     struct layout best = {0};
     for (uint32_t words = 1; words < stride / describer->word; words++) {
         const uint32_t offset = words * step;
-        if (!is_name(describer, ps_pointer_at(describer, place + offset)))
+        if (!name_in_field(describer, place + offset))
             continue;
         const uint32_t rows =
             count_rows(describer, place, offset, stride) + count_rows(describer, place, offset, -stride);
@@ -98,7 +109,7 @@ static bool is_row(const struct ps_describer *describer, uint32_t place, uint32_
             return false;
     // More functions than a getter and a setter belong to an object, such as a driver, or to narrower rows.
     if (last - first > 2 * word)
-        return layout.other_rows >= 3 && count_functions(describer, place - stride, 2 * stride) <= 2;
+        return layout.other_rows >= 2 && count_functions(describer, place - stride, 2 * stride) <= 2;
     return count_functions(describer, first, stride) <= 2;
 }
 
@@ -118,7 +129,7 @@ static uint32_t name_in_table(struct ps_describer *describer, uint32_t place)
             !starts_with_name(describer, place, stride, before.offset))
             return 0;
         const struct layout best = after.other_rows > before.other_rows ? after : before;
-        return is_row(describer, place, stride, best) ? ps_pointer_at(describer, place + best.offset) : 0;
+        return is_row(describer, place, stride, best) ? name_in_field(describer, place + best.offset) : 0;
     }
     return 0;
 }

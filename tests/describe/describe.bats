@@ -25,6 +25,9 @@ do_quit (registered as "quit")
 do_load (registered as "load")
 do_pack (registered as "compress")
 do_send (registered as "send")
+do_noclip (registered as "noclip_player")
+do_teleport (registered as "teleport_player")
+do_give (registered as "give_everything")
 do_spawn (registered as "spawn")
 do_north (registered as "north")
 do_south (registered as "south")
@@ -89,7 +92,7 @@ END
         echo '.text; .fill 5, 1, 0xcc'
         for i in {1..8}; do echo "thunk$i: .byte 0xe9; .long body$i - . - 4"; done
         for i in {1..8}; do echo ".p2align 7, 0xcc; body$i: movl \$$i, %eax; ret"; done
-        echo '.globl _start; _start: ret; .data'
+        echo ".globl _start; _start: pushl \$table; ret; .data; table:"
         for i in {1..8}; do echo ".long name$i, thunk$i"; done
         for i in {1..8}; do echo "name$i: .asciz \"command$i\""; done
     } >game.s

@@ -67,6 +67,9 @@ FUNCTION(do_north)
 FUNCTION(do_south)
 FUNCTION(do_west)
 FUNCTION(do_nothing)
+FUNCTION(do_noclip)
+FUNCTION(do_teleport)
+FUNCTION(do_give)
 
 struct {
     const char *name;
@@ -78,6 +81,12 @@ struct {
     int flags;
     const char *name;
 } name_last[] = {{do_load, 1, "load"}, {do_pack, 2, "compress"}, {do_send, 3, "send"}, {}};
+
+struct {
+    char name[16];
+    command *run;
+} name_inside[] = {
+    {"noclip_player", do_noclip}, {"teleport_player", do_teleport}, {"give_everything", do_give}, {}};
 
 APART void add_command(const char *name, command *run, const char *help)
 {
@@ -144,7 +153,7 @@ extern "C" void start()
     add_command("spawn", do_spawn, "Put a monster here");
     if (state)
         push_function(do_nothing);
-    const void *const kept[] = {name_first, name_last, &entity, &audible, &tile, &lava};
+    const void *const kept[] = {name_first, name_last, name_inside, &entity, &audible, &tile, &lava};
     sink(nullptr, kept, 0);
 }
 
