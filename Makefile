@@ -70,11 +70,13 @@ $(BUILD)/completion.bash: cmd/completion.bash $(BUILD)/parts.stamp
 
 # The recorder for Windows: the core and what it uses, over the back end in lib/record/windows.
 WINDOWS_CFLAGS ?= -O2
+# xxHash is used as a header alone, which suits any system.
+XXHASH_INCLUDE ?= /usr/include
 WINDOWS_SOURCES := cmd/ps-record.c cmd/cli/options.c $(wildcard lib/record/windows/*.c) \
 	$(wildcard lib/record/dump/*.c) $(patsubst %,lib/image/%.c,headers identity pe_headers) \
 	$(wildcard lib/record/*.c) \
 	$(patsubst %,lib/stream/%.c,modules note sample sink) \
-	$(patsubst %,lib/base/%.c,alloc buffer digits error text)
+	$(patsubst %,lib/base/%.c,alloc buffer digits error map text)
 WINDOWS_HEADERS := $(wildcard cmd/cli/*.h include/profstream/*/*.h lib/image/*.h lib/record/*.h lib/record/*/*.h)
 
 windows: $(BUILD)/bin/ps-record.exe $(BUILD)/bin/ps-record64.exe
@@ -88,7 +90,7 @@ $(BUILD)/bin/ps-record.exe $(BUILD)/bin/ps-record64.exe: $(WINDOWS_SOURCES) $(WI
 	@mkdir -p $(@D) $(BUILD)/obj
 	$(MINGW)-windres lib/record/windows/manifest.rc $(BUILD)/obj/manifest-$(MINGW).o
 	$(MINGW)-gcc $(PS_CPPFLAGS) $(PS_CFLAGS) $(WINDOWS_CFLAGS) $(WINDOWS_LDFLAGS) -municode -static -s -o $@ \
-		$(WINDOWS_SOURCES) $(BUILD)/obj/manifest-$(MINGW).o -ladvapi32 -lbcrypt -lntdll
+		-idirafter $(XXHASH_INCLUDE) $(WINDOWS_SOURCES) $(BUILD)/obj/manifest-$(MINGW).o -ladvapi32 -lbcrypt -lntdll
 
 DEMO := ps-decode lantern.samples | ps-resolve --image lantern.exe --exports exports | ps-why
 
