@@ -221,7 +221,8 @@ bool ps_relabel_note(struct ps_relabeller *relabeller, const struct ps_note *not
     struct ps_text rest = ps_buffer_text(&old.line);
     ps_buffer_add(&draft.line, ps_text_word(&rest));
     for (struct ps_text word; (word = ps_text_word(&rest)).length > 0;) {
-        if (ps_text_starts(word, "symbol="))
+        // Only a function without a name is described.
+        if (ps_text_starts(word, "symbol=") || ps_text_starts(word, "description="))
             continue;
         ps_buffer_add_byte(&draft.line, ' ');
         ps_buffer_add(&draft.line, word);
