@@ -44,21 +44,38 @@ start_scene() {
     unharmed calls pipe
 }
 
-@test "a recorder that is killed amid large writes leaves every byte to be written once" {
-    local bits count target
+is_writing() {
+    [ -e paused ] && grep -q '^State:.S' "/proc/$target/status"
+}
+
+# Pauses the reader, and says whether that caught the writer in a call that the recorder is completing.
+catch_completion() {
+    rm -f paused
+    touch pause
+    eventually is_writing
+    grep '^TracerPid:.[1-9]' "/proc/$target/status" && is_writing && return
+    rm pause
+    false
+}
+
+@test "a recorder that is killed while it completes a large write leaves every byte to be written once" {
+    local bits target
     for bits in 32 64; do
         rm -f ready stop
         "$BATS_FILE_TMPDIR/$bits/calls" resumed >answers 2>&1 3>&- &
         target=$!
         eventually test -e ready
-        for ((count = 0; count < 5; count++)); do
-            : >raw
-            without-perf ps-record -p "$target" --hz 1000 -o raw 2>report 3>&- &
-            recorder=$!
-            eventually has 1 1
-            kill -KILL "$recorder"
-            wait "$recorder" || true
-        done
+        without-perf ps-record -p "$target" --hz 1000 --duration 0 -o raw 2>report 3>&- &
+        recorder=$!
+        eventually catch_completion
+        kill -KILL "$recorder"
+        wait "$recorder" || true
+        rm pause
+        # The reader needs the next block to see whether the last one was whole.
+        written() { awk '$1 == "wchar:" { print $2 }' "/proc/$target/io"; }
+        local enough=$(($(written) + 4000000))
+        has_gone_on() { (($(written) > enough)); }
+        eventually has_gone_on
         touch stop
         wait "$target"
         run -1 grep -m 5 '^fault' answers

@@ -19,6 +19,7 @@ static struct iovec parts[] = {
     {sent, HEAD}, {sent, 0}, {sent + HEAD, BODY}, {sent + HEAD + BODY, BLOCK - HEAD - BODY}};
 static int ends[2], source, copy;
 static size_t message_size = BLOCK;
+static bool may_pause; // the reader, for as long as the file `pause` is there
 
 static void start_thread(void *(*run)(void *))
 {
@@ -30,6 +31,10 @@ static void start_thread(void *(*run)(void *))
 static void *read_messages(void *unused)
 {
     for (size_t at = 0;;) {
+        while (may_pause && access("pause", F_OK) == 0) {
+            const int paused = creat("paused", 0600);
+            require(paused >= 0 && close(paused) == 0 && usleep(5000) == 0, "paused");
+        }
         const ssize_t count = read(ends[0], received, message_size - at);
         require(count > 0, "read");
         expect("comparing the bytes", memcmp(received, sent + at, (size_t)count) != 0, false);
@@ -48,6 +53,12 @@ static void write_vectors(void)
 {
     expect("writev", writev(ends[1], parts, 4), BLOCK);
     expect("the third vector's length", (long long)parts[2].iov_len, BODY);
+}
+
+static void open_pausing_pipe(void)
+{
+    may_pause = true;
+    open_pipe();
 }
 
 // A short count is no fault here, so long as it is true.
@@ -210,7 +221,7 @@ int main(int argc, char **argv)
 {
     static const struct scene scenes[] = {
         {"pipe", open_pipe, write_vectors},
-        {"resumed", open_pipe, write_until_done},
+        {"resumed", open_pausing_pipe, write_until_done},
         {"terminal", open_terminal, write_text},
         {"socket", open_sockets, send_message},
         {"random", open_random, draw_random},
