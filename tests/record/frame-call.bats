@@ -111,7 +111,8 @@ build_for_wine() {
         !/^#/ { wrong += $3 != frame || $2 < us; samples++ }
         wrong && !said++ { print "after frame " frame " at " us ": " $0 }
         END { exit wrong || !samples }' raw
-    ps-resolve raw | ps-frames --format json |
+    # Under the usual threshold, the waits between orders could be set aside as idle.
+    ps-resolve raw | ps-frames --slower-than 600000 --format json |
         jq -e --argjson notes "$(grep -c '^#frame ' raw)" '.overview | debug | .exact_frames == $notes - 1 and .max_ms >= 1000'
 }
 

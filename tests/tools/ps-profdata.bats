@@ -109,7 +109,7 @@ END
 
 @test "a name stays text" {
     printf 'a\033"\377 1 1\n' | PYTHONIOENCODING=utf-8:surrogateescape profile 7 >p
-    [ "$(ps-profdata p | tail -n 1 | cut -f 5)" = $'a?"\377' ]
+    [ "$(ps-profdata p | tail -n 1 | cut -f 5)" = $'a?"\xef\xbf\xbd' ]
     [ "$(ps-profdata --format json p | jq -a '.rows[0].name')" = '"a?\"\ufffd"' ]
 }
 

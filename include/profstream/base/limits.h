@@ -9,7 +9,7 @@ enum {
     PS_MAX_CAPTURES = 100000, // joined in one stream
     PS_MAX_MODULES = 4096,    // loaded at one time
     PS_MAX_CODE_RANGES = 4096,
-    PS_MAX_GENERATED_ADDRESSES = 1 << 20, // that one capture describes
+    PS_MAX_GENERATED_ADDRESSES = 1000000, // that one capture describes
     PS_MAX_FUNCTIONS = 2000000,
     PS_MAX_NAME_BYTES = 65536,
     PS_MAX_TABLE_BYTES = 256 << 20, // of distinct names and rows, in a tool that counts them
