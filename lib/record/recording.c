@@ -100,7 +100,7 @@ void ps_recording_destroy(struct ps_recording *recording)
     free(recording);
 }
 
-static void send_note(struct ps_recording *recording, struct ps_note_draft *note)
+void ps_recording_note(struct ps_recording *recording, struct ps_note_draft *note)
 {
     add_note(&recording->now.notes, note);
 }
@@ -133,7 +133,7 @@ void ps_recording_begin(struct ps_recording *recording, const struct ps_recorded
     recording->now.frame = PS_NO_FRAME;
 
     struct ps_note_draft note = ps_note_start(PS_NOTE_START);
-    send_note(recording, &note);
+    ps_recording_note(recording, &note);
     note = ps_note_start(PS_NOTE_CAPTURE);
     ps_note_add_text(&note, "sha256", ps_text_of(program->sha256));
     ps_note_add_hex(&note, "base", program->base);
@@ -144,12 +144,12 @@ void ps_recording_begin(struct ps_recording *recording, const struct ps_recorded
     ps_note_add_number(&note, "started_us", ps_clock_unix_us());
     if (was_running)
         ps_note_add_number(&note, "attached", 1);
-    send_note(recording, &note);
+    ps_recording_note(recording, &note);
     if (!program->pid)
         return;
     note = ps_note_start(PS_NOTE_PROCESS);
     ps_note_add_number(&note, "pid", program->pid);
-    send_note(recording, &note);
+    ps_recording_note(recording, &note);
 }
 
 bool ps_recording_module(struct ps_recording *recording, const struct ps_module *module, bool is_new,
@@ -198,7 +198,7 @@ static void announce(struct ps_recording *recording, struct ps_thread_record *th
     if (state->start)
         ps_note_add_hex(&note, "start", state->start);
     ps_note_add_text(&note, "name", ps_text_of(state->name));
-    send_note(recording, &note);
+    ps_recording_note(recording, &note);
 }
 
 static uint64_t activity_flag(const struct ps_thread_state *state, uint64_t clock_us)
@@ -376,7 +376,7 @@ void ps_recording_frame_source(struct ps_recording *recording, const char *label
     ps_note_add_text(&note, "call", ps_text_of(label));
     if (tid)
         ps_note_add_number(&note, "tid", tid);
-    send_note(recording, &note);
+    ps_recording_note(recording, &note);
 }
 
 void ps_recording_frame(struct ps_recording *recording, const struct ps_frame_start *frame, bool is_in_tick)
@@ -438,7 +438,7 @@ void ps_recording_finish(struct ps_recording *recording, bool has_ended)
     if (has_ended)
         send_exits(recording);
     struct ps_note_draft note = ps_record_summary_note(recording->summary, recording->options);
-    send_note(recording, &note);
+    ps_recording_note(recording, &note);
     recording->now.samples.length = 0;
     recording->now.sample_count = 0;
     ps_ticks_add(recording->ticks, &recording->now);

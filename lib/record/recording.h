@@ -115,6 +115,9 @@ uint64_t ps_recording_tick_number(const struct ps_recording *recording);
 // Keeps this tick and those after it open until the next, as a late thread does.
 void ps_recording_keep_open(struct ps_recording *recording, uint64_t tick);
 
+// Puts a note before the samples of the present tick, and frees the draft.
+void ps_recording_note(struct ps_recording *recording, struct ps_note_draft *note);
+
 // Puts a note about a thread before the samples of a tick, if that is the present one or still open. The
 // draft has only its kind and the keys besides `tick` and `tid`.
 void ps_recording_thread_note(struct ps_recording *recording, uint32_t tid, uint64_t tick,

@@ -15,6 +15,7 @@ static const struct {
     [PS_NOTE_START] = {"#profstream", ""},
     [PS_NOTE_CAPTURE] = {"#capture", "base bits period_us main started_us"},
     [PS_NOTE_PROCESS] = {"#process", "pid"},
+    [PS_NOTE_SYSTEM] = {"#system", "cores"},
     [PS_NOTE_THREAD] = {"#thread", "tid start"},
     [PS_NOTE_BUILD] = {"#build", "base size changed_at"},
     [PS_NOTE_MODULE] = {"#module", "base size"},

@@ -72,6 +72,8 @@ keeps_only() {
     wait "$recorder"
     [[ $(grep -c '^#capture' raw) == 2 && $(grep -c 'name=puppet path' raw) == 2 ]]
     [ "$(value capture attached)" = 1 ]
+    [ "$(grep -Ec "^#system kernel=[^ ]+ cpu=[^ ]+ cores=$(getconf _NPROCESSORS_ONLN)\$" raw)" -eq 2 ]
+    [ "$(value system kernel)" = "$(uname -r)" ]
     [ -z "$(grep -v '^#' raw | cut -f 1 | sort | uniq -d)" ]
     [ "$(ps-resolve raw | ps-fold | awk '/;main/ { n += $NF } END { print n }')" -eq "$(value recorded kept)" ]
 }

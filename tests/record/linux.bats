@@ -318,6 +318,7 @@ check_wine() {
     wait "$recorder"
     [[ $(grep -c '^#capture' raw) == 1 && $(value capture bits) == "$2" && $(value capture main) == "$main" ]]
     [ "$(value capture sha256)" = "$(sha256sum <idler.exe | cut -c -64)" ]
+    [ "wine-$(value system wine | sed 's/%.*//')" = "$(wine --version | cut -d ' ' -f 1)" ]
     size=$(objdump -p idler.exe | awk '/^SizeOfImage/ { print $2 }')
     grep -x "#module base=$(value capture base) size=$(printf %#x "0x$size") name=idler.exe path=$(pwd -P)/idler.exe" raw
     ps-resolve raw | ps-fold | grep "^thread $main;.*main[^;]*;_\?await_input"

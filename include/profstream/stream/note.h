@@ -10,6 +10,7 @@ enum ps_note_kind {
     PS_NOTE_START, // `#profstream 1`: a new capture begins
     PS_NOTE_CAPTURE,
     PS_NOTE_PROCESS,
+    PS_NOTE_SYSTEM,
     PS_NOTE_THREAD,
     PS_NOTE_BUILD, // of the module whose note comes next
     PS_NOTE_MODULE,

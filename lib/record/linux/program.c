@@ -3,6 +3,7 @@
 
 #include "../system.h"
 #include "launch/find.h"
+#include "machine.h"
 
 #include "profstream/base/alloc.h"
 #include "profstream/base/digest.h"
@@ -253,6 +254,7 @@ enum ps_target_state ps_live_program_begin(struct ps_live_program *program, stru
                        &(struct ps_recorded_program){hash.hex, exe->base, exe->preferred_base, exe->bits,
                                                      main_tid, exe->is_pe, program->process.space.memory,
                                                      (uint32_t)program->process.pid});
+    ps_machine_emit(&program->process, recording);
     const struct ps_presenter presenter = {program->process.pid, exe->entry, program->process.wine.bits != 0,
                                            stream_tid, &program->threads};
     ps_frame_source_begin(program->frames, &presenter, recording);
