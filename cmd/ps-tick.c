@@ -21,10 +21,17 @@ static const struct cli_about about = {
     .options = {own_options, cli_frame_options, cli_table_options, cli_activity_options},
 };
 
-static bool write_views(struct cli *cli, const struct ps_tick_options *options)
+static bool read_range(struct cli *cli, struct ps_time_range range, struct ps_sink sink)
+{
+    struct ps_time_filter filter = {.range = range};
+    return cli_read_samples(cli, ps_time_filter_sink(&filter, sink)) &&
+           ps_time_filter_check(&filter, &cli->error);
+}
+
+static bool write_views(struct cli *cli, const struct ps_tick_options *options, struct ps_time_range range)
 {
     struct ps_tick *tick = ps_tick_create(options);
-    const bool ok = cli_read_samples(cli, ps_tick_sink(tick)) && ps_tick_write(tick, cli->out, &cli->error);
+    const bool ok = read_range(cli, range, ps_tick_sink(tick)) && ps_tick_write(tick, cli->out, &cli->error);
     ps_tick_destroy(tick);
     return ok;
 }
@@ -39,14 +46,14 @@ static bool write_slow(struct cli *cli, const struct ps_tick_options *options,
     return ok;
 }
 
-static bool select_ticks(struct cli *cli, const struct ps_tick_options *options)
+static bool select_ticks(struct cli *cli, const struct ps_tick_options *options, struct ps_time_range range)
 {
     if (options->pair_count == 0)
         cli_misuse(cli, "--select needs --pair FUNCTION, to know which ticks to pass on");
     if (options->style.format != PS_TABLE_TEXT || options->style.has_top)
         cli_misuse(cli, "--select writes a stream; give --format and --top to the tool that reads it");
     struct ps_tick_selection *selection = ps_tick_selection_create(options, cli->out);
-    const bool ok = cli_read_samples(cli, ps_tick_selection_sink(selection)) &&
+    const bool ok = read_range(cli, range, ps_tick_selection_sink(selection)) &&
                     ps_tick_selection_finish(selection, &cli->error);
     ps_tick_selection_destroy(selection);
     return ok;
@@ -77,9 +84,9 @@ int main(int argc, char **argv)
     if (ranks_slow)
         ok = write_slow(&cli, &options, &frames);
     else if (selects)
-        ok = select_ticks(&cli, &options);
+        ok = select_ticks(&cli, &options, frames.range);
     else
-        ok = write_views(&cli, &options);
+        ok = write_views(&cli, &options, frames.range);
     free(pairs);
     return cli_finish(&cli, ok);
 }

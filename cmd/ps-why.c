@@ -5,12 +5,19 @@
 
 #include <sys/stat.h>
 
+enum { FOLLOW = 1 };
+
+static const struct cli_option own_options[] = {
+    {FOLLOW, "follow", NULL, "also print a line for each stutter as it happens", 0},
+    {0},
+};
+
 static const struct cli_about about = {
     .name = "ps-why",
     .operands = "[STREAM]...",
     .summary = "Say why a program stutters: its slow frames by cause, and its steady cost.",
     .example = "ps-record -- wine game.exe | ps-resolve | ps-why",
-    .options = {cli_frame_options, cli_table_options},
+    .options = {own_options, cli_frame_options, cli_table_options},
 };
 
 // Says whether another command could read the same input.
@@ -30,7 +37,9 @@ int main(int argc, char **argv)
     struct cli cli = cli_start(&about, argc, argv);
     struct ps_why_options options = {.style = cli_table_style()};
     for (int option; (option = cli_next_option(&cli)) != -1;)
-        if (!cli_frame_option(&cli, option, &options.frames))
+        if (option == FOLLOW)
+            options.follow = cli.out;
+        else if (!cli_frame_option(&cli, option, &options.frames))
             cli_table_option(&cli, option, &options.style);
     options.files = cli.operands;
     options.file_count = reads_files(&cli) ? cli.operand_count : 0;

@@ -6,7 +6,7 @@
 
 #include "profstream/profile/frames/log.h"
 
-// --slower-than, --boundary and --main.
+// --slower-than, --boundary, --main, --from and --to.
 extern const struct cli_option cli_frame_options[];
 
 // Takes `option` into `options` if it is one of cli_frame_options, and says whether it was.

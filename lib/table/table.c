@@ -203,10 +203,25 @@ struct ps_table *ps_table_start(struct ps_output *output, const struct ps_table_
     struct page *page = ps_alloc(1, sizeof *page);
     *page = (struct page){.output = output, .style = *style};
     struct ps_table *table = create(page, columns, column_count);
-    if (style->format == PS_TABLE_TSV)
+    if (style->format == PS_TABLE_TSV && !style->has_heading_already)
         write_tsv_row(table, NULL);
     open_value(table, NULL, "{\"overview\": {");
     return table;
+}
+
+void ps_table_lone_row(struct ps_output *output, const struct ps_table_style *style,
+                       const struct ps_column *columns, size_t column_count, const struct ps_cell *cells)
+{
+    struct page page = {.output = output, .style = *style};
+    struct ps_table *table = create(&page, columns, column_count);
+    if (style->format == PS_TABLE_TSV)
+        write_tsv_row(table, cells);
+    open_value(table, NULL, "{");
+    for (size_t i = 0; i < column_count; i++)
+        ps_table_member(table, columns[i].name, cells[i]);
+    close_value(table, "}\n");
+    ps_buffer_free(&page.scratch);
+    free(table);
 }
 
 bool ps_table_finish(struct ps_table *table, struct ps_error *error)

@@ -171,3 +171,59 @@ slow_frames() {
     echo '#exit tid=1 tick=9999' >>stream
     [ "$(slow_frames)" = 0 ]
 }
+
+TWO_CAUSES='if (f % 50 == 20) spend(80, "", f < 150 ? "Load" : "Collect")'
+
+@test "--from and --to keep every tool to one stretch" {
+    play "$TWO_CAUSES"
+    [ "$(causes --to 2.7 stream)" = 'work 1 3 Load' ]
+    [ "$(causes --from 2.7 stream)" = 'work 1 3 Collect' ]
+    [ "$(rows ps-frames --from 2.7 --to 4.5 stream | grep -c Collect)" -eq 2 ]
+    ps-frames --from 2.7 --select stream >selected
+    [ "$(causes selected)" = 'work 1 3 Collect' ]
+    for mode in --slow --pair=Physics; do
+        run -0 ps-tick "$mode" --from 2.7 stream
+        [[ $output == *Physics* || $output == *Collect* ]]
+        [[ $output != *Load* ]]
+    done
+    for tool in ps-why 'ps-why --follow' ps-frames ps-tick; do
+        # shellcheck disable=SC2086 # several words
+        fails_with 'no sample lies between --from and --to; the last is at 5.' $tool --from 60 stream
+    done
+    fails_with 'cannot be cut by time' ps-why --to 3 selected
+    run -2 ps-why --to 2 --from 3 stream
+    [[ $output == *'--to must be later than --from'* ]]
+}
+
+@test "--follow names a stutter before another second of the stream has come" {
+    play "$TWO_CAUSES"
+    mkfifo in out
+    ps-why --follow <in >out 3>&- &
+    exec 7>in 8<out
+    # The first stutter ends at 0.42 s, and tick 130 is at 1.31 s.
+    sed '/^130\t/,$d' stream >&7
+    read -r -t 60 line <&8
+    [ "$line" = '0.33 s    84 ms  working in Load' ]
+    sed -n '/^130\t/,$p' stream >&7
+    exec 7>&-
+    cat <&8 >rest
+    wait $!
+    diff rest <(ps-why --follow <stream | tail -n +2)
+    diff <(tail -n +7 rest) <(ps-why <stream)
+}
+
+@test "--follow agrees with the final rows, in TSV and JSON, with or without frames" {
+    for source in source=display ''; do
+        play "$TWO_CAUSES" -v source="$source" -v pace=23
+        ps-why --follow --format tsv stream >table
+        [ "$(grep -c '^#' table)" -eq 1 ]
+        [ "$(awk -F '\t' '{ print NF }' table | uniq)" = 21 ]
+        [ "$(awk -F '\t' '$1 == "stutter" { print $21, $11 }' table | uniq -c | xargs)" = '3 work Load 3 work Collect' ]
+        ps-why --follow --format json stream >documents
+        jq -se 'length == 7 and .[6].overview.slow_frames == 6 and .[0].function == "Load"' documents
+    done
+    play "$TWO_CAUSES"
+    [ "$(ps-why --follow --from 2.7 stream stream | grep -c ' ms  working in Collect')" -eq 6 ]
+    play 'if (f == 90) spend(20000, "", "Load"); if (f == 200) poll(2000, "Pause;")'
+    [ "$(ps-why --follow stream | grep ' ms  ' | grep ' s ' | xargs)" = '1.50 s 20004 ms working in Load' ]
+}

@@ -18,8 +18,9 @@ struct ps_table_style {
     bool has_top;
     uint64_t top;
     bool bold;
-    size_t width;   // of text, in columns; 0 stands for PS_USUAL_WIDTH
-    bool shows_all; // text keeps idle threads, the system's stack frames and whole names
+    size_t width;             // of text, in columns; 0 stands for PS_USUAL_WIDTH
+    bool shows_all;           // text keeps idle threads, the system's stack frames and whole names
+    bool has_heading_already; // TSV goes on from an earlier table with the same columns
 };
 
 // Returns the columns that a line of text may take.
@@ -95,6 +96,10 @@ void ps_table_row(struct ps_table *table, const struct ps_cell *cells);
 
 // The same, but a JSON row stays open for more members, until ps_table_close_object.
 void ps_table_open_row(struct ps_table *table, const struct ps_cell *cells);
+
+// Writes one row outside any table: a line of TSV, or a line that holds one JSON object.
+void ps_table_lone_row(struct ps_output *output, const struct ps_table_style *style,
+                       const struct ps_column *columns, size_t column_count, const struct ps_cell *cells);
 
 // These affect only the text format. Control characters are made harmless.
 

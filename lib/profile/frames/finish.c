@@ -57,6 +57,17 @@ static double default_threshold_us(const struct ps_frame_log *log)
     return slow_us(timing, usual_us(log));
 }
 
+double ps_frame_log_threshold_so_far(const struct ps_frame_log *log)
+{
+    if (log->options.has_threshold)
+        return round(1000 * log->options.threshold_ms);
+    struct ps_frame_log draft = *log;
+    draft.timing.period_us =
+        fmax(log->timing.period_us, ps_ratio((double)log->timing.steps_us, log->timing.steps));
+    measure(&draft);
+    return log->is_selection ? log->threshold_us : default_threshold_us(&draft);
+}
+
 static void choose_threshold(struct ps_frame_log *log)
 {
     measure(log);
@@ -186,7 +197,8 @@ bool ps_frame_log_finish(struct ps_frame_log *log, struct ps_error *error)
     ps_frame_log_end_capture(log);
     ps_overview_finish(log->overview);
     choose_threshold(log);
-    if (!ps_frame_log_check(log, error) || !ps_tick_tracker_check(log->store->ticks, error))
+    if (!ps_frame_log_check(log, error) || !ps_time_filter_check(&log->store->time_filter, error) ||
+        !ps_tick_tracker_check(log->store->ticks, error))
         return false;
     if (ps_overview_sample_count(log->overview) > 0 && !check_boundary(&log->boundary, error))
         return false;

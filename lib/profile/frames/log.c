@@ -266,7 +266,8 @@ static bool take_sample(void *context, const struct ps_sample *sample, struct ps
 
 struct ps_sink ps_frame_log_sink(struct ps_frame_log *log)
 {
-    return (struct ps_sink){log, take_note, take_sample, .ignores_words = true};
+    return ps_time_filter_sink(&log->store->time_filter,
+                               (struct ps_sink){log, take_note, take_sample, .ignores_words = true});
 }
 
 struct ps_frame_log *ps_frame_log_create(const struct ps_frame_log_options *options)
@@ -278,6 +279,7 @@ struct ps_frame_log *ps_frame_log_create(const struct ps_frame_log_options *opti
     log->boundary.query = options->boundary ? ps_query_create(options->boundary, log->overview) : NULL;
     log->timing.counts_boundaries = options->boundary != NULL;
     struct ps_frame_store *store = log->store = ps_alloc(1, sizeof *store);
+    store->time_filter.range = options->range;
     store->ticks = ps_tick_tracker_create(log->overview, options->subject,
                                           (struct ps_tick_visitor){log, visit_sample, end_tick});
     store->stacks = ps_stack_table_create((struct ps_stack_options){.labels = log->labels});

@@ -68,6 +68,7 @@ struct ps_frame_store {
     double longest_ordinary_us; // the threshold, unless that is so low that ordinary frames pass it
 
     // While reading.
+    struct ps_time_filter time_filter;
     struct ps_logged_capture capture;
     struct ps_tick_tracker *ticks;
     struct ps_stack_table *stacks;

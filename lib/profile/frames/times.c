@@ -63,6 +63,7 @@ static void close_frame(struct ps_frame_times *timing, uint64_t end_us, uint64_t
     struct ps_video_frame *frame = &timing->frame;
     frame->us = end_us - PS_MIN(end_us, frame->start_us);
     frame->end = end;
+    timing->longest_us = PS_MAX(timing->longest_us, frame->us);
     timing->hidden_us += frame->is_hidden ? frame->us : 0;
     if (frame->number == PS_NO_FRAME || frame->is_hidden)
         frame->kind = PS_FRAME_NONE;

@@ -278,3 +278,12 @@ bool ps_why_find_causes(struct ps_why *why, struct ps_error *error)
         finish_causes(why);
     return ok && ps_spool_check(&why->blames, error);
 }
+
+void ps_why_free_causes(struct ps_why *why)
+{
+    for (size_t i = 0; i < why->cause_count; i++)
+        ps_cause_free(&why->causes[i]);
+    free(why->causes);
+    free(why->ranks);
+    ps_spool_free(&why->blames);
+}

@@ -7,6 +7,8 @@
 // Fills the totals, and the causes that have enough evidence.
 bool ps_why_find_causes(struct ps_why *why, struct ps_error *error);
 
+void ps_why_free_causes(struct ps_why *why);
+
 // The time that one slow frame lost to one cause.
 struct ps_blame {
     struct ps_video_frame frame;

@@ -76,6 +76,7 @@ struct ps_cause {
 struct ps_why {
     struct ps_why_options options;
     struct ps_frame_log *log;
+    struct ps_why_follower *follower; // or NULL
     uint64_t slow_samples;
     double lost_us, worst_us;
     bool renders_in_software;

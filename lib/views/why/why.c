@@ -1,5 +1,6 @@
 // The steps from a stream to its report.
 #include "causes.h"
+#include "follow.h"
 #include "purposes.h"
 #include "trend.h"
 #include "write.h"
@@ -22,23 +23,25 @@ void ps_why_destroy(struct ps_why *why)
 {
     if (!why)
         return;
-    for (size_t i = 0; i < why->cause_count; i++)
-        ps_cause_free(&why->causes[i]);
-    free(why->causes);
+    ps_why_follower_destroy(why->follower);
+    ps_why_free_causes(why);
     free(why->trends);
-    free(why->ranks);
-    ps_spool_free(&why->blames);
     ps_frame_log_destroy(why->log);
     free(why);
 }
 
 struct ps_sink ps_why_sink(struct ps_why *why)
 {
-    return ps_frame_log_sink(why->log);
+    if (!why->options.follow)
+        return ps_frame_log_sink(why->log);
+    why->follower = ps_why_follower_create(why);
+    return ps_why_follower_sink(why->follower);
 }
 
 bool ps_why_write(struct ps_why *why, struct ps_output *output, struct ps_error *error)
 {
+    if (why->follower && !ps_why_follower_finish(why->follower, error))
+        return false;
     if (!ps_frame_log_finish(why->log, error) || !ps_why_find_causes(why, error))
         return false;
     if (why->options.frames.boundary && !ps_frame_log_need_frames(why->log, error))
@@ -46,6 +49,12 @@ bool ps_why_write(struct ps_why *why, struct ps_output *output, struct ps_error 
     why->renders_in_software = ps_why_renders_in_software(why);
     if (!ps_why_find_loads(why, why->trends, error) || !ps_why_find_drift(why, why->trends, error))
         return false;
+    // The log's axis starts with the range, but a reader counts from the start of the recording.
+    for (enum ps_trend_kind kind = 0; kind < PS_TREND_KINDS; kind++)
+        if (why->trends[kind].is_found && kind != PS_TREND_START_UP) {
+            why->trends[kind].stretch.start_us += why->options.frames.range.from_us;
+            why->trends[kind].stretch.end_us += why->options.frames.range.from_us;
+        }
     why->low_rate = why->log->is_selection ? 0 : ps_frame_times_low_rate(&why->log->timing);
     const bool is_text = why->options.style.format == PS_TABLE_TEXT;
     return ps_table_finish(is_text ? ps_why_write_text(why, output) : ps_why_write_data(why, output, error),

@@ -196,6 +196,10 @@ static void add_options(const struct ps_frame_log_options *options, struct ps_bu
         ps_buffer_format(out, " --main %" PRIu32, options->subject.tid);
     if (options->has_threshold)
         ps_buffer_format(out, " --slower-than %g", options->threshold_ms);
+    if (options->range.from_us > 0)
+        ps_buffer_format(out, " --from %.15g", (double)options->range.from_us / 1e6);
+    if (options->range.to_us > 0)
+        ps_buffer_format(out, " --to %.15g", (double)options->range.to_us / 1e6);
     if (options->boundary) {
         ps_buffer_add_string(out, " --boundary");
         ps_buffer_add_shell_word(out, ps_text_of(options->boundary));

@@ -9,4 +9,13 @@ struct ps_table *ps_why_write_text(const struct ps_why *why, struct ps_output *o
 struct ps_table *ps_why_write_data(const struct ps_why *why, struct ps_output *output,
                                    const struct ps_error *error);
 
+// For --follow. TSV's heading comes before the first stutter, and the final rows share it.
+void ps_why_write_follow_heading(const struct ps_why_options *options);
+
+// Each writes one line. `cause` is NULL if none has enough evidence.
+void ps_why_write_stutter_data(const struct ps_why *why, const struct ps_video_frame *frame,
+                               const struct ps_cause *cause, struct ps_output *output);
+void ps_why_write_stutter_text(const struct ps_why *why, const struct ps_video_frame *frame,
+                               const struct ps_cause *cause, struct ps_output *output);
+
 #endif

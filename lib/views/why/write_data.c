@@ -27,6 +27,8 @@ enum column {
     OUTSIDE_NAME,
     MINOR_FAULTS,
     MAJOR_FAULTS,
+    START_MS, // this and the next only with --follow
+    CAUSE,
     COLUMNS,
 };
 
@@ -40,8 +42,12 @@ static const struct ps_column columns[COLUMNS] = {
     {"other_stack", NULL},  {"other_function", NULL},
     {"purpose", NULL},      {"outside", NULL},
     {"outside_name", NULL}, {"minor_faults", NULL},
-    {"major_faults", NULL},
+    {"major_faults", NULL}, {"start_ms", NULL},
+    {"cause", NULL},
 };
+
+static const char *const cause_kinds[] = {
+    [PS_CAUSE_WORK] = "work", [PS_CAUSE_WAIT] = "wait", [PS_CAUSE_NO_CPU] = "no-cpu"};
 
 static struct ps_cell cell_ms(double us)
 {
@@ -52,6 +58,12 @@ static struct ps_cell cell_tid(const struct ps_why *why, uint32_t thread)
 {
     const struct ps_thread_info *info = ps_frame_log_thread(why->log, thread);
     return info ? ps_cell_count(info->tid) : (struct ps_cell){0};
+}
+
+static struct ps_cell cell_function(const struct ps_why *why, uint32_t label)
+{
+    return label == PS_NO_ID ? (struct ps_cell){0}
+                             : ps_cell_text(ps_label_table_text(why->log->labels, label));
 }
 
 static struct ps_cell cell_purpose(enum ps_purpose purpose)
@@ -92,11 +104,9 @@ static void write_row(const struct ps_why *why, const struct ps_cell *cells, con
 
 static void write_cause(const struct ps_why *why, const struct ps_cause *cause, struct ps_table *table)
 {
-    static const char *const kinds[] = {
-        [PS_CAUSE_WORK] = "work", [PS_CAUSE_WAIT] = "wait", [PS_CAUSE_NO_CPU] = "no-cpu"};
     struct ps_buffer stack = {0}, other_stack = {0};
     struct ps_cell cells[COLUMNS] = {
-        [KIND] = ps_cell_text(ps_text_of(kinds[cause->kind])),
+        [KIND] = ps_cell_text(ps_text_of(cause_kinds[cause->kind])),
         [TID] = cell_tid(why, PS_SUBJECT_THREAD),
         [FRAMES] = ps_cell_count(cause->frames),
         [LOST_MS] = cell_ms(cause->lost_us),
@@ -118,10 +128,8 @@ static void write_cause(const struct ps_why *why, const struct ps_cause *cause, 
         cells[MINOR_FAULTS] = ps_cell_count(outside.minor_faults);
         cells[MAJOR_FAULTS] = ps_cell_count(outside.major_faults);
     }
-    if (cause->subject.function != PS_NO_ID)
-        cells[FUNCTION] = ps_cell_text(ps_label_table_text(why->log->labels, cause->subject.function));
-    if (cause->culprit.function != PS_NO_ID)
-        cells[OTHER_FUNCTION] = ps_cell_text(ps_label_table_text(why->log->labels, cause->culprit.function));
+    cells[FUNCTION] = cell_function(why, cause->subject.function);
+    cells[OTHER_FUNCTION] = cell_function(why, cause->culprit.function);
     if (cause->evidence != PS_EVIDENCE_NONE) {
         cells[EVIDENCE] =
             ps_cell_text(ps_text_of(cause->evidence == PS_EVIDENCE_OWNER ? "owner" : "inferred"));
@@ -234,10 +242,38 @@ static void write_summary(const struct ps_why *why, struct ps_table *table)
     write_trend_figures(why, table);
 }
 
+void ps_why_write_follow_heading(const struct ps_why_options *options)
+{
+    if (options->style.format == PS_TABLE_TSV)
+        ps_table_finish(ps_table_start(options->follow, &options->style, columns, COLUMNS),
+                        &(struct ps_error){0});
+}
+
+void ps_why_write_stutter_data(const struct ps_why *why, const struct ps_video_frame *frame,
+                               const struct ps_cause *cause, struct ps_output *output)
+{
+    struct ps_cell cells[COLUMNS] = {
+        [KIND] = ps_cell_text(ps_text_of("stutter")),
+        [TID] = cell_tid(why, PS_SUBJECT_THREAD),
+        [MS_PER_FRAME] = cell_ms((double)frame->us),
+        [START_MS] = cell_ms((double)frame->start_us),
+    };
+    if (cause) {
+        cells[CAUSE] = ps_cell_text(ps_text_of(cause_kinds[cause->kind]));
+        cells[FUNCTION] = cell_function(why, cause->subject.function);
+        cells[OTHER_FUNCTION] = cell_function(why, cause->culprit.function);
+        cells[OTHER_TID] = ps_cell_if(cause->evidence != PS_EVIDENCE_NONE, cell_tid(why, cause->thread));
+    }
+    ps_table_lone_row(output, &why->options.style, columns, COLUMNS, cells);
+}
+
 struct ps_table *ps_why_write_data(const struct ps_why *why, struct ps_output *output,
                                    const struct ps_error *error)
 {
-    struct ps_table *table = ps_table_start(output, &why->options.style, columns, COLUMNS);
+    struct ps_table_style style = why->options.style;
+    style.has_heading_already = why->options.follow != NULL;
+    struct ps_table *table =
+        ps_table_start(output, &style, columns, why->options.follow ? COLUMNS : START_MS);
     const size_t top = (size_t)PS_MIN(ps_table_top(&why->options.style, 0), SIZE_MAX);
     ps_overview_write(why->log->overview, table, error);
     write_summary(why, table);

@@ -174,11 +174,28 @@ static void write_summary_of_stalls(const struct screen *screen)
 
 // The causes
 
+static const char *const states[] = {
+    [PS_CAUSE_WORK] = "working", [PS_CAUSE_WAIT] = "waiting", [PS_CAUSE_NO_CPU] = "ready but no CPU"};
+
+void ps_why_write_stutter_text(const struct ps_why *why, const struct ps_video_frame *frame,
+                               const struct ps_cause *cause, struct ps_output *output)
+{
+    struct screen screen = {why, .table = ps_table_start(output, &why->options.style, NULL, 0)};
+    ps_buffer_format(&screen.line, "%8.2f s %5.0f ms  %s", (double)frame->start_us / 1e6,
+                     (double)frame->us / 1000, cause ? states[cause->kind] : "no clear cause yet");
+    const uint32_t function = cause ? ps_cause_end_place(cause)->function : PS_NO_ID;
+    if (function != PS_NO_ID) {
+        ps_buffer_add_string(&screen.line, cause->evidence == PS_EVIDENCE_NONE ? " in " : " for ");
+        ps_why_add_described(why, function, room(&screen, 0), &screen.line);
+    }
+    end_line(&screen);
+    ps_buffer_free(&screen.line);
+    ps_table_finish(screen.table, &(struct ps_error){0}); // a failure sticks to the output
+}
+
 // Says whether it had room for the function's description, if there is one.
 static bool write_title(struct screen *screen, size_t rank)
 {
-    static const char *const states[] = {
-        [PS_CAUSE_WORK] = "working", [PS_CAUSE_WAIT] = "waiting", [PS_CAUSE_NO_CPU] = "ready but no CPU"};
     const struct ps_cause *cause = &screen->why->causes[rank];
     ps_buffer_format(&screen->line, "%zu. %" PRIu64 " frame%s, %.0f ms lost: ", rank + 1, cause->frames,
                      ps_plural(cause->frames), cause->lost_us / 1000);

@@ -9,12 +9,14 @@
 #include "profstream/profile/frames/boundary.h"
 #include "profstream/profile/frames/call_tree.h"
 #include "profstream/profile/frames/outside.h"
+#include "profstream/profile/frames/time_range.h"
 #include "profstream/profile/tick_tracker.h"
 
 struct ps_frame_log_options {
     struct ps_subject_choice subject; // by default the game's own loop
     const char
         *boundary; // a FUNCTION, as in query.h, or NULL for the stream's frames; borrowed until the end
+    struct ps_time_range range; // all else is as if it had not been recorded
     bool has_threshold;
     double threshold_ms;
     bool finds_stalls; // in a stream with no frames, the stalls of the subject's loop stand for slow frames
@@ -64,6 +66,9 @@ void ps_frame_log_destroy(struct ps_frame_log *log);
 
 // Takes resolved samples, in tick order.
 struct ps_sink ps_frame_log_sink(struct ps_frame_log *log);
+
+// While the input lasts: returns the threshold for a slow frame, by the frames so far.
+double ps_frame_log_threshold_so_far(const struct ps_frame_log *log);
 
 // Ends the input, gives the warnings, judges the frames and counts the samples.
 bool ps_frame_log_finish(struct ps_frame_log *log, struct ps_error *error);

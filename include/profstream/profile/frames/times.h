@@ -58,6 +58,7 @@ struct ps_frame_times {
     double period_us; // of the capture with the longest
     uint64_t axis_us;
     uint64_t hidden_us;
+    uint64_t longest_us; // of the frames that have ended since a reader last zeroed this
 
     // The present capture.
     bool is_open, has_advanced, has_exited;

@@ -7,6 +7,7 @@
 struct ps_why_options {
     struct ps_table_style style;
     struct ps_frame_log_options frames;
+    struct ps_output *follow; // if set, it gets a line for each stutter as the samples come
     const char *const *files; // the input, for the commands that the text suggests; borrowed until the end
     size_t file_count;        // 0 if it cannot be read again
 };
