@@ -106,7 +106,7 @@ static void tell(struct ps_generated_code *code, uint64_t address, struct ps_buf
         PS_MAX(code->paid_us, now_us) + TIME_SHARE * PS_MIN(ps_clock_us() - now_us, MOST_CHARGE_US);
 }
 
-void ps_generated_code_tell(struct ps_generated_code *code, const struct ps_sample *sample,
+void ps_generated_code_emit(struct ps_generated_code *code, const struct ps_sample *sample,
                             struct ps_buffer *notes)
 {
     tell(code, sample->ip, notes);

@@ -301,7 +301,7 @@ static void compare(const struct ps_module_table *table, struct loaded *loaded, 
     loaded->is_reported |= is_changed;
     // Code may also run, unchanged, in what the headers call data.
     if (table->program->dumper && (is_changed || (is_ip && !segment->is_code)))
-        ps_dumper_suspect(table->program->dumper, module, (uint32_t)rva, is_ip);
+        ps_dumper_note_change(table->program->dumper, module, (uint32_t)rva, is_ip);
 }
 
 // Returns false once the time is used up.

@@ -168,7 +168,7 @@ static struct ps_module_file *add_unnamed_exe(struct ps_image_set *set, const st
     }
     for (size_t i = 0; i < set->chosen.count; i++)
         set->chosen.items[i]->is_first = false;
-    file->is_first = file->is_unasked = true;
+    file->is_first = file->is_implied = true;
     return file;
 }
 

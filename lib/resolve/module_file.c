@@ -63,7 +63,7 @@ bool ps_module_file_analyse(struct ps_module_file *file, const struct ps_resolve
         .also_id = options->also_id,
         .images_folder = options->images_folder,
         .symbols_folder = options->symbols_folder,
-        .needs_export = is_exe && !file->is_unasked,
+        .needs_export = is_exe && !file->is_implied,
         .discovery = discovery_for(options, has_offsets),
         .keeps_mangling = options->keeps_mangling,
         .force = options->force,

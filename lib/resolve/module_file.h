@@ -21,7 +21,7 @@ struct ps_module_file {
     // The exe, and each image that the user named, has a choice. Other files are found when they are needed.
     const struct ps_image_choice *choice;
     const char *list; // the path of its function list, or NULL
-    bool is_unasked;  // the user named only libraries, so the exports need not cover it
+    bool is_implied;  // the user named only libraries, so the exports need not cover it
     bool is_first;    // its labels carry no module
 
     // Over what threads may fill in or count while they resolve: all below, and `problem`.

@@ -162,7 +162,7 @@ static bool is_procedure(uint16_t kind)
     return kind == S_LPROC32 || kind == S_GPROC32 || kind == S_LPROC32_ID || kind == S_GPROC32_ID;
 }
 
-static bool ask_for_procedures(struct pdb *pdb)
+static bool request_procedures(struct pdb *pdb)
 {
     struct ps_buffer options = {0};
     struct ps_text index = ps_buffer_text(&pdb->index), name;
@@ -254,7 +254,7 @@ bool ps_pdb_read(struct ps_functions *table, const char *path, const struct ps_i
                  struct ps_error *error)
 {
     struct pdb pdb = {.path = path, .image = image, .error = error};
-    const bool ok = read_headers(&pdb, id) && read_index(&pdb) && ask_for_procedures(&pdb) &&
+    const bool ok = read_headers(&pdb, id) && read_index(&pdb) && request_procedures(&pdb) &&
                     add_procedures(&pdb, table) && join_publics(&pdb, table);
     free(pdb.streams.items);
     free(pdb.sections.items);

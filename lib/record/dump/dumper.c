@@ -30,7 +30,7 @@ struct job {
     uint64_t due_us;
     uint64_t routine_us, interval_us; // of the saves that no sample asked for
     uint64_t rested_us;
-    bool is_suspect, is_dropped, has_had_last_turn;
+    bool has_changed, is_dropped, has_had_last_turn;
     uint32_t run_rvas[PS_MAX_SEGMENTS];
 
     // Only the thread changes these.
@@ -243,8 +243,8 @@ void ps_dumper_drop(struct ps_dumper *dumper, const struct ps_seen_module *modul
     ps_worker_unlock(dumper->worker);
 }
 
-void ps_dumper_suspect(struct ps_dumper *dumper, const struct ps_seen_module *module, uint32_t rva,
-                       bool has_run)
+void ps_dumper_note_change(struct ps_dumper *dumper, const struct ps_seen_module *module, uint32_t rva,
+                           bool has_run)
 {
     const struct ps_segment *segment = ps_headers_segment_at(&module->headers, rva);
     ps_worker_lock(dumper->worker);
@@ -254,8 +254,8 @@ void ps_dumper_suspect(struct ps_dumper *dumper, const struct ps_seen_module *mo
         *run_rva = PS_MAX(*run_rva, rva);
     }
     // The first sign of unpacking goes before everything else.
-    if (!job->is_suspect) {
-        job->is_suspect = true;
+    if (!job->has_changed) {
+        job->has_changed = true;
         job->routine_us = job->rested_us = 0;
         job->interval_us = FIRST_INTERVAL_US;
     }

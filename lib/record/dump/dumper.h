@@ -24,8 +24,8 @@ void ps_dumper_add(struct ps_dumper *dumper, const struct ps_seen_module *module
 void ps_dumper_drop(struct ps_dumper *dumper, const struct ps_seen_module *module);
 
 // The code at `rva` is not the file's, or not marked as code. With `has_run`, a thread was there.
-void ps_dumper_suspect(struct ps_dumper *dumper, const struct ps_seen_module *module, uint32_t rva,
-                       bool has_run);
+void ps_dumper_note_change(struct ps_dumper *dumper, const struct ps_seen_module *module, uint32_t rva,
+                           bool has_run);
 
 // Wakes the thread if a module is due. Call it at each tick.
 void ps_dumper_tick(struct ps_dumper *dumper, uint64_t now_us);

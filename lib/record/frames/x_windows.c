@@ -29,7 +29,7 @@ struct search {
 };
 
 // With XCB_NONE, it asks about every client.
-static xcb_res_query_client_ids_reply_t *ask_for_pids(xcb_connection_t *connection, uint32_t resource)
+static xcb_res_query_client_ids_reply_t *query_pids(xcb_connection_t *connection, uint32_t resource)
 {
     const xcb_res_client_id_spec_t question = {resource, XCB_RES_CLIENT_ID_MASK_LOCAL_CLIENT_PID};
     return xcb_res_query_client_ids_reply(connection, xcb_res_query_client_ids(connection, 1, &question),
@@ -43,7 +43,7 @@ static pid_t pid_in(const xcb_res_client_id_value_t *answer)
 
 pid_t ps_x_owner(xcb_connection_t *connection, uint32_t resource)
 {
-    xcb_res_query_client_ids_reply_t *reply = ask_for_pids(connection, resource);
+    xcb_res_query_client_ids_reply_t *reply = query_pids(connection, resource);
     const pid_t pid =
         reply && reply->num_ids > 0 ? pid_in(xcb_res_query_client_ids_ids_iterator(reply).data) : 0;
     free(reply);
@@ -59,7 +59,7 @@ bool ps_x_knows_our_pids(xcb_connection_t *connection)
 
 static void find_clients(struct search *search, const pid_t *pids, size_t pid_count)
 {
-    xcb_res_query_client_ids_reply_t *reply = ask_for_pids(search->connection, XCB_NONE);
+    xcb_res_query_client_ids_reply_t *reply = query_pids(search->connection, XCB_NONE);
     if (!reply)
         return;
     for (xcb_res_client_id_value_iterator_t at = xcb_res_query_client_ids_ids_iterator(reply); at.rem > 0;

@@ -223,9 +223,9 @@ enum ps_target_state ps_target_sample(struct ps_target *target, struct ps_record
 
 const char *ps_target_cause_to_save(struct ps_target *target)
 {
-    const bool is_asked = target->children.wants_save;
+    const bool is_requested = target->children.wants_save;
     target->children.wants_save = false;
-    if (is_asked)
+    if (is_requested)
         return "SIGUSR1";
     if (target->follower && ps_follower_saw_game_end(target->follower))
         return "the program ended";

@@ -258,9 +258,9 @@ static bool find_lines(struct ps_annotate *annotate, struct ps_error *error)
     for (size_t i = 0; i < report->ranked_count; i++) {
         const struct ps_hot_symbol *symbol = report->ranked[i];
         for (size_t k = 0; k < symbol->site_count; k++)
-            ps_lines_ask(lines, symbol->info->image, symbol->sites[k]->va);
+            ps_lines_request(lines, symbol->info->image, symbol->sites[k]->va);
         for (size_t k = 0; i < report->listing_count && k < report->listings[i].count; k++)
-            ps_lines_ask(lines, symbol->info->image, report->listings[i].entries[k].va);
+            ps_lines_request(lines, symbol->info->image, report->listings[i].entries[k].va);
     }
     if (!look_up_lines(annotate, error))
         return false;

@@ -56,7 +56,7 @@ char *ps_path_plain(const char *path)
     return plain.bytes;
 }
 
-void ps_lines_ask(struct ps_lines *lines, uint32_t image, uint64_t va)
+void ps_lines_request(struct ps_lines *lines, uint32_t image, uint64_t va)
 {
     const struct place place = {image, va};
     ps_map_add(lines->addresses, PS_KEY(place), NULL);

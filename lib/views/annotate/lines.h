@@ -32,7 +32,7 @@ void ps_lines_free(struct ps_lines *lines);
 bool ps_lines_find_tool(struct ps_lines *lines, struct ps_error *error);
 
 // Ask for every address of an image, by any number that stands for it, and then look them up in one batch.
-void ps_lines_ask(struct ps_lines *lines, uint32_t image, uint64_t va);
+void ps_lines_request(struct ps_lines *lines, uint32_t image, uint64_t va);
 bool ps_lines_look_up(struct ps_lines *lines, uint32_t image, const char *path, struct ps_error *error);
 
 // Valid until the next look-up.

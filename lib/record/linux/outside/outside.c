@@ -32,11 +32,11 @@ struct watch {
     uint64_t stat_us;
 };
 
-// A job, and the ticks that its result is about.
-struct inquiry {
+// A probe, the job that runs it, and the ticks that its result is about.
+struct probe_run {
     struct ps_job job;
     struct ps_probe probe;
-    uint32_t stream_tid; // or 0 if there is no inquiry
+    uint32_t stream_tid; // or 0 if no thread is being probed
     uint64_t first_tick; // that has no note yet
     uint64_t until_us;   // 0 until the job is done
 };
@@ -44,7 +44,7 @@ struct inquiry {
 struct ps_outside {
     struct ps_map *watches; // by Unix id
     struct ps_peers *peers;
-    struct inquiry rival, transfer;
+    struct probe_run rival, transfer;
     size_t busy_count; // at the last tick
     struct ps_buffer scratch;
 
@@ -54,12 +54,12 @@ struct ps_outside {
     uint64_t tick;
 };
 
-static void set_up(struct inquiry *inquiry, pid_t pid, void (*run)(void *), enum ps_note_kind kind)
+static void set_up(struct probe_run *run, pid_t pid, void (*work)(void *), enum ps_note_kind kind)
 {
-    inquiry->job.run = run;
-    inquiry->job.context = &inquiry->probe;
-    inquiry->probe.pid = pid;
-    inquiry->probe.note.kind = kind;
+    run->job.run = work;
+    run->job.context = &run->probe;
+    run->probe.pid = pid;
+    run->probe.note.kind = kind;
 }
 
 struct ps_outside *ps_outside_create(pid_t pid)
@@ -82,17 +82,17 @@ static void forget_watches(struct ps_outside *outside)
     ps_map_clear(outside->watches);
 }
 
-static void close_inquiry(struct inquiry *inquiry)
+static void close_probe(struct probe_run *run)
 {
-    inquiry->probe.is_wanted = false;
-    ps_job_close(&inquiry->job);
-    ps_buffer_free(&inquiry->probe.note.line);
+    run->probe.is_wanted = false;
+    ps_job_close(&run->job);
+    ps_buffer_free(&run->probe.note.line);
 }
 
 void ps_outside_destroy(struct ps_outside *outside)
 {
-    close_inquiry(&outside->rival);
-    close_inquiry(&outside->transfer);
+    close_probe(&outside->rival);
+    close_probe(&outside->transfer);
     ps_peers_destroy(outside->peers);
     forget_watches(outside);
     ps_map_destroy(outside->watches);
@@ -107,43 +107,42 @@ static void send(const struct ps_outside *outside, const struct ps_live_thread *
                              outside->tick, note);
 }
 
-// Inquiries
+// Probes
 
-static void inquire(const struct ps_outside *outside, struct inquiry *inquiry,
-                    const struct ps_live_thread *thread, uint64_t first_tick)
+static void start_probe(const struct ps_outside *outside, struct probe_run *run,
+                        const struct ps_live_thread *thread, uint64_t first_tick)
 {
-    if (inquiry->stream_tid || !ps_job_is_ready(&inquiry->job))
+    if (run->stream_tid || !ps_job_is_ready(&run->job))
         return;
-    inquiry->stream_tid = ps_threads_stream_tid(outside->threads, (pid_t)thread->tid);
-    if (inquiry->probe.tid != (pid_t)thread->tid || inquiry->first_tick < first_tick)
-        inquiry->first_tick = first_tick;
-    inquiry->until_us = 0;
-    inquiry->probe.tid = (pid_t)thread->tid;
-    inquiry->probe.is_wanted = true;
-    inquiry->probe.note.line.length = 0;
-    ps_job_start(&inquiry->job);
+    run->stream_tid = ps_threads_stream_tid(outside->threads, (pid_t)thread->tid);
+    if (run->probe.tid != (pid_t)thread->tid || run->first_tick < first_tick)
+        run->first_tick = first_tick;
+    run->until_us = 0;
+    run->probe.tid = (pid_t)thread->tid;
+    run->probe.is_wanted = true;
+    run->probe.note.line.length = 0;
+    ps_job_start(&run->job);
 }
 
 // The ticks stay open while the job runs, so that its note can still go before their samples.
-static void follow_up(const struct ps_outside *outside, struct inquiry *inquiry, uint64_t lasting_us)
+static void follow_up(const struct ps_outside *outside, struct probe_run *run, uint64_t lasting_us)
 {
-    if (!inquiry->stream_tid)
+    if (!run->stream_tid)
         return;
-    const struct ps_live_thread *thread = ps_threads_find(outside->threads, inquiry->probe.tid);
+    const struct ps_live_thread *thread = ps_threads_find(outside->threads, run->probe.tid);
     const bool is_blocked = !thread || thread->phase == PS_THREAD_ASLEEP;
-    if (inquiry->job.is_busy) {
-        inquiry->probe.is_wanted = inquiry->probe.is_wanted && !is_blocked;
-        ps_recording_keep_open(outside->recording, inquiry->first_tick);
+    if (run->job.is_busy) {
+        run->probe.is_wanted = run->probe.is_wanted && !is_blocked;
+        ps_recording_keep_open(outside->recording, run->first_tick);
         return;
     }
-    if (!inquiry->until_us)
-        inquiry->until_us = outside->threads->tick_us + lasting_us;
-    for (; inquiry->first_tick + is_blocked <= outside->tick; inquiry->first_tick++)
-        if (inquiry->probe.note.line.length > 0)
-            ps_recording_thread_note(outside->recording, inquiry->stream_tid, inquiry->first_tick,
-                                     &inquiry->probe.note);
-    if (is_blocked || outside->threads->tick_us >= inquiry->until_us)
-        inquiry->stream_tid = 0;
+    if (!run->until_us)
+        run->until_us = outside->threads->tick_us + lasting_us;
+    for (; run->first_tick + is_blocked <= outside->tick; run->first_tick++)
+        if (run->probe.note.line.length > 0)
+            ps_recording_thread_note(outside->recording, run->stream_tid, run->first_tick, &run->probe.note);
+    if (is_blocked || outside->threads->tick_us >= run->until_us)
+        run->stream_tid = 0;
 }
 
 // Threads
@@ -254,12 +253,12 @@ static void watch_busy(struct ps_outside *outside, const struct ps_live_thread *
         note_requests(outside, thread, watch);
     }
     if (age > 0 && thread->phase != PS_THREAD_ASLEEP && was_queued(outside->threads, thread, watch))
-        inquire(outside, &outside->rival, thread, outside->tick - 1);
+        start_probe(outside, &outside->rival, thread, outside->tick - 1);
     if (watch->kernel_us >= KERNEL_US) {
-        inquire(outside, &outside->transfer, thread, outside->tick - 1);
+        start_probe(outside, &outside->transfer, thread, outside->tick - 1);
         watch->kernel_us = 0;
     }
-    // An inquiry may begin at the next tick.
+    // A probe may begin at the next tick.
     ps_recording_keep_open(outside->recording, outside->tick);
 }
 

@@ -46,7 +46,7 @@ static mode_t access_of(int folder, const char *name)
 }
 
 // Copies one attribute of a Unix socket, as sock_diag(7) gives it. Returns its length, or 0.
-static size_t ask_socket(uint32_t inode, uint32_t show, uint16_t attribute, void *value, size_t room)
+static size_t query_socket(uint32_t inode, uint32_t show, uint16_t attribute, void *value, size_t room)
 {
     const struct {
         struct nlmsghdr head;
@@ -88,10 +88,10 @@ static bool name_other_end(pid_t pid, struct end *end)
     uint64_t inode = 0;
     uint32_t other = 0;
     ps_text_decimal((struct ps_text){link.bytes, link.length - 1}, &inode);
-    if (!ask_socket((uint32_t)inode, UDIAG_SHOW_PEER, UNIX_DIAG_PEER, &other, sizeof other) || !other)
+    if (!query_socket((uint32_t)inode, UDIAG_SHOW_PEER, UNIX_DIAG_PEER, &other, sizeof other) || !other)
         return false;
     char *address = end->peer.address;
-    if (ask_socket(other, UDIAG_SHOW_NAME, UNIX_DIAG_NAME, address, sizeof end->peer.address - 1) &&
+    if (query_socket(other, UDIAG_SHOW_NAME, UNIX_DIAG_NAME, address, sizeof end->peer.address - 1) &&
         !*address)
         *address = '@';
     snprintf(end->other_link, sizeof end->other_link, "socket:[%" PRIu32 "]", other);

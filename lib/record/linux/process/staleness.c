@@ -116,11 +116,11 @@ static bool may_be_return_address(struct ps_staleness *staleness, const struct p
         return false;
     const bool is_mapped = read_before(tid, word, end, sizeof end) ||
                            (in_page < sizeof end && read_before(tid, word, end, in_page));
-    // Data can look like a call by chance, and is then suspected only once.
-    const bool is_suspect = is_mapped && ps_ends_in_call(end);
-    if (is_settled && (mapping ? is_mapped : !is_suspect))
+    // Data can look like a call by chance, and then counts only once.
+    const bool is_after_call = is_mapped && ps_ends_in_call(end);
+    if (is_settled && (mapping ? is_mapped : !is_after_call))
         *slot = key;
-    return is_suspect;
+    return is_after_call;
 }
 
 static bool is_in_place(struct ps_staleness *staleness, const struct ps_space *space,

@@ -36,7 +36,7 @@ enum stage {
 struct ps_tracee {
     struct ps_stop_request request;
     enum stage stage;
-    uint64_t asked_us;
+    uint64_t requested_us;
     struct ps_repair repair;
 };
 
@@ -167,7 +167,7 @@ static bool is_dumping_core(struct ps_tracees *tracees, pid_t tid)
            ps_proc_is_dumping_core(tid, &tracees->scratch);
 }
 
-static void ask_to_stop(struct ps_tracees *tracees)
+static void request_stops(struct ps_tracees *tracees)
 {
     if (tracees->count == 0)
         return;
@@ -185,7 +185,7 @@ static void ask_to_stop(struct ps_tracees *tracees)
     for (; tracee < end; tracee++) {
         if (tracee->stage != ATTACHED)
             continue;
-        tracee->asked_us = ps_clock_us();
+        tracee->requested_us = ps_clock_us();
         if (may_stop && ptrace(PTRACE_INTERRUPT, tracee->request.tid, 0L, 0L) == 0)
             tracee->stage = STOPPING;
         else
@@ -224,7 +224,7 @@ static struct ps_time_range time_queued(const struct ps_stop_request *request, u
 
 static void answer_stopped(struct ps_tracees *tracees, const struct ps_tracee *tracee)
 {
-    const uint64_t stopped_us = PS_MAX(tracee->asked_us, tracees->woken_us);
+    const uint64_t stopped_us = PS_MAX(tracee->requested_us, tracees->woken_us);
     struct ps_stop_answer answer = copy_stopped(tracees, tracee);
     // One that we took out of a wait was queued only because we woke it.
     if (!tracee->repair.was_waiting)
@@ -329,7 +329,7 @@ static bool is_tracing(const struct ps_tracees *tracees)
 
 uint64_t ps_tracees_advance(struct ps_tracees *tracees)
 {
-    ask_to_stop(tracees);
+    request_stops(tracees);
     park_bystanders(tracees);
     size_t kept = 0;
     for (size_t i = 0; i < tracees->count; i++)
