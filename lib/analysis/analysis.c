@@ -10,13 +10,13 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-struct ps_parts {
+struct ps_image_parts {
     // A slot stands for the addresses that have the same section, and the same number of records before them.
-    _Atomic(struct ps_part *) *by_slot;
+    _Atomic(struct ps_image_part *) *by_slot;
     atomic_bool has_exports;
 
     pthread_mutex_t lock; // held while anything is made
-    struct ps_part **made;
+    struct ps_image_part **made;
     size_t made_count, made_capacity;
     uint32_t function_count;
     struct ps_memo exports; // the index of each name's symbol
@@ -34,7 +34,8 @@ static struct ps_analysis *create(const struct ps_image *image)
     return analysis;
 }
 
-static struct ps_part *add_part(struct ps_parts *parts, struct ps_functions functions, struct ps_code *code)
+static struct ps_image_part *add_part(struct ps_image_parts *parts, struct ps_functions functions,
+                                      struct ps_code *code)
 {
     for (size_t i = 0; i < functions.count; i++) {
         struct ps_function *function = &functions.items[i];
@@ -44,10 +45,10 @@ static struct ps_part *add_part(struct ps_parts *parts, struct ps_functions func
         if (parts->rename)
             parts->rename(function);
     }
-    struct ps_part *part = ps_alloc(1, sizeof *part);
-    *part = (struct ps_part){functions, code, ps_alloc(functions.count, sizeof *part->frames)};
+    struct ps_image_part *part = ps_alloc(1, sizeof *part);
+    *part = (struct ps_image_part){functions, code, ps_alloc(functions.count, sizeof *part->frames)};
     parts->made =
-        ps_grow(parts->made, &parts->made_capacity, parts->made_count + 1, sizeof(struct ps_part *));
+        ps_grow(parts->made, &parts->made_capacity, parts->made_count + 1, sizeof(struct ps_image_part *));
     return parts->made[parts->made_count++] = part;
 }
 
@@ -103,7 +104,7 @@ struct ps_analysis *ps_analysis_on_demand(const struct ps_image *image, struct p
                                           void (*rename)(struct ps_function *), const struct ps_error *error)
 {
     struct ps_analysis *analysis = create(image);
-    struct ps_parts *parts = analysis->parts;
+    struct ps_image_parts *parts = analysis->parts;
     parts->by_slot = ps_alloc(image->section_count + image->record_count, sizeof *parts->by_slot);
     parts->listed = listed;
     parts->tables = ps_unwind_tables_open(image);
@@ -116,9 +117,9 @@ void ps_analysis_destroy(struct ps_analysis *analysis)
 {
     if (!analysis)
         return;
-    struct ps_parts *parts = analysis->parts;
+    struct ps_image_parts *parts = analysis->parts;
     for (size_t i = 0; i < parts->made_count; i++) {
-        struct ps_part *part = parts->made[i];
+        struct ps_image_part *part = parts->made[i];
         for (size_t j = 0; j < part->functions.count; j++)
             free(part->frames[j]);
         free(part->frames);
@@ -175,8 +176,8 @@ static struct ps_functions listed_in(const struct ps_functions *listed, struct p
     return copy;
 }
 
-static _Atomic(struct ps_part *) *slot_of(const struct ps_analysis *analysis,
-                                          const struct ps_section *section, uint64_t va)
+static _Atomic(struct ps_image_part *) *slot_of(const struct ps_analysis *analysis,
+                                                const struct ps_section *section, uint64_t va)
 {
     const struct ps_image *image = analysis->image;
     return &analysis->parts
@@ -185,7 +186,7 @@ static _Atomic(struct ps_part *) *slot_of(const struct ps_analysis *analysis,
 
 static void make_part(const struct ps_analysis *analysis, const struct ps_section *section, uint64_t va)
 {
-    struct ps_parts *parts = analysis->parts;
+    struct ps_image_parts *parts = analysis->parts;
     const struct ps_code_span span = span_around(analysis, section, va);
     struct ps_functions functions = listed_in(&parts->listed, span);
     const bool has_warned = parts->failure.message[0];
@@ -193,21 +194,21 @@ static void make_part(const struct ps_analysis *analysis, const struct ps_sectio
         ps_discover_span(analysis->image, parts->tables, span, &functions, &parts->failure);
     if (!code && !has_warned)
         ps_warn(&parts->failure, "%s", parts->failure.message);
-    struct ps_part *part = add_part(parts, functions, code);
-    _Atomic(struct ps_part *) *last = slot_of(analysis, section, span.end - 1);
-    for (_Atomic(struct ps_part *) *slot = slot_of(analysis, section, span.start); slot <= last; slot++)
+    struct ps_image_part *part = add_part(parts, functions, code);
+    _Atomic(struct ps_image_part *) *last = slot_of(analysis, section, span.end - 1);
+    for (_Atomic(struct ps_image_part *) *slot = slot_of(analysis, section, span.start); slot <= last; slot++)
         *slot = part;
 }
 
-const struct ps_part *ps_analysis_part_at(const struct ps_analysis *analysis, uint64_t va)
+const struct ps_image_part *ps_analysis_part_at(const struct ps_analysis *analysis, uint64_t va)
 {
-    static const struct ps_part empty;
+    static const struct ps_image_part empty;
     if (analysis->whole)
         return analysis->whole;
     const struct ps_section *section = ps_image_section_at(analysis->image, va);
     if (!section)
         return &empty;
-    _Atomic(struct ps_part *) *slot = slot_of(analysis, section, va);
+    _Atomic(struct ps_image_part *) *slot = slot_of(analysis, section, va);
     if (!*slot) {
         pthread_mutex_lock(&analysis->parts->lock);
         if (!*slot)
@@ -218,7 +219,7 @@ const struct ps_part *ps_analysis_part_at(const struct ps_analysis *analysis, ui
 }
 
 // Of several versions of a name, the last holds.
-static void index_exports(const struct ps_image *image, struct ps_parts *parts)
+static void index_exports(const struct ps_image *image, struct ps_image_parts *parts)
 {
     pthread_mutex_lock(&parts->lock);
     for (size_t i = parts->has_exports ? 0 : image->symbol_count; i-- > 0;) {

@@ -155,7 +155,7 @@ static struct runs *trace_function(struct ps_frame_tracer *tracer, const struct 
 // Two threads may trace one function at once, rather than wait. They get the same result, and one is kept.
 static const struct runs *runs_of(struct ps_frame_tracer *tracer, const struct ps_function *function)
 {
-    const struct ps_part *part = ps_analysis_part_at(tracer->callees.analysis, function->start);
+    const struct ps_image_part *part = ps_analysis_part_at(tracer->callees.analysis, function->start);
     _Atomic(void *) *kept = &part->frames[function - part->functions.items];
     void *known = atomic_load(kept);
     if (known || !part->code)

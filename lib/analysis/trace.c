@@ -234,7 +234,7 @@ static void trace_unreached(struct tracer *tracer, const struct ps_function *fun
 struct ps_trace ps_trace_function(struct ps_callees *callees, struct ps_unwind_tables *tables,
                                   const struct ps_function *function)
 {
-    const struct ps_part *part = ps_analysis_part_at(callees->analysis, function->start);
+    const struct ps_image_part *part = ps_analysis_part_at(callees->analysis, function->start);
     struct tracer tracer = {callees, tables, part->code, .functions = &part->functions};
     tracer.trace.instructions = ps_alloc(FIRST_INSTRUCTION, sizeof *tracer.trace.instructions);
     tracer.trace.capacity = tracer.trace.count = FIRST_INSTRUCTION;

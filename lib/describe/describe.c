@@ -30,16 +30,16 @@ void ps_describer_destroy(struct ps_describer *describer)
     free(describer);
 }
 
-static enum ps_evidence find_evidence(struct ps_describer *describer, uint32_t start, uint32_t end,
-                                      struct ps_buffer *text)
+static enum ps_clue find_evidence(struct ps_describer *describer, uint32_t start, uint32_t end,
+                                  struct ps_buffer *text)
 {
     if (ps_describe_registered(describer, start, text))
-        return PS_EVIDENCE_REGISTERED;
+        return PS_CLUE_REGISTERED;
     if (end - start >= SMALLEST_METHOD && ps_describe_method(describer, start, text))
-        return PS_EVIDENCE_METHOD;
-    const enum ps_evidence evidence =
-        describer->is_indexed ? ps_describe_strings(describer, start, end, text) : PS_EVIDENCE_NONE;
-    return !evidence && ps_describe_imports(describer, start, end, text) ? PS_EVIDENCE_IMPORTS : evidence;
+        return PS_CLUE_METHOD;
+    const enum ps_clue evidence =
+        describer->is_indexed ? ps_describe_strings(describer, start, end, text) : PS_CLUE_NONE;
+    return !evidence && ps_describe_imports(describer, start, end, text) ? PS_CLUE_IMPORTS : evidence;
 }
 
 struct ps_description ps_describe(struct ps_describer *describer, uint64_t start, uint64_t size)

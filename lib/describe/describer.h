@@ -75,8 +75,8 @@ uint32_t ps_address_taken(const struct ps_describer *describer, const struct ps_
 bool ps_is_in_virtual_table(struct ps_describer *describer, uint32_t place);
 bool ps_describe_registered(struct ps_describer *describer, uint32_t start, struct ps_buffer *text);
 bool ps_describe_method(struct ps_describer *describer, uint32_t start, struct ps_buffer *text);
-enum ps_evidence ps_describe_strings(struct ps_describer *describer, uint32_t start, uint32_t end,
-                                     struct ps_buffer *text);
+enum ps_clue ps_describe_strings(struct ps_describer *describer, uint32_t start, uint32_t end,
+                                 struct ps_buffer *text);
 bool ps_describe_imports(struct ps_describer *describer, uint32_t start, uint32_t end,
                          struct ps_buffer *text);
 

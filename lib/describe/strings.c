@@ -202,8 +202,8 @@ static void add_quote(struct ps_buffer *out, const struct ps_string *string)
     ps_buffer_format(out, "says \"%.*s%s\"", (int)text.length, text.bytes, is_long ? "..." : "");
 }
 
-enum ps_evidence ps_describe_strings(struct ps_describer *describer, uint32_t start, uint32_t end,
-                                     struct ps_buffer *text)
+enum ps_clue ps_describe_strings(struct ps_describer *describer, uint32_t start, uint32_t end,
+                                 struct ps_buffer *text)
 {
     struct findings findings = {0};
     struct ps_instruction instruction;
@@ -218,7 +218,7 @@ enum ps_evidence ps_describe_strings(struct ps_describer *describer, uint32_t st
     }
     if (findings.name.text[0] && !findings.name.is_disputed && end - start <= LARGEST_NAMED) {
         ps_buffer_format(text, "names itself %s", findings.name.text);
-        return PS_EVIDENCE_NAME;
+        return PS_CLUE_NAME;
     }
     const bool has_file = findings.file.text[0] && !findings.file.is_disputed;
     if (has_file)
@@ -226,6 +226,6 @@ enum ps_evidence ps_describe_strings(struct ps_describer *describer, uint32_t st
     if (findings.best_score)
         add_quote(text, &findings.best);
     if (has_file)
-        return PS_EVIDENCE_FILE;
-    return findings.best_score ? PS_EVIDENCE_TEXT : PS_EVIDENCE_NONE;
+        return PS_CLUE_FILE;
+    return findings.best_score ? PS_CLUE_TEXT : PS_CLUE_NONE;
 }

@@ -32,7 +32,7 @@ struct ps_recording {
     uint64_t code_version; // rises when the filter changes
     uint64_t first_us;
 
-    struct ps_tick now;
+    struct ps_tick_lines now;
     uint64_t first_late_tick; // of any thread that is late now
     struct ps_buffer exits;   // the notes of the threads that have left since the last tick
 
@@ -61,7 +61,7 @@ static bool add_module_note(void *context, const struct ps_note *note, struct ps
 {
     (void)error;
     struct ps_recording *recording = context;
-    struct ps_tick *open = ps_ticks_first_open(recording->ticks);
+    struct ps_tick_lines *open = ps_ticks_first_open(recording->ticks);
     if (!open || open->number >= recording->replaced_tick) {
         recording->replaced = (struct ps_code_range){.start = UINT64_MAX};
         if (!open || !recording->is_replacing) {
@@ -108,7 +108,7 @@ void ps_recording_note(struct ps_recording *recording, struct ps_note_draft *not
 // Seals the ticks before `end`, and those that have been open for too long.
 static void seal_ticks(struct ps_recording *recording, uint64_t end)
 {
-    for (const struct ps_tick *tick; (tick = ps_ticks_first_open(recording->ticks));) {
+    for (const struct ps_tick_lines *tick; (tick = ps_ticks_first_open(recording->ticks));) {
         if (tick->number >= end && recording->now.clock_us - tick->clock_us < MOST_LATE_US)
             return;
         ps_ticks_seal(recording->ticks);
@@ -208,7 +208,7 @@ static uint64_t activity_flag(const struct ps_thread_state *state, uint64_t cloc
     return state->is_waiting ? PS_FLAG_WAITING : 0;
 }
 
-static void note_wait(struct ps_tick *tick, const struct ps_thread_state *state)
+static void note_wait(struct ps_tick_lines *tick, const struct ps_thread_state *state)
 {
     struct ps_note_draft note = ps_note_start(PS_NOTE_WAIT);
     ps_note_add_number(&note, "tick", tick->number);
@@ -247,15 +247,15 @@ static void set_words(struct ps_recording *recording, struct ps_thread_record *t
         thread->words.length = 0;
         ps_words_format(sample, &thread->words);
         ps_module_table_check_code(recording->modules, sample);
-        struct ps_tick *open = ps_ticks_first_open(recording->ticks);
+        struct ps_tick_lines *open = ps_ticks_first_open(recording->ticks);
         ps_generated_code_emit(recording->generated, sample, open ? &open->notes : &recording->now.notes);
     }
     sample->words_text = ps_buffer_text(&thread->words);
     sample->flags |= thread->word_flags;
 }
 
-static void add_sample(struct ps_recording *recording, struct ps_tick *tick, struct ps_thread_record *thread,
-                       const struct ps_thread_state *state)
+static void add_sample(struct ps_recording *recording, struct ps_tick_lines *tick,
+                       struct ps_thread_record *thread, const struct ps_thread_state *state)
 {
     const uint64_t activity = activity_flag(state, tick->clock_us);
     if (activity == PS_FLAG_WAITING && state->wait.owner)
@@ -328,7 +328,7 @@ void ps_recording_late_thread(struct ps_recording *recording, struct ps_thread_r
     struct ps_thread_state early = *state;
     if (thread->first_late_tick < recording->replaced_tick)
         early.is_doubtful |= points_into(state, recording->program.bits, recording->replaced);
-    for (struct ps_tick *tick = ps_ticks_first_open(recording->ticks); tick; tick = tick->next)
+    for (struct ps_tick_lines *tick = ps_ticks_first_open(recording->ticks); tick; tick = tick->next)
         if (tick->number >= thread->first_late_tick)
             add_sample(recording, tick, thread, tick->number < recording->replaced_tick ? &early : state);
 }
@@ -351,7 +351,7 @@ void ps_recording_keep_open(struct ps_recording *recording, uint64_t tick)
 void ps_recording_thread_note(struct ps_recording *recording, uint32_t tid, uint64_t tick,
                               const struct ps_note_draft *keys)
 {
-    struct ps_tick *open =
+    struct ps_tick_lines *open =
         tick == recording->now.number ? &recording->now : ps_ticks_first_open(recording->ticks);
     while (open && open->number != tick)
         open = open->next;

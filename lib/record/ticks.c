@@ -14,7 +14,7 @@ enum { GATHER_US = 100000, GATHER_SHARE = 8 };
 enum { WRITE_BYTES = 256 << 10 };
 
 struct list {
-    struct ps_tick *first, *last;
+    struct ps_tick_lines *first, *last;
 };
 
 struct ps_ticks {
@@ -22,7 +22,7 @@ struct ps_ticks {
     struct ps_record_summary *summary;
 
     struct list pending; // the sealed ticks, and then the open ones
-    struct ps_tick *first_open;
+    struct ps_tick_lines *first_open;
     size_t sealed_bytes;
     uint64_t sealed_us, released_us; // the times of the latest such ticks
 
@@ -42,7 +42,7 @@ struct ps_ticks {
     bool is_closing;
 };
 
-static void push(struct list *list, struct ps_tick *tick)
+static void push(struct list *list, struct ps_tick_lines *tick)
 {
     tick->next = NULL;
     if (list->first)
@@ -52,19 +52,19 @@ static void push(struct list *list, struct ps_tick *tick)
     list->last = tick;
 }
 
-static struct ps_tick *pop(struct list *list)
+static struct ps_tick_lines *pop(struct list *list)
 {
-    struct ps_tick *tick = list->first;
+    struct ps_tick_lines *tick = list->first;
     list->first = tick->next;
     return tick;
 }
 
-static size_t size_of(const struct ps_tick *tick)
+static size_t size_of(const struct ps_tick_lines *tick)
 {
     return sizeof *tick + tick->notes.capacity + tick->samples.capacity;
 }
 
-static void free_tick(struct ps_tick *tick)
+static void free_tick(struct ps_tick_lines *tick)
 {
     ps_buffer_free(&tick->notes);
     ps_buffer_free(&tick->samples);
@@ -83,7 +83,7 @@ static void write_released(void *context)
         }
         size_t bytes = 0;
         for (lines.length = 0; ticks->released.first && lines.length < WRITE_BYTES;) {
-            struct ps_tick *tick = pop(&ticks->released);
+            struct ps_tick_lines *tick = pop(&ticks->released);
             ps_buffer_add(&lines, ps_buffer_text(&tick->notes));
             ps_buffer_add(&lines, ps_buffer_text(&tick->samples));
             bytes += size_of(tick);
@@ -123,9 +123,9 @@ static struct ps_buffer move_lines(struct ps_buffer *lines)
     return copy;
 }
 
-void ps_ticks_add(struct ps_ticks *ticks, struct ps_tick *tick)
+void ps_ticks_add(struct ps_ticks *ticks, struct ps_tick_lines *tick)
 {
-    struct ps_tick *copy = ps_alloc(1, sizeof *copy);
+    struct ps_tick_lines *copy = ps_alloc(1, sizeof *copy);
     *copy = *tick;
     copy->notes = move_lines(&tick->notes);
     copy->samples = move_lines(&tick->samples);
@@ -135,12 +135,12 @@ void ps_ticks_add(struct ps_ticks *ticks, struct ps_tick *tick)
         ticks->first_open = copy;
 }
 
-struct ps_tick *ps_ticks_first_open(const struct ps_ticks *ticks)
+struct ps_tick_lines *ps_ticks_first_open(const struct ps_ticks *ticks)
 {
     return ticks->first_open;
 }
 
-static void forget_before(struct ps_ticks *ticks, const struct ps_tick *newest)
+static void forget_before(struct ps_ticks *ticks, const struct ps_tick_lines *newest)
 {
     while (ticks->pending.first != newest) {
         // A process that is dying gives empty ticks, which must not push its last samples out.
@@ -148,7 +148,7 @@ static void forget_before(struct ps_ticks *ticks, const struct ps_tick *newest)
                                 newest->clock_us - ticks->pending.first->clock_us > ticks->options->last_us;
         if (!is_too_old && ticks->sealed_bytes <= ticks->options->buffer_bytes)
             return;
-        struct ps_tick *tick = pop(&ticks->pending);
+        struct ps_tick_lines *tick = pop(&ticks->pending);
         ticks->sealed_bytes -= size_of(tick);
         ps_standing_notes_add(&ticks->standing, ps_buffer_text(&tick->notes));
         ps_standing_notes_add_last_frame(&ticks->standing, ps_buffer_text(&tick->samples));
@@ -160,7 +160,7 @@ static void forget_before(struct ps_ticks *ticks, const struct ps_tick *newest)
 
 void ps_ticks_seal(struct ps_ticks *ticks)
 {
-    const struct ps_tick *tick = ticks->first_open;
+    const struct ps_tick_lines *tick = ticks->first_open;
     ticks->first_open = tick->next;
     ticks->sealed_bytes += size_of(tick);
     ticks->sealed_us = tick->clock_us;
@@ -172,7 +172,7 @@ void ps_ticks_seal(struct ps_ticks *ticks)
 }
 
 // A later save may need this tick's notes. After a gap, this tick needs those of all that came before it.
-static void carry_notes(struct ps_ticks *ticks, struct ps_tick *tick)
+static void carry_notes(struct ps_ticks *ticks, struct ps_tick_lines *tick)
 {
     // Its own notes are merged with them, since before the first sample no module replaces another.
     ps_standing_notes_add(&ticks->standing, ps_buffer_text(&tick->notes));
@@ -184,7 +184,7 @@ static void carry_notes(struct ps_ticks *ticks, struct ps_tick *tick)
     ps_standing_notes_add_last_frame(&ticks->standing, ps_buffer_text(&tick->samples));
 }
 
-static void hand_to_writer(struct ps_ticks *ticks, struct ps_tick *tick)
+static void hand_to_writer(struct ps_ticks *ticks, struct ps_tick_lines *tick)
 {
     // A save may fill the buffer's size at once, and the next may come while it is still being written.
     const size_t limit = ticks->options->buffer_bytes * (ticks->options->last_us ? 2 : 1);
@@ -211,7 +211,7 @@ uint64_t ps_ticks_release(struct ps_ticks *ticks)
         ticks->summary->cut_to_us = PS_MAX(covered_us, 1);
     ps_worker_lock(ticks->writer);
     while (ticks->pending.first != ticks->first_open) {
-        struct ps_tick *tick = pop(&ticks->pending);
+        struct ps_tick_lines *tick = pop(&ticks->pending);
         if (ticks->options->last_us)
             carry_notes(ticks, tick);
         hand_to_writer(ticks, tick);

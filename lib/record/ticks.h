@@ -7,14 +7,14 @@
 
 #include "profstream/record/record.h"
 
-struct ps_tick {
+struct ps_tick_lines {
     uint64_t number, clock_us, frame;
 
     // The notes are never dropped. Those that stand among the samples belong to this tick alone, except that
     // the last `#frame` also gives the start of the next tick's frame.
     struct ps_buffer notes, samples;
     uint64_t sample_count;
-    struct ps_tick *next;
+    struct ps_tick_lines *next;
 };
 
 struct ps_ticks;
@@ -24,10 +24,10 @@ struct ps_ticks *ps_ticks_open(const struct ps_record_options *options, struct p
                                struct ps_error *error);
 
 // Adds an open tick with a copy of this one's lines, and empties this one.
-void ps_ticks_add(struct ps_ticks *ticks, struct ps_tick *tick);
+void ps_ticks_add(struct ps_ticks *ticks, struct ps_tick_lines *tick);
 
 // Returns the oldest open tick, which the others follow, or NULL.
-struct ps_tick *ps_ticks_first_open(const struct ps_ticks *ticks);
+struct ps_tick_lines *ps_ticks_first_open(const struct ps_ticks *ticks);
 
 // Seals that one. With --last, this forgets the ticks that are now too old or too many.
 void ps_ticks_seal(struct ps_ticks *ticks);

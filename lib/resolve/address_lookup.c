@@ -8,7 +8,7 @@
 struct ps_file_address ps_address_space_locate_chosen(const struct ps_address_space *space, uint64_t address)
 {
     const size_t rank = PS_RANK(space->placements, space->placement_count, base, address);
-    const struct ps_placement *placement = rank ? &space->placements[rank - 1] : NULL;
+    const struct ps_placed_file *placement = rank ? &space->placements[rank - 1] : NULL;
     if (!placement || address - placement->base >= placement->file->image->size)
         return (struct ps_file_address){NULL, address};
     return (struct ps_file_address){placement->file,
@@ -57,7 +57,7 @@ static const struct ps_module_file *contradicted(const struct ps_address_space *
                                                  const struct ps_sample *sample, struct ps_text module)
 {
     for (size_t i = 0; i < space->placement_count; i++) {
-        const struct ps_placement *placement = &space->placements[i];
+        const struct ps_placed_file *placement = &space->placements[i];
         const struct ps_module_file *file = placement->file;
         if (!placement->is_base_assumed || sample->ip - sample->module_offset == placement->base)
             continue;

@@ -61,7 +61,7 @@ static void remove_placement(struct ps_address_space *space, size_t index)
 }
 
 // A call from one chosen file is followed into another, so a new placement changes what every address means.
-static void add_placement(struct ps_address_space *space, struct ps_placement placement)
+static void add_placement(struct ps_address_space *space, struct ps_placed_file placement)
 {
     for (size_t i = space->placement_count; i-- > 0;)
         if (space->placements[i].file == placement.file)
@@ -89,12 +89,12 @@ static bool load(struct ps_address_space *space, struct ps_module_file *file, co
         !ps_module_file_analyse(file, space->images.options, space->images.has_offsets, is_exe,
                                 is_dump ? dump->image_id : NULL, error))
         return false;
-    struct ps_placement placement = {file->choice->has_base ? file->choice->base : file->image->base, file,
-                                     true};
+    struct ps_placed_file placement = {file->choice->has_base ? file->choice->base : file->image->base, file,
+                                       true};
     if (is_exe && space->has_base)
-        placement = (struct ps_placement){space->base, file, false};
+        placement = (struct ps_placed_file){space->base, file, false};
     else if (module)
-        placement = (struct ps_placement){module->base, file, false};
+        placement = (struct ps_placed_file){module->base, file, false};
     if (file->choice->has_base && file->choice->base != placement.base)
         ps_warn(error, "%s: --base is not used: the stream says that it was loaded at 0x%" PRIx64,
                 file->image->path, placement.base);

@@ -6,7 +6,7 @@
 #include "jit.h"
 
 // Where a chosen file is loaded. Any other is wherever its `#module` note says.
-struct ps_placement {
+struct ps_placed_file {
     uint64_t base;
     struct ps_module_file *file;
     bool is_base_assumed;
@@ -29,8 +29,8 @@ struct ps_address_space {
     struct ps_sha256 sha256;
     uint64_t base;
     struct ps_modules *modules;
-    const struct ps_module_file *exe; // or NULL
-    struct ps_placement *placements;  // by base
+    const struct ps_module_file *exe;  // or NULL
+    struct ps_placed_file *placements; // by base
     size_t placement_count, placement_capacity;
     struct ps_address_range code[PS_MAX_CODE_RANGES];
     size_t code_count;

@@ -48,7 +48,7 @@ static void check_reach(const struct ps_reach *reach, const struct ps_analysis *
         REQUIRE(reach->imports[i] < analysis->image->import_count);
 }
 
-static void check_part(const struct ps_analysis *analysis, const struct ps_part *part)
+static void check_part(const struct ps_analysis *analysis, const struct ps_image_part *part)
 {
     const struct ps_code *code = part->code;
     struct ps_decoder *decoder = ps_decoder_create(code->image->bits);
@@ -97,9 +97,9 @@ void fuzz_discover(const struct ps_image *image, struct ps_functions *table)
     check_part(whole, whole->whole);
 
     struct ps_analysis *lazy = ps_analysis_on_demand(image, (struct ps_functions){0}, NULL, &error);
-    const struct ps_part *last = NULL;
+    const struct ps_image_part *last = NULL;
     for (size_t i = 0; i < code->mark_count; i++) {
-        const struct ps_part *part = ps_analysis_part_at(lazy, image->base + code->marks[i].rva);
+        const struct ps_image_part *part = ps_analysis_part_at(lazy, image->base + code->marks[i].rva);
         REQUIRE(part->code);
         if (part != last)
             check_part(lazy, part);

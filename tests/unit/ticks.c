@@ -28,7 +28,7 @@ static void take_off(struct flight *flight, uint64_t span_us, size_t limit_bytes
 
 static void tick(struct flight *flight, uint64_t clock_us, const char *notes, const char *sample)
 {
-    struct ps_tick lines = {.clock_us = clock_us, .sample_count = *sample != 0};
+    struct ps_tick_lines lines = {.clock_us = clock_us, .sample_count = *sample != 0};
     ps_buffer_add_string(&lines.notes, notes);
     ps_buffer_add_string(&lines.samples, sample);
     ps_ticks_add(flight->ticks, &lines);

@@ -9,7 +9,7 @@
 #include "profstream/analysis/code.h"
 #include "profstream/analysis/functions.h"
 
-struct ps_part {
+struct ps_image_part {
     struct ps_functions functions;
     struct ps_code *code;    // NULL if it was not decoded
     _Atomic(void *) *frames; // for each function, what stack_frame.c has traced, or NULL
@@ -17,8 +17,8 @@ struct ps_part {
 
 struct ps_analysis {
     const struct ps_image *image;
-    struct ps_part *whole;  // the only part, or NULL
-    struct ps_parts *parts; // private
+    struct ps_image_part *whole;  // the only part, or NULL
+    struct ps_image_parts *parts; // private
 };
 
 // Takes over `functions`, which are sorted, and `code`, which may be NULL. `image` must outlive the result.
@@ -36,7 +36,7 @@ struct ps_analysis *ps_analysis_on_demand(const struct ps_image *image, struct p
 void ps_analysis_destroy(struct ps_analysis *analysis);
 
 // What these return lasts as long as the analysis, and does not move. A part may be empty, but is never NULL.
-const struct ps_part *ps_analysis_part_at(const struct ps_analysis *analysis, uint64_t va);
+const struct ps_image_part *ps_analysis_part_at(const struct ps_analysis *analysis, uint64_t va);
 
 // Returns the function that holds `va`, or NULL.
 static inline const struct ps_function *ps_analysis_function_at(const struct ps_analysis *analysis,

@@ -5,20 +5,20 @@
 #include "profstream/image/image.h"
 
 // The best comes first.
-enum ps_evidence {
-    PS_EVIDENCE_NONE,
-    PS_EVIDENCE_REGISTERED, // registered as "compress"
-    PS_EVIDENCE_METHOD,     // method 2 of CTerrainTile
-    PS_EVIDENCE_NAME,       // names itself R_DrawColumn
-    PS_EVIDENCE_FILE,       // in r_draw.c
-    PS_EVIDENCE_TEXT,       // says "Loading level %s"
-    PS_EVIDENCE_IMPORTS,    // calls inflate, fread
+enum ps_clue {
+    PS_CLUE_NONE,
+    PS_CLUE_REGISTERED, // registered as "compress"
+    PS_CLUE_METHOD,     // method 2 of CTerrainTile
+    PS_CLUE_NAME,       // names itself R_DrawColumn
+    PS_CLUE_FILE,       // in r_draw.c
+    PS_CLUE_TEXT,       // says "Loading level %s"
+    PS_CLUE_IMPORTS,    // calls inflate, fread
 };
 
 enum { PS_DESCRIPTION_BYTES = 96 };
 
 struct ps_description {
-    enum ps_evidence evidence;
+    enum ps_clue evidence;
     char text[PS_DESCRIPTION_BYTES]; // printable ASCII, and empty without evidence
 };
 

@@ -18,8 +18,8 @@ enum {
     MOST_WAITING_FRAMES = 1 << 18,
 };
 
-struct ps_calls {
-    struct ps_calls_options options;
+struct ps_call_counter {
+    struct ps_call_counter_options options;
     struct ps_worker *worker;
     int wake; // an eventfd
     atomic_bool is_armed, is_stopping, is_harmful;
@@ -31,7 +31,7 @@ struct ps_calls {
 
     // The thread's own.
     struct ps_present_search search;
-    struct ps_calls_outcome outcome;
+    struct ps_call_counter_outcome outcome;
     uint64_t restless_listings; // in a row, with no quiet time between them
 
     pthread_mutex_t lock;               // over the rest
@@ -43,7 +43,7 @@ struct ps_calls {
 };
 
 // With the lock held.
-static void read_hits(struct ps_calls *calls)
+static void read_hits(struct ps_call_counter *calls)
 {
     struct ps_frame_choice *choice = &calls->choice;
     size_t count = 0;
@@ -64,7 +64,7 @@ static void read_hits(struct ps_calls *calls)
     }
 }
 
-static void take_modules(struct ps_calls *calls)
+static void take_modules(struct ps_call_counter *calls)
 {
     ps_worker_lock(calls->worker);
     struct ps_module_changes changes = calls->changes;
@@ -82,7 +82,7 @@ static void take_modules(struct ps_calls *calls)
     pthread_mutex_unlock(&calls->lock);
 }
 
-static void set_breakpoints(struct ps_calls *calls, bool lists_threads)
+static void set_breakpoints(struct ps_call_counter *calls, bool lists_threads)
 {
     uint64_t addresses[PS_BREAKPOINTS];
     pthread_mutex_lock(&calls->lock);
@@ -101,7 +101,7 @@ static void set_breakpoints(struct ps_calls *calls, bool lists_threads)
         calls->outcome.refusal = refusal;
 }
 
-static void remove_breakpoints(struct ps_calls *calls)
+static void remove_breakpoints(struct ps_call_counter *calls)
 {
     pthread_mutex_lock(&calls->lock);
     read_hits(calls);
@@ -113,19 +113,19 @@ static void remove_breakpoints(struct ps_calls *calls)
 
 // Returns how long to leave the next new thread unheeded. A program's start brings a burst of them, and each
 // is followed at once. But one that never stops starting threads must not keep us busy.
-static uint64_t rest_after_listing(struct ps_calls *calls, uint64_t quiet_us)
+static uint64_t rest_after_listing(struct ps_call_counter *calls, uint64_t quiet_us)
 {
     enum { SHORT_REST_US = 1000, LONG_REST_US = 100000, BURST_LISTINGS = 100 };
     calls->restless_listings = quiet_us > LONG_REST_US ? 0 : calls->restless_listings + 1;
     return calls->restless_listings < BURST_LISTINGS ? SHORT_REST_US : LONG_REST_US;
 }
 
-static bool should_count(const struct ps_calls *calls)
+static bool should_count(const struct ps_call_counter *calls)
 {
     return calls->is_armed && !calls->is_harmful && !calls->is_stopping;
 }
 
-static void count_while_armed(struct ps_calls *calls)
+static void count_while_armed(struct ps_call_counter *calls)
 {
     uint64_t earliest_us = 0, latest_us = 0; // for the next listing
     bool has_changed = false;
@@ -151,7 +151,7 @@ static void count_while_armed(struct ps_calls *calls)
 
 static void run(void *context)
 {
-    struct ps_calls *calls = context;
+    struct ps_call_counter *calls = context;
     while (!calls->is_stopping) {
         if (should_count(calls))
             count_while_armed(calls);
@@ -161,7 +161,7 @@ static void run(void *context)
     }
 }
 
-static void free_calls(struct ps_calls *calls)
+static void free_calls(struct ps_call_counter *calls)
 {
     if (calls->wake >= 0)
         close(calls->wake);
@@ -171,9 +171,10 @@ static void free_calls(struct ps_calls *calls)
     free(calls);
 }
 
-struct ps_calls *ps_calls_start(const struct ps_calls_options *options, struct ps_error *error)
+struct ps_call_counter *ps_call_counter_start(const struct ps_call_counter_options *options,
+                                              struct ps_error *error)
 {
-    struct ps_calls *calls = ps_alloc(1, sizeof *calls);
+    struct ps_call_counter *calls = ps_alloc(1, sizeof *calls);
     calls->options = *options;
     calls->search = (struct ps_present_search){.wanted = options->wanted, .entry = options->entry};
     pthread_mutex_init(&calls->lock, NULL);
@@ -186,20 +187,21 @@ struct ps_calls *ps_calls_start(const struct ps_calls_options *options, struct p
     return NULL;
 }
 
-struct ps_calls_outcome ps_calls_stop(struct ps_calls *calls, struct ps_frame_queue *queue)
+struct ps_call_counter_outcome ps_call_counter_stop(struct ps_call_counter *calls,
+                                                    struct ps_frame_queue *queue)
 {
     calls->is_stopping = true;
     eventfd_write(calls->wake, 1);
     ps_worker_join(calls->worker);
-    ps_calls_read(calls, queue);
-    struct ps_calls_outcome outcome = calls->outcome;
+    ps_call_counter_read(calls, queue);
+    struct ps_call_counter_outcome outcome = calls->outcome;
     outcome.was_harmful = calls->is_harmful;
     outcome.cost_us = calls->placement.busy_us + ps_breakpoints_cost_us(calls->placement.hits);
     free_calls(calls);
     return outcome;
 }
 
-void ps_calls_set_modules(struct ps_calls *calls, const struct ps_space *space)
+void ps_call_counter_set_modules(struct ps_call_counter *calls, const struct ps_space *space)
 {
     ps_worker_lock(calls->worker);
     ps_module_changes_add(&calls->changes, space, !calls->has_modules);
@@ -209,13 +211,13 @@ void ps_calls_set_modules(struct ps_calls *calls, const struct ps_space *space)
         eventfd_write(calls->wake, 1);
 }
 
-void ps_calls_arm(struct ps_calls *calls, bool is_armed)
+void ps_call_counter_arm(struct ps_call_counter *calls, bool is_armed)
 {
     if (atomic_exchange(&calls->is_armed, is_armed) != is_armed)
         eventfd_write(calls->wake, 1);
 }
 
-void ps_calls_read(struct ps_calls *calls, struct ps_frame_queue *queue)
+void ps_call_counter_read(struct ps_call_counter *calls, struct ps_frame_queue *queue)
 {
     if (pthread_mutex_trylock(&calls->lock) != 0)
         return;
@@ -228,7 +230,7 @@ void ps_calls_read(struct ps_calls *calls, struct ps_frame_queue *queue)
     pthread_mutex_unlock(&calls->lock);
 }
 
-bool ps_calls_are_harmful(const struct ps_calls *calls)
+bool ps_call_counter_is_harmful(const struct ps_call_counter *calls)
 {
     return calls->is_harmful;
 }

@@ -26,7 +26,7 @@ enum origin { NOWHERE, DISPLAY, CALLS };
 struct count {
     struct ps_presenter presenter; // zeroed between programs
     struct ps_recording *recording;
-    struct ps_calls *calls; // or NULL
+    struct ps_call_counter *calls; // or NULL
     bool uses_display;
     struct ps_frame_queue queue;
     enum origin origin;
@@ -82,7 +82,7 @@ struct ps_showing ps_frame_source_showing(struct ps_frame_source *source, pid_t 
 
 // The summary
 
-static void explain_named(struct ps_frame_source *source, const struct ps_calls_outcome *outcome)
+static void explain_named(struct ps_frame_source *source, const struct ps_call_counter_outcome *outcome)
 {
     const struct ps_frame_call *wanted = source->wanted;
     if (outcome->was_found)
@@ -97,7 +97,7 @@ static void explain_named(struct ps_frame_source *source, const struct ps_calls_
 }
 
 // The advice names --frame-call only where that would work.
-static void explain_lack(struct ps_frame_source *source, const struct ps_calls_outcome *outcome)
+static void explain_lack(struct ps_frame_source *source, const struct ps_call_counter_outcome *outcome)
 {
     struct ps_buffer *lack = &source->lack;
     lack->length = 0;
@@ -236,14 +236,14 @@ static void steer(struct ps_frame_source *source)
 {
     struct count *count = &source->count;
     if (!count->uses_display &&
-        (!is_named(source->wanted) || !count->calls || ps_calls_are_harmful(count->calls))) {
+        (!is_named(source->wanted) || !count->calls || ps_call_counter_is_harmful(count->calls))) {
         count->uses_display = true;
         ps_display_select(source->display, count->presenter.pid, &count->queue);
     }
     const bool is_blank =
         !ps_display_is_watched(source->display) || ps_clock_us() > count->display_us + BLANK_US;
     if (count->calls)
-        ps_calls_arm(count->calls, is_blank || count->origin == CALLS);
+        ps_call_counter_arm(count->calls, is_blank || count->origin == CALLS);
 }
 
 void ps_frame_source_begin(struct ps_frame_source *source, const struct ps_presenter *presenter,
@@ -256,10 +256,10 @@ void ps_frame_source_begin(struct ps_frame_source *source, const struct ps_prese
                                    .first_tick_us = UINT64_MAX,
                                    .display_us = ps_clock_us()};
     // Linux gives a thread's debug registers to us or to the program, and a Windows program may want its own.
-    const struct ps_calls_options options = {source->wanted, presenter->pid, presenter->entry,
-                                             presenter->is_wine && !is_named(source->wanted),
-                                             source->error.warn};
-    if (source->probe >= 0 && !(source->count.calls = ps_calls_start(&options, &source->error)))
+    const struct ps_call_counter_options options = {source->wanted, presenter->pid, presenter->entry,
+                                                    presenter->is_wine && !is_named(source->wanted),
+                                                    source->error.warn};
+    if (source->probe >= 0 && !(source->count.calls = ps_call_counter_start(&options, &source->error)))
         ps_warn(&source->error, "cannot count calls: %s", source->error.message);
     steer(source);
 }
@@ -267,7 +267,7 @@ void ps_frame_source_begin(struct ps_frame_source *source, const struct ps_prese
 void ps_frame_source_set_modules(struct ps_frame_source *source, const struct ps_space *space)
 {
     if (source->count.calls)
-        ps_calls_set_modules(source->count.calls, space);
+        ps_call_counter_set_modules(source->count.calls, space);
 }
 
 void ps_frame_source_emit(struct ps_frame_source *source)
@@ -276,7 +276,7 @@ void ps_frame_source_emit(struct ps_frame_source *source)
         return;
     ps_display_read(source->display);
     if (source->count.calls)
-        ps_calls_read(source->count.calls, &source->count.queue);
+        ps_call_counter_read(source->count.calls, &source->count.queue);
     emit_queue(source, true);
     steer(source);
 }
@@ -286,8 +286,9 @@ void ps_frame_source_end(struct ps_frame_source *source)
     if (!source || !source->count.presenter.pid)
         return;
     struct count *count = &source->count;
-    const struct ps_calls_outcome outcome =
-        count->calls ? ps_calls_stop(count->calls, &count->queue) : (struct ps_calls_outcome){0};
+    const struct ps_call_counter_outcome outcome = count->calls
+                                                       ? ps_call_counter_stop(count->calls, &count->queue)
+                                                       : (struct ps_call_counter_outcome){0};
     ps_display_read(source->display);
     emit_queue(source, false);
     explain_lack(source, &outcome);

@@ -19,7 +19,7 @@ struct entry {
     uint64_t base, size, path, path_bytes, stamp;
 };
 
-struct ps_loaded {
+struct ps_loader_module {
     struct entry entry;
     wchar_t *path;
     bool is_listed;
@@ -75,7 +75,7 @@ static const wchar_t *read_path(struct ps_loader *loader, const struct entry *en
     return loader->path[0] ? loader->path : NULL;
 }
 
-static void find_code(const struct ps_loader *loader, struct ps_loaded *module)
+static void find_code(const struct ps_loader *loader, struct ps_loader_module *module)
 {
     const uint64_t base = module->entry.base;
     struct ps_byte_source memory;
@@ -144,17 +144,17 @@ bool ps_loader_program(struct ps_loader *loader, struct ps_recorded_program *pro
 }
 
 // Returns the last module that has any of the `size` addresses from `base` on, or NULL.
-static struct ps_loaded *find(const struct ps_loader *loader, uint64_t base, uint64_t size)
+static struct ps_loader_module *find(const struct ps_loader *loader, uint64_t base, uint64_t size)
 {
     const size_t rank = PS_RANK(loader->modules, loader->count, entry.base, base + size - 1);
-    struct ps_loaded *module = rank ? &loader->modules[rank - 1] : NULL;
+    struct ps_loader_module *module = rank ? &loader->modules[rank - 1] : NULL;
     return module && module->entry.base + module->entry.size > base ? module : NULL;
 }
 
 // A module that takes another's place often gets the same memory for its entry and its path too.
-static struct ps_loaded *find_known(struct ps_loader *loader, const struct entry *entry)
+static struct ps_loader_module *find_known(struct ps_loader *loader, const struct entry *entry)
 {
-    struct ps_loaded *known = find(loader, entry->base, 1);
+    struct ps_loader_module *known = find(loader, entry->base, 1);
     if (!known || known->entry.base != entry->base || known->entry.size != entry->size ||
         known->entry.stamp != entry->stamp)
         return NULL;
@@ -162,17 +162,17 @@ static struct ps_loaded *find_known(struct ps_loader *loader, const struct entry
     return path && wcscmp(path, known->path) == 0 ? known : NULL;
 }
 
-static struct ps_loaded *insert(struct ps_loader *loader, const struct entry *entry)
+static struct ps_loader_module *insert(struct ps_loader *loader, const struct entry *entry)
 {
-    for (struct ps_loaded *old; (old = find(loader, entry->base, entry->size));) {
+    for (struct ps_loader_module *old; (old = find(loader, entry->base, entry->size));) {
         free(old->path);
         memmove(old, old + 1, (size_t)(loader->modules + --loader->count - old) * sizeof *old);
     }
     const size_t at = PS_RANK(loader->modules, loader->count, entry.base, entry->base);
     loader->modules = ps_grow(loader->modules, &loader->capacity, loader->count + 1, sizeof *loader->modules);
-    struct ps_loaded *loaded = &loader->modules[at];
+    struct ps_loader_module *loaded = &loader->modules[at];
     memmove(loaded + 1, loaded, (loader->count++ - at) * sizeof *loaded);
-    *loaded = (struct ps_loaded){.entry = *entry, .is_listed = true};
+    *loaded = (struct ps_loader_module){.entry = *entry, .is_listed = true};
     return loaded;
 }
 
@@ -182,7 +182,7 @@ static bool add_module(struct ps_loader *loader, const struct entry *entry, stru
     const wchar_t *wide = entry->base && entry->size ? read_path(loader, entry) : NULL;
     if (!wide)
         return true;
-    struct ps_loaded *loaded = insert(loader, entry);
+    struct ps_loader_module *loaded = insert(loader, entry);
     loaded->path = wcscpy(ps_alloc(wcslen(wide) + 1, sizeof *wide), wide);
     find_code(loader, loaded);
 
@@ -218,7 +218,7 @@ static bool walk(struct ps_loader *loader, struct ps_recording *recording, struc
     struct entry entry = {0};
     bool has_entry = read_end(loader, FIRST, &entry);
     for (size_t steps = 0; has_entry && steps < PS_MAX_MODULES; steps++) {
-        struct ps_loaded *known = find_known(loader, &entry);
+        struct ps_loader_module *known = find_known(loader, &entry);
         if (known) {
             known->entry = entry;
             known->is_listed = true;
@@ -247,7 +247,7 @@ bool ps_loader_refresh(struct ps_loader *loader, struct ps_recording *recording,
 }
 
 // An entry that has been freed may still look the same, but its neighbour no longer points to it.
-static bool is_still_loaded(struct ps_loader *loader, struct ps_loaded *module)
+static bool is_still_loaded(struct ps_loader *loader, struct ps_loader_module *module)
 {
     struct entry entry;
     uintptr_t link = 0;
@@ -262,7 +262,7 @@ bool ps_loader_confirms(struct ps_loader *loader, const struct ps_thread_state *
 {
     for (size_t i = 0; i < loader->count; i++)
         loader->modules[i].is_confirmed = false;
-    struct ps_loaded *module = find(loader, state->ip, 1);
+    struct ps_loader_module *module = find(loader, state->ip, 1);
     // The stream has no note for a module that leaves, so other code in its place would get its name.
     if (module && !module->is_listed)
         return false;

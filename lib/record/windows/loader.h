@@ -9,8 +9,8 @@
 struct ps_loader {
     HANDLE process;
     struct ps_waits waits;
-    uint64_t head;             // of the list
-    struct ps_loaded *modules; // by base; one that has left stays until another takes its place
+    uint64_t head;                    // of the list
+    struct ps_loader_module *modules; // by base; one that has left stays until another takes its place
     size_t count, capacity;
     uint64_t last_base; // of the module at the list's end
     uint64_t walked_us; // or 0 if the list is known to have changed since

@@ -42,7 +42,7 @@ static const struct io_call {
 };
 
 struct wait {
-    const struct ps_call *call;
+    const struct ps_system_call *call;
     pid_t tid;
     int memory;
     struct ps_buffer *scratch;

@@ -68,14 +68,14 @@ int32_t ps_call_number_of(enum ps_call_kind kind, uint32_t bits)
 }
 
 // The line is `running`, or `NUMBER ARGUMENT... SP IP`, or `-1 SP IP`.
-enum ps_call_status ps_call_read(int file, uint32_t bits, struct ps_call *call)
+enum ps_call_status ps_call_read(int file, uint32_t bits, struct ps_system_call *call)
 {
     char bytes[256];
     const ssize_t length = pread(file, bytes, sizeof bytes, 0);
     if (length <= 0)
         return length < 0 && errno == ESRCH ? PS_CALL_GONE : PS_CALL_RUNNABLE;
     struct ps_text line = {bytes, (size_t)length - 1};
-    struct ps_call found = {.number = -1};
+    struct ps_system_call found = {.number = -1};
     uint64_t number;
     if (ps_text_decimal(ps_text_word(&line), &number)) {
         found.number = (int32_t)number;
@@ -90,13 +90,13 @@ enum ps_call_status ps_call_read(int file, uint32_t bits, struct ps_call *call)
     return found.sp && found.ip ? PS_CALL_BLOCKED : PS_CALL_GONE;
 }
 
-bool ps_call_is_unchanged(int file, uint32_t bits, const struct ps_call *call)
+bool ps_call_is_unchanged(int file, uint32_t bits, const struct ps_system_call *call)
 {
-    struct ps_call now;
+    struct ps_system_call now;
     return ps_call_read(file, bits, &now) == PS_CALL_BLOCKED && memcmp(&now, call, sizeof now) == 0;
 }
 
-bool ps_call_is_untimed_wait(const struct ps_call *call)
+bool ps_call_is_untimed_wait(const struct ps_system_call *call)
 {
     switch (call->kind) {
     case PS_CALL_EPOLL_WAIT:

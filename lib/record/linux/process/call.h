@@ -37,7 +37,7 @@ enum ps_call_kind {
 
 enum { PS_CALL_ARGUMENTS = 6 };
 
-struct ps_call {
+struct ps_system_call {
     enum ps_call_kind kind;
     int32_t number; // -1 if the thread is in no call, as in a page fault
     uint64_t arguments[PS_CALL_ARGUMENTS];
@@ -55,12 +55,12 @@ enum ps_call_status {
 };
 
 // Reads a thread's open /proc/PID/syscall, which does not disturb it. Fills `*call` if it is blocked.
-enum ps_call_status ps_call_read(int file, uint32_t bits, struct ps_call *call);
+enum ps_call_status ps_call_read(int file, uint32_t bits, struct ps_system_call *call);
 
 // Says whether the thread is still blocked as it was, so that what was read of it meanwhile holds.
-bool ps_call_is_unchanged(int file, uint32_t bits, const struct ps_call *call);
+bool ps_call_is_unchanged(int file, uint32_t bits, const struct ps_system_call *call);
 
 // Says whether the call is a wait with no timeout, so that starting it again changes nothing.
-bool ps_call_is_untimed_wait(const struct ps_call *call);
+bool ps_call_is_untimed_wait(const struct ps_system_call *call);
 
 #endif

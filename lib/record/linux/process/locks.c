@@ -22,7 +22,8 @@ static bool may_lock_mutex(uint32_t operation, uint32_t value)
     return command == FUTEX_LOCK_PI || command == LOCK_PI2;
 }
 
-struct ps_lock_wait ps_mutex_wait(const struct ps_space *space, uint32_t bits, const struct ps_call *call)
+struct ps_lock_wait ps_mutex_wait(const struct ps_space *space, uint32_t bits,
+                                  const struct ps_system_call *call)
 {
     // The futex is the first of these. The last two change places in 32-bit code.
     enum { LOCK, COUNT, OWNER, USERS_64, KIND_64, FIELDS };

@@ -63,7 +63,7 @@ void ps_gadgets_find(struct ps_gadgets *gadgets, const struct ps_process *proces
 }
 
 void ps_gadgets_see_through(const struct ps_gadgets *gadgets, const struct ps_process *process,
-                            struct ps_call *call)
+                            struct ps_system_call *call)
 {
     const uint32_t bits = ps_process_unix_bits(process);
     const size_t width = bits / 8, size = PS_CHAIN_WORDS * width;
@@ -109,7 +109,7 @@ bool ps_repair_begin(struct ps_repair *repair, pid_t tid, const struct ps_proces
     struct ps_registers *registers = &repair->registers;
     if (ptrace((int)GET_REGISTERS, tid, 0L, registers) != 0)
         return false;
-    struct ps_call *call = &repair->transfer.call;
+    struct ps_system_call *call = &repair->transfer.call;
     const uint32_t bits = repair->transfer.bits = registers->cs == CODE_SEGMENT_32 ? 32 : 64;
     call->number = (int32_t)registers->orig_ax;
     if (call->number < 0)
@@ -161,7 +161,7 @@ static void enter_chain(struct ps_repair *repair, struct ps_registers *registers
 static bool start_next_call(struct ps_repair *repair)
 {
     const struct ps_transfer *transfer = &repair->transfer;
-    struct ps_call call;
+    struct ps_system_call call;
     const uint64_t size = transfer->done ? ps_transfer_next(transfer, &call) : 0;
     if (size == 0)
         return false;

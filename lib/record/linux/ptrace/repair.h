@@ -22,7 +22,7 @@ void ps_gadgets_find(struct ps_gadgets *gadgets, const struct ps_process *proces
 
 // If a blocked thread is in a call that we made for it, moves `call` to where the thread's own call was made.
 void ps_gadgets_see_through(const struct ps_gadgets *gadgets, const struct ps_process *process,
-                            struct ps_call *call);
+                            struct ps_system_call *call);
 
 enum { PS_CHAIN_WORDS = 3 };
 

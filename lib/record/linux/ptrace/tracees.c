@@ -123,7 +123,7 @@ void ps_tracees_take_request(struct ps_tracees *tracees, const struct ps_stop_re
 // It may have blocked since the tick, and is better left alone then.
 static bool copy_if_blocked(struct ps_tracees *tracees, const struct ps_stop_request *request)
 {
-    struct ps_call call;
+    struct ps_system_call call;
     const uint32_t bits = ps_process_unix_bits(tracees->process);
     if (!request->wants_copy || ps_call_read(request->syscall, bits, &call) != PS_CALL_BLOCKED)
         return false;
@@ -204,7 +204,7 @@ static void wake_bystanders(struct ps_tracees *tracees, bool wakes_untimed)
         const struct ps_stop_request *request = &tracee->request;
         if (tracee->stage == WATCHED && request->fragility &&
             ((wakes_untimed && request->fragility == PS_FRAGILE_UNTIMED) ||
-             ps_call_read(request->syscall, 64, &(struct ps_call){0}) == PS_CALL_RUNNABLE) &&
+             ps_call_read(request->syscall, 64, &(struct ps_system_call){0}) == PS_CALL_RUNNABLE) &&
             ptrace(PTRACE_INTERRUPT, request->tid, 0L, 0L) == 0)
             tracee->stage = WOKEN;
     }

@@ -50,15 +50,15 @@ static uint64_t read_word(const struct ps_transfer *transfer, uint64_t address, 
 }
 
 // Turns i386's socketcall into the call that it stands for.
-static struct ps_call unwrap(const struct ps_transfer *transfer)
+static struct ps_system_call unwrap(const struct ps_transfer *transfer)
 {
     static const enum ps_call_kind kinds[] = {
         [SYS_SEND] = PS_CALL_SENDTO,   [SYS_SENDTO] = PS_CALL_SENDTO,     [SYS_SENDMSG] = PS_CALL_SENDMSG,
         [SYS_RECV] = PS_CALL_RECVFROM, [SYS_RECVFROM] = PS_CALL_RECVFROM, [SYS_RECVMSG] = PS_CALL_RECVMSG};
-    const struct ps_call *outer = &transfer->call;
+    const struct ps_system_call *outer = &transfer->call;
     if (outer->kind != PS_CALL_SOCKETCALL || outer->arguments[0] >= PS_COUNT(kinds))
         return *outer;
-    struct ps_call call = {.kind = kinds[outer->arguments[0]]};
+    struct ps_system_call call = {.kind = kinds[outer->arguments[0]]};
     for (size_t i = 0; i < 4; i++)
         call.arguments[i] = read_word(transfer, outer->arguments[1], i);
     return call;
@@ -74,7 +74,7 @@ static bool is_stream_socket(const struct file *file)
 }
 
 // Says whether the call moves all that it is asked to, unless something breaks into it.
-static bool is_all_or_nothing(const struct ps_transfer *transfer, const struct ps_call *call)
+static bool is_all_or_nothing(const struct ps_transfer *transfer, const struct ps_system_call *call)
 {
     const uint64_t flags = call->arguments[3];
     if (call->kind == PS_CALL_GETRANDOM)
@@ -92,7 +92,7 @@ static bool is_all_or_nothing(const struct ps_transfer *transfer, const struct p
 
 // Aims `next` at the rest of the first buffer that is not done with.
 static uint64_t next_buffer(const struct ps_transfer *transfer, uint64_t vector, uint64_t count,
-                            struct ps_call *next)
+                            struct ps_system_call *next)
 {
     uint64_t done = transfer->done;
     for (size_t i = 0; i < PS_MIN(count, MOST_VECTORS); i++) {
@@ -131,13 +131,13 @@ static uint64_t input_left(const struct ps_transfer *transfer, uint64_t input, u
 }
 
 // Makes a call with one buffer out of any other, and returns the index of its argument for the size.
-static size_t plan(const struct ps_transfer *transfer, struct ps_call *call, uint64_t *size)
+static size_t plan(const struct ps_transfer *transfer, struct ps_system_call *call, uint64_t *size)
 {
     enum { VECTOR = 2, VECTOR_COUNT = 3 }; // the words of struct msghdr
-    const struct ps_call whole = *call;
+    const struct ps_system_call whole = *call;
     const uint64_t *given = whole.arguments, done = transfer->done;
     size_t at = 2;
-    *call = (struct ps_call){.kind = whole.kind, .arguments = {given[0], given[1] + done}};
+    *call = (struct ps_system_call){.kind = whole.kind, .arguments = {given[0], given[1] + done}};
     switch (whole.kind) {
     case PS_CALL_READV:
     case PS_CALL_WRITEV:
@@ -177,7 +177,7 @@ static size_t plan(const struct ps_transfer *transfer, struct ps_call *call, uin
     return at;
 }
 
-uint64_t ps_transfer_next(const struct ps_transfer *transfer, struct ps_call *next)
+uint64_t ps_transfer_next(const struct ps_transfer *transfer, struct ps_system_call *next)
 {
     uint64_t size = 0;
     *next = unwrap(transfer);

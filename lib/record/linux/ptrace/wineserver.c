@@ -45,7 +45,7 @@ struct ps_wineserver ps_wineserver_find(const struct ps_space *space)
 }
 
 // It may be a 32-bit or a 64-bit program. The other meaning of either number is a call that it never makes.
-static bool is_attaching(const struct ps_call *call)
+static bool is_attaching(const struct ps_system_call *call)
 {
     return (call->kind == PS_CALL_PTRACE || ps_call_kind_of(call->number, 32) == PS_CALL_PTRACE) &&
            call->arguments[0] == PTRACE_ATTACH;
@@ -55,7 +55,7 @@ bool ps_wineserver_guard(struct ps_wineserver *server)
 {
     if (server->stage == PS_WINESERVER_FREE && server->pid &&
         ptrace(PTRACE_SEIZE, server->pid, 0L, (long)PTRACE_O_TRACESYSGOOD) == 0) {
-        struct ps_call call;
+        struct ps_system_call call;
         const bool is_idle =
             ps_call_read(server->syscall, 64, &call) == PS_CALL_BLOCKED && !is_attaching(&call);
         const uint64_t seen_us = ps_clock_us();
@@ -70,7 +70,7 @@ bool ps_wineserver_guard(struct ps_wineserver *server)
 
 void ps_wineserver_take_stop(struct ps_wineserver *server, int status)
 {
-    struct ps_call call;
+    struct ps_system_call call;
     const bool is_at_attach = server->stage == PS_WINESERVER_WATCHED &&
                               ps_call_read(server->syscall, 64, &call) == PS_CALL_BLOCKED &&
                               is_attaching(&call);

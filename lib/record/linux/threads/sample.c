@@ -100,11 +100,11 @@ static enum ps_call_status copy_blocked(struct ps_threads *threads, struct ps_li
     struct ps_process *process = threads->process;
     struct ps_thread_copy *copy = &thread->now;
     const uint32_t bits = ps_process_unix_bits(process);
-    struct ps_call call;
+    struct ps_system_call call;
     const enum ps_call_status status = ps_call_read(thread->syscall, bits, &call);
     if (status != PS_CALL_BLOCKED)
         return status;
-    struct ps_call own = call;
+    struct ps_system_call own = call;
     ps_gadgets_see_through(&threads->gadgets, process, &own);
     const struct ps_position position = {own.ip, own.sp, 0};
     ps_thread_copy_read(copy, process, thread->teb, position);
@@ -218,7 +218,7 @@ static void take_answers(struct ps_threads *threads, uint64_t until_us)
 // Wine expects signals to break into its calls.
 static enum ps_fragility find_fragility(const struct ps_threads *threads, const struct ps_live_thread *thread)
 {
-    const struct ps_call *call = &thread->call;
+    const struct ps_system_call *call = &thread->call;
     const bool is_read = call->kind == PS_CALL_READ || call->kind == PS_CALL_READV;
     // We may have stopped it ourselves, on its way back into the call.
     if (call->number < 0)
@@ -326,7 +326,7 @@ static enum ps_thread_phase check_sleeper(struct ps_threads *threads, struct ps_
         state->wait = ps_threads_find_lock(threads, thread);
     if (!is_due && threads->tick_us - thread->ran_us > DORMANT_US)
         return PS_THREAD_ASLEEP;
-    struct ps_call call;
+    struct ps_system_call call;
     if (ps_call_read(thread->syscall, ps_process_unix_bits(threads->process), &call) != PS_CALL_RUNNABLE)
         return memcmp(&call, &thread->call, sizeof call) == 0 ? PS_THREAD_ASLEEP : examine(threads, thread);
     state->queued = (struct ps_time_range){0, UINT64_MAX};

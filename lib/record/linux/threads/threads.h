@@ -30,7 +30,7 @@ struct ps_live_thread {
     uint32_t windows_tid, teb_searches;
 
     enum ps_thread_phase phase;
-    struct ps_call call;                   // that it was last seen blocked in
+    struct ps_system_call call;            // that it was last seen blocked in
     struct ps_schedule schedule;           // kept up only where the kernel does not report its activity
     struct ps_activity_record last_switch; // where it does
     uint64_t ran_us;                       // the latest tick before which it had run
