@@ -1,4 +1,4 @@
-// The inside of a table, which text.c and table.c share.
+// The inside of a table, which page.c, text.c and table.c share.
 #ifndef PROFSTREAM_TABLE_PAGE_H
 #define PROFSTREAM_TABLE_PAGE_H
 
@@ -28,6 +28,8 @@ static inline bool is_text(const struct ps_table *table)
 {
     return table->page->style.format == PS_TABLE_TEXT;
 }
+
+void ps_page_add_cell(struct ps_buffer *buffer, struct ps_cell cell);
 
 // Valid until the next call.
 struct ps_text ps_page_format_cell(struct ps_table *table, struct ps_cell cell);

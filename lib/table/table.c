@@ -1,4 +1,4 @@
-// Writing rows as TSV or JSON, and what all formats share.
+// Writing rows as TSV or JSON, and the start and end of a table in any format.
 #include "page.h"
 
 #include "profstream/base/alloc.h"
@@ -34,31 +34,6 @@ static bool is_json(const struct ps_table *table)
     return ps_table_format_of(table) == PS_TABLE_JSON;
 }
 
-static void add_cell(struct ps_buffer *buffer, struct ps_cell cell)
-{
-    if (cell.kind == PS_CELL_COUNT || cell.kind == PS_CELL_WIDE)
-        ps_buffer_add_decimal(buffer, cell.count);
-    else if (cell.kind == PS_CELL_TRUTH)
-        ps_buffer_add_string(buffer, cell.count ? "true" : "false");
-    else if (cell.kind == PS_CELL_REAL)
-        ps_buffer_format(buffer, "%.2f", cell.real);
-    else
-        ps_buffer_add_printable(buffer, cell.kind == PS_CELL_TEXT ? cell.text : ps_text_of("-"));
-}
-
-struct ps_text ps_page_format_cell(struct ps_table *table, struct ps_cell cell)
-{
-    table->page->scratch.length = 0;
-    add_cell(&table->page->scratch, cell);
-    return ps_buffer_text(&table->page->scratch);
-}
-
-void ps_page_drain(struct ps_table *table)
-{
-    struct ps_error reported_at_finish;
-    ps_output_drain(table->page->output, &reported_at_finish);
-}
-
 // TSV
 
 // Without cells, writes the columns' names.
@@ -69,7 +44,7 @@ static void write_tsv_row(struct ps_table *table, const struct ps_cell *cells)
         if (!table->columns[i].name)
             continue;
         ps_buffer_add_string(table->out, separator);
-        add_cell(table->out, cells ? cells[i] : ps_cell_text(ps_text_of(table->columns[i].name)));
+        ps_page_add_cell(table->out, cells ? cells[i] : ps_cell_text(ps_text_of(table->columns[i].name)));
         separator = "\t";
     }
     ps_buffer_add_byte(table->out, '\n');
@@ -100,7 +75,7 @@ void ps_table_member(struct ps_table *table, const char *key, struct ps_cell val
     else if (value.kind == PS_CELL_NONE)
         ps_buffer_add_string(table->out, "null");
     else
-        add_cell(table->out, value);
+        ps_page_add_cell(table->out, value);
 }
 
 void ps_table_text_member(struct ps_table *table, const char *key, struct ps_text value)

@@ -31,7 +31,8 @@ static bool is_saved_context(const struct ps_stack_slots *stack, uint32_t slot)
     return slot != PS_NOWHERE && stack->code[slot].saved_sp != PS_NOWHERE;
 }
 
-const struct ps_candidate *ps_slot_candidate(struct ps_stack_slots *stack, uint32_t slot)
+// Returns the candidate in a slot, describing it if that is not yet done.
+static const struct ps_candidate *slot_candidate(struct ps_stack_slots *stack, uint32_t slot)
 {
     struct ps_code_slot *code = &stack->code[slot];
     if (!code->candidate)
@@ -59,7 +60,7 @@ uint32_t ps_signal_context(const struct ps_stack_slots *stack, uint32_t slot)
 struct ps_frame_state ps_state_at(struct ps_stack_slots *stack, uint32_t slot)
 {
     const struct ps_code_slot *code = &stack->code[slot];
-    struct ps_frame_state state = {ps_slot_candidate(stack, slot), .signal_slot = PS_NOWHERE};
+    struct ps_frame_state state = {slot_candidate(stack, slot), .signal_slot = PS_NOWHERE};
     if (is_saved_context(stack, slot)) {
         state.sp = code->saved_sp;
         state.fp = code->saved_fp;
@@ -108,7 +109,7 @@ static struct ps_step step_to_slot(struct ps_stack_slots *stack, const struct ps
 {
     if (slot == PS_NOWHERE || is_saved_context(stack, slot))
         return (struct ps_step){.kind = PS_STEP_EMPTY};
-    const struct ps_candidate *site = ps_slot_candidate(stack, slot);
+    const struct ps_candidate *site = slot_candidate(stack, slot);
     if (!site->call.reach && ps_signal_context(stack, slot) != PS_NOWHERE)
         return (struct ps_step){.kind = PS_STEP_CALLER, .slot = slot, .fit = PS_FIT_POSSIBLE};
     const enum ps_fit fit = ps_fit_of(site, state->frame);

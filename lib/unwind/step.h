@@ -32,9 +32,6 @@ struct ps_step {
 
 struct ps_step ps_step_by_rule(struct ps_stack_slots *stack, const struct ps_frame_state *state);
 
-// Returns the candidate in a slot, describing it if that is not yet done.
-const struct ps_candidate *ps_slot_candidate(struct ps_stack_slots *stack, uint32_t slot);
-
 // If the slot holds the return address that the kernel gives a signal handler, returns the slot of the
 // interrupted IP. Otherwise returns PS_NOWHERE.
 uint32_t ps_signal_context(const struct ps_stack_slots *stack, uint32_t slot);

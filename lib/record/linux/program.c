@@ -72,6 +72,8 @@ void ps_live_program_close(struct ps_live_program *program)
     if (!program)
         return;
     ps_frame_source_end(program->frames);
+    if (program->threads.tracer)
+        ps_threads_settle(&program->threads);
     ps_threads_close(&program->threads);
     ps_outside_destroy(program->outside);
     if (program->threads.tasks)

@@ -44,8 +44,6 @@ static void free_thread(struct ps_threads *threads, struct ps_live_thread *threa
 
 void ps_threads_close(struct ps_threads *threads)
 {
-    if (threads->tracer)
-        ps_threads_settle(threads);
     for (size_t i = 0; i < threads->count; i++)
         free_thread(threads, &threads->items[i]);
     free(threads->items);

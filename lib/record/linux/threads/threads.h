@@ -73,6 +73,8 @@ struct ps_threads {
 
 // The first three members must be set. Sampling may begin once the process's word size is known.
 void ps_threads_open(struct ps_threads *threads);
+
+// If there is a tracer, ps_threads_settle must come first.
 void ps_threads_close(struct ps_threads *threads);
 
 struct ps_live_thread *ps_threads_find(const struct ps_threads *threads, pid_t tid); // or NULL
