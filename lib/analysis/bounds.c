@@ -146,8 +146,8 @@ static bool may_be_start(const struct ps_bounds *bounds, const struct ps_seam *s
         return false;
     const bool is_wanted = seam->is_far || (seam->traits & PS_TRAIT_POINTED);
     const uint32_t padding = seam->rva - seam->last_end;
-    // Nothing leads to an exception's landing pad either, but it is neither aligned on purpose nor has a
-    // prologue.
+    // Nothing leads to an exception's landing pad either,
+    // but it is neither aligned on purpose nor has a prologue.
     const bool stands_apart = padding || (seam->flags & PS_MARK_PUSHES_FIRST) || (seam->traits & LED_TO);
     // In a part of an image, what nothing here leads to is called from elsewhere, unless it is the second
     // half of a PLT's stub.
@@ -203,8 +203,8 @@ static bool stays_in_function(const struct ps_code *code, const struct ps_mark *
             !(mark->flags & PS_MARK_RESTORES_LAST));
 }
 
-// Conditional jumps stay within their function. The others do unless they land on what then looks like a
-// start.
+// Conditional jumps stay within their function.
+// The others do unless they land on what then looks like a start.
 static void join_jumps(struct ps_bounds *bounds, const struct ps_region *region, const struct ps_mark *mark,
                        const struct ps_mark *end, bool are_conditional)
 {

@@ -6,8 +6,8 @@
 #include "values.h"
 
 // Reads the table that a jump at `rva` goes through, and appends it to the code's switches. `bound` is its
-// most entries, or 0 if that is unknown. Returns false, and adds nothing, if it is no table of code
-// addresses.
+// most entries, or 0 if that is unknown. Returns false, and adds nothing,
+// if it is no table of code addresses.
 bool ps_tables_add_switch(struct ps_code *code, uint32_t rva, struct ps_value entry, uint32_t bound);
 
 // Cuts each table short where the next begins, and gives the cases their traits. Call it after the scan.

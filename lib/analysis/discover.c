@@ -81,8 +81,8 @@ static const struct ps_mark *stop_before(const struct ps_code *code, uint32_t rv
 }
 
 // Ghidra's size counts a function's distant pieces too. It then ends at no particular place, and may cover
-// the start of the next function. Any other call's target within it is a block of its own, such as a
-// __finally.
+// the start of the next function. Any other call's target within it is a block of its own,
+// such as a __finally.
 static bool is_past_function(const struct ps_code *code, uint32_t rva, uint32_t listed_end)
 {
     const struct ps_mark *stop = rva < listed_end ? stop_before(code, rva) : NULL;

@@ -1,5 +1,5 @@
-// Solving for stack heights: how far below its return address a function's stack pointer is at each
-// instruction.
+// Solving for stack heights: how far below its return address a function's stack pointer is
+// at each instruction.
 #ifndef PROFSTREAM_ANALYSIS_HEIGHTS_H
 #define PROFSTREAM_ANALYSIS_HEIGHTS_H
 

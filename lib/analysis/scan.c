@@ -167,8 +167,8 @@ static void mark_direct(struct scan *scan, enum ps_mark_kind kind, uint8_t lengt
 }
 
 // In 32-bit position-independent code any base register is taken for the GOT, and only an import's slot bears
-// that out. The slots above the GOT are the PLT's, so elsewhere such an offset is a method's or an
-// argument's.
+// that out. The slots above the GOT are the PLT's,
+// so elsewhere such an offset is a method's or an argument's.
 static bool is_through_got(const struct scan *scan, const struct ps_instruction *instruction, uint64_t slot)
 {
     enum { EBX = 3 };

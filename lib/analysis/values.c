@@ -24,8 +24,8 @@ uint64_t ps_values_address(const struct ps_values *values, const struct ps_opera
     return !base ? 0 : values->bits == 32 ? (uint32_t)(base + operand->value) : base + operand->value;
 }
 
-// Arguments and locals are no fields. Where any register may hold the GOT, a field cannot be told from its
-// slots.
+// Arguments and locals are no fields. Where any register may hold the GOT,
+// a field cannot be told from its slots.
 static bool is_field(const struct ps_values *values, const struct ps_operand *operand)
 {
     const uint64_t furthest = values->got ? 0 : 4096;

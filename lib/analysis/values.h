@@ -1,5 +1,5 @@
-// What the registers hold, followed in address order: just enough to see through `call esi` and switch
-// tables.
+// What the registers hold, followed in address order:
+// just enough to see through `call esi` and switch tables.
 #ifndef PROFSTREAM_ANALYSIS_VALUES_H
 #define PROFSTREAM_ANALYSIS_VALUES_H
 

@@ -38,8 +38,8 @@ static bool is_raw_pe(const struct ps_byte_source *file, const struct ps_headers
     const bool reads_as_memory = has_imports(&memory, headers);
     if (has_imports(file, headers) != reads_as_memory)
         return reads_as_memory;
-    // Failing that, a dump has the size of the loaded module, and padding between its headers and its first
-    // section.
+    // Failing that, a dump has the size of the loaded module,
+    // and padding between its headers and its first section.
     uint64_t first_offset = UINT64_MAX, end_offset = 0;
     for (size_t i = 0; i < headers->segment_count; i++) {
         const struct ps_segment *segment = &headers->segments[i];

@@ -4,8 +4,8 @@
 
 #include "profstream/image/image.h"
 
-// These fill the image's records: from the .eh_frame at `va`, or from the sorted table in the .eh_frame_hdr
-// there.
+// These fill the image's records: from the .eh_frame at `va`,
+// or from the sorted table in the .eh_frame_hdr there.
 void ps_eh_frame_index(struct ps_image *image, uint64_t va);
 void ps_eh_frame_index_by_header(struct ps_image *image, uint64_t va);
 

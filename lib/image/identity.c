@@ -2,8 +2,8 @@
 //
 // Linkers leave a mark of each build: an ELF build id, or a PE's timestamp, checksum and CodeView record. Any
 // of them may be missing or fixed, as in a reproducible build, so the code is hashed too. Of a large segment
-// only evenly spaced blocks are hashed, which keeps the recorder from stalling and still sees code that has
-// moved.
+// only evenly spaced blocks are hashed, which keeps the recorder from stalling and still sees code
+// that has moved.
 #include "profstream/image/identity.h"
 
 #include "profstream/base/alloc.h"

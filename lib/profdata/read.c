@@ -229,8 +229,8 @@ static bool read_bucket(struct reader *reader)
     return true;
 }
 
-// Goes by the buckets' order, not by the index after them, so that a cut file still gives its first
-// functions.
+// Goes by the buckets' order, not by the index after them,
+// so that a cut file still gives its first functions.
 static bool read_buckets(struct reader *reader)
 {
     if (reader->index_offset < reader->file.at)

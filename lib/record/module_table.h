@@ -1,5 +1,5 @@
-// The modules of the recorded program: where each lies, its identity, whether its code is its file's, and
-// --dump.
+// The modules of the recorded program: where each lies, its identity,
+// whether its code is its file's, and --dump.
 #ifndef PROFSTREAM_RECORD_MODULE_TABLE_H
 #define PROFSTREAM_RECORD_MODULE_TABLE_H
 

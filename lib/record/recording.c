@@ -36,8 +36,8 @@ struct ps_recording {
     uint64_t first_late_tick; // of any thread that is late now
     struct ps_buffer exits;   // the notes of the threads that have left since the last tick
 
-    // The notes of the modules at these addresses come only at this tick, so earlier samples of them are
-    // doubtful.
+    // The notes of the modules at these addresses come only at this tick,
+    // so earlier samples of them are doubtful.
     struct ps_code_range replaced;
     uint64_t replaced_tick;
     bool is_replacing; // the module that is being added takes the place of another

@@ -10,8 +10,8 @@ uint64_t ps_clock_unix_us(void);
 uint64_t ps_clock_process_cpu_us(void); // the processor time that all our threads have used
 
 // Where the stream goes: a file, which only the first write empties, or for NULL standard output. Bytes go
-// out unchanged, and a launched command does not inherit it. A failed write reads `NAME: cannot write:
-// CAUSE`.
+// out unchanged, and a launched command does not inherit it.
+// A failed write reads `NAME: cannot write: CAUSE`.
 struct ps_stream_file;
 struct ps_stream_file *ps_stream_file_open(const char *path, struct ps_error *error);
 bool ps_stream_file_write(struct ps_stream_file *output, struct ps_text bytes, struct ps_error *error);

@@ -12,8 +12,8 @@ bool ps_check_build(struct ps_image_set *set, const struct ps_image *image, cons
 void ps_check_changed_code(struct ps_module_file *file, uint64_t va, const char *hex,
                            const struct ps_error *error);
 
-// A thread ran at `va`. Warns if the file has no code at such places, which a capture from any recorder can
-// show.
+// A thread ran at `va`. Warns if the file has no code at such places,
+// which a capture from any recorder can show.
 void ps_check_sampled_code(struct ps_module_file *file, uint64_t va, const struct ps_error *error);
 
 #endif

@@ -212,8 +212,8 @@ void ps_new_names_report(const struct ps_new_names *names, const struct ps_error
     for (uint32_t id = 0; id < ps_map_count(names->ends); id++) {
         const uint64_t start = stream_start(names, id), *end = ps_map_value(names->ends, id);
         const struct ps_function *other = first_within(&names->list, start, *end);
-        // With the image, a function of unknown size was taken to reach the next one, so its size says
-        // nothing.
+        // With the image, a function of unknown size was taken to reach the next one,
+        // so its size says nothing.
         const struct ps_function *holder = names->is_checked ? NULL : ps_functions_at(&names->list, start);
         if (!other && holder && holder->start != start && has_real_name(holder))
             other = holder;

@@ -24,8 +24,8 @@ void ps_pool_destroy(struct ps_pool *pool);
 bool ps_pool_add_sample(struct ps_pool *pool, const struct ps_sample *sample, struct ps_error *error);
 bool ps_pool_add_note(struct ps_pool *pool, const struct ps_note *note, struct ps_error *error);
 
-// Delivers all that was added. The address space and the roots may change only between this and the next
-// sample.
+// Delivers all that was added. The address space and the roots may change only between this
+// and the next sample.
 bool ps_pool_drain(struct ps_pool *pool, struct ps_error *error);
 
 // The same as the workspace's functions, for every thread. The pool must be drained.

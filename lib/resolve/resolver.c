@@ -1,5 +1,5 @@
-// The resolver's sink: notes go to the address space, raw samples through the pool, and resolved ones to the
-// relabeller.
+// The resolver's sink: notes go to the address space, raw samples through the pool,
+// and resolved ones to the relabeller.
 #include "profstream/resolve/resolver.h"
 
 #include "pool.h"
@@ -210,8 +210,8 @@ static bool end_capture(struct ps_resolver *resolver, struct ps_error *error)
     return is_unsettled ? settle(resolver, error) : release_notes(resolver, error);
 }
 
-// Says whether the note can change how later samples are resolved, so that the earlier ones must be done
-// first.
+// Says whether the note can change how later samples are resolved,
+// so that the earlier ones must be done first.
 static bool changes_meaning(const struct ps_note *note)
 {
     return note->kind == PS_NOTE_START || note->kind == PS_NOTE_CAPTURE || note->kind == PS_NOTE_THREAD ||

@@ -116,8 +116,8 @@ static void add_register(struct ps_stack_slots *slots, enum ps_word_kind kind, u
         last->saved_sp = place_from(value, offset + UINT64_C(1));
 }
 
-// Sorts the words by the kinds that profstream(5) describes. Returns false unless all have offsets, in rising
-// order.
+// Sorts the words by the kinds that profstream(5) describes.
+// Returns false unless all have offsets, in rising order.
 static bool fill_slots(struct ps_stack_slots *slots, const struct ps_sample *sample)
 {
     if (!sample->offsets)

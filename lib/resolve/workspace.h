@@ -1,5 +1,5 @@
-// A workspace resolves samples, one at a time. It holds all that changes while it does: each thread needs its
-// own.
+// A workspace resolves samples, one at a time. It holds all that changes while it does:
+// each thread needs its own.
 #ifndef PROFSTREAM_RESOLVE_WORKSPACE_H
 #define PROFSTREAM_RESOLVE_WORKSPACE_H
 

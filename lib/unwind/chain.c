@@ -221,8 +221,8 @@ static struct search search_all(struct ps_walk *walk, bool may_break)
 void ps_chain_search(struct ps_walk *walk)
 {
     ps_link_count_words(walk);
-    // Most stale words link to nothing, and most samples need no broken link, so the first try leaves them
-    // out.
+    // Most stale words link to nothing, and most samples need no broken link,
+    // so the first try leaves them out.
     struct search search = search_all(walk, false);
     struct chain end = choose_end(&search);
     if (end.score < PS_WEIGHT_LAST_WORD / 2 || walk->is_broken) {

@@ -1,5 +1,5 @@
-// The sources of unwinding rules. To add one, write a function like those here and give it a row in
-// `sources`.
+// The sources of unwinding rules. To add one, write a function like those here
+// and give it a row in `sources`.
 //
 // Set `is_from_table` only in a rule that can be believed even where the call that it leads to cannot have
 // made the frame. A new member of struct ps_frame_rule must go into ps_candidate_hash too.

@@ -94,8 +94,8 @@ struct ps_frame_state ps_state_of_caller(struct ps_stack_slots *stack, const str
         state.fp = link_at(stack, (uint64_t)saved_at);
         state.is_fp_guessed = false;
     } else if (inner->fp != PS_NOWHERE && inner->fp < state.sp) {
-        // A function that realigns its stack before it builds its frame still links that frame to its
-        // caller's.
+        // A function that realigns its stack before it builds its frame still links that frame
+        // to its caller's.
         state.fp = link_at(stack, inner->fp);
         state.is_fp_guessed = inner->is_fp_guessed || !rule->fp_slack;
     } else if (state.fp == PS_NOWHERE) {

@@ -31,8 +31,8 @@ struct cache_entry {
 struct ps_decoder {
     ZydisDecoder zydis;
     bool is_64;
-    // By the first two bytes after any REX prefix, a bit for each length that the head was seen to have from
-    // there.
+    // By the first two bytes after any REX prefix, a bit for each length that the head was seen
+    // to have from there.
     uint8_t head_lengths[UINT8_MAX + 1][UINT8_MAX + 1];
     struct cache_entry cache[1 << CACHE_BITS];
 };

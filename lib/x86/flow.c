@@ -81,8 +81,8 @@ static uint32_t reach(struct walk *walk, uint64_t address, struct registers regi
     return id;
 }
 
-// The lowest address goes first. Calls that never return lie at a function's end, and another function
-// follows.
+// The lowest address goes first. Calls that never return lie at a function's end,
+// and another function follows.
 static uint32_t take_pending(struct walk *walk)
 {
     uint32_t *lowest = walk->pending;

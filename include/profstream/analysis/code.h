@@ -107,8 +107,8 @@ bool ps_code_scan(struct ps_code *code, struct ps_error *error);
 // Returns the section that holds `rva`, or NULL.
 struct ps_code_section *ps_code_section_at(const struct ps_code *code, uint64_t rva);
 
-// Returns a byte for each of the eight at `traits`, the first lowest, which holds those of `wanted` that it
-// has.
+// Returns a byte for each of the eight at `traits`, the first lowest,
+// which holds those of `wanted` that it has.
 static inline uint64_t ps_eight_traits(const uint8_t *traits, uint8_t wanted)
 {
     return ps_cursor_u64(&(struct ps_cursor){.bytes = traits, .size = 8}) &

@@ -47,8 +47,8 @@ void ps_functions_sort(struct ps_functions *table);
 void ps_functions_keep(struct ps_functions *table, bool (*keeps)(const struct ps_function *, const void *),
                        const void *context);
 
-// Moves the functions of `more` into `table`, whose own names and sizes hold, and sorts it. Fails past the
-// limit.
+// Moves the functions of `more` into `table`, whose own names and sizes hold, and sorts it.
+// Fails past the limit.
 bool ps_functions_absorb(struct ps_functions *table, struct ps_functions *more, struct ps_error *error);
 
 // Returns the last function that starts at or before `va`, if it reaches that far, or NULL. One of unknown

@@ -12,8 +12,8 @@ struct ps_sha256 {
     char hex[65];
 };
 
-// Hashes the file a block at a time. The rest is inline, so that a tool which hashes no file links no
-// OpenSSL.
+// Hashes the file a block at a time. The rest is inline,
+// so that a tool which hashes no file links no OpenSSL.
 bool ps_sha256_of_file(const char *path, struct ps_sha256 *hash, struct ps_error *error);
 
 // Reads 64 hex digits in either case. Anything else, NULL too, gives false and the empty hash.

@@ -17,8 +17,8 @@ struct ps_folder {
 };
 
 // Lists the regular files in `path`, and with `deep` in all the directories below it, sorted by path. Links
-// are followed, each directory once; what cannot be read below the top is passed over. Free it even on
-// failure.
+// are followed, each directory once; what cannot be read below the top is passed over.
+// Free it even on failure.
 bool ps_folder_list(struct ps_folder *folder, const char *path, bool deep, struct ps_error *error);
 void ps_folder_free(struct ps_folder *folder);
 

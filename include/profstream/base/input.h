@@ -16,8 +16,8 @@ struct ps_input {
     bool line_is_open; // that line ended with the input, not with a line feed
     bool line_has_nul;
 
-    // Called before each read, if set. `will_wait` means that the read would block. If it fails, so does the
-    // read.
+    // Called before each read, if set. `will_wait` means that the read would block.
+    // If it fails, so does the read.
     bool (*before_read)(void *context, const struct ps_input *input, bool will_wait, struct ps_error *error);
     void *context;
 

@@ -1,5 +1,5 @@
-// The hash table. It gives each distinct key a dense id, from 0 in order of arrival, and a value beside
-// it.
+// The hash table. It gives each distinct key a dense id, from 0 in order of arrival,
+// and a value beside it.
 #ifndef PROFSTREAM_BASE_MAP_H
 #define PROFSTREAM_BASE_MAP_H
 
@@ -29,8 +29,8 @@ uint32_t ps_map_add(struct ps_map *map, struct ps_text key, bool *added);
 // Returns the key's id, or PS_NO_ID.
 uint32_t ps_map_find(const struct ps_map *map, struct ps_text key);
 
-// The key is followed by a NUL, and aligned for a uint64_t. Key and value stay valid until the next key is
-// added.
+// The key is followed by a NUL, and aligned for a uint64_t.
+// Key and value stay valid until the next key is added.
 struct ps_text ps_map_key(const struct ps_map *map, uint32_t id);
 void *ps_map_value(const struct ps_map *map, uint32_t id);
 

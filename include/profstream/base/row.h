@@ -25,8 +25,8 @@ bool ps_row_split(struct ps_row *row, struct ps_text line);
 // holds the header's cells and that separator.
 bool ps_row_split_header(struct ps_row *row, struct ps_text line, const char *name);
 
-// Returns the place of the header cell `name`, in any case and with `_` or a space between words, or
-// PS_NO_COLUMN.
+// Returns the place of the header cell `name`, in any case and with `_` or a space between words,
+// or PS_NO_COLUMN.
 size_t ps_row_column(const struct ps_row *row, const char *name);
 
 // Empty for PS_NO_COLUMN and past the row's end. Valid until the next split.

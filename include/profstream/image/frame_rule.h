@@ -1,5 +1,5 @@
-// How to get from one instruction's stack frame to its caller's. Unwind tables and stack heights both give
-// this.
+// How to get from one instruction's stack frame to its caller's.
+// Unwind tables and stack heights both give this.
 #ifndef PROFSTREAM_IMAGE_FRAME_RULE_H
 #define PROFSTREAM_IMAGE_FRAME_RULE_H
 

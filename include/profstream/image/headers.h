@@ -1,6 +1,6 @@
 // The headers of a PE or ELF module, wherever it is: in its file, or loaded in a process. Unlike an image,
-// this needs no library and no file, so the recorder uses it on every system. An RVA counts from the first
-// header.
+// this needs no library and no file, so the recorder uses it on every system.
+// An RVA counts from the first header.
 #ifndef PROFSTREAM_IMAGE_HEADERS_H
 #define PROFSTREAM_IMAGE_HEADERS_H
 

@@ -21,8 +21,8 @@ char *ps_image_build_id(const struct ps_image *image);
 bool ps_image_is_build(const struct ps_image *image, const char *identity, uint64_t loaded_size,
                        struct ps_error *error);
 
-// Says whether the image is shown to be a dump of the file with this hash, which may be unknown, or of this
-// module.
+// Says whether the image is shown to be a dump of the file with this hash, which may be unknown,
+// or of this module.
 bool ps_image_is_dump_of(const struct ps_image *image, const struct ps_sha256 *sha256, const char *identity,
                          uint64_t loaded_size);
 

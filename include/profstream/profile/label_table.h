@@ -22,8 +22,8 @@ uint32_t ps_label_table_count(const struct ps_label_table *labels);
 size_t ps_label_table_bytes(const struct ps_label_table *labels);
 
 // How large a cache of stacks with these labels may be. It grows with them, as the rows of a view do. One of
-// a fixed size would be emptied over and over by a program with very many functions, before any stack came
-// again.
+// a fixed size would be emptied over and over by a program with very many functions,
+// before any stack came again.
 size_t ps_label_table_cache_bytes(const struct ps_label_table *labels);
 
 // Fails once the labels and the `row_bytes` that the caller keeps for them pass the limit on memory.

@@ -71,8 +71,8 @@ uint32_t ps_stack_table_add_labels(struct ps_stack_table *table, uint32_t thread
 // Says whether a bounded table would flush itself now, for a caller that must choose the moment.
 bool ps_stack_table_is_full(const struct ps_stack_table *table);
 
-// Visits every stack, and then forgets them all. So one stack may be visited many times, and its counts add
-// up.
+// Visits every stack, and then forgets them all.
+// So one stack may be visited many times, and its counts add up.
 void ps_stack_table_flush(struct ps_stack_table *table);
 
 uint32_t ps_stack_table_count(const struct ps_stack_table *table);

@@ -1,6 +1,6 @@
 // The symbol table of a stream: the modules, images and functions that its `#module`, `#image` and
-// `#function` notes describe, over all captures. ps_overview_symbols gives a view one that is kept up to
-// date.
+// `#function` notes describe, over all captures.
+// ps_overview_symbols gives a view one that is kept up to date.
 //
 // A module is known by its name, and an image by its hash. So if two builds of game.exe are joined in one
 // stream, there is one module and two images, and a label that both use stands for two symbols.

@@ -14,8 +14,8 @@ enum ps_stage { PS_STAGE_ANY, PS_STAGE_RAW, PS_STAGE_RESOLVED };
 bool ps_stream_read(struct ps_input *input, enum ps_stage stage, const struct ps_sink *sink,
                     uint64_t *sample_count, struct ps_error *error);
 
-// Returns a sink that writes the stream to `output`. A sample that still has its line is written as that
-// line.
+// Returns a sink that writes the stream to `output`.
+// A sample that still has its line is written as that line.
 struct ps_sink ps_stream_writer(struct ps_output *output);
 
 #endif

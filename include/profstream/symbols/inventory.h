@@ -38,8 +38,8 @@ struct ps_inventory {
 bool ps_inventory_take(struct ps_inventory *inventory, const struct ps_sources *sources,
                        struct ps_error *error);
 
-// Returns the analysis of the image, or NULL. The caller frees `*export_id`, which is NULL if no export was
-// used.
+// Returns the analysis of the image, or NULL. The caller frees `*export_id`,
+// which is NULL if no export was used.
 struct ps_analysis *ps_inventory_analyse(const struct ps_sources *sources, char **export_id,
                                          struct ps_error *error);
 

@@ -112,8 +112,8 @@ void ps_table_fit(struct ps_table *table, const struct ps_cell *cells);
 // Asks for an empty line, unless nothing comes before it or after it.
 void ps_table_gap(struct ps_table *table);
 
-// Returns `label` shortened to fit a line beside `taken` other columns. It is valid until the second next
-// call.
+// Returns `label` shortened to fit a line beside `taken` other columns.
+// It is valid until the second next call.
 const char *ps_table_name(struct ps_table *table, struct ps_text label, size_t taken);
 
 // The same, with the function's description, if it has one.

@@ -116,8 +116,8 @@ static bool save(const struct ps_dumper *dumper, struct job *job, struct ps_snap
     if (has_file)
         ps_byte_source_close(&file);
     snapshot->file = NULL;
-    // The vDSO has no file to fall back on, and is lost with every program that ends or executes another
-    // soon.
+    // The vDSO has no file to fall back on, and is lost with every program
+    // that ends or executes another soon.
     if (!is_taken && !module->path && strcmp(module->name, "vdso") == 0)
         return true;
     if (!is_taken)

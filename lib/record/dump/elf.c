@@ -50,8 +50,8 @@ static void mark_as_code(struct ps_snapshot *snapshot, const struct ps_segment *
     }
 }
 
-// Takes the module's own pointers back to its preferred base, as in the dynamic segment and in tables of
-// functions.
+// Takes the module's own pointers back to its preferred base,
+// as in the dynamic segment and in tables of functions.
 static void undo_relocation(struct ps_snapshot *snapshot, const struct ps_segment *segment)
 {
     const struct ps_seen_module *module = snapshot->module;

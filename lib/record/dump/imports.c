@@ -3,8 +3,8 @@
 // A packer fills the table itself, and leaves no list of names. But each slot now holds the address of
 // another module's export, and that module says what it is called. If the words at 0x5000 are kernel32's
 // Sleep, kernel32's ExitProcess, user32's GetDC and 0, two descriptors are made: kernel32 at 0x5000 with two
-// names, and user32 at 0x5008 with one. The module's own descriptors are copied if they still have their
-// names.
+// names, and user32 at 0x5008 with one. The module's own descriptors are copied
+// if they still have their names.
 #include "snapshot.h"
 
 #include "profstream/base/alloc.h"

@@ -195,8 +195,8 @@ static void append_imports(struct ps_snapshot *snapshot)
     ps_buffer_free(&table);
 }
 
-// The strings, which hold the longer names of symbols and sections, follow the symbols and start with their
-// size.
+// The strings, which hold the longer names of symbols and sections,
+// follow the symbols and start with their size.
 static void append_symbols(struct ps_snapshot *snapshot)
 {
     const struct ps_headers *headers = &snapshot->module->headers;

@@ -9,8 +9,8 @@ struct ps_display;
 struct ps_display *ps_display_create(void);
 void ps_display_destroy(struct ps_display *display);
 
-// When a process first and last showed a steady run of frames, and in how large a window. Zeroed if it never
-// has.
+// When a process first and last showed a steady run of frames, and in how large a window.
+// Zeroed if it never has.
 struct ps_showing {
     uint64_t first_us, last_us, pixels;
 };

@@ -2,8 +2,8 @@
 //
 // The X server reports each request that draws. Most games make one a frame, but an image may come in strips,
 // and an old game clears its window and then draws each sprite. Time alone cannot part those from the frames
-// of a fast game. So the main sign is the anchor: the largest area that is drawn, which each frame draws
-// once.
+// of a fast game. So the main sign is the anchor:
+// the largest area that is drawn, which each frame draws once.
 //
 //     clear sprite sprite   clear sprite sprite      top middle bottom top middle bottom
 //     ^                     ^                        ^                 ^

@@ -203,8 +203,8 @@ static void find_demangled(struct ps_present_search *search, const struct ps_new
             ps_functions_add(&table, image->symbols[i].va, 0, symbol, &(struct ps_error){0});
     }
     ps_functions_demangle(&table, error);
-    // A part of a name, such as a method's without its class, would match in libraries that the user never
-    // meant.
+    // A part of a name, such as a method's without its class,
+    // would match in libraries that the user never meant.
     enum ps_name_match best = PS_LIKE_UNTYPED;
     for (size_t i = 0; i < table.count; i++)
         if (table.items[i].symbol)

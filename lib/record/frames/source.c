@@ -2,8 +2,8 @@
 //
 // A function that the user names is the source, unless counting it slows the program. Otherwise the display
 // is, and breakpoints are set only while it shows nothing. Both may then see the same frames, a little apart.
-// So one takes over only after several frames in a row that the other has not seen, and no frame counts
-// twice.
+// So one takes over only after several frames in a row that the other has not seen,
+// and no frame counts twice.
 #include "source.h"
 
 #include "../linux/process/proc.h"

@@ -175,8 +175,8 @@ static void report_hidden(struct ps_x_watch *watch, const struct window *window)
             (struct ps_window_event){.kind = PS_WINDOW_HIDDEN, .pid = window->pid, .window = window->id});
 }
 
-// The server's stamp is right however late we read it, but is in whole milliseconds. Our clock gives the
-// rest.
+// The server's stamp is right however late we read it, but is in whole milliseconds.
+// Our clock gives the rest.
 static uint64_t time_of(struct ps_x_watch *watch, xcb_timestamp_t stamp_ms)
 {
     const uint64_t now_us = ps_clock_us();

@@ -1,5 +1,5 @@
-// Watching the windows of some processes, over one connection to an X server. These calls wait for the
-// server.
+// Watching the windows of some processes, over one connection to an X server.
+// These calls wait for the server.
 #ifndef PROFSTREAM_RECORD_FRAMES_X_WATCH_H
 #define PROFSTREAM_RECORD_FRAMES_X_WATCH_H
 

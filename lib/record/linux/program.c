@@ -210,8 +210,8 @@ static enum ps_target_state find_exe(struct ps_live_program *program, const stru
     return check_wine(program, error);
 }
 
-// When Wine cannot load an exe in the process that it was started in, that process runs `start.exe /exec
-// EXE`.
+// When Wine cannot load an exe in the process that it was started in,
+// that process runs `start.exe /exec EXE`.
 static void warn_of_go_between(struct ps_live_program *program, const struct ps_error *error)
 {
     struct ps_text words = ps_proc_read(program->process.pid, "cmdline", &program->scratch), name, option,

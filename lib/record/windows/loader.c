@@ -1,5 +1,5 @@
-// Following the loader's list of a process's modules. The process is as wide as we are, so its types are
-// ours.
+// Following the loader's list of a process's modules.
+// The process is as wide as we are, so its types are ours.
 #include "loader.h"
 
 #include "../contexts.h"

@@ -1,5 +1,5 @@
-// The map files of GNU ld and gold. They give the starts of global symbols, under the section that holds
-// each.
+// The map files of GNU ld and gold. They give the starts of global symbols,
+// under the section that holds each.
 #include "profstream/symbols/formats/reader.h"
 
 #include "profstream/base/alloc.h"

@@ -2,8 +2,8 @@
 //
 // The start is the column of addresses, the type is the one of words such as `function`, and the name is the
 // other text that varies most. A number that keeps its distance from the start, or that counts the rows,
-// says nothing new. If one number is left, it is the size or the end. So this row is name, start, RVA and
-// size:
+// says nothing new. If one number is left, it is the size or the end.
+// So this row is name, start, RVA and size:
 //
 //     load_level,0x401140,0x1140,0x101
 #include "profstream/symbols/formats/reader.h"

@@ -1,5 +1,5 @@
-// The functions that radare2 and rizin list with afl, as `START BLOCKS SIZE name`, or in more columns with
-// afll.
+// The functions that radare2 and rizin list with afl, as `START BLOCKS SIZE name`,
+// or in more columns with afll.
 #include "profstream/symbols/formats/reader.h"
 
 #include "profstream/base/alloc.h"

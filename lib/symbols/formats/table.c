@@ -1,5 +1,5 @@
-// The one reader of tables. It finds a layout, which says where each field is, and makes a record of each
-// row.
+// The one reader of tables. It finds a layout, which says where each field is,
+// and makes a record of each row.
 //
 // The layout comes from the first of these that there is: --columns, a header, a row in a well-known layout,
 // or a guess from what the first rows hold.

@@ -118,8 +118,8 @@ bool ps_profile_sample(struct ps_profile *profile, const struct ps_sample *sampl
     bool is_new;
     const uint32_t id = ps_stack_table_add(profile->stacks, 0, sample, &is_new);
     if (is_new) {
-        // Rows with equal counts are ordered by symbol id, so symbols are added now and not at the next
-        // flush.
+        // Rows with equal counts are ordered by symbol id,
+        // so symbols are added now and not at the next flush.
         const struct ps_stack stack = ps_stack_table_stack(profile->stacks, id);
         const uint32_t leaf = find_symbol(profile, &stack, stack.depth - 1);
         for (size_t i = stack.depth - 1; i-- > 0;)

@@ -27,8 +27,8 @@ void ps_source_read(struct ps_source *source, const struct ps_error *error);
 const char *ps_source_line(const struct ps_source *source, uint64_t line);
 
 // Returns the path in `folder` for the copy of `source`, for the caller to free, and makes the directories on
-// the way. Returns NULL rather than follow a link or name one of the `count` sources. `taken` holds earlier
-// results.
+// the way. Returns NULL rather than follow a link or name one of the `count` sources.
+// `taken` holds earlier results.
 char *ps_source_copy_path(const struct ps_source *source, const char *folder, const struct ps_source *sources,
                           size_t count, struct ps_map *taken, struct ps_error *error);
 

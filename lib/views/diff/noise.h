@@ -25,8 +25,8 @@ struct ps_batches {
 // Says whether `sample` belongs in a new batch.
 bool ps_batches_is_cut(const struct ps_batches *batches, const struct ps_sample *sample);
 
-// Starts a new batch. Returns true if the batches were joined in pairs; the caller must then halve its
-// series.
+// Starts a new batch. Returns true if the batches were joined in pairs;
+// the caller must then halve its series.
 bool ps_batches_advance(struct ps_batches *batches);
 
 void ps_batches_take(struct ps_batches *batches, const struct ps_sample *sample);

@@ -1,5 +1,5 @@
-// Two resolved streams compared: each function's cost before and after, and whether noise explains the
-// change.
+// Two resolved streams compared: each function's cost before and after,
+// and whether noise explains the change.
 #ifndef PROFSTREAM_VIEWS_DIFF_DIFF_H
 #define PROFSTREAM_VIEWS_DIFF_DIFF_H
 

@@ -21,8 +21,8 @@ pid_t ps_find_process(const char *name, bool only_descendants, struct ps_buffer 
 // Returns the process's newest child if that runs another program, or 0.
 pid_t ps_find_child(pid_t pid, struct ps_buffer *scratch);
 
-// Returns the word of `command` that names the program which it has Wine or Proton run, or NULL if there is
-// none.
+// Returns the word of `command` that names the program which it has Wine or Proton run,
+// or NULL if there is none.
 const char *ps_command_windows_exe(const char *const *command);
 
 #endif

@@ -34,8 +34,8 @@ void ps_early_stack_read(struct ps_early_stack *early, const struct ps_process *
         ps_memory_read(process->space.memory, early->start, ps_buffer_reserve(&early->bytes, size), size);
 }
 
-// Returns the pointer that an instruction such as `call [rip+N]` reads, given its end and its last four
-// bytes.
+// Returns the pointer that an instruction such as `call [rip+N]` reads,
+// given its end and its last four bytes.
 static uint64_t read_pointer(const struct ps_process *process, uint64_t end, const uint8_t *operand)
 {
     const uint64_t number = ps_word_at(operand, 32);

@@ -2,8 +2,8 @@
 //
 // A queued thread gives its sample as soon as it has a processor, and has not moved meanwhile. For an
 // ordinary user the kernel skips the periods that end in the kernel, so a thread that is busy there gives its
-// sample once it is back. By then it may be in another function, so the sample is rewound, and marked as
-// inexact.
+// sample once it is back. By then it may be in another function, so the sample is rewound,
+// and marked as inexact.
 //
 // At high rates the requests cost more than the samples, since each interrupts another processor. So for a
 // steady thread, which has long computed without blocking, the timer is left on with the period of the ticks.

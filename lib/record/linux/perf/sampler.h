@@ -1,5 +1,5 @@
-// Having the kernel take one sample of a running thread, on request. The thread is neither stopped nor
-// traced.
+// Having the kernel take one sample of a running thread, on request.
+// The thread is neither stopped nor traced.
 #ifndef PROFSTREAM_RECORD_LINUX_PERF_SAMPLER_H
 #define PROFSTREAM_RECORD_LINUX_PERF_SAMPLER_H
 
@@ -19,8 +19,8 @@ struct ps_sampler;
 struct ps_sampler *ps_sampler_open(pid_t tid, enum ps_perf_access access);
 void ps_sampler_close(struct ps_sampler *sampler); // NULL too
 
-// Comes before a request. Gives the time between ticks, or 0 if the thread has blocked since the last
-// request.
+// Comes before a request. Gives the time between ticks,
+// or 0 if the thread has blocked since the last request.
 void ps_sampler_pace(struct ps_sampler *sampler, uint64_t tick_us);
 
 // Asks for a sample within the next few microseconds that the thread runs, or for a steady thread within a

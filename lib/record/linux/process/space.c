@@ -41,8 +41,8 @@ void ps_space_free(struct ps_space *space)
 bool ps_space_is_gone(const struct ps_space *space)
 {
     // An unmapped address is an error, while an address space that is gone reads as empty. A mapped one is
-    // better still: for any other the kernel tries to grow a stack, and locks the process out of its
-    // mappings.
+    // better still: for any other the kernel tries to grow a stack,
+    // and locks the process out of its mappings.
     char byte;
     return pread(space->memory, &byte, 1, space->file_count ? (off_t)space->files[0].base : 0) == 0;
 }

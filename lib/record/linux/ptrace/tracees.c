@@ -283,8 +283,8 @@ static void park_bystanders(struct ps_tracees *tracees)
     }
 }
 
-// A stop is left unclaimed, so that the kernel still delivers its
-// signal if we are killed. So is the process's end, which its parent must see.
+// A stop is left unclaimed, so that the kernel still delivers its signal if we are killed.
+// So is the process's end, which its parent must see.
 bool ps_tracees_take_events(struct ps_tracees *tracees)
 {
     for (;;) {

@@ -60,8 +60,8 @@ void ps_tracees_take_request(struct ps_tracees *tracees, const struct ps_stop_re
 // Deals with the threads that have stopped or ended. Returns false if the process has ended.
 bool ps_tracees_take_events(struct ps_tracees *tracees);
 
-// A main thread that exits before the others gives no event, and nor does a thread that another of ours
-// reaps.
+// A main thread that exits before the others gives no event,
+// and nor does a thread that another of ours reaps.
 void ps_tracees_check_for_ends(struct ps_tracees *tracees);
 
 // Acts on the requests. Returns when to call again at the latest, by ps_clock_us.

@@ -16,8 +16,8 @@ void ps_tracer_request(struct ps_tracer *tracer, const struct ps_stop_request *r
 // Waits for an answer until ps_clock_us reaches `until_us`.
 bool ps_tracer_next(struct ps_tracer *tracer, uint64_t until_us, struct ps_stop_answer *answer);
 
-// Sees the requests through, for a second at most, and leaves no thread traced. Their answers can still be
-// read.
+// Sees the requests through, for a second at most, and leaves no thread traced.
+// Their answers can still be read.
 void ps_tracer_finish(struct ps_tracer *tracer);
 void ps_tracer_close(struct ps_tracer *tracer);
 

@@ -230,8 +230,8 @@ static enum ps_fragility find_fragility(const struct ps_threads *threads, const 
     return ps_call_is_untimed_wait(call) ? PS_FRAGILE_UNTIMED : PS_FRAGILE;
 }
 
-// A signal for the whole process is addressed to its main thread, and SIGCHLD to the thread that started the
-// child.
+// A signal for the whole process is addressed to its main thread,
+// and SIGCHLD to the thread that started the child.
 static bool is_addressee(struct ps_threads *threads, const struct ps_live_thread *thread)
 {
     if (thread->tid == (uint32_t)threads->process->pid)
