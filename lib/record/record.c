@@ -1,4 +1,8 @@
 // The recorder's tick loop.
+//
+// At each tick the back end (target.h) copies every thread's position and stack, which on Linux happens in
+// linux/threads/sample.c. recording.c turns each copy into a line of the stream, with the stack words that
+// words.c picks. ticks.c buffers the lines, and writes them from a thread of its own.
 #include "profstream/record/record.h"
 
 #include "dump/folder.h"

@@ -1,5 +1,11 @@
 // The resolver's sink: notes go to the address space, raw samples through the pool,
 // and resolved ones to the relabeller.
+//
+// The pool gathers samples into blocks, and one of its threads takes each sample through workspace.c, where
+// the work is done. The blocks come back to deliver_block in the stream's order, and go on to the next sink.
+//
+// A capture's first sample settles the address space, which decides where the user's images are loaded. The
+// notes before it are pending until then, since a thread's label depends on that.
 #include "profstream/resolve/resolver.h"
 
 #include "pool.h"
@@ -7,7 +13,7 @@
 #include "relabel.h"
 
 enum {
-    MAX_WAITING_BYTES = 8 << 20, // past this, notes stop waiting for a first sample
+    MAX_PENDING_BYTES = 8 << 20, // past this, notes stop waiting for a first sample
 
     // The user hears of --all-modules if this much of the running time is in modules that it would show.
     HIDDEN_PERCENT = 25,
@@ -21,19 +27,19 @@ struct ps_resolver {
     struct ps_map *roots; // by thread id; each value is its start address, or 0
     struct ps_pool *pool;
     struct ps_announcer announcer;
-    struct ps_buffer waiting;         // notes, a line each
+    struct ps_buffer pending_notes;   // a line each
     bool has_image_note;              // among them, which only a resolved stream has
     struct ps_relabeller *relabeller; // NULL unless the stream has turned out to be resolved
     uint64_t running_samples, hidden_samples;
 };
 
-static bool send_or_hold(void *context, const struct ps_note *note, struct ps_error *error)
+static bool send_or_defer(void *context, const struct ps_note *note, struct ps_error *error)
 {
     struct ps_resolver *resolver = context;
     if (resolver->space.is_settled)
         return ps_sink_note(&resolver->next, note, error);
-    ps_buffer_add(&resolver->waiting, note->line);
-    ps_buffer_add_byte(&resolver->waiting, '\n');
+    ps_buffer_add(&resolver->pending_notes, note->line);
+    ps_buffer_add_byte(&resolver->pending_notes, '\n');
     return true;
 }
 
@@ -75,7 +81,7 @@ struct ps_resolver *ps_resolver_create(const struct ps_resolve_options *options,
     resolver->options = options;
     resolver->next = next;
     resolver->roots = ps_map_create(sizeof(uint64_t));
-    if (!ps_address_space_open(&resolver->space, options, (struct ps_sink){resolver, .note = send_or_hold},
+    if (!ps_address_space_open(&resolver->space, options, (struct ps_sink){resolver, .note = send_or_defer},
                                error)) {
         ps_resolver_destroy(resolver);
         return NULL;
@@ -97,13 +103,13 @@ void ps_resolver_destroy(struct ps_resolver *resolver)
     ps_pool_destroy(resolver->pool);
     ps_address_space_close(&resolver->space);
     ps_map_destroy(resolver->roots);
-    ps_buffer_free(&resolver->waiting);
+    ps_buffer_free(&resolver->pending_notes);
     free(resolver);
 }
 
 // A later thread may reuse an id, with another start or none.
-static bool set_root(struct ps_resolver *resolver, const struct ps_note *note, uint64_t start,
-                     struct ps_error *error)
+static bool set_thread_start(struct ps_resolver *resolver, const struct ps_note *note, uint64_t start,
+                             struct ps_error *error)
 {
     uint64_t tid = 0;
     if (!ps_note_number(note, "tid", &tid))
@@ -121,7 +127,7 @@ static bool pass_thread(struct ps_resolver *resolver, const struct ps_note *note
 {
     uint64_t start = 0;
     ps_note_number(note, "start", &start);
-    if (!set_root(resolver, note, start, error))
+    if (!set_thread_start(resolver, note, start, error))
         return false;
     struct ps_file_address location = ps_address_space_locate_chosen(&resolver->space, start);
     if (resolver->space.images.shows_all_modules &&
@@ -164,12 +170,12 @@ static bool release_notes(struct ps_resolver *resolver, struct ps_error *error)
 {
     bool ok = true;
     struct ps_note note;
-    struct ps_text rest = ps_buffer_text(&resolver->waiting);
+    struct ps_text rest = ps_buffer_text(&resolver->pending_notes);
     while (ok && resolver->relabeller && next_note(&rest, &note))
         ok = ps_relabeller_learn(resolver->relabeller, &note, error);
-    for (rest = ps_buffer_text(&resolver->waiting); ok && next_note(&rest, &note);)
+    for (rest = ps_buffer_text(&resolver->pending_notes); ok && next_note(&rest, &note);)
         ok = pass_note(resolver, &note, error);
-    resolver->waiting.length = 0;
+    resolver->pending_notes.length = 0;
     return ok;
 }
 
@@ -182,7 +188,7 @@ bool ps_has_lists(const struct ps_resolve_options *options)
 }
 
 // Says whether the stream gets new names. The first evidence decides that for the whole of it.
-static bool relabels(struct ps_resolver *resolver, bool looks_resolved)
+static bool decide_to_relabel(struct ps_resolver *resolver, bool looks_resolved)
 {
     if (looks_resolved && !resolver->relabeller && !resolver->space.has_ever_settled &&
         ps_has_lists(resolver->options))
@@ -194,7 +200,7 @@ static bool settle(struct ps_resolver *resolver, struct ps_error *error)
 {
     if (!ps_address_space_settle(&resolver->space, error)) {
         // The capture is refused whole, so that the next one starts clean.
-        resolver->waiting.length = 0;
+        resolver->pending_notes.length = 0;
         resolver->space.has_capture = false;
         return false;
     }
@@ -205,8 +211,8 @@ static bool settle(struct ps_resolver *resolver, struct ps_error *error)
 // A capture without samples still has its image checked and its threads labelled.
 static bool end_capture(struct ps_resolver *resolver, struct ps_error *error)
 {
-    const bool is_unsettled = !relabels(resolver, resolver->has_image_note) && resolver->space.has_capture &&
-                              !resolver->space.is_settled;
+    const bool is_unsettled = !decide_to_relabel(resolver, resolver->has_image_note) &&
+                              resolver->space.has_capture && !resolver->space.is_settled;
     return is_unsettled ? settle(resolver, error) : release_notes(resolver, error);
 }
 
@@ -242,13 +248,13 @@ static bool take_note(void *context, const struct ps_note *note, struct ps_error
         return false;
     if (note->kind != PS_NOTE_START && resolver->space.is_settled)
         return pass_note(resolver, note, error) && ps_address_space_note(&resolver->space, note, error);
-    if (!ps_address_space_note(&resolver->space, note, error) || !send_or_hold(resolver, note, error))
+    if (!ps_address_space_note(&resolver->space, note, error) || !send_or_defer(resolver, note, error))
         return false;
     resolver->has_image_note |= note->kind == PS_NOTE_IMAGE;
-    if (resolver->waiting.length < MAX_WAITING_BYTES)
+    if (resolver->pending_notes.length < MAX_PENDING_BYTES)
         return true;
-    return relabels(resolver, resolver->has_image_note) ? release_notes(resolver, error)
-                                                        : settle(resolver, error);
+    return decide_to_relabel(resolver, resolver->has_image_note) ? release_notes(resolver, error)
+                                                                 : settle(resolver, error);
 }
 
 // A capture's words all have offsets, or none has. Those of ps-record have, unless a filter took them away.
@@ -284,7 +290,7 @@ static bool take_sample(void *context, const struct ps_sample *sample, struct ps
 {
     struct ps_resolver *resolver = context;
     const bool is_resolved = sample->stack.length > 0;
-    if (is_resolved ? !relabels(resolver, true) : resolver->relabeller != NULL)
+    if (is_resolved ? !decide_to_relabel(resolver, true) : resolver->relabeller != NULL)
         return ps_fail(error,
                        "this line is %s, and those before it are not; give the two kinds to ps-resolve "
                        "separately",
