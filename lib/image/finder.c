@@ -5,10 +5,15 @@
 #include "profstream/base/folder.h"
 #include "profstream/base/map.h"
 #include "profstream/image/match.h"
-#include "vdso.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 #include <unistd.h>
+
+#ifdef __linux__
+#include <link.h>
+#include <sys/auxv.h>
+#endif
 
 struct ps_finder {
     const char *folder;
@@ -156,12 +161,35 @@ struct ps_image *ps_finder_open_unpacked(struct ps_finder *finder, const struct 
     return NULL;
 }
 
+// The vdso is the kernel's code in every process. It has no file, but the same kernel gives us the same one.
+// Returns a temporary file that holds this process's vdso, or NULL if it has none.
+#ifdef __linux__
+static FILE *copy_own_vdso(void)
+{
+    const ElfW(Ehdr) *header = (const void *)getauxval(AT_SYSINFO_EHDR); // NOLINT(performance-no-int-to-ptr)
+    FILE *copy = header ? tmpfile() : NULL;
+    if (!copy)
+        return NULL;
+    // The kernel maps the whole file, which ends with its section headers.
+    const size_t size = header->e_shoff + (size_t)header->e_shnum * header->e_shentsize;
+    if (fwrite(header, size, 1, copy) == 1 && fflush(copy) == 0)
+        return copy;
+    fclose(copy);
+    return NULL;
+}
+#else
+static FILE *copy_own_vdso(void)
+{
+    return NULL;
+}
+#endif
+
 static struct ps_image *try_own_vdso(struct ps_finder *finder, const struct ps_wanted_image *wanted)
 {
     if (wanted->path || !wanted->identity || strcmp(wanted->name, "vdso") != 0)
         return NULL;
     if (!finder->vdso)
-        finder->vdso = ps_copy_own_vdso();
+        finder->vdso = copy_own_vdso();
     if (!finder->vdso)
         return NULL;
     char *path = ps_format("/dev/fd/%d", fileno(finder->vdso));
