@@ -191,6 +191,8 @@ TWO_CAUSES='if (f % 50 == 20) spend(80, "", f < 150 ? "Load" : "Collect")'
         fails_with 'no sample lies between --from and --to; the last is at 5.' $tool --from 60 stream
     done
     fails_with 'cannot be cut by time' ps-why --to 3 selected
+    play 'if (f == 0) spend(3000, "", "Load")'
+    ps-why --from 1 --format json stream | jq -e '(.overview.first_frame_ms - 3000 | fabs) < 30'
     run -2 ps-why --to 2 --from 3 stream
     [[ $output == *'--to must be later than --from'* ]]
 }

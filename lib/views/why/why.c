@@ -38,6 +38,20 @@ struct ps_sink ps_why_sink(struct ps_why *why)
     return ps_why_follower_sink(why->follower);
 }
 
+// The log's axis starts at --from, but a reader counts from the start of the recording. A start-up's stretch
+// is only shown as a length.
+static void shift_trends(struct ps_trend *trends, uint64_t from_us)
+{
+    for (enum ps_trend_kind kind = 0; kind < PS_TREND_KINDS; kind++) {
+        if (trends[kind].first_frame_us > 0)
+            trends[kind].first_frame_us += from_us;
+        if (trends[kind].is_found && kind != PS_TREND_START_UP) {
+            trends[kind].stretch.start_us += from_us;
+            trends[kind].stretch.end_us += from_us;
+        }
+    }
+}
+
 bool ps_why_write(struct ps_why *why, struct ps_output *output, struct ps_error *error)
 {
     if (why->follower && !ps_why_follower_finish(why->follower, error))
@@ -49,12 +63,7 @@ bool ps_why_write(struct ps_why *why, struct ps_output *output, struct ps_error 
     why->renders_in_software = ps_why_renders_in_software(why);
     if (!ps_why_find_loads(why, why->trends, error) || !ps_why_find_drift(why, why->trends, error))
         return false;
-    // The log's axis starts with the range, but a reader counts from the start of the recording.
-    for (enum ps_trend_kind kind = 0; kind < PS_TREND_KINDS; kind++)
-        if (why->trends[kind].is_found && kind != PS_TREND_START_UP) {
-            why->trends[kind].stretch.start_us += why->options.frames.range.from_us;
-            why->trends[kind].stretch.end_us += why->options.frames.range.from_us;
-        }
+    shift_trends(why->trends, why->options.frames.range.from_us);
     why->low_rate = why->log->is_selection ? 0 : ps_frame_times_low_rate(&why->log->timing);
     const bool is_text = why->options.style.format == PS_TABLE_TEXT;
     return ps_table_finish(is_text ? ps_why_write_text(why, output) : ps_why_write_data(why, output, error),
