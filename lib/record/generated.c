@@ -18,7 +18,7 @@ enum {
     MEMORY_US = 1000000,
 };
 
-struct told {
+struct known_address {
     uint64_t first_bytes, checked_us;
 };
 
@@ -26,16 +26,16 @@ struct ps_generated_code {
     const struct ps_word_filter *filter;
     struct ps_byte_source memory;
     uint32_t bits;
-    struct ps_map *told; // by address
-    uint64_t paid_us;    // when the time spent so far will have been earned
+    struct ps_map *known; // by address
+    uint64_t paid_us;     // when the time spent so far will have been earned
 };
 
 struct ps_generated_code *ps_generated_code_create(const struct ps_recorded_program *program,
                                                    const struct ps_word_filter *filter)
 {
     struct ps_generated_code *code = ps_alloc(1, sizeof *code);
-    *code =
-        (struct ps_generated_code){filter, .bits = program->bits, .told = ps_map_create(sizeof(struct told))};
+    *code = (struct ps_generated_code){filter, .bits = program->bits,
+                                       .known = ps_map_create(sizeof(struct known_address))};
     ps_byte_source_open_memory(&code->memory, program->memory);
     return code;
 }
@@ -45,7 +45,7 @@ void ps_generated_code_destroy(struct ps_generated_code *code)
     if (!code)
         return;
     ps_byte_source_close(&code->memory);
-    ps_map_destroy(code->told);
+    ps_map_destroy(code->known);
     free(code);
 }
 
@@ -86,31 +86,34 @@ static void add_note(struct ps_buffer *notes, uint64_t address, struct ps_flow f
     ps_buffer_free(&note.line);
 }
 
-static void tell(struct ps_generated_code *code, uint64_t address, struct ps_buffer *notes)
+// Returns false if the address has no note, and there is no time or room to make one.
+static bool describe(struct ps_generated_code *code, uint64_t address, struct ps_buffer *notes)
 {
     if (!ps_word_filter_is_anonymous(code->filter, address))
-        return;
+        return true;
     const uint64_t now_us = ps_clock_us();
     if (code->paid_us > now_us + (uint64_t)TIME_SHARE * BURST_US ||
-        ps_map_count(code->told) == PS_MAX_GENERATED_ADDRESSES)
-        return;
-    struct told *told = ps_map_at(code->told, PS_KEY(address));
-    if (told->checked_us && now_us - told->checked_us < MEMORY_US)
-        return;
+        ps_map_count(code->known) == PS_MAX_GENERATED_ADDRESSES)
+        return ps_map_get(code->known, PS_KEY(address)) != NULL;
+    struct known_address *known = ps_map_at(code->known, PS_KEY(address));
+    if (known->checked_us && now_us - known->checked_us < MEMORY_US)
+        return true;
     uint64_t bytes = 0;
     if (read_code(code, address, (uint8_t *)&bytes, sizeof bytes) &&
-        (!told->checked_us || bytes != told->first_bytes))
+        (!known->checked_us || bytes != known->first_bytes))
         add_note(notes, address, follow(code, address));
-    *told = (struct told){bytes, now_us};
+    *known = (struct known_address){bytes, now_us};
     code->paid_us =
         PS_MAX(code->paid_us, now_us) + TIME_SHARE * PS_MIN(ps_clock_us() - now_us, MOST_CHARGE_US);
+    return true;
 }
 
-void ps_generated_code_emit(struct ps_generated_code *code, const struct ps_sample *sample,
+bool ps_generated_code_emit(struct ps_generated_code *code, const struct ps_sample *sample,
                             struct ps_buffer *notes)
 {
-    tell(code, sample->ip, notes);
+    bool has_all = describe(code, sample->ip, notes);
     for (size_t i = 0; i < sample->word_count; i++)
         if ((sample->offsets[i] & PS_WORD_KIND_MASK) == PS_WORD_CODE)
-            tell(code, sample->words[i], notes);
+            has_all &= describe(code, sample->words[i], notes);
+    return has_all;
 }

@@ -12,7 +12,8 @@ struct ps_generated_code *ps_generated_code_create(const struct ps_recorded_prog
 void ps_generated_code_destroy(struct ps_generated_code *code);
 
 // Adds a `#generated` line to `notes` for each of the sample's addresses that lies in no module and is new.
-void ps_generated_code_emit(struct ps_generated_code *code, const struct ps_sample *sample,
+// Returns false if one had to go without, so that a stack through it would be a guess.
+bool ps_generated_code_emit(struct ps_generated_code *code, const struct ps_sample *sample,
                             struct ps_buffer *notes);
 
 #endif

@@ -248,7 +248,9 @@ static void set_words(struct ps_recording *recording, struct ps_thread_record *t
         ps_words_format(sample, &thread->words);
         ps_module_table_check_code(recording->modules, sample);
         struct ps_tick_lines *open = ps_ticks_first_open(recording->ticks);
-        ps_generated_code_emit(recording->generated, sample, open ? &open->notes : &recording->now.notes);
+        if (!ps_generated_code_emit(recording->generated, sample,
+                                    open ? &open->notes : &recording->now.notes))
+            thread->word_flags |= PS_FLAG_DOUBTFUL;
     }
     sample->words_text = ps_buffer_text(&thread->words);
     sample->flags |= thread->word_flags;
