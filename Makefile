@@ -93,6 +93,7 @@ $(BUILD)/bin/ps-record.exe $(BUILD)/bin/ps-record64.exe: $(WINDOWS_SOURCES) $(WI
 		-idirafter $(XXHASH_INCLUDE) $(WINDOWS_SOURCES) $(BUILD)/obj/manifest-$(MINGW).o -ladvapi32 -lbcrypt -lntdll
 
 DEMO := ps-decode lantern.samples | ps-resolve --image lantern.exe --exports exports | ps-why
+DEMO_PAGE = $(abspath $(BUILD))/lantern.html
 
 # For the demo, the build does not show its commands.
 ifneq ($(filter demo,$(MAKECMDGOALS)),)
@@ -101,8 +102,9 @@ $(info Building the tools, if need be...)
 endif
 
 demo: all
-	@printf '\n$$ cd examples/lantern\n$$ %s\n' '$(DEMO)'
-	@cd examples/lantern && export $(WITH_TOOLS) && $(DEMO)
+	@printf '\n$$ cd examples/lantern\n$$ %s\n' '$(DEMO) --html $(DEMO_PAGE)'
+	@cd examples/lantern && export $(WITH_TOOLS) && $(DEMO) --html '$(DEMO_PAGE)'
+	@printf '\nThe same as a page, for a browser: %s\n' '$(DEMO_PAGE)'
 
 install: all
 	install -d '$(DESTDIR)$(BINDIR)' '$(DESTDIR)$(COMPLETIONDIR)'

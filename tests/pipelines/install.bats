@@ -27,12 +27,13 @@ in_source() {
     bash -o pipefail -c "$pipeline" | cmp - installed
 }
 
-@test "make demo ends on the screen that the README shows" {
+@test "make demo prints the screen that the README shows, and says where its page is" {
     run -0 --separate-stderr in_source demo
     [[ ${stderr?} != *ps-resolve:* ]]
     sed -n '/^    [0-9]* frames in /,/^    *ps-tick --slow/s/^    //p' "$ROOT/README.md" >shown
     [ "$(wc -l <shown)" -ge 10 ]
-    grep . <<<"$output" | tail -n "$(wc -l <shown)" | diff shown -
+    grep 'Where lantern.exe loses time' "${lines[-1]#*browser: }"
+    grep . <<<"$output" | sed '$d' | tail -n "$(wc -l <shown)" | diff shown -
 }
 
 @test "install stages each tool with its page and completion, and uninstall leaves no file" {

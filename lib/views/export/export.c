@@ -103,14 +103,15 @@ static bool take_note(void *context, const struct ps_note *note, struct ps_error
         ps_note_number(note, "period_us", &export->period_us);
     if (note->kind == PS_NOTE_CAPTURE && !export->started_us)
         ps_note_number(note, "started_us", &export->started_us);
-    return ps_tick_tracker_note(export->ticks, note, error);
+    return ps_tick_tracker_note(export->ticks, note, error) && ps_sink_note(&export->why_sink, note, error);
 }
 
 static bool take_sample(void *context, const struct ps_sample *sample, struct ps_error *error)
 {
     const struct ps_exporter *export = context;
     return ps_label_table_check(export->labels, 0, error) &&
-           ps_tick_tracker_sample(export->ticks, sample, error);
+           ps_tick_tracker_sample(export->ticks, sample, error) &&
+           ps_sink_sample(&export->why_sink, sample, error);
 }
 
 struct ps_sink ps_export_sink(struct ps_exporter *export)
@@ -134,6 +135,10 @@ struct ps_exporter *ps_export_create(enum ps_export_format format)
     export->labels = options.labels = ps_label_table_create();
     export->stacks = ps_stack_table_create(options);
     export->mappings = ps_mappings_create(ps_overview_symbols(export->overview), export->labels);
+    if (format == PS_EXPORT_FIREFOX) {
+        export->why = ps_why_create(&(struct ps_why_options){0});
+        export->why_sink = ps_why_sink(export->why);
+    }
     return export;
 }
 
@@ -141,6 +146,8 @@ void ps_export_destroy(struct ps_exporter *export)
 {
     if (!export)
         return;
+    ps_stutters_destroy(export->stutters);
+    ps_why_destroy(export->why);
     ps_frame_times_free(&export->timing);
     ps_timeline_free(&export->timeline);
     free(export->costs);
@@ -196,6 +203,11 @@ bool ps_export_write(struct ps_exporter *export, bool gzipped, struct ps_output 
     list_threads(export);
     if (!ps_spool_check(&export->timing.frames, error))
         return false;
+    if (export->why) {
+        export->stutters = ps_stutters_find(export->why, error);
+        if (!export->stutters)
+            return false;
+    }
     if (ps_overview_span(export->overview).is_merged)
         ps_warn(error, "a thread has more samples than there are ticks, so times overlap; "
                        "keep the # lines when joining captures");

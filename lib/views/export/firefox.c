@@ -16,10 +16,12 @@ static const char categories[] =
 
 static const char marker_schema[] =
     "[{\"name\":\"Frame\",\"display\":[\"marker-chart\",\"marker-table\",\"timeline-overview\"],"
-    "\"chartLabel\":\"{marker.data.number}\",\"tooltipLabel\":\"Frame {marker.data.number}\","
-    "\"tableLabel\":\"Frame {marker.data.number} ({marker.data.seen})\","
+    "\"chartLabel\":\"{marker.data.number} {marker.data.cause}\",\"tooltipLabel\":\"Frame "
+    "{marker.data.number}\","
+    "\"tableLabel\":\"Frame {marker.data.number} ({marker.data.seen}) {marker.data.cause}\","
     "\"data\":[{\"key\":\"number\",\"label\":\"Number\",\"format\":\"string\",\"searchable\":true},"
-    "{\"key\":\"seen\",\"label\":\"Seen\",\"format\":\"string\"}]}]";
+    "{\"key\":\"seen\",\"label\":\"Seen\",\"format\":\"string\"},"
+    "{\"key\":\"cause\",\"label\":\"Cause of the stutter\",\"format\":\"string\",\"searchable\":true}]}]";
 
 enum { NONE = -1 };
 
@@ -257,6 +259,26 @@ static bool next_frame(struct ps_spool *frames, struct ps_video_frame *frame)
     return false;
 }
 
+static void add_member(struct ps_buffer *text, const char *key, struct ps_text value)
+{
+    ps_buffer_format(text, ",\"%s\":", key);
+    ps_json_add_string(text, value);
+}
+
+static void add_marker_data(struct ps_buffer *text, const struct ps_exporter *export,
+                            const struct ps_video_frame *frame)
+{
+    ps_buffer_format(text, "{\"type\":\"Frame\",\"number\":\"%" PRIu64 "\",\"seen\":\"%s\"", frame->number,
+                     frame->kind == PS_FRAME_WHOLE ? "whole" : "in part");
+    const size_t cause = ps_stutters_cause(export->stutters, frame->capture, frame->number);
+    if (cause != PS_NO_CAUSE) {
+        char *words = ps_stutters_describe(export->stutters, cause);
+        add_member(text, "cause", ps_text_of(words));
+        free(words);
+    }
+    ps_buffer_add_byte(text, '}');
+}
+
 enum marker_column { START, END, DATA };
 
 static void write_marker_column(struct writer *writer, const char *name, enum marker_column column)
@@ -268,8 +290,7 @@ static void write_marker_column(struct writer *writer, const char *name, enum ma
     for (uint64_t i = 0; i < writer->rows && next_frame(frames, &frame); i++) {
         struct ps_buffer *text = ps_document_item(writer->document, i);
         if (column == DATA)
-            ps_buffer_format(text, "{\"type\":\"Frame\",\"number\":\"%" PRIu64 "\",\"seen\":\"%s\"}",
-                             frame.number, frame.kind == PS_FRAME_WHOLE ? "whole" : "in part");
+            add_marker_data(text, writer->export, &frame);
         else
             add_ms(text, ps_timeline_us(&writer->export->timeline, frame.capture - 1,
                                         frame.start_us + (column == END ? frame.us : 0)));
@@ -291,12 +312,6 @@ static void write_markers(struct writer *writer, bool shows_frames)
     write_marker_column(writer, "endTime", END);
     write_marker_column(writer, "data", DATA);
     close_table(writer);
-}
-
-static void add_member(struct ps_buffer *text, const char *key, struct ps_text value)
-{
-    ps_buffer_format(text, ",\"%s\":", key);
-    ps_json_add_string(text, value);
 }
 
 static void add_identity(struct ps_buffer *text, const struct ps_exporter *export,

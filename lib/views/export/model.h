@@ -9,6 +9,7 @@
 #include "profstream/profile/frames/times.h"
 #include "profstream/profile/tick_tracker.h"
 #include "profstream/views/export/export.h"
+#include "profstream/views/why/stutters.h"
 
 struct ps_exporter {
     enum ps_export_format format;
@@ -27,7 +28,11 @@ struct ps_exporter {
     size_t cost_count, cost_capacity;
     struct ps_timeline timeline; // for Firefox and speedscope
 
-    struct ps_frame_times timing; // for Firefox
+    // For Firefox.
+    struct ps_frame_times timing;
+    struct ps_why *why;
+    struct ps_sink why_sink; // zeroed for the other formats
+    struct ps_stutters *stutters;
 };
 
 // The time that a sample stands for, over all captures. Where they cannot tell, it is the period asked.

@@ -4,6 +4,8 @@
 
 #include "profstream/base/alloc.h"
 
+#include <math.h>
+
 // A column with a slow frame counts as this many when the colours are given out.
 enum { SLOW_WEIGHT = 20 };
 
@@ -159,7 +161,15 @@ size_t ps_chart_colour(const struct ps_chart *chart, const struct ps_chart_lane 
     return PS_CHART_COLOURS;
 }
 
-bool ps_chart_fill(struct ps_chart *chart, struct ps_frame_log *log, struct ps_error *error)
+// One loading screen must not flatten the rest, so the scale stops well above what is slow.
+double ps_chart_most_ms(const struct ps_chart *chart, const struct ps_frame_log *log)
+{
+    const uint64_t worst_us = log->slow.frames ? chart->worst.us : log->percentiles_us[PS_P100];
+    const double cap_us = 10 * fmax(log->threshold_us, (double)log->percentiles_us[PS_P99]);
+    return fmax(fmin((double)worst_us, log->has_frames ? cap_us : INFINITY) / 1000, 1);
+}
+
+bool ps_chart_fill_times(struct ps_chart *chart, struct ps_frame_log *log, struct ps_error *error)
 {
     chart->us = PS_MAX(log->timing.axis_us, 1);
     // With under two ticks to a column, their jitter would leave holes.
@@ -168,7 +178,12 @@ bool ps_chart_fill(struct ps_chart *chart, struct ps_frame_log *log, struct ps_e
     ps_frame_log_rewind(log);
     for (struct ps_video_frame frame; ps_frame_log_next_ordinary(log, &frame);)
         add_ordinary(chart, &frame);
-    if (!ps_frames_blame(log, add_slow, chart, error))
+    return ps_frames_blame(log, add_slow, chart, error);
+}
+
+bool ps_chart_fill(struct ps_chart *chart, struct ps_frame_log *log, struct ps_error *error)
+{
+    if (!ps_chart_fill_times(chart, log, error))
         return false;
     struct survey survey = {chart, log, .no_caller = ps_frames_no_caller(log),
                             .votes = ps_map_create(sizeof(uint64_t))};

@@ -37,6 +37,12 @@ struct ps_chart {
 // Fills a zeroed chart, which then borrows from `log`.
 bool ps_chart_fill(struct ps_chart *chart, struct ps_frame_log *log, struct ps_error *error);
 
+// The same without the lanes.
+bool ps_chart_fill_times(struct ps_chart *chart, struct ps_frame_log *log, struct ps_error *error);
+
+// Returns the frame time that the scale must reach.
+double ps_chart_most_ms(const struct ps_chart *chart, const struct ps_frame_log *log);
+
 // Returns the cell's place in `coloured`, or PS_CHART_COLOURS. The waits of other threads have no colour.
 size_t ps_chart_colour(const struct ps_chart *chart, const struct ps_chart_lane *lane,
                        struct ps_chart_cell cell);

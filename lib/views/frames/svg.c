@@ -1,8 +1,8 @@
 // Drawing the frame times and the threads' lanes as SVG.
 #include "chart.h"
+#include "markup.h"
 
 #include "profstream/base/alloc.h"
-#include "profstream/base/unicode.h"
 #include "profstream/stream/label.h"
 #include "profstream/views/frames/frames.h"
 
@@ -38,47 +38,9 @@ struct canvas {
     int lanes_bottom;
 };
 
-static void add_character(struct ps_buffer *out, struct ps_text character)
-{
-    if (ps_text_is(character, "<"))
-        ps_buffer_add_string(out, "&lt;");
-    else if (ps_text_is(character, ">"))
-        ps_buffer_add_string(out, "&gt;");
-    else if (ps_text_is(character, "&"))
-        ps_buffer_add_string(out, "&amp;");
-    else if (ps_text_is(character, "\xef\xbf\xbe") || ps_text_is(character, "\xef\xbf\xbf"))
-        ps_buffer_add_byte(out, '?'); // valid in UTF-8, but not in XML
-    else
-        ps_buffer_add_printable(out, character);
-}
-
-// Adds any bytes as XML text, cut to `most` characters.
-static void add_name(struct ps_buffer *out, struct ps_text name, size_t most)
-{
-    for (size_t count = 1; name.length > 0; count++) {
-        const struct ps_character next = ps_take_character(&name);
-        if (count == most && name.length > 0) {
-            ps_buffer_add_string(out, "&#8230;");
-            return;
-        }
-        add_character(out, next.bytes);
-    }
-}
-
 static void add_function(const struct canvas *canvas, uint32_t label, size_t most)
 {
-    add_name(canvas->out, ps_label_table_text(canvas->log->labels, label), most);
-}
-
-// Returns 1, 2 or 5 times a power of ten: the least that is no less than `least`.
-static double round_step(double least)
-{
-    const double power = pow(10, floor(log10(least)));
-    if (least <= power)
-        return power;
-    if (least <= 2 * power)
-        return 2 * power;
-    return least <= 5 * power ? 5 * power : 10 * power;
+    ps_svg_add_text(canvas->out, ps_label_table_text(canvas->log->labels, label), most);
 }
 
 static int column_x(const struct canvas *canvas, size_t column)
@@ -139,13 +101,10 @@ static void draw_heading(const struct canvas *canvas)
                          ps_ratio((double)canvas->chart->us / 1e6, canvas->chart->column_count));
 }
 
-// One loading screen must not flatten the rest, so the scale stops well above what is slow.
 static void draw_ms_axis(struct canvas *canvas)
 {
-    const struct ps_frame_log *log = canvas->log;
-    const double cap_us = 10 * fmax(log->threshold_us, (double)log->percentiles_us[PS_P99]);
-    const double most_ms = fmax(fmin((double)worst_us(canvas), cap_us) / 1000, 1);
-    const double step = round_step(most_ms / 5);
+    const double most_ms = ps_chart_most_ms(canvas->chart, canvas->log);
+    const double step = ps_svg_round_step(most_ms / 5);
     const int steps = (int)ceil(most_ms / step);
     canvas->top_ms = step * steps;
     for (int i = 0; i <= steps; i++) {
@@ -162,7 +121,7 @@ static void draw_ms_axis(struct canvas *canvas)
 
 static void draw_time_axis(const struct canvas *canvas)
 {
-    const double seconds = (double)canvas->chart->us / 1e6, step = round_step(seconds / 10);
+    const double seconds = (double)canvas->chart->us / 1e6, step = ps_svg_round_step(seconds / 10);
     const int y = canvas->lanes_bottom + 16;
     for (int i = 0; step * i <= seconds; i++) {
         const int x = LEFT + (int)width_of(canvas, step * i * 1e6);
@@ -225,10 +184,10 @@ static void draw_lane_name(const struct canvas *canvas, const struct ps_thread_i
         name = ps_label_parse(ps_text_of(thread->start)).name;
     char *description = ps_thread_describe(thread);
     ps_buffer_format(canvas->out, "<g><title>thread ");
-    add_name(canvas->out, ps_text_of(description), HOVER_NAME);
+    ps_svg_add_text(canvas->out, ps_text_of(description), HOVER_NAME);
     ps_buffer_format(canvas->out, "</title><text x=\"%d\" y=\"%d\">%" PRIu32 " ", MARGIN, middle + 4,
                      thread->tid);
-    add_name(canvas->out, name, LANE_NAME);
+    ps_svg_add_text(canvas->out, name, LANE_NAME);
     ps_buffer_add_string(canvas->out, "</text></g>\n");
     free(description);
 }
@@ -298,7 +257,7 @@ static void draw_key(const struct canvas *canvas, size_t place, const char *clas
     const int y = canvas->lanes_bottom + AXIS_HEIGHT + (int)(place / KEYS_ACROSS) * KEY_HEIGHT;
     ps_buffer_format(canvas->out, "<path class=\"%s\" d=\"M%d %dh14v%dh-14z\"/><text x=\"%d\" y=\"%d\">",
                      class, x, y - 4 - height / 2, height, x + 20, y);
-    add_name(canvas->out, name, KEY_NAME);
+    ps_svg_add_text(canvas->out, name, KEY_NAME);
     ps_buffer_add_string(canvas->out, "</text>\n");
 }
 

@@ -18,4 +18,12 @@ void ps_why_write_stutter_data(const struct ps_why *why, const struct ps_video_f
 void ps_why_write_stutter_text(const struct ps_why *why, const struct ps_video_frame *frame,
                                const struct ps_cause *cause, struct ps_output *output);
 
+// For the page: the screen with only the titles of its causes, and one cause in full.
+struct ps_table *ps_why_write_outline(const struct ps_why *why, size_t causes, struct ps_output *output);
+void ps_why_write_cause(const struct ps_why *why, size_t rank, struct ps_table *table);
+
+// Adds words such as `waiting for Inflate`, in about `columns` columns.
+void ps_why_add_cause(const struct ps_why *why, const struct ps_cause *cause, size_t columns,
+                      struct ps_buffer *out);
+
 #endif

@@ -11,7 +11,7 @@
 #include <inttypes.h>
 #include <math.h>
 
-enum { SCREEN_LINES = 30 };
+enum { SCREEN_LINES = 30, LEAST_ROOM = 12 };
 
 // How much the screen says. It takes the first of these that fits.
 static const struct detail {
@@ -33,7 +33,6 @@ struct screen {
 // Returns the columns that are left on the present line, less `needed`.
 static size_t room(const struct screen *screen, size_t needed)
 {
-    enum { LEAST_ROOM = 12 };
     const size_t taken = ps_text_columns(ps_buffer_text(&screen->line)) + needed;
     return PS_MAX(ps_table_width(screen->table), taken + LEAST_ROOM) - taken;
 }
@@ -177,17 +176,29 @@ static void write_summary_of_stalls(const struct screen *screen)
 static const char *const states[] = {
     [PS_CAUSE_WORK] = "working", [PS_CAUSE_WAIT] = "waiting", [PS_CAUSE_NO_CPU] = "ready but no CPU"};
 
+void ps_why_add_cause(const struct ps_why *why, const struct ps_cause *cause, size_t columns,
+                      struct ps_buffer *out)
+{
+    const uint32_t function = ps_cause_end_place(cause)->function;
+    const char *link = cause->evidence == PS_EVIDENCE_NONE ? " in " : " for ";
+    ps_buffer_add_string(out, states[cause->kind]);
+    if (function == PS_NO_ID)
+        return;
+    ps_buffer_add_string(out, link);
+    const size_t taken = strlen(states[cause->kind]) + strlen(link);
+    ps_why_add_described(why, function, PS_MAX(columns, taken + LEAST_ROOM) - taken, out);
+}
+
 void ps_why_write_stutter_text(const struct ps_why *why, const struct ps_video_frame *frame,
                                const struct ps_cause *cause, struct ps_output *output)
 {
     struct screen screen = {why, .table = ps_table_start(output, &why->options.style, NULL, 0)};
-    ps_buffer_format(&screen.line, "%8.2f s %5.0f ms  %s", (double)frame->start_us / 1e6,
-                     (double)frame->us / 1000, cause ? states[cause->kind] : "no clear cause yet");
-    const uint32_t function = cause ? ps_cause_end_place(cause)->function : PS_NO_ID;
-    if (function != PS_NO_ID) {
-        ps_buffer_add_string(&screen.line, cause->evidence == PS_EVIDENCE_NONE ? " in " : " for ");
-        ps_why_add_described(why, function, room(&screen, 0), &screen.line);
-    }
+    ps_buffer_format(&screen.line, "%8.2f s %5.0f ms  ", (double)frame->start_us / 1e6,
+                     (double)frame->us / 1000);
+    if (cause)
+        ps_why_add_cause(why, cause, room(&screen, 0), &screen.line);
+    else
+        ps_buffer_add_string(&screen.line, "no clear cause yet");
     end_line(&screen);
     ps_buffer_free(&screen.line);
     ps_table_finish(screen.table, &(struct ps_error){0}); // a failure sticks to the output
@@ -375,20 +386,31 @@ static void write_rest(struct screen *screen, size_t shown)
         end_sentence(screen);
 }
 
+static void write_cause(struct screen *screen, size_t rank)
+{
+    const struct ps_cause *cause = &screen->why->causes[rank];
+    const struct ps_place *place = ps_cause_end_place(cause);
+    const bool is_whole = write_title(screen, rank), is_detailed = rank < screen->detail.detailed_causes;
+    const size_t most_callees = is_detailed ? 2 : !ps_why_description(screen->why, place->function).bytes;
+    ps_why_write_descriptions(screen->why, place, !is_whole, most_callees, screen->table);
+    if (is_detailed)
+        write_details(screen, cause);
+}
+
 static void write_causes(struct screen *screen)
 {
     const size_t shown = PS_MIN(screen->why->cause_count, screen->detail.causes);
     ps_table_gap(screen->table);
-    for (size_t rank = 0; rank < shown; rank++) {
-        const struct ps_cause *cause = &screen->why->causes[rank];
-        const struct ps_place *place = ps_cause_end_place(cause);
-        const bool is_whole = write_title(screen, rank), is_detailed = rank < screen->detail.detailed_causes;
-        const size_t most_callees = is_detailed ? 2 : !ps_why_description(screen->why, place->function).bytes;
-        ps_why_write_descriptions(screen->why, place, !is_whole, most_callees, screen->table);
-        if (is_detailed)
-            write_details(screen, cause);
-    }
+    for (size_t rank = 0; rank < shown; rank++)
+        write_cause(screen, rank);
     write_rest(screen, shown);
+}
+
+void ps_why_write_cause(const struct ps_why *why, size_t rank, struct ps_table *table)
+{
+    struct screen screen = {why, table, .detail.detailed_causes = SIZE_MAX};
+    write_cause(&screen, rank);
+    ps_buffer_free(&screen.line);
 }
 
 // The whole screen
@@ -437,6 +459,11 @@ static bool fits(const struct ps_why *why, struct detail detail)
     ps_table_finish(table, &(struct ps_error){0});
     ps_buffer_free(&draft.buffer);
     return lines <= SCREEN_LINES;
+}
+
+struct ps_table *ps_why_write_outline(const struct ps_why *why, size_t causes, struct ps_output *output)
+{
+    return write_screen(why, (struct detail){causes, 0, details[0].steady_rows, false}, output);
 }
 
 struct ps_table *ps_why_write_text(const struct ps_why *why, struct ps_output *output)
