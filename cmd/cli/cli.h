@@ -2,7 +2,7 @@
 #ifndef PROFSTREAM_CLI_CLI_H
 #define PROFSTREAM_CLI_CLI_H
 
-#include "profstream/profile/activity_filter.h"
+#include "profstream/profile/overview/activity_filter.h"
 #include "profstream/stream/stream.h"
 
 enum { CLI_EXIT_FAILURE = 1, CLI_EXIT_MISUSE = 2 };

@@ -1,6 +1,6 @@
 // Shortening names and trimming stacks, for text.
 #include "profstream/table/shorten.h"
-#include "profstream/profile/system_code.h"
+#include "profstream/profile/stacks/system_code.h"
 #include "unit.h"
 
 static void check_short(const char *label, size_t columns, const char *wanted)

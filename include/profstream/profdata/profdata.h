@@ -4,7 +4,7 @@
 
 #include "profstream/base/cursor.h"
 #include "profstream/base/input.h"
-#include "profstream/profile/call_counts.h"
+#include "profstream/profile/functions/call_counts.h"
 #include "profstream/table/table.h"
 
 // Bits of the header's version word.

@@ -165,7 +165,7 @@ static void visit_sample(void *context, const struct ps_sample *sample, const st
     if (log->boundary.query && is_subject)
         ps_boundary_update(&log->boundary, sample->stack, &log->timing.tick);
     else if (log->boundary.query)
-        ps_query_glance(log->boundary.query, sample->stack);
+        ps_query_peek(log->boundary.query, sample->stack);
     if (is_subject)
         store->capture.subject = thread->index;
     if (thread->index >= store->thread_count)

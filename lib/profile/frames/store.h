@@ -3,7 +3,7 @@
 #define PROFSTREAM_PROFILE_FRAMES_STORE_H
 
 #include "profstream/profile/frames/replay.h"
-#include "profstream/profile/stack_table.h"
+#include "profstream/profile/stacks/stack_table.h"
 
 // The kinds of record in `records`. A sample names its stack by the id that the stack table gave it, and the
 // stack itself comes once, before. When the table starts again from id 0, so does a replay, which bounds the

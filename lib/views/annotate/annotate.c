@@ -2,8 +2,8 @@
 #include "report.h"
 
 #include "profstream/base/alloc.h"
-#include "profstream/profile/overview.h"
-#include "profstream/profile/query.h"
+#include "profstream/profile/functions/query.h"
+#include "profstream/profile/overview/overview.h"
 
 #include <inttypes.h>
 

@@ -4,7 +4,7 @@
 
 #include "profstream/base/limits.h"
 #include "profstream/base/spool.h"
-#include "profstream/profile/stack_table.h"
+#include "profstream/profile/stacks/stack_table.h"
 
 // Samples that were at some place, and those in what it called. Each counts once, however it recurses.
 struct ps_heat {

@@ -2,11 +2,11 @@
 #include "profstream/views/calls/calls.h"
 
 #include "profstream/base/alloc.h"
-#include "profstream/profile/overview.h"
-#include "profstream/profile/query_set.h"
-#include "profstream/profile/site.h"
-#include "profstream/profile/stack_table.h"
-#include "profstream/profile/trimmer.h"
+#include "profstream/profile/functions/query_set.h"
+#include "profstream/profile/overview/overview.h"
+#include "profstream/profile/stacks/site.h"
+#include "profstream/profile/stacks/stack_table.h"
+#include "profstream/profile/stacks/trimmer.h"
 #include "profstream/table/shorten.h"
 
 #define INDENT "    "

@@ -8,7 +8,7 @@
 #include "pairing.h"
 
 #include "profstream/base/alloc.h"
-#include "profstream/profile/captures.h"
+#include "profstream/profile/overview/captures.h"
 #include "profstream/stream/label.h"
 
 enum { BEFORE = PS_DIFF_BEFORE, AFTER = PS_DIFF_AFTER, SIDES = PS_DIFF_SIDES };

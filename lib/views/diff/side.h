@@ -3,8 +3,8 @@
 #define PROFSTREAM_VIEWS_DIFF_SIDE_H
 
 #include "noise.h"
-#include "profstream/profile/overview.h"
-#include "profstream/profile/stack_table.h"
+#include "profstream/profile/overview/overview.h"
+#include "profstream/profile/stacks/stack_table.h"
 
 enum ps_side_table { PS_SIDE_SELF, PS_SIDE_INCLUSIVE, PS_SIDE_TABLES };
 

@@ -3,7 +3,7 @@
 #ifndef PROFSTREAM_VIEWS_EXPORT_MAPPINGS_H
 #define PROFSTREAM_VIEWS_EXPORT_MAPPINGS_H
 
-#include "profstream/profile/stack_table.h"
+#include "profstream/profile/stacks/stack_table.h"
 
 struct ps_location {
     uint32_t module;  // or PS_NO_ID

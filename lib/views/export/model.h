@@ -7,7 +7,7 @@
 #include "timeline.h"
 
 #include "profstream/profile/frames/times.h"
-#include "profstream/profile/tick_tracker.h"
+#include "profstream/profile/overview/tick_tracker.h"
 #include "profstream/views/export/export.h"
 #include "profstream/views/why/stutters.h"
 

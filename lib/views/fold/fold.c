@@ -3,8 +3,8 @@
 
 #include "profstream/base/alloc.h"
 #include "profstream/base/radix.h"
-#include "profstream/profile/overview.h"
-#include "profstream/profile/stack_table.h"
+#include "profstream/profile/overview/overview.h"
+#include "profstream/profile/stacks/stack_table.h"
 
 struct ps_fold {
     struct ps_fold_options options;

@@ -9,7 +9,7 @@
 #include "blame.h"
 
 #include "profstream/base/alloc.h"
-#include "profstream/profile/stack_table.h"
+#include "profstream/profile/stacks/stack_table.h"
 
 #include <math.h>
 

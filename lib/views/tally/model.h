@@ -2,9 +2,9 @@
 #ifndef PROFSTREAM_VIEWS_TALLY_MODEL_H
 #define PROFSTREAM_VIEWS_TALLY_MODEL_H
 
-#include "profstream/profile/overview.h"
-#include "profstream/profile/stack_table.h"
-#include "profstream/profile/trimmer.h"
+#include "profstream/profile/overview/overview.h"
+#include "profstream/profile/stacks/stack_table.h"
+#include "profstream/profile/stacks/trimmer.h"
 #include "profstream/views/tally/tally.h"
 
 // CALLER rows are no table of their own. Text shows them under the self row that they called.

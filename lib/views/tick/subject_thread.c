@@ -29,7 +29,7 @@ bool ps_subject_thread_note(const struct ps_subject_thread *subject_thread, cons
 void ps_subject_thread_glance(const struct ps_subject_thread *subject_thread, struct ps_text stack)
 {
     for (size_t i = 0; i < subject_thread->pairs.count; i++)
-        ps_query_glance(subject_thread->pairs.queries[i], stack);
+        ps_query_peek(subject_thread->pairs.queries[i], stack);
 }
 
 bool ps_subject_thread_check(const struct ps_subject_thread *subject_thread, struct ps_error *error)

@@ -2,7 +2,7 @@
 #ifndef PROFSTREAM_VIEWS_TICK_SUBJECT_THREAD_H
 #define PROFSTREAM_VIEWS_TICK_SUBJECT_THREAD_H
 
-#include "profstream/profile/query_set.h"
+#include "profstream/profile/functions/query_set.h"
 #include "profstream/views/tick/tick.h"
 
 struct ps_subject_thread {

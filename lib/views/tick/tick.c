@@ -4,8 +4,8 @@
 
 #include "profstream/base/alloc.h"
 #include "profstream/base/memo.h"
-#include "profstream/profile/stack_table.h"
-#include "profstream/profile/trimmer.h"
+#include "profstream/profile/stacks/stack_table.h"
+#include "profstream/profile/stacks/trimmer.h"
 
 #include <inttypes.h>
 

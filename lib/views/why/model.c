@@ -24,11 +24,6 @@ bool ps_why_is_own(const struct ps_why *why, uint32_t label)
     return ps_code_kind_at(ps_overview_system(why->log->overview), why->log->labels, label) == PS_CODE_OWN;
 }
 
-struct ps_text ps_why_name(const struct ps_why *why, uint32_t label)
-{
-    return ps_label_parse(ps_label_table_text(why->log->labels, label)).name;
-}
-
 struct ps_text ps_why_description(const struct ps_why *why, uint32_t label)
 {
     return label == PS_NO_ID

@@ -127,9 +127,6 @@ bool ps_why_is_rare(const struct ps_why *why, uint32_t label);
 
 bool ps_why_is_own(const struct ps_why *why, uint32_t label);
 
-// Returns a function's name, without its address or module.
-struct ps_text ps_why_name(const struct ps_why *why, uint32_t label);
-
 // Returns a zeroed text unless the function has a description. `label` may be PS_NO_ID.
 struct ps_text ps_why_description(const struct ps_why *why, uint32_t label);
 

@@ -2,7 +2,7 @@
 #include "words.h"
 
 #include "profstream/base/alloc.h"
-#include "profstream/profile/query.h"
+#include "profstream/profile/functions/query.h"
 #include "profstream/stream/label.h"
 #include "profstream/table/shorten.h"
 

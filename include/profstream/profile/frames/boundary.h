@@ -3,7 +3,7 @@
 #define PROFSTREAM_PROFILE_FRAMES_BOUNDARY_H
 
 #include "profstream/profile/frames/times.h"
-#include "profstream/profile/query.h"
+#include "profstream/profile/functions/query.h"
 
 #define PS_USUAL_FRAME_US (1e6 / 60)
 

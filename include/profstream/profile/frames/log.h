@@ -10,7 +10,7 @@
 #include "profstream/profile/frames/call_tree.h"
 #include "profstream/profile/frames/outside.h"
 #include "profstream/profile/frames/time_range.h"
-#include "profstream/profile/tick_tracker.h"
+#include "profstream/profile/overview/tick_tracker.h"
 
 struct ps_frame_log_options {
     struct ps_subject_choice subject; // by default the game's own loop

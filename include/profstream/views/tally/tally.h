@@ -2,7 +2,7 @@
 #ifndef PROFSTREAM_VIEWS_TALLY_TALLY_H
 #define PROFSTREAM_VIEWS_TALLY_TALLY_H
 
-#include "profstream/profile/call_counts.h"
+#include "profstream/profile/functions/call_counts.h"
 #include "profstream/stream/sink.h"
 #include "profstream/table/table.h"
 

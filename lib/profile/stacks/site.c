@@ -1,5 +1,5 @@
 // Formatting an exact place in a function or a module.
-#include "profstream/profile/site.h"
+#include "profstream/profile/stacks/site.h"
 
 #include "profstream/base/map.h"
 #include "profstream/stream/label.h"

@@ -2,9 +2,9 @@
 #ifndef PROFSTREAM_PROFILE_OVERVIEW_H
 #define PROFSTREAM_PROFILE_OVERVIEW_H
 
-#include "profstream/profile/activity_filter.h"
-#include "profstream/profile/symbol_table.h"
-#include "profstream/profile/system_code.h"
+#include "profstream/profile/functions/symbol_table.h"
+#include "profstream/profile/overview/activity_filter.h"
+#include "profstream/profile/stacks/system_code.h"
 #include "profstream/stream/sink.h"
 #include "profstream/table/table.h"
 

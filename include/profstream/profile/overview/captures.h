@@ -2,7 +2,7 @@
 #ifndef PROFSTREAM_PROFILE_CAPTURES_H
 #define PROFSTREAM_PROFILE_CAPTURES_H
 
-#include "profstream/profile/overview.h"
+#include "profstream/profile/overview/overview.h"
 
 // From the earliest to the latest of some samples.
 struct ps_extent {

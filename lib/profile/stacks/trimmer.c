@@ -1,9 +1,9 @@
 // Trimming each sample's stack, with a cache, since the same stacks come again and again.
-#include "profstream/profile/trimmer.h"
+#include "profstream/profile/stacks/trimmer.h"
 
 #include "profstream/base/alloc.h"
 #include "profstream/base/memo.h"
-#include "profstream/profile/system_code.h"
+#include "profstream/profile/stacks/system_code.h"
 #include "profstream/stream/label.h"
 
 #define UNCHANGED (PS_NO_ID - 1) // in place of a trimmed stack's index

@@ -1,5 +1,5 @@
 // Building the symbol table from a stream's notes.
-#include "profstream/profile/symbol_table.h"
+#include "profstream/profile/functions/symbol_table.h"
 
 #include "profstream/base/alloc.h"
 #include "profstream/stream/label.h"

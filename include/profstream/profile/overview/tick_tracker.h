@@ -2,7 +2,7 @@
 #ifndef PROFSTREAM_PROFILE_TICK_TRACKER_H
 #define PROFSTREAM_PROFILE_TICK_TRACKER_H
 
-#include "profstream/profile/overview.h"
+#include "profstream/profile/overview/overview.h"
 
 // Zeroed, it is the main thread.
 struct ps_subject_choice {

@@ -2,7 +2,7 @@
 //
 // A stack's text is made of pieces: `main;Draw` of `main;` and `Draw`. No label holds a `;`, so stacks sort
 // as their lists of pieces do. The pieces are ranked once, and the stacks are then sorted by those ranks.
-#include "profstream/profile/stack_table.h"
+#include "profstream/profile/stacks/stack_table.h"
 
 #include "profstream/base/alloc.h"
 #include "profstream/base/radix.h"

@@ -2,7 +2,7 @@
 #ifndef PROFSTREAM_PROFILE_CALL_COUNTS_H
 #define PROFSTREAM_PROFILE_CALL_COUNTS_H
 
-#include "profstream/profile/symbol_table.h"
+#include "profstream/profile/functions/symbol_table.h"
 
 struct ps_call_counts;
 

@@ -1,10 +1,10 @@
 // Following a stream's captures, spans and threads.
-#include "profstream/profile/captures.h"
+#include "profstream/profile/overview/captures.h"
 
 #include "profstream/base/alloc.h"
 #include "profstream/base/limits.h"
 #include "profstream/base/map.h"
-#include "profstream/profile/descriptions.h"
+#include "profstream/profile/functions/descriptions.h"
 #include "profstream/stream/modules.h"
 
 #include <inttypes.h>

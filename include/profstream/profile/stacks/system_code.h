@@ -3,8 +3,8 @@
 #ifndef PROFSTREAM_PROFILE_SYSTEM_CODE_H
 #define PROFSTREAM_PROFILE_SYSTEM_CODE_H
 
-#include "profstream/profile/label_table.h"
-#include "profstream/profile/purpose.h"
+#include "profstream/profile/stacks/label_table.h"
+#include "profstream/profile/stacks/purpose.h"
 #include "profstream/stream/note.h"
 
 enum ps_code_kind {

@@ -1,5 +1,5 @@
 // Interning labels.
-#include "profstream/profile/label_table.h"
+#include "profstream/profile/stacks/label_table.h"
 
 #include "profstream/base/alloc.h"
 #include "profstream/base/limits.h"

@@ -9,7 +9,7 @@
 // becomes `main; Load; kernel32!Sleep`. Where that would hide what the run is for, as with a stripped
 // graphics driver that ends in pthread_cond_wait, or a draw call that compiles a shader, it keeps the
 // function that shows it.
-#include "profstream/profile/system_code.h"
+#include "profstream/profile/stacks/system_code.h"
 
 #include "profstream/base/alloc.h"
 #include "profstream/base/limits.h"

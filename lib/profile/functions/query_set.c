@@ -1,5 +1,5 @@
 // Matching several FUNCTION arguments at once.
-#include "profstream/profile/query_set.h"
+#include "profstream/profile/functions/query_set.h"
 
 #include "profstream/base/alloc.h"
 

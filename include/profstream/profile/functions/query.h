@@ -7,7 +7,7 @@
 #ifndef PROFSTREAM_PROFILE_QUERY_H
 #define PROFSTREAM_PROFILE_QUERY_H
 
-#include "profstream/profile/overview.h"
+#include "profstream/profile/overview/overview.h"
 
 struct ps_query;
 
@@ -27,7 +27,7 @@ bool ps_query_try(struct ps_query *query, struct ps_text stack);
 uint32_t ps_query_revision(const struct ps_query *query);
 
 // Looks for the function in a stack whose answer is not needed, unless the notes have already found it.
-void ps_query_glance(struct ps_query *query, struct ps_text stack);
+void ps_query_peek(struct ps_query *query, struct ps_text stack);
 
 bool ps_query_is_ambiguous(const struct ps_query *query);
 

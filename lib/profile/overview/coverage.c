@@ -1,5 +1,5 @@
 // Working out the span of ticks, time and frames that a capture's samples cover.
-#include "profstream/profile/captures.h"
+#include "profstream/profile/overview/captures.h"
 
 #include "profstream/base/alloc.h"
 

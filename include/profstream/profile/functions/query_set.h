@@ -2,7 +2,7 @@
 #ifndef PROFSTREAM_PROFILE_QUERY_SET_H
 #define PROFSTREAM_PROFILE_QUERY_SET_H
 
-#include "profstream/profile/query.h"
+#include "profstream/profile/functions/query.h"
 
 struct ps_query_set {
     struct ps_query **queries;

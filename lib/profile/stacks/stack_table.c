@@ -1,9 +1,9 @@
 // Giving each distinct stack an id, and counting its samples.
-#include "profstream/profile/stack_table.h"
+#include "profstream/profile/stacks/stack_table.h"
 
 #include "profstream/base/alloc.h"
 #include "profstream/base/memo.h"
-#include "profstream/profile/site.h"
+#include "profstream/profile/stacks/site.h"
 
 // A stack's key is an array of uint32_t: its thread, its flags, and then the ids of its stack frames.
 enum { KEY_THREAD, KEY_FLAGS, KEY_FRAMES };

@@ -1,5 +1,5 @@
 // Matching a FUNCTION against the labels of a stream.
-#include "profstream/profile/query.h"
+#include "profstream/profile/functions/query.h"
 
 #include "profstream/base/name_match.h"
 
@@ -195,7 +195,7 @@ bool ps_query_search(struct ps_query *query, struct ps_text stack)
     return found;
 }
 
-void ps_query_glance(struct ps_query *query, struct ps_text stack)
+void ps_query_peek(struct ps_query *query, struct ps_text stack)
 {
     if (!query->capture_has_extents || ps_label_table_count(query->matches) == 0)
         ps_query_try(query, stack);

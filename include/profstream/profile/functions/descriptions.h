@@ -2,7 +2,7 @@
 #ifndef PROFSTREAM_PROFILE_DESCRIPTIONS_H
 #define PROFSTREAM_PROFILE_DESCRIPTIONS_H
 
-#include "profstream/profile/label_table.h"
+#include "profstream/profile/stacks/label_table.h"
 #include "profstream/stream/note.h"
 
 struct ps_descriptions;

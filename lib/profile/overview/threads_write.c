@@ -1,5 +1,5 @@
 // Describing threads in text.
-#include "profstream/profile/captures.h"
+#include "profstream/profile/overview/captures.h"
 
 #include "profstream/base/alloc.h"
 

@@ -1,5 +1,5 @@
 // The table of well-known code. To teach profstream a library, add its names to a row.
-#include "profstream/profile/purpose.h"
+#include "profstream/profile/stacks/purpose.h"
 
 #include "profstream/base/alloc.h"
 #include "profstream/stream/label.h"

@@ -8,7 +8,7 @@
 #define PROFSTREAM_PROFILE_SYMBOL_TABLE_H
 
 #include "profstream/base/digest.h"
-#include "profstream/profile/label_table.h"
+#include "profstream/profile/stacks/label_table.h"
 #include "profstream/stream/note.h"
 
 // In these structures, a string is NULL when the stream does not give it.

@@ -1,5 +1,5 @@
 // Keeping the descriptions that a stream gives.
-#include "profstream/profile/descriptions.h"
+#include "profstream/profile/functions/descriptions.h"
 
 #include "profstream/base/alloc.h"
 #include "profstream/stream/label.h"

@@ -1,5 +1,5 @@
 // Printing the overview, as text or JSON.
-#include "profstream/profile/captures.h"
+#include "profstream/profile/overview/captures.h"
 
 #include "profstream/base/alloc.h"
 

@@ -1,5 +1,5 @@
 // Joining call counts to sampled functions by their symbols.
-#include "profstream/profile/call_counts.h"
+#include "profstream/profile/functions/call_counts.h"
 
 #include "profstream/base/alloc.h"
 #include "profstream/base/map.h"

@@ -7,8 +7,8 @@
 #ifndef PROFSTREAM_PROFILE_STACK_TABLE_H
 #define PROFSTREAM_PROFILE_STACK_TABLE_H
 
-#include "profstream/profile/label_table.h"
-#include "profstream/profile/overview.h"
+#include "profstream/profile/overview/overview.h"
+#include "profstream/profile/stacks/label_table.h"
 #include "profstream/stream/label.h"
 
 // Stands for the innermost function of a sample that has none.

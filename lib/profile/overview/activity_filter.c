@@ -1,5 +1,5 @@
 // Marking the samples that a view must not count.
-#include "profstream/profile/activity_filter.h"
+#include "profstream/profile/overview/activity_filter.h"
 
 static bool take_note(void *context, const struct ps_note *note, struct ps_error *error)
 {

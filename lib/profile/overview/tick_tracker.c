@@ -1,5 +1,5 @@
 // Finding where ticks end, and noticing what a filter did to them.
-#include "profstream/profile/tick_tracker.h"
+#include "profstream/profile/overview/tick_tracker.h"
 
 #include "profstream/base/alloc.h"
 
