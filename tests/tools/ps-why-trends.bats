@@ -101,6 +101,12 @@ figure() {
     figure '.trends == [] and .slow_frames == 2'
 }
 
+@test "a thread that is only kept from leaving its sleep has no part in a start-up" {
+    play 'if (f == 0) { job = "Audio;[libc.so.6!usleep]"; spend(600, "Level;Weld"); job = ""; spend(1900, "Level;Weld") }
+        spend(5, "Draw"); rest(16.7)'
+    [ "$(trends)" = 'start-up Weld null' ]
+}
+
 @test "a load is found behind a spinner, whichever thread does the work" {
     for load in 'job = "Worker;Weld"; spend(1, "Spinner")' 'job = "Spinner;Turn"; job = f % 9 ? "" : job; spend(16, "Level;Weld")'; do
         play 'if (f > 60 && f < 300) { '"$load"' } else spend(5, "Draw"); rest(16.7)'

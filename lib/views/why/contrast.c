@@ -18,9 +18,9 @@ bool ps_contrast_next(struct ps_replay *replay, const struct ps_tick_range *stre
 
 bool ps_why_is_working(const struct ps_why *why, const struct ps_logged_sample *sample)
 {
-    return !ps_is_waiting(sample) ||
-           (sample->activity == PS_BLOCKED &&
-            ps_why_purpose(why, sample->stack.labels[sample->stack.depth - 1]) != PS_PURPOSE_SLEEP);
+    // One that has been woken is still in its sleep until it gets a processor.
+    return sample->activity != PS_WAITING &&
+           ps_why_purpose(why, sample->stack.labels[sample->stack.depth - 1]) != PS_PURPOSE_SLEEP;
 }
 
 void ps_contrast_add(struct ps_contrast *contrast, const struct ps_why *why, const struct ps_replay *replay,
