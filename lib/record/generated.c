@@ -86,7 +86,7 @@ static void add_note(struct ps_buffer *notes, uint64_t address, struct ps_flow f
     ps_buffer_free(&note.line);
 }
 
-// Returns false if the address has no note, and there is no time or room to make one.
+// Returns false if the address has no note: there is no time or room for one, or the program has just ended.
 static bool describe(struct ps_generated_code *code, uint64_t address, struct ps_buffer *notes)
 {
     if (!ps_word_filter_is_anonymous(code->filter, address))
@@ -95,14 +95,15 @@ static bool describe(struct ps_generated_code *code, uint64_t address, struct ps
     if (code->paid_us > now_us + (uint64_t)TIME_SHARE * BURST_US ||
         ps_map_count(code->known) == PS_MAX_GENERATED_ADDRESSES)
         return ps_map_get(code->known, PS_KEY(address)) != NULL;
-    struct known_address *known = ps_map_at(code->known, PS_KEY(address));
-    if (known->checked_us && now_us - known->checked_us < MEMORY_US)
+    const struct known_address *known = ps_map_get(code->known, PS_KEY(address));
+    if (known && now_us - known->checked_us < MEMORY_US)
         return true;
     uint64_t bytes = 0;
-    if (read_code(code, address, (uint8_t *)&bytes, sizeof bytes) &&
-        (!known->checked_us || bytes != known->first_bytes))
+    if (!read_code(code, address, (uint8_t *)&bytes, sizeof bytes))
+        return known != NULL;
+    if (!known || bytes != known->first_bytes)
         add_note(notes, address, follow(code, address));
-    *known = (struct known_address){bytes, now_us};
+    *(struct known_address *)ps_map_at(code->known, PS_KEY(address)) = (struct known_address){bytes, now_us};
     code->paid_us =
         PS_MAX(code->paid_us, now_us) + TIME_SHARE * PS_MIN(ps_clock_us() - now_us, MOST_CHARGE_US);
     return true;
