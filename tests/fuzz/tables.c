@@ -173,7 +173,7 @@ static bool run_frames(struct run *run)
 static bool run_why(struct run *run)
 {
     const struct ps_why_options options = {
-        run->style, {run->subject, .has_threshold = flip(run), .threshold_ms = 10}, NULL, 0};
+        run->style, {run->subject, .has_threshold = flip(run), .threshold_ms = 10}, .files = NULL};
     struct ps_why *why = ps_why_create(&options);
     const bool ok = feed(run, ps_why_sink(why)) && ps_why_write(why, &run->output, &run->error);
     ps_why_destroy(why);
