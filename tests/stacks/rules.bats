@@ -88,7 +88,7 @@ waits_in() {
     true_stacks gcc frames.c
     flags_in() {
         awk -F '\t' -v leaf="FUN_$(awk -v name="$1" '$3 == name { print substr($1, 9) }' symbols)" \
-            '$10 ~ leaf "$" { gsub(/[^ugb]/, "", $5); print $5 }' stream | sort -u
+            '$10 ~ leaf "$" && $5 !~ /d/ { gsub(/[^ugb]/, "", $5); print $5 }' stream | sort -u
     }
     [ "$(flags_in after_stale)" = u ]
     [ "$(flags_in after_hook)" = u ]

@@ -154,7 +154,7 @@ static enum ps_activity_kind kind_of(struct perf_event_header header)
     }
 }
 
-void ps_activity_read(struct ps_activity *activity,
+void ps_activity_read(struct ps_activity *activity, enum ps_activity_reading reading,
                       void (*take)(void *context, const struct ps_activity_record *record), void *context)
 {
     for (int i = 0; i < activity->processor_count; i++) {
@@ -180,6 +180,7 @@ void ps_activity_read(struct ps_activity *activity,
         // The kernel owns up to a record that found no room only with the next, which may never come.
         if (ps_ring_head(ring) - tail > ring->data_bytes - LONGEST_RECORD_BYTES)
             take(context, &(struct ps_activity_record){.kind = PS_ACTIVITY_UNKNOWN});
-        ps_ring_release(ring, head);
+        if (reading == PS_ACTIVITY_CONSUME)
+            ps_ring_release(ring, head);
     }
 }

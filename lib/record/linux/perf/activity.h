@@ -28,9 +28,11 @@ struct ps_activity;
 struct ps_activity *ps_activity_open(pid_t pid);
 void ps_activity_close(struct ps_activity *activity); // NULL too
 
-// Passes on the records since the last call, with no system call. They come processor by processor, not in
-// the order of time, and some may come twice.
-void ps_activity_read(struct ps_activity *activity,
+enum ps_activity_reading { PS_ACTIVITY_CONSUME, PS_ACTIVITY_PEEK };
+
+// Passes on the records that are not yet consumed, with no system call. They come processor by processor, not
+// in the order of time, and some may come twice.
+void ps_activity_read(struct ps_activity *activity, enum ps_activity_reading reading,
                       void (*take)(void *context, const struct ps_activity_record *record), void *context);
 
 #endif

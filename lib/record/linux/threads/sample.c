@@ -35,12 +35,25 @@ static bool is_runnable(const struct ps_live_thread *thread)
 
 // Who ran
 
-static void take_record(void *context, const struct ps_activity_record *record)
+static void take_code_change(void *context, const struct ps_activity_record *record)
 {
     struct ps_threads *threads = context;
     if (record->kind == PS_ACTIVITY_CODE || record->kind == PS_ACTIVITY_UNKNOWN)
         ps_staleness_add(threads->staleness, &threads->process->space, record->kind ? &record->code : NULL,
                          record->time_ns / 1000);
+}
+
+// Code may have been mapped since the records were read, and before a copy was made.
+static void take_latest_code_changes(struct ps_threads *threads)
+{
+    if (threads->activity)
+        ps_activity_read(threads->activity, PS_ACTIVITY_PEEK, take_code_change, threads);
+}
+
+static void take_record(void *context, const struct ps_activity_record *record)
+{
+    struct ps_threads *threads = context;
+    take_code_change(threads, record);
     for (size_t i = 0; record->kind == PS_ACTIVITY_UNKNOWN && i < threads->count; i++) {
         threads->items[i].last_switch = (struct ps_activity_record){.time_ns = ps_clock_us() * 1000};
         threads->items[i].ran_us = threads->tick_us;
@@ -362,7 +375,7 @@ static bool collect(struct ps_threads *threads)
 {
     bool is_pending = false;
     if (threads->activity)
-        ps_activity_read(threads->activity, take_record, threads);
+        ps_activity_read(threads->activity, PS_ACTIVITY_CONSUME, take_record, threads);
     for (struct ps_live_thread *thread = threads->items; thread < threads->items + threads->count; thread++)
         if (thread->phase == PS_THREAD_REQUESTED && thread->sampler)
             is_pending |= !collect_sample(threads, thread);
@@ -384,6 +397,7 @@ void ps_threads_sample(struct ps_threads *threads)
     }
     if (threads->access == PS_PERF_REFUSED)
         request_stops(threads);
+    take_latest_code_changes(threads);
 }
 
 void ps_threads_settle(struct ps_threads *threads)
@@ -393,6 +407,7 @@ void ps_threads_settle(struct ps_threads *threads)
     for (int ms = 0; collect(threads) && ms < SETTLING_MS && !ps_space_is_gone(&threads->process->space);
          ms++)
         poll(NULL, 0, 1);
+    take_latest_code_changes(threads);
     if (threads->tracer)
         ps_tracer_close(threads->tracer);
     threads->tracer = NULL;
