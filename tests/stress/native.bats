@@ -116,7 +116,7 @@ teardown() {
     expect ignored epoll_wait
     for mode in $(if is_full; then chosen_modes; else echo attached; fi); do
         for call in epoll_wait read; do
-            # Where perf events are refused, a wait that has a timeout still can: see CAVEATS in ps-record(1).
+            # Where perf events are refused, a wait that has a timeout still can, as ps-record(1) says.
             [[ $mode != *no-perf || $call != read ]] || continue
             begin "$mode" ignored "$call"
             linger
