@@ -16,13 +16,23 @@ enum {
 
     // A compiler may put other code in the same place, so a few bytes there are read again now and then.
     MEMORY_US = 1000000,
+    SPAN_US = 5000000,
+    SPANS = 16,
 };
 
 struct known_address {
     uint64_t first_bytes, checked_us;
 };
 
+// Addresses of one function that all unwind by its frame pointer, as do those between them. A software
+// renderer's shaders are so long that following each address would double the recorder's cost.
+struct span {
+    uint64_t first, last, since_us;
+    struct ps_flow flow;
+};
+
 struct ps_generated_code {
+    struct span spans[SPANS];
     const struct ps_word_filter *filter;
     struct ps_byte_source memory;
     uint32_t bits;
@@ -34,8 +44,8 @@ struct ps_generated_code *ps_generated_code_create(const struct ps_recorded_prog
                                                    const struct ps_word_filter *filter)
 {
     struct ps_generated_code *code = ps_alloc(1, sizeof *code);
-    *code = (struct ps_generated_code){filter, .bits = program->bits,
-                                       .known = ps_map_create(sizeof(struct known_address))};
+    *code = (struct ps_generated_code){
+        .filter = filter, .bits = program->bits, .known = ps_map_create(sizeof(struct known_address))};
     ps_byte_source_open_memory(&code->memory, program->memory);
     return code;
 }
@@ -66,6 +76,28 @@ static struct ps_flow follow(const struct ps_generated_code *code, uint64_t addr
 #else
     return ps_follow_flow(&(struct ps_flow_source){read_code, code, code->bits}, address);
 #endif
+}
+
+static struct ps_flow flow_at(struct ps_generated_code *code, uint64_t address, uint64_t now_us)
+{
+    struct span *const end = code->spans + SPANS, *oldest = code->spans;
+    for (const struct span *span = code->spans; span < end; span++)
+        if (address >= span->first && address <= span->last && now_us - span->since_us < SPAN_US)
+            return span->flow;
+    const struct ps_flow flow = follow(code, address);
+    if (flow.never_returns || !flow.rule.has_fp || flow.rule.has_height)
+        return flow;
+    for (struct span *span = code->spans; span < end; span++) {
+        if (span->flow.region == flow.region && span->flow.rule.above_fp == flow.rule.above_fp &&
+            now_us - span->since_us < SPAN_US) {
+            span->first = PS_MIN(span->first, address);
+            span->last = PS_MAX(span->last, address);
+            return flow;
+        }
+        oldest = span->since_us < oldest->since_us ? span : oldest;
+    }
+    *oldest = (struct span){address, address, now_us, flow};
+    return flow;
 }
 
 static void add_note(struct ps_buffer *notes, uint64_t address, struct ps_flow flow)
@@ -102,7 +134,7 @@ static bool describe(struct ps_generated_code *code, uint64_t address, struct ps
     if (!read_code(code, address, (uint8_t *)&bytes, sizeof bytes))
         return known != NULL;
     if (!known || bytes != known->first_bytes)
-        add_note(notes, address, follow(code, address));
+        add_note(notes, address, flow_at(code, address, now_us));
     *(struct known_address *)ps_map_at(code->known, PS_KEY(address)) = (struct known_address){bytes, now_us};
     code->paid_us =
         PS_MAX(code->paid_us, now_us) + TIME_SHARE * PS_MIN(ps_clock_us() - now_us, MOST_CHARGE_US);
