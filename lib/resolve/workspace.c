@@ -297,7 +297,12 @@ static bool label_stack(struct ps_workspace *workspace, const struct ps_address 
 {
     workspace->stack.length = workspace->fresh_count = 0;
     for (uint32_t i = caller_count; i-- > 0;) {
-        add_label(workspace, workspace->shown[i]);
+        // Like any caller whose function is not known, a region of generated code is in brackets.
+        const struct ps_address *caller = workspace->shown[i];
+        if (caller->jit && !caller->jit->name[0])
+            ps_jit_label(caller->jit, true, &workspace->stack);
+        else
+            add_label(workspace, caller);
         ps_buffer_add_byte(&workspace->stack, ';');
         // With the other fields, the line must stay one that can be read again.
         if (workspace->stack.length >= PS_MAX_LINE_BYTES - (2 << 20))

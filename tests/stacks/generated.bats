@@ -37,7 +37,7 @@ scripts_keep_their_callers() {
     stacks -a >all
     cat all
     grep -E 'callback( broken)?$' all >called
-    [[ $(<called) =~ ^main\;run_scripts\;invoke\;$region\;callback$ ]]
+    [[ $(<called) =~ ^main\;run_scripts\;invoke\;\[$region\]\;callback$ ]]
 
     # Each trace is one region with its side trace.
     grep -E "$region( broken)?\$" all >traces

@@ -207,7 +207,7 @@ static size_t depth_without_shaders(struct ps_system_code *system, const struct 
                                     const uint32_t *frames, size_t depth)
 {
     for (size_t i = 1; i < depth; i++)
-        if (ps_text_starts(ps_label_table_text(labels, frames[i]), PS_GENERATED_MODULE "!") &&
+        if (ps_text_find(ps_label_table_text(labels, frames[i]), PS_GENERATED_MODULE "!") &&
             ps_purpose_at(system, labels, frames[i - 1]) == PS_PURPOSE_GRAPHICS)
             return i;
     return depth;

@@ -230,7 +230,7 @@ static void write_perf_map_advice(const struct ps_why *why, struct ps_table *tab
     bool has_generated = false, has_map = false;
     for (uint32_t label = 0; label < ps_label_table_count(why->log->labels); label++) {
         const struct ps_text text = ps_label_table_text(why->log->labels, label);
-        has_generated |= ps_text_starts(text, PS_GENERATED_MODULE "!");
+        has_generated |= ps_text_find(text, PS_GENERATED_MODULE "!") != NULL;
         has_map |= ps_text_starts(text, PS_JIT_MODULE "!");
         for (size_t i = 0; !how && i < PS_COUNT(runtimes); i++)
             how = ps_text_starts(text, runtimes[i].mark) ? runtimes[i].how : NULL;

@@ -98,5 +98,5 @@ plugins_are_named() {
 }
 
 stubs_keep_their_callers() {
-    MAY_FLAG=1 stacks_obey 'hook;think$' 'play;run_stub;([[][^;]*;|generated-code![^;]*;)?hook;think$'
+    MAY_FLAG=1 stacks_obey 'hook;think$' 'play;run_stub;([[][^;]*;)?hook;think$'
 }
