@@ -139,6 +139,7 @@ check_caller() {
 @test "the target loses no signal, sees no EINTR, and may churn threads" {
     without-perf ps-record --hz 1000 -o raw -- ./puppet <orders 2>answers 3>&- 7>&- &
     recorder=$!
+    eventually has 2 1
     for job in signal poll churn; do
         tell start "$job"
         eventually has 400 "\$5 !~ /m/ && \$1 > $(($(latest_tick) + 0))"
