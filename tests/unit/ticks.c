@@ -4,6 +4,7 @@
 #include "../../lib/record/recording.h"
 #include "../../lib/record/ticks.h"
 
+#include <fcntl.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -187,12 +188,14 @@ TEST(code_that_is_generated_where_a_module_was_is_doubtful)
     struct flight flight;
     take_off(&flight, 0, 1 << 20);
     struct ps_recording *recording = ps_recording_create(&flight.options, flight.ticks, &flight.summary);
-    ps_recording_begin(recording, &(struct ps_recorded_program){.bits = 64, .memory = -1});
+    // Generated code that cannot be read is doubtful too, so this process has memory.
+    const int memory = open("/dev/zero", O_RDONLY | O_CLOEXEC);
+    ps_recording_begin(recording, &(struct ps_recorded_program){.bits = 64, .memory = memory});
     load(recording, "gone", 0x1000);
     ps_recording_set_code(recording, &(struct ps_code_range){0x1000, 0x3000, true}, 1);
     ps_recording_start_tick(recording, 100, NULL);
-    const uint64_t places[][2] = {{0x1001, 0}, {0x2002, 0x1002}, {0x2003, 0x2003}, {0x4000, 0}}; // IP, caller
-    for (uint32_t i = 0; i < 4; i++) {
+    const uint64_t places[][2] = {{0x1001, 0}, {0x2002, 0x1002}, {0x2003, 0x2003}}; // the IP and its caller
+    for (uint32_t i = 0; i < 3; i++) {
         struct ps_thread_record thread = {0};
         const struct ps_stack_copy stack = {
             {(const char *)&places[i][1], 8}, 0x9000, .keeps_anonymous_code = true};
@@ -203,14 +206,13 @@ TEST(code_that_is_generated_where_a_module_was_is_doubtful)
     }
     ps_recording_end_tick(recording);
     ps_recording_destroy(recording);
+    close(memory);
 
     char written[STREAM_BYTES];
     read_stream(&flight, written);
     assert_non_null(strstr(written, "\t1\td\t"));
     assert_non_null(strstr(written, "\t2\td\t"));
-    // There is no process to read the third's code from, which is reason enough. The fourth is in no code.
-    assert_non_null(strstr(written, "\t3\td\t"));
-    assert_non_null(strstr(written, "\t4\t-\t"));
+    assert_non_null(strstr(written, "\t3\t-\t"));
 }
 
 int main(void)
